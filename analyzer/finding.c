@@ -41,6 +41,8 @@ struct finding *finding_create(struct arena *arena, const char *id, const struct
                                 .process = process,
                                 .processes = arena_list(arena),
                                 .culprits = arena_list(arena),
+                                .tests = arena_list(arena),
+                                .victims = arena_list(arena),
                                 .notes = arena_list(arena),
                                 .help = arena_list(arena),
                                 .details = arena_list(arena)};

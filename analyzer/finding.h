@@ -56,7 +56,11 @@ struct finding {
     int code;                    /* the driver's error, or 0 */
     const char *api, *code_name; /* set if `code` is not the driver's; the name may be NULL */
     uint64_t time, count, follow_on;
-    bool may_hide_error;           /* makes a healthy verdict unknown */
+    const char *test;      /* in which the cause arose, or NULL */
+    GPtrArray *tests;      /* names: `test`, and those of the findings merged into this one */
+    GPtrArray *victims;    /* names of the other tests that got its error; perhaps only the first */
+    uint64_t victim_count; /* of them all */
+    bool may_hide_error;   /* makes a healthy verdict unknown */
     const struct process *process; /* the one described */
     GPtrArray *processes;          /* all that had this cause */
     GPtrArray *culprits;           /* most likely first */
@@ -71,6 +75,7 @@ struct finding {
         const char *symbol; /* of the kernel that it launches */
         const struct stack *stack;
         uint32_t thread;
+        const char *test;
         const char *runtime_call, *range; /* as recorded; may be NULL or empty */
     } first_seen;
 };

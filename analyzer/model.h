@@ -66,6 +66,8 @@ struct context {
 
 /* From the progress page, as it was last seen. */
 struct progress {
+    const struct page *page; /* NULL unless `present`; nothing in it can be trusted */
+    const char *path;        /* of its file, which has the chunks too */
     bool present, exited, failed;
     uint64_t state_events, flow_events;
     uint32_t threads;
@@ -89,12 +91,15 @@ struct process {
     GHashTable *context_ids, *stack_ids, *image_ids, *kernel_ids, *error_ids, *snapshot_ids;
     uint64_t launches, events_read, last_time;
     struct progress progress;
+    struct test_log *tests;              /* see analyzer/tests.h */
     GPtrArray *events[EVENT_TYPE_COUNT]; /* see process_events() */
 };
 
 struct trace {
     struct arena *arena;
     const char *path, *host, *mode;
+    const struct json_t *manifest; /* or NULL */
+    bool finished;
     GPtrArray *command; /* strings */
     uint32_t pid;
     int exit_code, exit_signal; /* -1 and 0 if there is none */

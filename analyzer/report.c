@@ -57,7 +57,7 @@ struct report *report_from_traces(struct trace *const *traces, size_t count)
 {
     struct arena *arena = arena_create();
     struct report *report = ARENA_NEW(arena, struct report);
-    *report = (struct report){arena, arena_list(arena), arena_list(arena)};
+    *report = (struct report){arena, arena_list(arena), arena_list(arena), arena_list(arena)};
     for (size_t i = 0; i < count; i++)
         g_ptr_array_add(report->traces, arena_adopt(arena, traces[i], destroy_trace));
     rules_apply(report);

@@ -8,7 +8,8 @@
 struct report {
     struct arena *arena;
     GPtrArray *traces;
-    GPtrArray *findings; /* errors first, and then earliest first */
+    GPtrArray *findings;   /* errors first, and then earliest first */
+    GPtrArray *suppressed; /* findings that are only counted */
 };
 
 /* Runs the rules. Takes the traces, but not the array. */

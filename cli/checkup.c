@@ -277,11 +277,12 @@ static json_t *libraries_json(struct checkup *checkup)
 
 static bool try_tracing(struct checkup *checkup)
 {
+    struct options options = options_default();
     struct workspace workspace;
     struct tracer tracer = {0};
     g_autofree char *error = NULL;
     signals_hold();
-    bool works = workspace_init(&workspace, NULL, false, &error) &&
+    bool works = workspace_init(&workspace, &options, &error) &&
                  environment_create_wait_files(&error) &&
                  tracer_init(&tracer, &workspace, &error) && tracer_stop(&tracer, &error);
     tracer_deinit(&tracer);

@@ -143,8 +143,9 @@ static void forward(const struct child *child, siginfo_t info)
     }
 }
 
-int child_wait(struct child *child)
+int child_wait(struct child *child, const struct workspace *workspace)
 {
+    (void)workspace;
     sigset_t all;
     sigfillset(&all);
     for (;;) {

@@ -3,6 +3,7 @@
 #define CUTRACE_CLI_CHILD_H
 
 #include "cli/witness.h"
+#include "cli/workspace.h"
 
 struct child {
     pid_t pid;
@@ -24,7 +25,7 @@ void child_deinit(struct child *child);
 int child_start(const struct child *child);
 
 /* Forwards signals and follows stops until the command ends. Returns its wait status. */
-int child_wait(struct child *child);
+int child_wait(struct child *child, const struct workspace *workspace);
 
 /* Dies of the command's signal, or returns the status to exit with. */
 int child_imitate_exit(int wait_status);

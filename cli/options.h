@@ -3,11 +3,20 @@
 #define CUTRACE_CLI_OPTIONS_H
 
 #include <stdbool.h>
+#include <stdint.h>
+
+enum { SUPPRESS_FILES_MAX = 32 };
 
 struct options {
     char **command; /* ends with NULL */
     const char *output;
     const char *json;
+    const char *junit;
+    const char *suppress[SUPPRESS_FILES_MAX + 1]; /* ends with NULL */
+    const char *relay;
+    uint64_t max_size;   /* bytes */
+    double hang_timeout; /* seconds, or 0 */
+    bool hang_kill;
     const char *mode;
     const char *cupti;  /* auto, on or off */
     int error_exitcode; /* negative when not given */
@@ -19,6 +28,7 @@ struct options {
     bool version;
 };
 
+struct options options_default(void);
 bool options_parse(int argc, char **argv, struct options *options, char **error);
 void options_print_help(void);
 

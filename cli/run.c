@@ -2,12 +2,13 @@
 
 #include "analyzer/analyzer.h"
 #include "cli/child.h"
+#include "cli/descendants.h"
 #include "cli/environment.h"
 #include "cli/error.h"
 #include "cli/files.h"
 #include "cli/manifest.h"
-#include "cli/output.h"
 #include "cli/program.h"
+#include "cli/publish.h"
 #include "cli/session.h"
 #include "cli/tracer.h"
 #include "cli/workspace.h"
@@ -47,10 +48,8 @@ static void reserve_standard_streams(void)
 static bool prepare(struct run *run, char **error)
 {
     const struct options *options = run->options;
-    return session_check_limits(error) &&
-           workspace_init(&run->workspace, options->output, options->deep, error) &&
-           (!options->json || output_check(options->json, error)) &&
-           environment_create_wait_files(error) &&
+    return session_check_limits(error) && workspace_init(&run->workspace, options, error) &&
+           publish_prepare(options, error) && environment_create_wait_files(error) &&
            tracer_init(&run->tracer, &run->workspace, error);
 }
 
@@ -64,7 +63,7 @@ static bool start(struct run *run, const struct child *child, char **error)
         return false;
 
     trace_note_start(run->workspace.pages, child->pid, program);
-    descriptors_release(run->options->json);
+    publish_release_descriptors(run->options);
     int cause = child_start(child);
     if (cause == 0)
         return true;
@@ -77,11 +76,14 @@ static bool execute(struct run *run, char **error)
 {
     g_auto(GStrv) environment = environment_create(run->options, &run->workspace, error);
     struct child child;
+    descendants_prepare(&run->workspace);
     if (!environment || !child_init(&child, run->options->command, environment, error))
         return false;
     bool started = start(run, &child, error);
-    if (started)
-        run->status = child_wait(&child);
+    if (started) {
+        run->status = child_wait(&child, &run->workspace);
+        descendants_finish(&run->workspace, run->manifest, run->pid, run->status);
+    }
     child_deinit(&child);
     return started;
 }
@@ -118,7 +120,7 @@ static struct report *analyse(struct run *run, char **error)
     const struct options *options = run->options;
     g_autofree char *moved = NULL;
     const char *trace = options->output ? options->output : run->workspace.trace;
-    bool symbols_first = options->output || options->json;
+    bool symbols_first = options->output || publish_has_files(options);
     if (symbols_first)
         store_symbols(trace);
     /* Only the survey can tell that the loader made the command fail. */
@@ -128,7 +130,7 @@ static struct report *analyse(struct run *run, char **error)
 
     if (!options->output) {
         g_autofree char *ignored = NULL;
-        struct report *report = report_create(&trace, 1, &ignored);
+        struct report *report = publish_analyse(&trace, 1, &ignored);
         if (report && report_verdict(report) == VERDICT_HEALTHY && !report_has_news(report))
             return report;
         report_destroy(report);
@@ -142,7 +144,7 @@ static struct report *analyse(struct run *run, char **error)
     }
 
     g_autofree char *cause = NULL;
-    struct report *report = report_create(&trace, 1, &cause);
+    struct report *report = publish_analyse(&trace, 1, &cause);
     if (!report)
         error_set(error, "cannot analyse the trace, which is kept in %s: %s", trace, cause);
     return report;
@@ -154,14 +156,14 @@ static void conclude(struct run *run)
     char *error = NULL;
     struct report *report = analyse(run, &error);
     if (report && report_has_news(report))
-        report_write_text(report, stderr);
-    if (report && options->json)
-        output_write(options->json, report_write_json, report, &error);
+        publish_text(report);
+    if (report)
+        publish_files(options, report, &error);
 
     if (error) {
         complain(&error);
         /* Whoever asked for a verdict must not take its absence for a pass. */
-        if (run->status == 0 && (options->json || options->error_exitcode >= 0))
+        if (run->status == 0 && (publish_has_files(options) || options->error_exitcode >= 0))
             run->status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
     }
     if (report && report_verdict(report) == VERDICT_FAILED && options->error_exitcode >= 0)

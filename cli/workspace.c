@@ -119,9 +119,11 @@ static bool create_named_trace(struct workspace *workspace, const char *output, 
     return workspace->trace || FAIL_ERRNO(error, "cannot resolve %s", output);
 }
 
-bool workspace_init(struct workspace *workspace, const char *output, bool dumps, char **error)
+bool workspace_init(struct workspace *workspace, const struct options *options, char **error)
 {
-    *workspace = (struct workspace){0};
+    const char *output = options->output;
+    bool dumps = options->deep;
+    *workspace = (struct workspace){.options = options};
     if (!find_libraries(workspace, error) || !create_scratch(workspace, error))
         return false;
     if (output ? !create_named_trace(workspace, output, error)

@@ -2,12 +2,15 @@
 #ifndef CUTRACE_CLI_WORKSPACE_H
 #define CUTRACE_CLI_WORKSPACE_H
 
+#include "cli/options.h"
+
 #include <stdbool.h>
 #include <sys/types.h>
 
 #define SHARED_MEMORY "/dev/shm"
 
 struct workspace {
+    const struct options *options;
     char *libraries;  /* ../lib/cutrace, seen from this program */
     char *scratch;    /* in shared memory; holds the next two */
     char *pages;      /* the progress pages while the command runs */
@@ -19,8 +22,8 @@ struct workspace {
     bool created;   /* the trace folder did not exist before */
 };
 
-/* `output` is the trace folder, or NULL for a temporary one. Call _deinit after a failure too. */
-bool workspace_init(struct workspace *workspace, const char *output, bool dumps, char **error);
+/* Without -o the trace folder is a temporary one. Call _deinit after a failure too. */
+bool workspace_init(struct workspace *workspace, const struct options *options, char **error);
 void workspace_deinit(struct workspace *workspace);
 
 /* Makes the trace self-contained and private, once recording has ended. Safe to repeat. */

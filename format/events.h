@@ -14,7 +14,9 @@
 
 #include <stdint.h>
 
+#include "format/events_jobs.h"
 #include "format/events_runtime.h"
+#include "format/events_tests.h"
 #include "format/events_tools.h"
 
 enum context_marks { MARKS_ON, MARKS_OFF, MARKS_UNAVAILABLE };
@@ -230,7 +232,7 @@ enum flag_evidence {
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
     E(snapshot_graph) E(snapshot_node) E(snapshot_end) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \
-    TOOL_EVENTS(E) RUNTIME_EVENTS(E)
+    TOOL_EVENTS(E) RUNTIME_EVENTS(E) TEST_EVENTS(E) JOB_EVENTS(E)
 
 /* ---- The flow channel: one event for each call, when it returns ---- */
 
@@ -246,7 +248,7 @@ enum flag_evidence {
 #define FIELDS_call(F) F(STR, call) F(I32, result) F(WORDS, args) F(HEX, value) F(U32, stream) \
     F(U32, stack) F(U64, duration)
 
-#define FLOW_EVENTS(E) E(launch) E(call) RUNTIME_FLOW_EVENTS(E)
+#define FLOW_EVENTS(E) E(launch) E(call) RUNTIME_FLOW_EVENTS(E) TEST_FLOW_EVENTS(E)
 
 #define GEOMETRY(F) F(U32, grid_x) F(U32, grid_y) F(U32, grid_z) \
     F(U32, block_x) F(U32, block_y) F(U32, block_z) F(U32, shared)

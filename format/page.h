@@ -88,11 +88,19 @@ struct page_header {
     uint64_t state_events; /* how many were handed to LTTng */
     uint64_t flow_events;
     uint32_t failed; /* the newest snapshot with a sticky error */
+    /* The newest image that a thread began to load, or to look for a kernel in. */
+    uint32_t loading_image, loading_thread;
 };
 
 struct page {
     struct page_header header;
-    uint8_t reserved[4096 - sizeof(struct page_header)];
+    uint8_t reserved[1024 - sizeof(struct page_header)];
+    /* These two are all zeros in format 1. */
+    uint32_t thread_stacks[PAGE_THREADS]; /* of each call in progress, or 0 */
+    union {
+        struct page_tests tests;
+        uint8_t room_for_tests[2048];
+    };
     uint32_t marks[PAGE_CONTEXTS][PAGE_STREAMS]; /* each row is registered with one context */
     struct page_stream streams[PAGE_STREAMS];
     struct page_thread threads[PAGE_THREADS];
@@ -101,6 +109,7 @@ struct page {
 };
 
 /* Stored traces have these layouts, so a change needs a new format version. */
+_Static_assert(sizeof(struct page_tests) <= 2048, "the tests have outgrown their room");
 _Static_assert(sizeof(struct page) == 167936, "the page's layout has changed");
 _Static_assert(sizeof(struct page_op) == 96, "an op's layout has changed");
 _Static_assert(sizeof(struct page_launch) == 256, "a batched launch's layout has changed");

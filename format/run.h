@@ -2,7 +2,7 @@
 #ifndef CUTRACE_FORMAT_RUN_H
 #define CUTRACE_FORMAT_RUN_H
 
-#define TRACE_FORMAT_VERSION 1
+#define TRACE_FORMAT_VERSION 2
 
 /* Set by the launcher for the command. Without ENV_PAGES the preload does nothing. */
 #define ENV_PAGES "CUTRACE_PAGES"         /* folder on tmpfs for the progress pages */

@@ -1,4 +1,4 @@
-include tests/fake_cupti/build.mk
+include $(filter-out tests/fake/build.mk,$(wildcard tests/*/build.mk))
 
 # Each tests/unit/*_test.c is a program; the folder's other C files are linked into all of them.
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)

@@ -29,6 +29,14 @@ rule rule_out_of_memory;
 rule rule_runtime_error;
 rule rule_consequences;
 rule rule_api_error;
+rule rule_hang;
+
+/* These look at the whole job, after the others. */
+typedef void job_rule(struct report *report);
+
+job_rule rule_deaths;
+job_rule rule_tests;
+job_rule rule_ranks;
 
 /* Whether healthy programs get this error too. */
 bool error_is_routine(const struct error *error);

@@ -94,8 +94,14 @@ static void apply_manifest(struct trace *trace, const json_t *manifest)
         g_ptr_array_add(trace->command, (void *)text_of(trace, value));
     json_array_foreach (json_object_get(manifest, "gaps"), i, value)
         trace_add_gap(trace, GAP_HOOKING, "%s", text_of(trace, value));
-    if (!json_is_true(json_object_get(manifest, "finished")))
+    trace->finished = json_is_true(json_object_get(manifest, "finished"));
+    if (!trace->finished)
         trace_add_gap(trace, GAP_STATE, "the run is still going, or cutrace was killed during it");
+}
+
+static void release_json(void *json)
+{
+    json_decref(json);
 }
 
 static void add_event(const struct event *event, void *trace)
@@ -110,7 +116,7 @@ struct trace *trace_load(const char *path, char **error)
         return NULL;
     struct trace *trace = trace_create(path);
     apply_manifest(trace, manifest);
-    json_decref(manifest);
+    trace->manifest = arena_adopt(trace->arena, manifest, release_json);
     if (!trace_read_channel(trace, STATE_CHANNEL, add_event, trace, error)) {
         trace_destroy(trace);
         return NULL;

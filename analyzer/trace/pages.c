@@ -31,9 +31,11 @@ static bool is_busy(const struct page *page, size_t slot)
     return stream->risky > page_stream_done(stream, page->marks[stream->row][slot]);
 }
 
-static void apply_page(struct process *process, const struct page *page)
+static void apply_page(struct process *process, const struct page *page, const char *path)
 {
-    process->progress = (struct progress){.present = true,
+    process->progress = (struct progress){.page = page,
+                                          .path = path,
+                                          .present = true,
                                           .exited = page->header.exited,
                                           .failed = page->header.failed,
                                           .state_events = page->header.state_events,
@@ -52,13 +54,12 @@ static void apply_page(struct process *process, const struct page *page)
 
 static void read_page(struct trace *trace, const char *path)
 {
-    struct page *page = g_malloc0(sizeof *page);
+    struct page *page = arena_adopt(trace->arena, g_malloc0(sizeof *page), g_free);
     ssize_t count = read_start(trace, path, page, sizeof *page);
     if (count == sizeof *page && page->header.magic == PAGE_MAGIC)
-        apply_page(trace_process(trace, page->header.process), page);
+        apply_page(trace_process(trace, page->header.process), page, path);
     else if (count >= 0)
         trace_add_gap(trace, GAP_STATE, "the progress page %s is damaged", file_name(path));
-    g_free(page);
 }
 
 static void read_gap(struct trace *trace, const char *path)

@@ -55,6 +55,11 @@ uint32_t image_of(uint64_t module_or_library)
     return image;
 }
 
+void image_loading(struct record *record)
+{
+    (void)record;
+}
+
 void image_loaded(struct record *record)
 {
     /* After a fault every load fails, whatever it holds. */

@@ -38,6 +38,7 @@ enum claim { CLAIM_LIVE, CLAIM_FREED, CLAIM_REST };
 #pragma GCC visibility push(hidden)
 
 /* images.c */
+void image_loading(struct record *record);
 void image_loaded(struct record *record);
 void image_unloading(struct record *record);
 void image_module_found(struct record *record);

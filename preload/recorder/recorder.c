@@ -9,6 +9,7 @@
 #include "preload/recorder/graph.h"
 #include "preload/recorder/program.h"
 #include "preload/recorder/runtime.h"
+#include "preload/recorder/tests.h"
 
 const struct preload *preload;
 
@@ -22,14 +23,14 @@ static const struct handlers {
     [ROLE_CTX_DESTROY] = {context_releasing, context_released},
     [ROLE_CTX_RESET] = {context_releasing, context_released},
     [ROLE_CTX_RELEASE] = {context_releasing, context_released},
-    [ROLE_LOAD_FILE] = {NULL, image_loaded},
-    [ROLE_LOAD_DATA] = {NULL, image_loaded},
-    [ROLE_LINK_DATA] = {NULL, image_loaded},
-    [ROLE_LINK_FILE] = {NULL, image_loaded},
+    [ROLE_LOAD_FILE] = {image_loading, image_loaded},
+    [ROLE_LOAD_DATA] = {image_loading, image_loaded},
+    [ROLE_LINK_DATA] = {image_loading, image_loaded},
+    [ROLE_LINK_FILE] = {image_loading, image_loaded},
     [ROLE_UNLOAD] = {image_unloading, NULL},
-    [ROLE_GET_MODULE] = {NULL, image_module_found},
-    [ROLE_GET_FUNCTION] = {NULL, kernel_found},
-    [ROLE_KERNEL_FUNCTION] = {NULL, kernel_function_found},
+    [ROLE_GET_MODULE] = {image_loading, image_module_found},
+    [ROLE_GET_FUNCTION] = {image_loading, kernel_found},
+    [ROLE_KERNEL_FUNCTION] = {image_loading, kernel_function_found},
     [ROLE_GET_GLOBAL] = {NULL, image_global_found},
     [ROLE_LAUNCH] = {launch_begin, launch_end},
     [ROLE_LAUNCH_EX] = {launch_begin, launch_end},
@@ -76,7 +77,14 @@ static bool is_getter(const struct api *api)
     return api->role == ROLE_GETTER || api->role == ROLE_PROC_ADDRESS;
 }
 
-static void show_in_progress(const struct thread *thread, const struct record *record)
+static bool may_wait_long(const struct api *api)
+{
+    return (api->role == ROLE_SYNC_CONTEXT || api->role == ROLE_SYNC_STREAM ||
+            api->role == ROLE_SYNC_EVENT) &&
+           !(api->flags & API_POLLS);
+}
+
+static void show_in_progress(const struct thread *thread, struct record *record)
 {
     struct page_thread *slot = thread->slot;
     if (!slot)
@@ -84,6 +92,9 @@ static void show_in_progress(const struct thread *thread, const struct record *r
     if (thread->shown_api != record->api)
         strncpy(slot->call, record->api->name, sizeof slot->call - 1);
     slot->stream = record->stream_number;
+    if (may_wait_long(record->api) && preload->settings.mode != MODE_LIGHT)
+        record_stack(record);
+    page->thread_stacks[slot - page->threads] = record->stack;
     STORE(slot->since, record->began);
 }
 
@@ -106,6 +117,7 @@ static void begin(struct call *call)
     };
     if (is_getter(record->api))
         return;
+    tests_look(record);
     if (handlers[record->api->role].begin)
         handlers[record->api->role].begin(record);
     show_in_progress(thread, record);
@@ -143,10 +155,12 @@ static void end(struct call *call, int result)
 
     bool polls = record->api->flags & API_POLLS;
     bool failed = result != CUDA_SUCCESS && !(polls && result == CUDA_ERROR_NOT_READY);
-    if (failed)
+    if (failed) {
+        tests_note_error(record);
         error_returned(record);
-    else
+    } else {
         errors_note_success(record);
+    }
     thread->log_size = 0;
     flags_sample(record);
 

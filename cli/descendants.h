@@ -1,0 +1,15 @@
+/* The processes below the command. */
+#ifndef CUTRACE_CLI_DESCENDANTS_H
+#define CUTRACE_CLI_DESCENDANTS_H
+
+#include "cli/workspace.h"
+
+#include <jansson.h>
+
+void descendants_prepare(const struct workspace *workspace);
+
+/* After the command has ended with that wait status, and while recording still goes on. */
+void descendants_finish(const struct workspace *workspace, json_t *manifest, pid_t command,
+                        int status);
+
+#endif
