@@ -73,6 +73,25 @@ char *shorten(const char *name)
     }
 }
 
+static const char *start_of_letter(const char *text, const char *at)
+{
+    while (at > text && ((unsigned char)*at & 0xc0) == 0x80)
+        at--;
+    return at;
+}
+
+char *clip(const char *text, size_t width)
+{
+    size_t length = strlen(text);
+    if (length <= width)
+        return g_strdup(text);
+    const char *head_end = start_of_letter(text, text + width / 3 * 2);
+    const char *tail = text + length - width / 3;
+    while (((unsigned char)*tail & 0xc0) == 0x80)
+        tail++;
+    return g_strdup_printf("%.*s ... %s", (int)(head_end - text), text, tail);
+}
+
 char *printable(const char *text)
 {
     GString *safe = g_string_sized_new(strlen(text));

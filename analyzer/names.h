@@ -14,6 +14,9 @@ char *demangle_without_parameters(const char *symbol);
 /* Folds template arguments and then parameters, innermost first, until the name fits a line. */
 char *shorten(const char *name);
 
+/* Puts dots in place of the middle of a text that is longer than `width` bytes. */
+char *clip(const char *text, size_t width);
+
 /* Escapes whatever could steer a terminal, and bytes that are not UTF-8. */
 char *printable(const char *text);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/arguments.h"
+#include "analyzer/job.h"
 #include "analyzer/names.h"
 #include "analyzer/outputs/json_text.h"
 #include "analyzer/report.h"
@@ -240,8 +241,13 @@ static json_t *error_json(const struct finding *finding)
 
 static json_t *identity_json(const struct process *process)
 {
-    return json_pack("{sososn}", "host", json_text_or_null(process->host), "pid",
-                     number(process->pid), "rank");
+    int rank = process_rank(process);
+    json_t *object = json_object();
+    set(object, "host", json_text_or_null(process->host));
+    set(object, "pid", number(process->pid));
+    set(object, "rank", rank < 0 ? json_null() : json_integer(rank));
+    set(object, "worker", json_text_or_null(process_worker(process)));
+    return object;
 }
 
 static json_t *first_seen_json(const struct finding *finding)
@@ -253,7 +259,7 @@ static json_t *first_seen_json(const struct finding *finding)
     set(object, "runtime_call", json_text_or_null(finding_runtime_call(finding)));
     set(object, "range", json_text_or_null(finding->first_seen.range));
     set(object, "thread", number_or_null(finding->first_seen.thread));
-    set(object, "test", json_null());
+    set(object, "test", json_text_or_null(finding->first_seen.test));
     set_stack(object, finding->first_seen.stack, finding->first_seen.symbol);
     return object;
 }
@@ -283,7 +289,12 @@ static json_t *finding_json(const struct finding *finding)
     set(object, "error", error_json(finding));
     set(object, "process", identity_json(finding->process));
     set(object, "processes", processes);
-    set(object, "test", json_null());
+    set(object, "gpu", json_text_or_null(finding_gpu(finding)));
+    set(object, "command", texts(finding->process->command));
+    set(object, "test", json_text_or_null(finding->test));
+    set(object, "tests", texts(finding->tests));
+    set(object, "victims", texts(finding->victims));
+    set(object, "victim_count", number(finding->victim_count));
     set(object, "details", details);
     set(object, "culprits", culprits);
     set(object, "dump", dump_json(finding->dump));
@@ -294,9 +305,10 @@ static json_t *finding_json(const struct finding *finding)
 
 static json_t *process_json(const struct process *process)
 {
-    return json_pack("{sosososo}", "pid", number(process->pid), "host",
-                     json_text_or_null(process->host), "command", texts(process->command),
-                     "launches", number(process->launches));
+    json_t *object = identity_json(process);
+    set(object, "command", texts(process->command));
+    set(object, "launches", number(process->launches));
+    return object;
 }
 
 static json_t *exit_json(const struct trace *trace)

@@ -4,10 +4,10 @@
 
 #include "analyzer/arguments.h"
 #include "analyzer/names.h"
-#include "analyzer/report.h"
+#include "analyzer/outputs/parties.h"
 #include "analyzer/symbols/frames.h"
 
-enum { CANDIDATES_SHOWN = 5, PROCESSES_SHOWN = 8, LESSER_FINDINGS_SHOWN = 5, GAPS_SHOWN = 8 };
+enum { CANDIDATES_SHOWN = 5, LESSER_FINDINGS_SHOWN = 5, GAPS_SHOWN = 8 };
 enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 160 };
 
 /* Every line goes through here, since anything in it may come from the trace. */
@@ -177,24 +177,21 @@ static void put_call(FILE *out, const struct finding *finding)
     put_range(out, finding->first_seen.range);
 }
 
-static void put_processes(FILE *out, const struct report *report, const struct finding *finding)
+static void put_parties(FILE *out, const struct report *report, const struct finding *finding)
 {
-    const struct trace *trace = finding->process->trace;
-    guint count = finding->processes->len;
-    if (report->traces->len == 1 && count == 1 && finding->process->pid == trace->pid)
-        return;
-    g_autoptr(GString) line = g_string_new(NULL);
-    for (guint i = 0; i < MIN(count, PROCESSES_SHOWN); i++) {
-        const struct process *process = finding->processes->pdata[i];
-        g_string_append_printf(line, "%s%u", i ? ", " : "", process->pid);
-        if (count == 1 && process->command->len)
-            g_string_append_printf(line, " (%s)", file_name(process->command->pdata[0]));
-        if (report->traces->len > 1)
-            g_string_append_printf(line, " on %s", process->host);
-    }
-    if (count > PROCESSES_SHOWN)
-        g_string_append_printf(line, " and %u more", count - PROCESSES_SHOWN);
-    put(out, NULL, "  process%s: %s", count == 1 ? "" : "es", line->str);
+    g_autoptr(GPtrArray) lines = parties_describe(report, finding);
+    FOR_EACH (const char, line, lines)
+        put(out, NULL, "  %s", line);
+}
+
+static void put_follow_on(FILE *out, const struct finding *finding)
+{
+    uint64_t errors = finding->follow_on, tests = finding->victim_count;
+    g_autofree char *where =
+        tests ? g_strdup_printf(" in %" PRIu64 " test%s", tests, plural(tests)) : g_strdup("");
+    if (errors)
+        put(out, NULL, "  note: %" PRIu64 " later error%s%s follow%s from this one", errors,
+            plural(errors), where, errors == 1 ? "s" : "");
 }
 
 static void put_finding(FILE *out, const struct report *report, const struct finding *finding)
@@ -206,14 +203,12 @@ static void put_finding(FILE *out, const struct report *report, const struct fin
         put_call(out, finding);
     if (finding->device_place)
         put(out, NULL, "  fault: %s", finding->device_place);
-    put_processes(out, report, finding);
+    put_parties(out, report, finding);
     FOR_EACH (const char, note, finding->notes)
         put(out, finding->kernel, "  note: %s", note);
     if (finding->count > finding->processes->len)
         put(out, NULL, "  note: this happened %" PRIu64 " times", finding->count);
-    if (finding->follow_on)
-        put(out, NULL, "  note: %" PRIu64 " later error%s from this one", finding->follow_on,
-            finding->follow_on == 1 ? " follows" : "s follow");
+    put_follow_on(out, finding);
     FOR_EACH (const char, help, finding->help) {
         /* A command must keep the kernel's name whole. */
         bool command = finding->sanitizer_command && strstr(help, finding->sanitizer_command);
