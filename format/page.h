@@ -64,7 +64,7 @@ struct page_stream {
     uint64_t dropped;   /* the newest op that could fault and found no room */
 };
 
-/* A launch event that LTTng has yet to be given. A thread keeps a chunk of them. */
+/* What a thread's `launch_chunk` holds in format 1. */
 struct page_launch {
     struct event_launch event; /* its pointers mean nothing outside the process */
     char call[32];
@@ -76,7 +76,7 @@ struct page_thread {
     uint32_t stream;
     uint64_t since; /* when the call in progress began, or 0 */
     char call[44];
-    uint32_t launch_chunk; /* or 0 */
+    uint32_t launch_chunk; /* launches that LTTng has yet to be given, or 0 */
 };
 
 struct page_header {
@@ -90,6 +90,7 @@ struct page_header {
     uint32_t failed; /* the newest snapshot with a sticky error */
     /* The newest image that a thread began to load, or to look for a kernel in. */
     uint32_t loading_image, loading_thread;
+    uint32_t has_rows; /* a `launch_chunk` holds those of format/rows.h */
 };
 
 struct page {

@@ -84,7 +84,7 @@ static void kernel_begin(struct record *record, CUstream handle)
     op_begin_on(record, stream, OP_KERNEL);
     prefetch(thread_current()->args, op->args_size);
     prefetch(record->queued, page_op_size(op->args_size) + sizeof *op);
-    flow_prepare_launch();
+    flow_prepare_launch(record);
 }
 
 void launch_begin(struct record *record)
@@ -133,18 +133,20 @@ void launch_emit(struct record *record)
     const struct page_op *op = &record->op;
     uint32_t size = record->op_args ? op->args_size : 0;
     bool graph = record->api->role == ROLE_GRAPH_LAUNCH;
-    flow_add_launch(&(struct event_launch){
-        .time = record->began,
-        .call = record->api->name,
-        .result = record->result,
-        .launch = record->result == CUDA_SUCCESS ? op->launch : 0,
-        .kernel = graph ? 0 : op->subject,
-        .graph = graph ? op->subject : 0,
-        .stream = record->stream_number,
-        GEOMETRY_OF(op),
-        .flags = op->flags | (record->captured ? LAUNCH_CAPTURED : 0),
-        .stack = record->stack,
-        .args = {record->op_args, size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX}});
+    flow_add_launch(
+        &(struct event_launch){
+            .time = record->began,
+            .call = record->api->name,
+            .result = record->result,
+            .launch = record->result == CUDA_SUCCESS ? op->launch : 0,
+            .kernel = graph ? 0 : op->subject,
+            .graph = graph ? op->subject : 0,
+            .stream = record->stream_number,
+            GEOMETRY_OF(op),
+            .flags = op->flags | (record->captured ? LAUNCH_CAPTURED : 0),
+            .stack = record->stack,
+            .args = {record->op_args, size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX}},
+        record->entry);
 }
 
 /* One call, a launch on each GPU. They are entered afterwards, when the list is known to be good.

@@ -92,7 +92,7 @@ struct thread {
     uint32_t log_size;
     uintptr_t stack_start, stack_end;
     struct position own_stream; /* its per-thread default stream */
-    uint32_t batch_chunk, batch_used;
+    uint32_t batch_chunk, batch_used, batch_count;
     uint64_t batch_began;
     struct record record;
     _Alignas(8) uint8_t args[OP_ARGS_MAX];
@@ -124,8 +124,8 @@ STATE_EVENTS(DECLARE_EMIT)
 FLOW_EVENTS(DECLARE_EMIT)
 #define EMIT(name, ...) emit_##name(&(struct event_##name){__VA_ARGS__})
 bool emit_enabled(void);
-void flow_prepare_launch(void);
-void flow_add_launch(const struct event_launch *event);
+void flow_prepare_launch(const struct record *record);
+void flow_add_launch(const struct event_launch *event, unsigned entry);
 void flow_flush(struct thread *thread); /* which is this one, or has been silenced */
 
 /* process.c */
