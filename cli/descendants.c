@@ -10,3 +10,8 @@ void descendants_finish(const struct workspace *workspace, json_t *manifest, pid
 {
     (void)workspace, (void)manifest, (void)command, (void)status;
 }
+
+void descendants_note_signal(int signal, pid_t sender)
+{
+    (void)signal, (void)sender;
+}

@@ -8,6 +8,9 @@
 
 void descendants_prepare(const struct workspace *workspace);
 
+/* A signal that asks the job to end reached cutrace. With its own id, cutrace is ending the job. */
+void descendants_note_signal(int signal, pid_t sender);
+
 /* After the command has ended with that wait status, and while recording still goes on. */
 void descendants_finish(const struct workspace *workspace, json_t *manifest, pid_t command,
                         int status);
