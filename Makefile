@@ -1,6 +1,6 @@
 # One non-recursive build. Each folder lists its own targets in a build.mk.
 BUILD ?= build
-VERSION := 0.1.0
+VERSION := 0.2.0
 BIN := $(BUILD)/bin
 LIB := $(BUILD)/lib/cutrace
 OBJ := $(BUILD)/obj
@@ -11,7 +11,7 @@ DEPS := $(BUILD)/deps
 # With CUTRACE naming another copy, such as a bundle's, the GPU goals build none of ours.
 GOALS := $(filter-out clean kernels $(if $(CUTRACE),gpu-test bench),$(or $(MAKECMDGOALS),all))
 NEEDS := $(if $(GOALS),build $(if $(CUDA_INCLUDE),,cuda)) \
-         $(if $(filter test lint,$(GOALS)),test) $(filter lint,$(GOALS))
+         $(if $(filter test lint sanitize fuzz,$(GOALS)),test) $(filter lint,$(GOALS))
 ifneq ($(strip $(NEEDS)),)
 FOUND_CUDA_INCLUDE := $(shell scripts/install-deps $(DEPS) $(NEEDS))
 ifneq ($(.SHELLSTATUS),0)

@@ -1,4 +1,4 @@
-ANALYZER_PACKAGES := babeltrace2 glib-2.0 jansson libdw libelf
+ANALYZER_PACKAGES := babeltrace2 glib-2.0 jansson libdw libelf zlib
 ANALYZER_OBJECTS := $(call objects,$(wildcard analyzer/*.c analyzer/*/*.c))
 ANALYZER_LIBS := $(shell pkg-config --libs $(ANALYZER_PACKAGES) 2>/dev/null) -liberty
 
