@@ -92,16 +92,29 @@ char *clip(const char *text, size_t width)
     return g_strdup_printf("%.*s ... %s", (int)(head_end - text), text, tail);
 }
 
+/* CI services obey ##[error], ##vso[...], ##teamcity[...] and [[ATTACHMENT|...]] anywhere. */
+static bool starts_ci_command(const char *text)
+{
+    if (text[0] == '#' && text[1] == '#')
+        return text[2 + strspn(text + 2, G_CSET_a_2_z G_CSET_A_2_Z)] == '[';
+    return text[0] == '[' && g_str_has_prefix(text, "[[ATTACHMENT|");
+}
+
+static bool is_harmless(gunichar letter)
+{
+    if (!g_unichar_validate(letter) || !g_unichar_isgraph(letter))
+        return false;
+    GUnicodeType type = g_unichar_type(letter);
+    return type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
+}
+
 char *printable(const char *text)
 {
     GString *safe = g_string_sized_new(strlen(text));
     while (*text) {
-        if (g_ascii_isprint(*text)) {
-            g_string_append_c(safe, *text++);
-            continue;
-        }
-        gunichar letter = g_utf8_get_char_validated(text, -1);
-        if (g_unichar_validate(letter) && g_unichar_isgraph(letter)) {
+        bool is_ascii = (unsigned char)*text < 0x80;
+        gunichar letter = is_ascii ? (gunichar)*text : g_utf8_get_char_validated(text, -1);
+        if (is_ascii ? g_ascii_isprint(*text) && !starts_ci_command(text) : is_harmless(letter)) {
             g_string_append_unichar(safe, letter);
             text = g_utf8_next_char(text);
         } else {

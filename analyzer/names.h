@@ -17,7 +17,7 @@ char *shorten(const char *name);
 /* Puts dots in place of the middle of a text that is longer than `width` bytes. */
 char *clip(const char *text, size_t width);
 
-/* Escapes whatever could steer a terminal, and bytes that are not UTF-8. */
+/* Escapes whatever could steer a terminal or a CI service, and bytes that are not UTF-8. */
 char *printable(const char *text);
 
 const char *file_name(const char *path);

@@ -10,6 +10,7 @@
 #include "analyzer/report.h"
 #include "analyzer/rules/fault_dump.h"
 #include "analyzer/symbols/frames.h"
+#include "analyzer/tests.h"
 #include "format/api.h"
 
 enum { SCHEMA = 1 };
@@ -66,7 +67,8 @@ static void set_stack(json_t *object, const struct stack *stack, const char *sym
     FOR_EACH (const struct frame, frame, frames)
         json_array_append_new(array, frame_json(frame));
     set(object, "site", frame_json(stack_site(stack, symbol)));
-    set(object, "script_site", frame_json(stack_script_frame(stack)));
+    const struct frame *script = stack_script_frame(stack);
+    set(object, "script_site", frame_json(script && script->is_script ? script : NULL));
     set(object, "stack", array);
 }
 
@@ -158,12 +160,13 @@ static json_t *dimensions(const struct event_snapshot_op *op, uint32_t x, uint32
                                  : json_null();
 }
 
-static json_t *culprit_json(const struct culprit *culprit)
+static json_t *culprit_json(const struct finding *finding, const struct culprit *culprit)
 {
-    static const char *const kinds[] = {"kernel", "graph", "copy", "unknown"};
+    static const char *const kinds[] = {"kernel",  "graph", "copy",
+                                        "unknown", "wait",  "host-function"};
     const struct event_snapshot_op *op = culprit->op;
     json_t *object = json_object();
-    set(object, "kind", json_text_or_null(kinds[MIN(op->kind, OP_UNKNOWN)]));
+    set(object, "kind", json_text_or_null(kinds[MIN(op->kind, OP_HOST_FUNCTION)]));
     set(object, "kernel", json_text_or_null(culprit->symbol ? culprit->name : NULL));
     set(object, "symbol", json_text_or_null(culprit->symbol));
     g_autofree char *call = g_strndup(op->call, api_stem_length(op->call));
@@ -172,6 +175,8 @@ static json_t *culprit_json(const struct culprit *culprit)
     set(object, "occurrence", number_or_null(op->occurrence));
     set(object, "stream", number(op->stream));
     set(object, "thread", number(op->issued_by));
+    set(object, "test",
+        json_text_or_null(process_test_at(finding->process, op->time, op->issued_by)));
     set(object, "grid", dimensions(op, op->grid_x, op->grid_y, op->grid_z));
     set(object, "block", dimensions(op, op->block_x, op->block_y, op->block_z));
     if (op->kind == OP_KERNEL)
@@ -184,8 +189,9 @@ static json_t *culprit_json(const struct culprit *culprit)
     }
     set(object, "range", json_text_or_null(op->range));
     if (op->kind == OP_COPY && op->size) {
-        set(object, "destination", hex(op->destination));
-        set(object, "source", hex(op->source));
+        bool known = op->destination || op->source;
+        set(object, "destination", known ? hex(op->destination) : json_null());
+        set(object, "source", known ? hex(op->source) : json_null());
         set(object, "size", number(op->size));
     }
     set(object, "args", arguments_json(culprit));
@@ -270,7 +276,7 @@ static json_t *finding_json(const struct finding *finding)
     FOR_EACH (const struct process, process, finding->processes)
         json_array_append_new(processes, identity_json(process));
     FOR_EACH (const struct culprit, culprit, finding->culprits)
-        json_array_append_new(culprits, culprit_json(culprit));
+        json_array_append_new(culprits, culprit_json(finding, culprit));
     FOR_EACH (const struct detail, detail, finding->details)
         set(details, detail->name, json_text_or_null(detail->value));
 
@@ -303,6 +309,14 @@ static json_t *finding_json(const struct finding *finding)
     return object;
 }
 
+static json_t *findings_json(const GPtrArray *findings)
+{
+    json_t *array = json_array();
+    FOR_EACH (const struct finding, finding, findings)
+        json_array_append_new(array, finding_json(finding));
+    return array;
+}
+
 static json_t *process_json(const struct process *process)
 {
     json_t *object = identity_json(process);
@@ -322,8 +336,7 @@ void report_write_json(const struct report *report, FILE *out)
 {
     static const char *const verdicts[] = {
         [VERDICT_HEALTHY] = "healthy", [VERDICT_FAILED] = "failed", [VERDICT_UNKNOWN] = "unknown"};
-    json_t *gaps = json_array(), *processes = json_array(), *findings = json_array();
-    json_t *paths = json_array();
+    json_t *gaps = json_array(), *processes = json_array(), *paths = json_array();
     uint64_t lost = 0;
     FOR_EACH (const struct trace, trace, report->traces) {
         lost += trace->events_lost;
@@ -333,8 +346,6 @@ void report_write_json(const struct report *report, FILE *out)
         FOR_EACH (const struct process, process, trace->processes)
             json_array_append_new(processes, process_json(process));
     }
-    FOR_EACH (const struct finding, finding, report->findings)
-        json_array_append_new(findings, finding_json(finding));
 
     /* Of several traces, the first that failed stands for the job. */
     const struct trace *main = report_failed_command(report);
@@ -349,9 +360,9 @@ void report_write_json(const struct report *report, FILE *out)
     set(root, "trace", json_text_or_null(main->path));
     set(root, "traces", paths);
     set(root, "processes", processes);
-    set(root, "findings", findings);
-    /* As ASCII, since JSON would let through control characters beyond it. */
-    json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    fputc('\n', out);
+    set(root, "findings", findings_json(report->findings));
+    set(root, "suppressed", number(report->suppressed->len));
+    set(root, "suppressed_findings", findings_json(report->suppressed));
+    json_write(root, out);
     json_decref(root);
 }

@@ -9,4 +9,7 @@ json_t *json_text(const char *bytes);
 /* Null for a missing or empty string. */
 json_t *json_text_or_null(const char *bytes);
 
+/* Indented, and safe to show on a terminal or in a CI log. */
+void json_write(const json_t *root, FILE *out);
+
 #endif

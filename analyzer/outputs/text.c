@@ -1,17 +1,17 @@
-/* The report for people. */
+/* The report for people: which findings fit the screen, and what follows them. */
+#include "analyzer/outputs/text.h"
+
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/arguments.h"
 #include "analyzer/names.h"
-#include "analyzer/outputs/parties.h"
-#include "analyzer/symbols/frames.h"
+#include "analyzer/progress.h"
 
-enum { CANDIDATES_SHOWN = 5, LESSER_FINDINGS_SHOWN = 5, GAPS_SHOWN = 8 };
-enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 160 };
+enum { FINDING_LINES = 40, TITLES_SHOWN = 6, LESSER_FINDINGS_SHOWN = 5 };
+enum { GAPS_SHOWN = 6, TRACES_SHOWN = 3, SUPPRESSED_IDS_SHOWN = 4 };
+enum { LINE_WIDTH = 1000, TITLE_WIDTH = 200 };
 
-/* Every line goes through here, since anything in it may come from the trace. */
-G_GNUC_PRINTF(3, 4) static void put(FILE *out, const char *kernel, const char *format, ...)
+void text_put(FILE *out, const char *kernel, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -22,222 +22,152 @@ G_GNUC_PRINTF(3, 4) static void put(FILE *out, const char *kernel, const char *f
         g_autofree char *shorter = shorten(kernel);
         g_string_replace(line, kernel, shorter, 0);
     }
-    g_autofree char *safe = printable(line->str);
+    /* These are there to be copied. */
+    bool whole = g_str_has_prefix(format, "  help: ") || g_str_has_prefix(format, "trace: ");
+    g_autofree char *clipped = clip(line->str, whole ? line->len : LINE_WIDTH);
+    g_autofree char *safe = printable(clipped);
     fprintf(out, "%s\n", safe);
 }
 
-static void append_site(GString *line, const struct stack *stack, const char *symbol)
+static ssize_t append_to_string(void *string, const char *bytes, size_t size)
 {
-    g_autofree char *text = stack_describe_site(stack, symbol);
-    if (text)
-        g_string_append_printf(line, ", from %s", text);
+    g_string_append_len(string, bytes, (gssize)size);
+    return (ssize_t)size;
 }
 
-static void put_range(FILE *out, const char *range)
+FILE *text_open(GString *string)
 {
-    if (range && *range)
-        put(out, NULL, "  range: %s", range);
+    FILE *stream = fopencookie(string, "w", (cookie_io_functions_t){.write = append_to_string});
+    if (!stream)
+        g_error("out of memory");
+    return stream;
 }
 
-static void append_stream(GString *line, const struct culprit *culprit)
+char *text_of_finding(const struct report *report, const struct finding *finding)
 {
-    enum stream_kind kind = culprit->stream ? culprit->stream->kind : STREAM_CREATED;
-    if (kind == STREAM_LEGACY)
-        g_string_append(line, "default stream");
-    else if (kind == STREAM_PER_THREAD)
-        g_string_append_printf(line, "default stream of thread %u", culprit->op->issued_by);
-    else if (kind == STREAM_UNKNOWN)
-        g_string_append(line, "unknown stream");
-    else
-        g_string_append_printf(line, "stream %u", culprit->op->stream);
+    GString *text = g_string_new(NULL);
+    FILE *stream = text_open(text);
+    text_write_finding(report, finding, stream);
+    fclose(stream);
+    return g_string_free(text, FALSE);
 }
 
-/* Launches of one kernel from one place on one stream. */
-struct run {
-    const struct culprit *first;
-    uint64_t count, last_launch;
+/* What has been printed of the findings. */
+struct screen {
+    unsigned lines, titles, left_out;
+    bool full;
 };
 
-static void append_launches(GString *line, const struct finding *finding, const struct run *run)
+static bool put_if_it_fits(FILE *out, struct screen *screen, const struct report *report,
+                           const struct finding *finding)
 {
-    const struct event_snapshot_op *op = run->first->op;
-    if (run->count > 1 && op->launch)
-        g_string_append_printf(line, "%" PRIu64 " launches from %" PRIu64 " to %" PRIu64 ", ",
-                               run->count, op->launch, run->last_launch);
-    else if (run->count > 1)
-        g_string_append_printf(line, "%" PRIu64 " times, ", run->count);
-    else if (op->launch)
-        g_string_append_printf(line, "launch %" PRIu64 " of %" PRIu64 ", ", op->launch,
-                               MAX(op->launch, finding->process->launches));
-    append_stream(line, run->first);
+    g_autofree char *text = text_of_finding(report, finding);
+    unsigned lines = screen->lines;
+    for (const char *at = text; *at; at++)
+        lines += *at == '\n';
+    if (screen->lines && lines > FINDING_LINES)
+        return false;
+    screen->lines = lines;
+    fputs(text, out);
+    return true;
 }
 
-static void put_replay(FILE *out, const struct finding *finding, const struct run *run)
+static void put_title(FILE *out, const struct finding *finding)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
-    append_launches(line, finding, &(struct run){run->first, 1, 0});
-    append_site(line, run->first->replay_stack, NULL);
-    put(out, NULL, "  --> a graph, %s", line->str);
-}
-
-static void put_arguments(FILE *out, const struct culprit *culprit)
-{
-    if (culprit->op->kind != OP_KERNEL || !culprit->arguments->len)
-        return;
-    g_autoptr(GString) line = g_string_new(NULL);
-    guint shown = 0;
-    for (; shown < culprit->arguments->len && line->len < ARGUMENTS_WIDTH; shown++) {
-        const struct argument *argument = culprit->arguments->pdata[shown];
-        g_string_append_printf(line, "%s%s", shown ? ", " : "", argument->value);
-    }
-    if (shown < culprit->arguments->len)
-        g_string_append_printf(line, " and %u more", culprit->arguments->len - shown);
-    put(out, NULL, "  args: %s", line->str);
-}
-
-static void put_run(FILE *out, const struct finding *finding, const struct run *run)
-{
-    const struct event_snapshot_op *op = run->first->op;
-    g_autoptr(GString) line = g_string_new(NULL);
-    if (finding->culprits->len > 1 || g_strcmp0(finding->kernel, run->first->name) != 0)
-        g_string_append_printf(line, "%s, ", run->first->name);
-    if (!run->first->node)
-        append_launches(line, finding, run);
-    else if (run->count > 1)
-        g_string_append_printf(line, "its node %u and %" PRIu64 " more", run->first->node,
-                               run->count - 1);
-    else
-        g_string_append_printf(line, "its node %u of %u", run->first->node,
-                               run->first->graph->nodes);
-    g_autofree char *shape = NULL;
-    if (op->kind == OP_KERNEL && op->grid_x && run->count == 1)
-        shape = FORMAT_GEOMETRY(op);
-    else if (op->kind == OP_COPY && op->size && run->count == 1)
-        shape = format_size(op->size);
-    if (shape)
-        g_string_append_printf(line, ", %s", shape);
-    if (shape && op->kind == OP_COPY)
-        g_string_append_printf(line, " to %#" PRIx64, op->destination);
-    append_site(line, run->first->stack, run->first->symbol);
-    put(out, run->first->name, "  --> %s", line->str);
-}
-
-static bool is_same_replay(const struct culprit *a, const struct culprit *b)
-{
-    return a->node && b->node && a->op->stream == b->op->stream && a->op->index == b->op->index;
-}
-
-static bool is_alike(const struct culprit *a, const struct culprit *b)
-{
-    return a->op->stream == b->op->stream && a->stack == b->stack &&
-           strcmp(a->name, b->name) == 0 && a->evidence == b->evidence &&
-           a->in_dump == b->in_dump && (is_same_replay(a, b) || (!a->node && !b->node));
-}
-
-static void put_culprits(FILE *out, const struct finding *finding)
-{
-    struct run runs[CANDIDATES_SHOWN];
-    size_t count = 0;
-    unsigned left_out = 0;
-    FOR_EACH (const struct culprit, culprit, finding->culprits) {
-        size_t i = 0;
-        while (i < count && !is_alike(runs[i].first, culprit))
-            i++;
-        if (i == CANDIDATES_SHOWN) {
-            left_out++;
-            continue;
-        }
-        if (i == count)
-            runs[count++] = (struct run){.first = culprit};
-        runs[i].count++;
-        runs[i].last_launch = MAX(runs[i].last_launch, culprit->op->launch);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const struct culprit *culprit = runs[i].first;
-        if (culprit->node && !(i && is_same_replay(runs[i - 1].first, culprit)))
-            put_replay(out, finding, &runs[i]);
-        put_run(out, finding, &runs[i]);
-        if (i == 0)
-            put_range(out, culprit->op->range);
-        if (runs[i].count == 1 && i < ARGUMENT_LINES_SHOWN)
-            put_arguments(out, culprit);
-    }
-    if (left_out)
-        put(out, NULL, "  --> and %u more, which the JSON report lists", left_out);
-}
-
-static void put_call(FILE *out, const struct finding *finding)
-{
-    g_autoptr(GString) line = g_string_new(finding->first_seen.subject);
-    const char *runtime_call = finding_runtime_call(finding);
-    if (runtime_call)
-        g_string_append_printf(line, ", in %s", runtime_call);
-    append_site(line, finding->first_seen.stack, finding->first_seen.symbol);
-    put(out, finding->kernel, "  --> %s", line->str);
-    put_range(out, finding->first_seen.range);
-}
-
-static void put_parties(FILE *out, const struct report *report, const struct finding *finding)
-{
-    g_autoptr(GPtrArray) lines = parties_describe(report, finding);
-    FOR_EACH (const char, line, lines)
-        put(out, NULL, "  %s", line);
-}
-
-static void put_follow_on(FILE *out, const struct finding *finding)
-{
-    uint64_t errors = finding->follow_on, tests = finding->victim_count;
-    g_autofree char *where =
-        tests ? g_strdup_printf(" in %" PRIu64 " test%s", tests, plural(tests)) : g_strdup("");
-    if (errors)
-        put(out, NULL, "  note: %" PRIu64 " later error%s%s follow%s from this one", errors,
-            plural(errors), where, errors == 1 ? "s" : "");
-}
-
-static void put_finding(FILE *out, const struct report *report, const struct finding *finding)
-{
-    put(out, finding->kernel, "%s[%s]: %s", severity_name(finding->severity), finding->id,
-        finding->title);
-    put_culprits(out, finding);
-    if (finding->first_seen.subject)
-        put_call(out, finding);
-    if (finding->device_place)
-        put(out, NULL, "  fault: %s", finding->device_place);
-    put_parties(out, report, finding);
-    FOR_EACH (const char, note, finding->notes)
-        put(out, finding->kernel, "  note: %s", note);
-    if (finding->count > finding->processes->len)
-        put(out, NULL, "  note: this happened %" PRIu64 " times", finding->count);
-    put_follow_on(out, finding);
-    FOR_EACH (const char, help, finding->help) {
-        /* A command must keep the kernel's name whole. */
-        bool command = finding->sanitizer_command && strstr(help, finding->sanitizer_command);
-        put(out, command ? NULL : finding->kernel, "  help: %s", help);
-    }
+    g_autofree char *test = finding->test ? clip(finding->test, TITLE_WIDTH) : NULL;
+    text_put(out, finding->kernel, "%s[%s]: %s%s%s", severity_name(finding->severity), finding->id,
+             finding->title, test ? ", in " : "", test ? test : "");
 }
 
 static void put_findings(FILE *out, const struct report *report)
 {
     bool show_lesser = report_verdict(report) == VERDICT_FAILED || report_failed_command(report);
+    struct screen screen = {0};
     unsigned lesser = 0;
-    FOR_EACH (const struct finding, finding, report->findings)
-        if (finding->severity == SEVERITY_ERROR ||
-            (show_lesser && (++lesser <= LESSER_FINDINGS_SHOWN || finding->may_hide_error)))
-            put_finding(out, report, finding);
-    if (lesser > LESSER_FINDINGS_SHOWN)
-        put(out, NULL, "the JSON report lists all %u warnings and notes", lesser);
+    FOR_EACH (const struct finding, finding, report->findings) {
+        bool is_lesser = finding->severity != SEVERITY_ERROR;
+        if (is_lesser && !show_lesser && !finding->may_hide_error)
+            continue;
+        if (is_lesser && ++lesser > LESSER_FINDINGS_SHOWN && !finding->may_hide_error) {
+            screen.left_out++;
+            continue;
+        }
+        screen.full = screen.full || !put_if_it_fits(out, &screen, report, finding);
+        if (screen.full && screen.titles++ < TITLES_SHOWN)
+            put_title(out, finding);
+        else if (screen.full)
+            screen.left_out++;
+    }
+    if (screen.left_out)
+        text_put(out, NULL, "more: %u of %u findings are left out; cutrace report --all shows them",
+                 screen.left_out, report->findings->len);
+    else if (screen.full)
+        text_put(out, NULL, "more: cutrace report --all shows every finding in full");
 }
 
-static void put_gaps(FILE *out, const struct report *report)
+/* A gap's text, with the traces that have it. */
+struct shared_gap {
+    const char *text;
+    const struct trace *first;
+    unsigned others;
+};
+
+static void put_gap(FILE *out, const struct report *report, const struct shared_gap *gap)
 {
-    unsigned count = 0;
-    FOR_EACH (const struct trace, trace, report->traces)
-        FOR_EACH (const struct gap, gap, trace->gaps)
-            if (++count <= GAPS_SHOWN)
-                put(out, NULL, "incomplete: %s%s%s", report->traces->len > 1 ? trace->path : "",
-                    report->traces->len > 1 ? ": " : "", gap->text);
-    if (count > GAPS_SHOWN)
-        put(out, NULL, "incomplete: the JSON report lists all %u gaps", count);
+    if (gap->others)
+        text_put(out, NULL, "incomplete: %u traces: %s", gap->others + 1, gap->text);
+    else if (report->traces->len > 1 && *gap->first->path)
+        text_put(out, NULL, "incomplete: %s: %s", gap->first->path, gap->text);
+    else
+        text_put(out, NULL, "incomplete: %s", gap->text);
+}
+
+static void put_gaps(FILE *out, const struct report *report, guint limit)
+{
+    g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) gaps = g_ptr_array_new_with_free_func(g_free);
+    guint total = 0;
+    FOR_EACH (const struct trace, trace, report->traces) {
+        total += trace->gaps->len;
+        FOR_EACH (const struct gap, gap, trace->gaps) {
+            struct shared_gap *shared = g_hash_table_lookup(known, gap->text);
+            if (shared) {
+                shared->others++;
+                continue;
+            }
+            shared = g_memdup2(&(struct shared_gap){gap->text, trace, 0}, sizeof *shared);
+            g_hash_table_insert(known, (void *)gap->text, shared);
+            g_ptr_array_add(gaps, shared);
+        }
+    }
+    for (guint i = 0; i < MIN(gaps->len, limit); i++)
+        put_gap(out, report, gaps->pdata[i]);
+    if (gaps->len > limit)
+        text_put(out, NULL, "incomplete: cutrace report --all lists all %u gaps", total);
+}
+
+void report_write_suppressed(const struct report *report, FILE *out)
+{
+    if (!report->suppressed->len)
+        return;
+    g_autoptr(GPtrArray) ids = g_ptr_array_new();
+    g_autoptr(GString) line = g_string_new(NULL);
+    uint64_t victims = 0;
+    FOR_EACH (const struct finding, finding, report->suppressed) {
+        victims += finding->victim_count;
+        if (g_ptr_array_find_with_equal_func(ids, finding->id, g_str_equal, NULL))
+            continue;
+        if (ids->len <= SUPPRESSED_IDS_SHOWN)
+            g_string_append_printf(line, "%s%s", ids->len ? ", " : "",
+                                   ids->len < SUPPRESSED_IDS_SHOWN ? finding->id : "...");
+        g_ptr_array_add(ids, (void *)finding->id);
+    }
+    g_string_append_c(line, ')');
+    if (victims)
+        g_string_append_printf(line, ", whose errors went on to reach %" PRIu64 " other test%s",
+                               victims, plural(victims));
+    text_put(out, NULL, "suppressed: %u finding%s (%s", report->suppressed->len,
+             plural(report->suppressed->len), line->str);
 }
 
 static void put_healthy(FILE *out, const struct report *report)
@@ -249,25 +179,98 @@ static void put_healthy(FILE *out, const struct report *report)
             launches += process->launches;
     }
     if (!processes) {
-        put(out, NULL, "healthy: no process used CUDA");
+        text_put(out, NULL, "healthy: no process used CUDA");
         return;
     }
     bool hidden = report->findings->len && !report_has_news(report);
-    put(out, NULL, "healthy: no CUDA failure in %" PRIu64 " launch%s by %" PRIu64 " process%s%s",
-        launches, launches == 1 ? "" : "es", processes, processes == 1 ? "" : "es",
-        hidden ? "; the JSON report has warnings or notes" : "");
+    text_put(
+        out, NULL, "healthy: no %sCUDA failure in %" PRIu64 " launch%s by %" PRIu64 " process%s%s",
+        report->suppressed->len ? "other " : "", launches, launches == 1 ? "" : "es", processes,
+        processes == 1 ? "" : "es", hidden ? "; the JSON report has warnings or notes" : "");
+}
+
+static void put_trace(FILE *out, const struct trace *trace)
+{
+    if (*trace->path)
+        text_put(out, NULL, "trace: %s", trace->path);
+}
+
+/* Of a large job, only the trace that has the first cause. */
+static void put_traces(FILE *out, const struct report *report)
+{
+    if (report->traces->len <= TRACES_SHOWN) {
+        FOR_EACH (const struct trace, trace, report->traces)
+            put_trace(out, trace);
+        return;
+    }
+    const struct finding *first = report->findings->len ? report->findings->pdata[0] : NULL;
+    text_put(out, NULL, "job: %u traces", report->traces->len);
+    put_trace(out, first ? first->process->trace : report->traces->pdata[0]);
+}
+
+static void put_closing(FILE *out, const struct report *report, guint gap_limit)
+{
+    put_gaps(out, report, gap_limit);
+    report_write_suppressed(report, out);
+    if (report_verdict(report) == VERDICT_UNKNOWN)
+        text_put(out, NULL, "unknown: no CUDA failure was seen, but one could have been missed");
+    if (report_has_news(report))
+        put_traces(out, report);
+    else
+        put_healthy(out, report);
+}
+
+void text_write_closing(const struct report *report, FILE *out)
+{
+    put_closing(out, report, GAPS_SHOWN);
+}
+
+/* Nothing from the trace can start a line, so a line's label is always our own. */
+static void append_in_colour(GString *text, const char *line)
+{
+    static const struct {
+        const char *label, *colour;
+    } colours[] = {{"error[", "1;31"},   {"warning[", "1;33"},    {"note[", "1;36"},
+                   {"unknown:", "1;33"}, {"incomplete:", "1;33"}, {"healthy:", "1;32"},
+                   {"  help:", "1;32"},  {"  -->", "1;34"},       {"", "1"}};
+    size_t i = 0;
+    while (!g_str_has_prefix(line, colours[i].label))
+        i++;
+    size_t indent = strspn(line, " "),
+           end = indent + strcspn(line + indent, line[indent] == '-' ? " " : ":");
+    g_string_append_printf(text, "%.*s\033[%sm%.*s\033[0m%s\n", (int)indent, line,
+                           colours[i].colour, (int)(end - indent), line + indent, line + end);
+}
+
+/* In one write, so that the reports of several ranks do not mix. */
+static void write_report(const struct report *report, bool all, FILE *out)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    FILE *stream = text_open(text);
+    if (all)
+        FOR_EACH (const struct finding, finding, report->findings)
+            text_write_finding(report, finding, stream);
+    else
+        put_findings(stream, report);
+    put_closing(stream, report, all ? G_MAXUINT : GAPS_SHOWN);
+    fclose(stream);
+
+    const char *no_colour = g_getenv("NO_COLOR");
+    if (is_capable_terminal(out) && !(no_colour && *no_colour)) {
+        g_auto(GStrv) lines = g_strsplit(text->str, "\n", 0);
+        g_string_truncate(text, 0);
+        for (char **line = lines; *line && **line; line++)
+            append_in_colour(text, *line);
+    }
+    fputs(text->str, out);
 }
 
 void report_write_text(const struct report *report, FILE *out)
 {
-    put_findings(out, report);
-    put_gaps(out, report);
-    if (report_verdict(report) == VERDICT_UNKNOWN)
-        put(out, NULL, "unknown: no CUDA failure was seen, but one could have been missed");
-    if (!report_has_news(report)) {
-        put_healthy(out, report);
-        return;
-    }
-    FOR_EACH (const struct trace, trace, report->traces)
-        put(out, NULL, "trace: %s", trace->path);
+    write_report(report, false, out);
+}
+
+void report_write_full_text(const struct report *report, FILE *out)
+{
+    write_report(report, true, out);
 }
