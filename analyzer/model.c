@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/bounds.h"
 #include "analyzer/symbols/script.h"
 
 struct trace *trace_create(const char *path)
@@ -37,11 +38,15 @@ void trace_add_gap(struct trace *trace, enum gap_kind kind, const char *format, 
 {
     va_list arguments;
     va_start(arguments, format);
-    const char *text = arena_vprintf(trace->arena, format, arguments);
+    g_autofree char *made = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    FOR_EACH (const struct gap, gap, trace->gaps)
-        if (strcmp(gap->text, text) == 0)
+    const char *text = arena_text(
+        trace->arena, trace->gaps->len < GAPS_MAX ? made : "there are more gaps than are listed");
+    FOR_EACH (struct gap, gap, trace->gaps)
+        if (gap->text == text) { /* the arena keeps one copy of each */
+            gap->kind = MAX(gap->kind, kind);
             return;
+        }
     struct gap gap = {kind, text};
     g_ptr_array_add(trace->gaps, arena_copy(trace->arena, &gap, sizeof gap));
 }

@@ -105,6 +105,7 @@ struct trace {
     int exit_code, exit_signal; /* -1 and 0 if there is none */
     int64_t clock_offset;
     uint64_t events_lost;
+    uint64_t flow_start; /* flow events up to this time were dropped for --max-size; or 0 */
     GPtrArray *gaps, *processes;
     GHashTable *process_keys;
     struct symbols *symbols;

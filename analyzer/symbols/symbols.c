@@ -5,29 +5,58 @@
 #include <stdlib.h>
 
 #include "analyzer/analyzer.h"
+#include "analyzer/bounds.h"
 #include "analyzer/names.h"
 #include "analyzer/symbols/object_file.h"
 #include "analyzer/trace/load.h"
 #include "format/run.h"
 
-struct symbols {
+struct store {
     struct arena *arena;
     json_t *known;        /* "BUILD-ID PATH" -> offset -> frames, as in the trace's file */
-    GHashTable *keys;     /* struct event_object -> its key in `known` */
     GHashTable *files;    /* key -> struct object_file, or NULL if this machine lacks it */
     GHashTable *resolved; /* key and offset -> list of struct frame */
+    GHashTable *loaded;   /* the texts of files that had nothing but build ids */
+};
+
+struct symbols {
+    struct store *own;    /* objects without a build id, which differ between machines */
+    struct store *shared; /* the others */
+    GHashTable *keys;     /* struct event_object -> its key in a store */
     bool just_recorded;   /* so a file without a build id is still the one that ran */
 };
 
-struct symbols *symbols_create(void)
+enum { LOADED_MAX = 8 };
+
+static struct store *store_create(void)
 {
     struct arena *arena = arena_create();
-    struct symbols *symbols = ARENA_NEW(arena, struct symbols);
-    *symbols = (struct symbols){.arena = arena,
-                                .known = json_object(),
-                                .keys = arena_table(arena, NULL, NULL),
-                                .files = arena_table(arena, g_str_hash, g_str_equal),
-                                .resolved = arena_table(arena, g_str_hash, g_str_equal)};
+    struct store *store = g_rc_box_new(struct store);
+    *store = (struct store){.arena = arena,
+                            .known = json_object(),
+                            .files = arena_table(arena, g_str_hash, g_str_equal),
+                            .resolved = arena_table(arena, g_str_hash, g_str_equal),
+                            .loaded = arena_table(arena, g_str_hash, g_str_equal)};
+    return store;
+}
+
+static void store_deinit(void *data)
+{
+    struct store *store = data;
+    json_decref(store->known);
+    arena_destroy(store->arena);
+}
+
+static struct store *store_of(const struct symbols *symbols, const char *key)
+{
+    return *key && *key != ' ' ? symbols->shared : symbols->own;
+}
+
+struct symbols *symbols_create(void)
+{
+    struct symbols *symbols = g_new(struct symbols, 1);
+    *symbols =
+        (struct symbols){store_create(), store_create(), g_hash_table_new(NULL, NULL), false};
     return symbols;
 }
 
@@ -35,17 +64,43 @@ void symbols_destroy(struct symbols *symbols)
 {
     if (!symbols)
         return;
-    json_decref(symbols->known);
-    arena_destroy(symbols->arena);
+    g_rc_box_release_full(symbols->own, store_deinit);
+    g_rc_box_release_full(symbols->shared, store_deinit);
+    g_hash_table_unref(symbols->keys);
+    g_free(symbols);
 }
 
-void symbols_load(struct symbols *symbols, const char *path)
+void symbols_share(struct symbols *symbols, const struct symbols *with)
 {
-    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return;
-    json_t *stored = json_load_file(path, 0, NULL);
-    json_object_update(symbols->known, stored);
+    g_rc_box_release_full(symbols->shared, store_deinit);
+    symbols->shared = g_rc_box_acquire(with->shared);
+}
+
+bool symbols_load(struct symbols *symbols, const char *path)
+{
+    size_t size;
+    g_autofree char *text = read_bounded(path, JSON_FILE_MAX, &size);
+    if (!text)
+        return errno == ENOENT;
+    struct store *shared = symbols->shared;
+    if (g_hash_table_contains(shared->loaded, text))
+        return true;
+    json_t *stored = json_loadb(text, size, 0, NULL), *offsets;
+    bool ok = json_is_object(stored);
+    const char *key;
+    json_object_foreach(stored, key, offsets)
+    {
+        json_t *known = store_of(symbols, key)->known;
+        if (json_object_update_missing(json_object_get(known, key), offsets) != 0 &&
+            json_is_object(offsets))
+            json_object_set(known, key, offsets);
+    }
     json_decref(stored);
+    if (ok && !json_object_size(symbols->own->known) &&
+        g_hash_table_size(shared->loaded) < LOADED_MAX)
+        g_hash_table_add(shared->loaded,
+                         arena_adopt(shared->arena, g_steal_pointer(&text), g_free));
+    return ok;
 }
 
 static const char *object_key(struct symbols *symbols, const struct event_object *object)
@@ -58,7 +113,7 @@ static const char *object_key(struct symbols *symbols, const struct event_object
         g_string_append_printf(text, "%02x", object->build_id.data[i]);
     g_autofree char *path = printable(object->path);
     g_string_append_printf(text, " %s", path);
-    key = arena_string(symbols->arena, text);
+    key = arena_string(symbols->own->arena, text);
     g_hash_table_insert(symbols->keys, (void *)object, (void *)key);
     return key;
 }
@@ -76,10 +131,11 @@ static char *offset_key(const struct address *address)
 void symbols_remember(struct symbols *symbols, const struct address *address, json_t *frames)
 {
     const char *key = object_key(symbols, address->object);
-    if (!json_is_object(json_object_get(symbols->known, key)))
-        json_object_set_new(symbols->known, key, json_object());
+    json_t *known = store_of(symbols, key)->known;
+    if (!json_is_object(json_object_get(known, key)))
+        json_object_set_new(known, key, json_object());
     g_autofree char *offset = offset_key(address);
-    json_object_set_new(json_object_get(symbols->known, key), offset, frames);
+    json_object_set_new(json_object_get(known, key), offset, frames);
 }
 
 static void destroy_file(void *file)
@@ -90,13 +146,14 @@ static void destroy_file(void *file)
 static struct object_file *local_file(struct symbols *symbols, const struct event_object *object)
 {
     const char *key = object_key(symbols, object);
+    struct store *store = store_of(symbols, key);
     void *file = NULL;
-    if (g_hash_table_lookup_extended(symbols->files, key, NULL, &file))
+    if (g_hash_table_lookup_extended(store->files, key, NULL, &file))
         return file;
     if (object->build_id.count || symbols->just_recorded)
         file = object_file_create(object->path, object->build_id);
-    g_hash_table_insert(symbols->files, (void *)key, file);
-    return arena_adopt(symbols->arena, file, destroy_file);
+    g_hash_table_insert(store->files, (void *)arena_text(store->arena, key), file);
+    return arena_adopt(store->arena, file, destroy_file);
 }
 
 static const json_t *look_up(struct symbols *symbols, const struct address *address)
@@ -104,8 +161,8 @@ static const json_t *look_up(struct symbols *symbols, const struct address *addr
     if (!address->object)
         return NULL;
     g_autofree char *offset = offset_key(address);
-    json_t *frames = json_object_get(
-        json_object_get(symbols->known, object_key(symbols, address->object)), offset);
+    const char *key = object_key(symbols, address->object);
+    json_t *frames = json_object_get(json_object_get(store_of(symbols, key)->known, key), offset);
     struct object_file *file = frames ? NULL : local_file(symbols, address->object);
     if (file) {
         /* A return address may already belong to the next line, or the next function. */
@@ -123,11 +180,11 @@ static const char *member_text(struct arena *arena, const json_t *object, const 
 
 const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *address)
 {
-    struct arena *arena = symbols->arena;
-    g_autofree char *key =
-        g_strdup_printf("%" PRIx64 " %s", offset_of(address),
-                        address->object ? object_key(symbols, address->object) : "");
-    GPtrArray *frames = g_hash_table_lookup(symbols->resolved, key);
+    const char *object = address->object ? object_key(symbols, address->object) : "";
+    struct store *store = store_of(symbols, object);
+    struct arena *arena = store->arena;
+    g_autofree char *key = g_strdup_printf("%" PRIx64 " %s", offset_of(address), object);
+    GPtrArray *frames = g_hash_table_lookup(store->resolved, key);
     if (frames)
         return frames;
     frames = arena_list(arena);
@@ -139,11 +196,11 @@ const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *
         frame->function = arena_adopt(arena, demangle_without_parameters(frame->symbol), g_free);
         frame->file = member_text(arena, source, "file");
         frame->line = (unsigned)json_integer_value(json_object_get(source, "line"));
-        frame->object = address->object ? address->object->path : "";
+        frame->object = arena_text(arena, address->object ? address->object->path : "");
         frame->offset = offset_of(address);
         g_ptr_array_add(frames, frame);
     }
-    g_hash_table_insert(symbols->resolved, (void *)arena_text(arena, key), frames);
+    g_hash_table_insert(store->resolved, (void *)arena_text(arena, key), frames);
     return frames;
 }
 
@@ -165,7 +222,9 @@ bool trace_store_symbols(const char *folder, char **error)
         g_hash_table_foreach(process->stack_ids, look_up_stack, trace->symbols);
 
     g_autofree char *path = g_build_filename(folder, TRACE_SYMBOLS, NULL);
-    g_autofree char *text = json_dumps(trace->symbols->known, JSON_COMPACT | JSON_SORT_KEYS);
+    json_t *known = trace->symbols->own->known;
+    json_object_update(known, trace->symbols->shared->known);
+    g_autofree char *text = json_dumps(known, JSON_COMPACT | JSON_SORT_KEYS);
     g_autoptr(GError) problem = NULL;
     bool ok = text && g_file_set_contents_full(path, text, -1,
                                                G_FILE_SET_CONTENTS_CONSISTENT |

@@ -21,8 +21,11 @@ struct frame {
 struct symbols *symbols_create(void);
 void symbols_destroy(struct symbols *symbols);
 
-/* A missing or damaged file only costs names. */
-void symbols_load(struct symbols *symbols, const char *path);
+/* For the traces of one job, before any other use: what has a build id is kept once for all. */
+void symbols_share(struct symbols *symbols, const struct symbols *with);
+
+/* False if the file is damaged. That, like a missing one, only costs names. */
+bool symbols_load(struct symbols *symbols, const char *path);
 
 /* Takes `frames`, a list of {symbol, file, line}, innermost first. */
 void symbols_remember(struct symbols *symbols, const struct address *address, json_t *frames);

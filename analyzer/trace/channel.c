@@ -1,108 +1,37 @@
-/*
- * Finds a channel's stream files. Babeltrace takes every file in a folder, and refuses all if one
- * ends in half a packet, so it is shown a scratch folder with just the whole packets wanted.
- */
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/sendfile.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "analyzer/trace/channel.h"
 
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/bounds.h"
 #include "analyzer/names.h"
-#include "analyzer/trace/ctf.h"
+#include "analyzer/trace/streams.h"
+#include "format/rows.h"
 #include "format/run.h"
 
-#define PACKET_MAGIC 0xc1fc1fc1
-#define METADATA_MAGIC 0x75d11d57
-#define METADATA "metadata"
-
-enum { FOLDER_DEPTH_MAX = 8 };
-
-/* How LTTng-UST starts every packet on a 64-bit machine. Sizes are in bits. */
-struct __attribute__((packed)) packet_header {
-    uint32_t magic;
-    uint8_t uuid[16];
-    uint32_t stream_class;
-    uint64_t stream, begin, end, content_size, packet_size, sequence, events_discarded;
-    uint32_t cpu;
-};
-
-struct __attribute__((packed)) metadata_header {
-    uint32_t magic;
-    uint8_t uuid[16];
-    uint32_t checksum, content_size, packet_size;
-    uint8_t schemes[3], major, minor;
-};
-
-struct stream_file {
-    const char *path;
-    uint64_t whole_size, discarded;
-    bool has_events, damaged;
-};
-
-static struct stream_file *scan_stream(struct arena *arena, const char *path)
-{
-    struct stream_file *stream = ARENA_NEW(arena, struct stream_file);
-    *stream = (struct stream_file){.path = path, .damaged = true};
-    int file = open_regular(path);
-    if (file < 0)
-        return stream;
-    uint64_t size = (uint64_t)lseek(file, 0, SEEK_END);
-    struct packet_header header;
-    while (pread(file, &header, sizeof header, (off_t)stream->whole_size) == sizeof header &&
-           header.magic == PACKET_MAGIC && header.content_size / 8 >= sizeof header &&
-           header.content_size <= header.packet_size &&
-           header.packet_size / 8 <= size - stream->whole_size) {
-        stream->whole_size += header.packet_size / 8;
-        stream->discarded = MAX(stream->discarded, header.events_discarded);
-        stream->has_events |= header.content_size / 8 > sizeof header;
-    }
-    stream->damaged = stream->whole_size != size;
-    close(file);
-    return stream;
-}
-
-/* Stream files are named CHANNEL_CPU. */
-static void find_streams(struct arena *arena, const char *folder, const char *channel, int depth,
-                         GPtrArray *streams)
-{
-    GPtrArray *paths = list_folder(arena, folder);
-    FOR_EACH (const char, path, paths) {
-        const char *name = file_name(path);
-        if (g_str_has_prefix(name, channel) && name[strlen(channel)] == '_')
-            g_ptr_array_add(streams, scan_stream(arena, path));
-        else if (depth < FOLDER_DEPTH_MAX && strcmp(name, "index") != 0 &&
-                 !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
-            find_streams(arena, path, channel, depth + 1, streams);
-    }
-}
-
-static GPtrArray *channel_streams(struct trace *trace, const char *channel)
-{
-    GPtrArray *streams = arena_list(trace->arena);
-    const char *folder = arena_printf(trace->arena, "%s/" TRACE_CTF, trace->path);
-    find_streams(trace->arena, folder, channel, 0, streams);
-    return streams;
-}
+#define FLOW_START_FILE "flow-start"
 
 static enum gap_kind gap_kind_of(const char *channel)
 {
     return strcmp(channel, FLOW_CHANNEL) == 0 ? GAP_FLOW : GAP_STATE;
 }
 
-void trace_check_channel(struct trace *trace, const char *channel)
+static void check_channel(struct trace *trace, const GPtrArray *files, const char *channel)
 {
-    uint64_t discarded = 0;
-    GPtrArray *streams = channel_streams(trace, channel);
-    FOR_EACH (const struct stream_file, stream, streams) {
-        discarded += stream->discarded;
-        if (stream->damaged)
+    uint64_t discarded = 0, of_stream = 0;
+    const char *stream = "";
+    FOR_EACH (const struct stream_file, file, files) {
+        if (strcmp(stream, file->stream) != 0)
+            of_stream = 0;
+        stream = file->stream;
+        if (file->discarded > of_stream) {
+            discarded += file->discarded - of_stream;
+            of_stream = file->discarded;
+        }
+        if (file->damaged)
             trace_add_gap(trace, gap_kind_of(channel),
                           "the stream file %s cannot be read past byte %" PRIu64,
-                          file_name(stream->path), stream->whole_size);
+                          file_name(file->path), file->whole_size);
     }
     trace->events_lost += discarded;
     if (discarded)
@@ -111,109 +40,165 @@ void trace_check_channel(struct trace *trace, const char *channel)
                       plural(discarded));
 }
 
-static bool copy_start(const char *from, const char *to, uint64_t size)
+static void read_flow_start(struct trace *trace)
 {
-    int source = open_regular(from);
-    int copy = source < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    for (ssize_t count; copy >= 0 && size && (count = sendfile(copy, source, NULL, size)) > 0;)
-        size -= (uint64_t)count;
-    if (source >= 0)
-        close(source);
-    return copy >= 0 && close(copy) == 0 && size == 0;
+    size_t size;
+    g_autofree char *path = g_build_filename(trace->path, TRACE_CTF, FLOW_START_FILE, NULL);
+    g_autofree char *text = read_bounded(path, GAP_FILE_MAX, &size);
+    if (text)
+        trace->flow_start = g_ascii_strtoull(text, NULL, 10);
 }
 
-static bool link_to(const char *from, const char *to)
+void trace_check_channels(struct trace *trace)
 {
-    g_autofree char *target = realpath(from, NULL);
-    return target && symlink(target, to) == 0;
+    struct arena *arena = arena_create();
+    bool too_deep;
+    GPtrArray *paths = streams_list_files(arena, trace->path, &too_deep);
+    if (too_deep)
+        trace_add_gap(trace, GAP_STATE, TRACE_CTF "/ has folders past the limit of %d deep",
+                      CTF_DEPTH_MAX);
+    check_channel(trace, streams_scan(arena, paths, STATE_CHANNEL), STATE_CHANNEL);
+    check_channel(trace, streams_scan(arena, paths, FLOW_CHANNEL), FLOW_CHANNEL);
+    read_flow_start(trace);
+    arena_destroy(arena);
 }
 
-/* A copy of the whole packets: Babeltrace 2.0 loops for ever on one that is cut short. */
-static bool stage_metadata(struct trace *trace, const char *from, const char *to)
+bool channel_has_events(const char *path, const char *channel)
 {
-    int file = open_regular(from);
-    if (file < 0)
-        return false;
-    uint64_t size = (uint64_t)lseek(file, 0, SEEK_END), whole = 0;
-    struct metadata_header header;
-    while (pread(file, &header, sizeof header, (off_t)whole) == sizeof header &&
-           header.magic == METADATA_MAGIC && header.content_size / 8 >= sizeof header &&
-           header.content_size <= header.packet_size && header.packet_size / 8 <= size - whole)
-        whole += header.packet_size / 8;
-    close(file);
-    if (whole != size)
-        trace_add_gap(trace, GAP_STATE, "the CTF metadata cannot be read past byte %" PRIu64,
-                      whole);
-    return copy_start(from, to, whole);
+    struct arena *arena = arena_create();
+    GPtrArray *files = streams_scan(arena, streams_list_files(arena, path, NULL), channel);
+    bool found = false;
+    FOR_EACH (const struct stream_file, file, files)
+        found |= file->packets->len > 0;
+    arena_destroy(arena);
+    return found;
 }
 
-/* Each folder with a metadata file is a CTF trace of its own; LTTng makes one for each user. */
-static void stage_stream(struct trace *trace, const char *channel, const struct stream_file *stream,
-                         const char *scratch, GPtrArray *folders)
+static bool ask(struct reader *reader, const char *path, const char *channel, uint64_t from,
+                uint64_t to, char **error)
 {
-    g_autofree char *source = g_path_get_dirname(stream->path);
-    g_autofree char *metadata = g_build_filename(source, METADATA, NULL);
-    if (!g_file_test(metadata, G_FILE_TEST_IS_REGULAR)) {
-        trace_add_gap(trace, gap_kind_of(channel), "%s is missing", metadata);
+    struct selection selection = {.from = from, .to = to, .stream = ALL_STREAMS};
+    g_strlcpy(selection.trace, path, sizeof selection.trace);
+    g_strlcpy(selection.channel, channel, sizeof selection.channel);
+    return reader_ask(reader, &selection, error);
+}
+
+bool channel_ask(struct reader *reader, const char *path, const char *channel, char **error)
+{
+    return ask(reader, path, channel, 0, UINT64_MAX, error);
+}
+
+struct delivery {
+    event_handler *handle;
+    void *data;
+    struct trace *trace;
+    bool is_flow;
+    uint64_t count, last_time;
+    struct arena *arena;
+    GPtrArray *later;
+};
+
+/* A quiet CPU's stream reaches further back than the others. */
+static void pass_on(const struct delivery *delivery, const struct event *event)
+{
+    if (!delivery->is_flow || !delivery->trace->flow_start ||
+        event->time > delivery->trace->flow_start)
+        delivery->handle(event, delivery->data);
+}
+
+static void expand(const struct delivery *delivery, const struct event *event)
+{
+    if (event->type != EVENT_launch_rows) {
+        pass_on(delivery, event);
         return;
     }
-    g_autofree char *name = g_compute_checksum_for_string(G_CHECKSUM_SHA1, source, -1);
-    const char *folder = arena_printf(trace->arena, "%s/%s", scratch, name);
-    bool ok = true;
-    if (mkdir(folder, 0700) == 0) {
-        g_ptr_array_add(folders, (void *)folder);
-        ok = stage_metadata(trace, metadata, arena_printf(trace->arena, "%s/" METADATA, folder));
-    }
-    g_autofree char *staged = g_build_filename(folder, file_name(stream->path), NULL);
-    if (!ok || !(stream->damaged ? copy_start(stream->path, staged, stream->whole_size)
-                                 : link_to(stream->path, staged))) {
-        trace_add_gap(trace, gap_kind_of(channel), "cannot prepare %s for reading: %s",
-                      stream->path, g_strerror(errno));
-        unlink(staged);
+    struct event one = *event;
+    one.type = EVENT_launch;
+    for (size_t at = 0; rows_next(event->as.launch_rows.rows, &at, &one.as.launch);
+         one.sequence++) {
+        one.time = one.as.launch.time;
+        pass_on(delivery, &one);
     }
 }
 
-static char *create_scratch(const struct trace *trace, char **error)
+static void deliver(const struct event *event, void *data)
 {
-    const char *const places[] = {g_get_tmp_dir(), "/dev/shm", trace->path};
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        char *scratch = g_build_filename(places[i], "cutrace-read-XXXXXX", NULL);
-        if (mkdtemp(scratch))
-            return scratch;
-        g_free(scratch);
-    }
-    *error = g_strdup_printf("cannot make a scratch folder in %s; set TMPDIR", places[0]);
-    return NULL;
+    struct delivery *delivery = data;
+    /* Only now that the streams are open is it known how far back they all reach. */
+    if (!delivery->count++ && delivery->is_flow)
+        read_flow_start(delivery->trace);
+    delivery->last_time = event->time;
+    expand(delivery, event);
 }
 
-static void destroy_scratch(struct arena *arena, const char *scratch, const GPtrArray *folders)
+static void keep_later(const struct event *event, void *data)
 {
-    FOR_EACH (const char, folder, folders) {
-        GPtrArray *paths = list_folder(arena, folder);
-        FOR_EACH (const char, path, paths)
-            unlink(path);
-        rmdir(folder);
+    struct delivery *delivery = data;
+    if ((!delivery->count || event->time > delivery->last_time) &&
+        delivery->later->len < SALVAGE_MAX)
+        g_ptr_array_add(delivery->later, (void *)event_copy(delivery->arena, event));
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    const struct event *a = *(void *const *)left, *b = *(void *const *)right;
+    return (a->time > b->time) - (a->time < b->time);
+}
+
+/* Damage in one stream stops them all, so each is read again on its own. */
+static bool salvage(struct reader *reader, int streams, struct delivery *delivery, char **error)
+{
+    delivery->arena = arena_create();
+    delivery->later = arena_list(delivery->arena);
+    struct selection selection = reader->selection;
+    selection.from = MAX(selection.from, delivery->last_time);
+    bool ok = true, stuck = false;
+    for (selection.stream = 0; selection.stream < streams && !stuck; selection.stream++) {
+        ok = reader_ask(reader, &selection, error);
+        if (!ok)
+            break;
+        struct reading reading;
+        reader_receive(reader, keep_later, delivery, &reading);
+        stuck = reading.stuck;
+        reading_deinit(&reading);
     }
-    rmdir(scratch);
+    g_ptr_array_sort(delivery->later, compare_times);
+    FOR_EACH (const struct event, event, delivery->later)
+        deliver(event, delivery);
+    arena_destroy(delivery->arena);
+    return ok;
+}
+
+bool channel_receive(struct reader *reader, struct trace *trace, event_handler *handle, void *data,
+                     char **error)
+{
+    const char *channel = reader->selection.channel;
+    struct delivery delivery = {handle, data, trace, .is_flow = strcmp(channel, FLOW_CHANNEL) == 0};
+    struct reading reading;
+    reader_receive(reader, deliver, &delivery, &reading);
+    FOR_EACH (const char, problem, reading.problems)
+        trace_add_gap(trace, gap_kind_of(channel), "%s", problem);
+    if (reading.failure)
+        trace_add_gap(trace, gap_kind_of(channel), "the %s channel cannot be read to its end: %s",
+                      channel, reading.failure);
+    bool ok = !reading.failure || reading.stuck || reading.streams < 2 ||
+              salvage(reader, reading.streams, &delivery, error);
+    reading_deinit(&reading);
+    return ok;
+}
+
+bool trace_read_period(struct trace *trace, const char *channel, uint64_t from, uint64_t to,
+                       event_handler *handle, void *data, char **error)
+{
+    struct reader reader = {0};
+    bool ok = ask(&reader, trace->path, channel, from, to, error) &&
+              channel_receive(&reader, trace, handle, data, error);
+    reader_deinit(&reader);
+    return ok;
 }
 
 bool trace_read_channel(struct trace *trace, const char *channel, event_handler *handle, void *data,
                         char **error)
 {
-    GPtrArray *streams = channel_streams(trace, channel), *folders = arena_list(trace->arena);
-    g_autofree char *scratch = NULL;
-    FOR_EACH (const struct stream_file, stream, streams) {
-        if (!stream->has_events)
-            continue;
-        if (!scratch && !(ctf_load_plugins(error) && (scratch = create_scratch(trace, error))))
-            return false;
-        stage_stream(trace, channel, stream, scratch, folders);
-    }
-    g_autofree char *problem = NULL;
-    if (folders->len && !ctf_read_isolated(folders, handle, data, &problem))
-        trace_add_gap(trace, gap_kind_of(channel), "the %s channel cannot be read to its end: %s",
-                      channel, problem);
-    if (scratch)
-        destroy_scratch(trace->arena, scratch, folders);
-    return true;
+    return trace_read_period(trace, channel, 0, UINT64_MAX, handle, data, error);
 }

@@ -9,7 +9,4 @@ bool ctf_load_plugins(char **error);
 /* Hands over the folders' events in the order of time, up to the first that cannot be read. */
 bool ctf_read(const GPtrArray *folders, event_handler *handle, void *data, char **error);
 
-/* The same, for a trace that may be damaged. */
-bool ctf_read_isolated(const GPtrArray *folders, event_handler *handle, void *data, char **error);
-
 #endif

@@ -1,14 +1,18 @@
 /* Reads the progress pages and gap files. The traced program could write anything into them. */
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "analyzer/bounds.h"
 #include "analyzer/names.h"
 #include "analyzer/trace/load.h"
 #include "format/page.h"
+#include "format/rows.h"
 #include "format/run.h"
 
-enum { GAP_FILE_MAX = 4096 };
+enum { BLOCK = 4096 };
+_Static_assert(sizeof(struct page) % BLOCK == 0, "a page is whole blocks");
 
 static ssize_t read_start(struct trace *trace, const char *path, void *to, size_t size)
 {
@@ -31,9 +35,29 @@ static bool is_busy(const struct page *page, size_t slot)
     return stream->risky > page_stream_done(stream, page->marks[stream->row][slot]);
 }
 
+static void unmap_page(void *page)
+{
+    munmap(page, sizeof(struct page));
+}
+
+/* Most of a page is zeros, which take no memory in a mapping until they are written. */
+static const struct page *keep_page(struct arena *arena, const struct page *page)
+{
+    static const char zeros[BLOCK];
+    char *copy =
+        mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return arena_copy(arena, page, sizeof *page);
+    madvise(copy, sizeof *page, MADV_NOHUGEPAGE);
+    for (size_t at = 0; at < sizeof *page; at += BLOCK)
+        if (memcmp((const char *)page + at, zeros, BLOCK) != 0)
+            memcpy(copy + at, (const char *)page + at, BLOCK);
+    return arena_adopt(arena, copy, unmap_page);
+}
+
 static void apply_page(struct process *process, const struct page *page, const char *path)
 {
-    process->progress = (struct progress){.page = page,
+    process->progress = (struct progress){.page = keep_page(process->trace->arena, page),
                                           .path = path,
                                           .present = true,
                                           .exited = page->header.exited,
@@ -54,7 +78,7 @@ static void apply_page(struct process *process, const struct page *page, const c
 
 static void read_page(struct trace *trace, const char *path)
 {
-    struct page *page = arena_adopt(trace->arena, g_malloc0(sizeof *page), g_free);
+    g_autofree struct page *page = g_malloc(sizeof *page);
     ssize_t count = read_start(trace, path, page, sizeof *page);
     if (count == sizeof *page && page->header.magic == PAGE_MAGIC)
         apply_page(trace_process(trace, page->header.process), page, path);
@@ -86,19 +110,27 @@ static void read_batch(int file, const struct page *page, const struct page_thre
     off_t at = (off_t)(sizeof *page + (thread->launch_chunk - 1) * sizeof chunk);
     if (pread(file, &chunk, sizeof chunk, at) != sizeof chunk)
         return;
+    size_t used = MIN(chunk.used, sizeof chunk.ops);
+    struct event event = {
+        .type = EVENT_launch, .process = page->header.process, .thread = thread->thread};
+    if (page->header.has_rows) {
+        uint64_t words[sizeof chunk.ops / sizeof(uint64_t)];
+        memcpy(words, chunk.ops, sizeof words);
+        struct words rows = {words, (uint32_t)(used / sizeof *words)};
+        for (size_t next = 0; rows_next(rows, &next, &event.as.launch); handle(&event, data))
+            event.time = event.as.launch.time;
+        return;
+    }
     struct page_launch launch;
-    for (size_t i = 0; i < MIN(chunk.used, sizeof chunk.ops) / sizeof launch; i++) {
+    for (size_t i = 0; i < used / sizeof launch; i++) {
         memcpy(&launch, chunk.ops + i * sizeof launch, sizeof launch);
         launch.call[sizeof launch.call - 1] = 0;
         launch.event.call = launch.call;
         launch.event.args =
             (struct bytes){launch.args, MIN(launch.event.args.count, FLOW_ARGS_MAX)};
-        handle(&(struct event){.type = EVENT_launch,
-                               .time = launch.event.time,
-                               .process = page->header.process,
-                               .thread = thread->thread,
-                               .as.launch = launch.event},
-               data);
+        event.time = launch.event.time;
+        event.as.launch = launch.event;
+        handle(&event, data);
     }
 }
 
