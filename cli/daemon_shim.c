@@ -4,6 +4,8 @@
  */
 #include "cli/daemon_shim.h"
 
+#include "cli/shim/shim.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,8 +17,6 @@
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
-
-#define EXPORT __attribute__((visibility("default")))
 
 enum { DAEMON_POLL_US = 200 * 1000, SHORT_POLL_US = 2 * 1000, US_PER_S = 1000 * 1000 };
 

@@ -3,6 +3,7 @@
 #include "cli/daemon_shim.h"
 #include "cli/error.h"
 #include "cli/files.h"
+#include "format/bounds.h"
 #include "format/run.h"
 
 #include <glib.h>
@@ -20,6 +21,8 @@ enum {
     KIB = 1024,
     MIB = 1024 * KIB,
     SUBBUFFERS = 8,
+    FLOW_PACKET = 128 * KIB,
+    FLOW_BUFFERS_TOTAL = 16 * MIB, /* a busy process has all of them resident */
     MEMORY_SHARE = 16,
     /* With a read timer the consumer polls, and programs write no wake-up bytes to descriptors. */
     READ_TIMER_US = 5 * 1000,
@@ -35,6 +38,7 @@ static const struct buffer_sizes {
     uint64_t state, flow;
 } buffer_sizes[] = {
     {2 * MIB, 8 * MIB},
+    {2 * MIB, 4 * MIB},
     {2 * MIB, 2 * MIB},
     {MIB, MIB},
 };
@@ -82,6 +86,11 @@ bool session_check_limits(char **error)
                 limit.rlim_cur / KIB, needed / KIB);
 }
 
+uint64_t session_flow_file_size(uint64_t wanted)
+{
+    return MAX(MIN(wanted, file_size_limit()) / FLOW_PACKET, 1) * FLOW_PACKET;
+}
+
 static bool choose_buffers(struct buffer_sizes *sizes, char **error)
 {
     uint64_t cpus = session_buffer_count();
@@ -90,7 +99,7 @@ static bool choose_buffers(struct buffer_sizes *sizes, char **error)
     for (size_t i = 0; i < G_N_ELEMENTS(buffer_sizes); i++) {
         *sizes = buffer_sizes[i];
         total = cpus * (sizes->state + sizes->flow);
-        if (total <= memory / MEMORY_SHARE && file_size(sizes) <= file_size_limit())
+        if (cpus * sizes->flow <= FLOW_BUFFERS_TOTAL && total <= memory / MEMORY_SHARE && file_size(sizes) <= file_size_limit())
             return true;
     }
     return total <= memory / 2 ||
@@ -109,32 +118,36 @@ static struct lttng_handle *create_handle(void)
     return lttng_create_handle(SESSION, &domain);
 }
 
-static bool enable_channel(struct lttng_handle *handle, const char *name, uint64_t size,
-                           unsigned read_timer, unsigned switch_timer, char **error)
+struct channel_plan {
+    const char *name, *events;
+    uint64_t size, packet;
+    uint64_t file_size; /* 0 for one file that grows */
+};
+
+static bool enable_channel(struct lttng_handle *handle, struct channel_plan plan, char **error)
 {
     struct lttng_channel *channel = lttng_channel_create(&handle->domain);
     if (!channel)
         return FAIL(error, "out of memory");
-    g_strlcpy(channel->name, name, sizeof channel->name);
+    g_strlcpy(channel->name, plan.name, sizeof channel->name);
     channel->attr.overwrite = 0;
-    channel->attr.num_subbuf = SUBBUFFERS;
-    channel->attr.subbuf_size = size / SUBBUFFERS;
-    channel->attr.read_timer_interval = read_timer;
-    channel->attr.switch_timer_interval = switch_timer;
+    channel->attr.subbuf_size = plan.packet ? plan.packet : plan.size / SUBBUFFERS;
+    channel->attr.num_subbuf = plan.size / channel->attr.subbuf_size;
+    channel->attr.read_timer_interval = plan.events ? READ_TIMER_US : 0;
+    channel->attr.switch_timer_interval = plan.events ? SWITCH_TIMER_US : METADATA_TIMER_US;
+    channel->attr.tracefile_size = plan.file_size;
+    channel->attr.tracefile_count = plan.file_size ? FLOW_FILE_NAMES : 0;
     lttng_channel_set_blocking_timeout(channel, 0);
     lttng_channel_set_monitor_timer_interval(channel, 0);
     int result = lttng_enable_channel(handle, channel);
     lttng_channel_destroy(channel);
-    return check(result, "create a channel", error);
-}
-
-static bool enable_events(struct lttng_handle *handle, const char *channel, const char *pattern,
-                          uint64_t size, char **error)
-{
+    if (!check(result, "create a channel", error))
+        return false;
+    if (!plan.events)
+        return true;
     struct lttng_event event = {.type = LTTNG_EVENT_TRACEPOINT, .loglevel = -1};
-    g_strlcpy(event.name, pattern, sizeof event.name);
-    return enable_channel(handle, channel, size, READ_TIMER_US, SWITCH_TIMER_US, error) &&
-           check(lttng_enable_event(handle, &event, channel), "enable events", error);
+    g_strlcpy(event.name, plan.events, sizeof event.name);
+    return check(lttng_enable_event(handle, &event, plan.name), "enable events", error);
 }
 
 static bool create_session(const char *output, char **error)
@@ -148,7 +161,7 @@ static bool create_session(const char *output, char **error)
     return check(code == LTTNG_OK ? 0 : -code, "create a session", error);
 }
 
-bool session_start(const char *output, char **error)
+bool session_start(const char *output, const struct board *board, char **error)
 {
     struct buffer_sizes sizes;
     if (!choose_buffers(&sizes, error) || !create_session(output, error))
@@ -156,10 +169,15 @@ bool session_start(const char *output, char **error)
     struct lttng_handle *handle = create_handle();
     if (!handle)
         return FAIL(error, "out of memory");
-    bool ok = enable_channel(handle, METADATA_CHANNEL, 256 * KIB, 0, METADATA_TIMER_US, error) &&
-              enable_events(handle, STATE_CHANNEL, STATE_EVENTS_PATTERN, sizes.state, error) &&
-              enable_events(handle, FLOW_CHANNEL, FLOW_EVENTS_PATTERN, sizes.flow, error) &&
-              check(lttng_start_tracing(SESSION), "start recording", error);
+    const struct channel_plan plans[] = {
+        {.name = METADATA_CHANNEL, .size = 256 * KIB},
+        {.name = STATE_CHANNEL, .events = STATE_EVENTS_PATTERN, .size = sizes.state},
+        {FLOW_CHANNEL, FLOW_EVENTS_PATTERN, sizes.flow, FLOW_PACKET, board->flow_file_size},
+    };
+    bool ok = true;
+    for (size_t i = 0; ok && i < G_N_ELEMENTS(plans); i++)
+        ok = enable_channel(handle, plans[i], error);
+    ok = ok && check(lttng_start_tracing(SESSION), "start recording", error);
     lttng_destroy_handle(handle);
     return ok;
 }
@@ -202,7 +220,7 @@ static bool drain(char **error)
 char *session_find_full_file(const char *output)
 {
     uint64_t limit = file_size_limit();
-    if (limit == RLIM_INFINITY || !tree_has_file(output, "*", limit))
+    if (limit == RLIM_INFINITY || !tree_has_file(output, STATE_CHANNEL "_*", limit))
         return NULL;
     return g_strdup_printf("the trace reached the limit of %lu KiB on files (ulimit -f), so "
                            "events are missing",

@@ -2,12 +2,15 @@
 #ifndef CUTRACE_CLI_SESSION_H
 #define CUTRACE_CLI_SESSION_H
 
-#include <stdbool.h>
+#include "format/board.h"
 
 /* How many buffers each channel has. */
 unsigned session_buffer_count(void);
 
-bool session_start(const char *output, char **error);
+/* The nearest size that the flow channel's files can have. */
+uint64_t session_flow_file_size(uint64_t wanted);
+
+bool session_start(const char *output, const struct board *board, char **error);
 
 /* Returns once every event is in the trace. After a failure, the error says what is missing. */
 bool session_stop(char **error);

@@ -1,12 +1,15 @@
 #include "cli/tracer.h"
 
+#include "cli/budget.h"
 #include "cli/daemon.h"
 #include "cli/error.h"
 #include "cli/files.h"
+#include "cli/leftovers.h"
 #include "cli/session.h"
 #include "format/run.h"
 
 #include <glib.h>
+#include <jansson.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -28,6 +31,7 @@ struct controller {
     pid_t pid;
     int socket;
     enum identity identity;
+    struct budget budget;
 };
 
 /* A message is a sentence on what went wrong, or empty: "go on" one way, "done" the other. */
@@ -92,17 +96,20 @@ static void limit_own_time(int timeout_ms)
     alarm(timeout_ms == FOREVER ? 0 : timeout_ms / 1000 + 1);
 }
 
-static _Noreturn void control(int keeper, const struct workspace *workspace, enum identity identity)
+static _Noreturn void control(const struct controller *self, const struct workspace *workspace)
 {
+    int keeper = self->socket;
     struct daemon daemon;
     char *error = NULL;
     limit_own_time(START_TIMEOUT_MS);
-    if (daemon_start(workspace, identity, &daemon, &error) &&
-        session_start(DAEMON_OUTPUT, &error)) {
+    if (daemon_start(workspace, self->identity, &daemon, &error) &&
+        session_start(DAEMON_OUTPUT, self->budget.board, &error)) {
         tell(keeper, NULL);
         limit_own_time(FOREVER);
         hear(keeper, FOREVER, NULL);
         limit_own_time(STOP_TIMEOUT_MS);
+        /* A stopped consumer still has events to write. */
+        kill(-getpid(), SIGCONT);
         if (daemon_is_running(&daemon))
             session_stop(&error);
         else
@@ -140,10 +147,17 @@ static bool controller_try(struct controller *controller, const struct workspace
                                  " to itself");
     tree_remove_contents(workspace->lttng_home);
     tree_remove_contents(workspace->ctf);
+    if (controller->identity == IDENTITY_ROOT)
+        leftovers_note_sockets(workspace);
 
-    controller->pid = fork_helper("cutrace-control", &controller->socket, error);
+    budget_deinit(&controller->budget);
+    controller->pid = -1;
+    if (budget_init(&controller->budget, workspace, error)) {
+        controller->budget.board->system_sockets = controller->identity == IDENTITY_ROOT;
+        controller->pid = fork_helper("cutrace-control", &controller->socket, error);
+    }
     if (controller->pid == 0)
-        control(controller->socket, workspace, controller->identity);
+        control(controller, workspace);
     g_autofree char *problem = NULL;
     if (controller->pid > 0 && hear(controller->socket, START_TIMEOUT_MS, &problem))
         return true;
@@ -180,38 +194,103 @@ static char *check_recording(const struct workspace *workspace)
     return daemon_explain(workspace, "the command used CUDA, but LTTng recorded no events");
 }
 
+/* 0 if the launcher did not get as far. */
+static pid_t read_command_pid(const struct workspace *workspace)
+{
+    g_autofree char *path = g_build_filename(workspace->trace, TRACE_MANIFEST, NULL);
+    json_t *manifest = json_load_file(path, 0, NULL);
+    pid_t pid = (pid_t)json_integer_value(json_object_get(manifest, "pid"));
+    json_decref(manifest);
+    return pid;
+}
+
+/* The start time tells a process from a later one with its pid. NULL once it has ended. */
+static char *process_start_time(pid_t pid)
+{
+    enum { STATE = 0, THREADS = 17, START_TIME = 19 };
+    g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
+    g_autofree char *text = NULL;
+    const char *name_end = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
+    if (!name_end || !name_end[1])
+        return NULL;
+    g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", START_TIME + 2);
+    if (g_strv_length(fields) <= START_TIME ||
+        (strchr("ZX", *fields[STATE]) && strtol(fields[THREADS], NULL, 10) <= 1))
+        return NULL;
+    return g_strdup(fields[START_TIME]);
+}
+
+/* The command outlives a launcher that is killed, and is recorded to its end. */
+static void await_command(struct budget *budget)
+{
+    pid_t pid = read_command_pid(budget->workspace);
+    g_autofree char *started = process_start_time(pid);
+    while (started) {
+        poll(NULL, 0, budget_enforce(budget));
+        g_autofree char *again = process_start_time(pid);
+        if (g_strcmp0(started, again) != 0)
+            return;
+    }
+}
+
+/* Returns once the command has ended. False if the launcher is gone. */
+static bool watch(int launcher, struct budget *budget)
+{
+    while (poll(&(struct pollfd){.fd = launcher, .events = POLLIN}, 1, budget_enforce(budget)) <= 0)
+        continue;
+    if (hear(launcher, FOREVER, NULL))
+        return true;
+    await_command(budget);
+    return false;
+}
+
+/* Returns a sentence on what the trace lacks, or NULL. */
+static char *stop(struct controller *controller, const struct workspace *workspace, bool wanted)
+{
+    char *error = NULL;
+    budget_release(&controller->budget);
+    kill(controller->pid, SIGCONT);
+    tell(controller->socket, NULL);
+    if (wanted && hear(controller->socket, STOP_TIMEOUT_MS, &error))
+        error = check_recording(workspace);
+    controller_end(controller, workspace);
+    budget_enforce(&controller->budget);
+    budget_gather_pages(workspace->trace);
+
+    char *cause = budget_find_gap(&controller->budget);
+    if (!cause && !(cause = session_find_full_file(workspace->ctf)))
+        return error;
+    g_free(error);
+    return cause;
+}
+
 static _Noreturn void keep(int launcher, struct workspace *workspace)
 {
     /* Otherwise the daemons' zombies would stay in a container that has no init. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    leftovers_hold(workspace);
+    leftovers_sweep();
     char *error = NULL;
-    struct controller controller;
+    struct controller controller = {.budget.reserve = -1};
     bool started = controller_start(&controller, workspace, &error);
     tell(launcher, error);
     if (started) {
-        bool abandoned = !hear(launcher, FOREVER, NULL);
-        tell(controller.socket, NULL);
-        if (!(abandoned && workspace->temporary) &&
-            hear(controller.socket, STOP_TIMEOUT_MS, &error))
-            error = check_recording(workspace);
-        controller_end(&controller, workspace);
-        char *full = session_find_full_file(workspace->ctf);
-        if (full) {
-            g_free(error);
-            error = full;
-        }
-        if (abandoned && !workspace->temporary)
-            workspace_collect(workspace, NULL);
-        tell(launcher, error);
+        bool abandoned = !watch(launcher, &controller.budget);
+        tell(launcher, error = stop(&controller, workspace, !abandoned || !workspace->temporary));
     }
-    while (hear(launcher, FOREVER, NULL))
+    while (hear(launcher, FOREVER, NULL)) {
         workspace->temporary = false;
+        leftovers_release_trace(workspace);
+    }
+    if (started && !workspace->temporary)
+        leftovers_finish_trace(workspace, error);
     workspace_deinit(workspace);
     _exit(EXIT_SUCCESS);
 }
 
 bool tracer_init(struct tracer *tracer, struct workspace *workspace, char **error)
 {
+    leftovers_claim(workspace);
     tracer->keeper = fork_helper("cutrace-keeper", &tracer->socket, error);
     if (tracer->keeper == 0)
         keep(tracer->socket, workspace);
@@ -228,6 +307,7 @@ void tracer_deinit(struct tracer *tracer)
 
 bool tracer_stop(const struct tracer *tracer, char **error)
 {
+    kill(tracer->keeper, SIGCONT);
     tell(tracer->socket, NULL);
     return hear(tracer->socket, FOREVER, error);
 }

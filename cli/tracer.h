@@ -4,8 +4,8 @@
  *   launcher ── keeper ── controller ── lttng-sessiond ── lttng-consumerd
  *
  * The controller has the daemon's identity and makes the liblttng-ctl calls. The keeper, outside
- * the terminal's session, bounds their time, ends the controller's process group, and cleans up the
- * workspace if the launcher is killed.
+ * the terminal's session, bounds their time and the trace's size, and ends the controller's process
+ * group. If the launcher is killed, it records until the command ends and then cleans up.
  */
 #ifndef CUTRACE_CLI_TRACER_H
 #define CUTRACE_CLI_TRACER_H

@@ -13,3 +13,5 @@ $(LIB)/libcutrace-recorder.so: $(RECORDER_OBJECTS) $(FORMAT_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@ -Wl,--no-as-needed -lgcc_s -Wl,--as-needed -lunwind \
 	    -llttng-ust -llttng-ust-common
+
+include cli/shim/build.mk

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -58,8 +59,11 @@ bool page_create(uint64_t process)
                        : mmap(NULL, PAGE_BYTES_MAX, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (memory == MAP_FAILED)
         preload->report_gap("cannot make its progress page", strerror(errno));
-    if (file >= 0)
+    if (file >= 0) {
+        /* The lock lasts as long as the mapping, and so tells others that this process lives. */
+        flock(file, LOCK_EX | LOCK_NB);
         close(file);
+    }
     if (memory == MAP_FAILED)
         return false;
     page = memory;

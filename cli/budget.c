@@ -1,0 +1,248 @@
+#include "cli/budget.h"
+
+#include "cli/error.h"
+#include "cli/files.h"
+#include "cli/flow_files.h"
+#include "cli/session.h"
+#include "format/bounds.h"
+#include "format/page.h"
+#include "format/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum {
+    MIB = 1024 * 1024,
+    BLOCK = 512,
+    HOLE = 4096,
+    FLOW_FILES = FLOW_FILE_NAMES / 4, /* so that names never wrap around onto a file that is kept */
+    TEMPORARY_SHARE = 4,              /* of the free disk */
+    NAMED_SHARE = 2,
+    MARGIN_SHARE = 8, /* for the symbols, and for what grows between two looks */
+    RESERVE = 2 * MIB,
+    PAGES_AT_EASE = 4 * MIB,
+    PERIOD_MIN_MS = 100,
+    PERIOD_MAX_MS = 2000,
+    IDLE_RATIO = 20, /* of resting to working */
+};
+
+static uint64_t free_space(const char *path)
+{
+    struct statvfs space;
+    bool known = statvfs(path, &space) == 0 && space.f_blocks > 0;
+    return known ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX / 2;
+}
+
+/* Not counting what lies in its subfolders. */
+static uint64_t folder_size(const char *path)
+{
+    uint64_t size = 0;
+    g_autoptr(GDir) dir = path ? g_dir_open(path, 0, NULL) : NULL;
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        g_autofree char *file = g_build_filename(path, name, NULL);
+        struct stat info;
+        if (lstat(file, &info) == 0)
+            size += (uint64_t)info.st_blocks * BLOCK;
+    }
+    return size;
+}
+
+static uint64_t disk_share(const struct workspace *workspace, uint64_t used)
+{
+    return (free_space(workspace->trace) + used) /
+           (workspace->options->output ? NAMED_SHARE : TEMPORARY_SHARE);
+}
+
+static struct board *create_board(const char *home, char **error)
+{
+    g_autofree char *path = g_build_filename(home, BOARD_FILE, NULL);
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct board *board = MAP_FAILED;
+    if (fd >= 0 && fchmod(fd, 0660) == 0 && (errno = posix_fallocate(fd, 0, sizeof *board)) == 0)
+        board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (board == MAP_FAILED)
+        error_set_errno(error, "cannot create %s", path);
+    if (fd >= 0)
+        close(fd);
+    if (board == MAP_FAILED)
+        return NULL;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    for (size_t i = 0; i < BOARD_WRITERS; i++)
+        pthread_mutex_init(&board->writers[i].life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    return board;
+}
+
+bool budget_init(struct budget *budget, const struct workspace *workspace, char **error)
+{
+    *budget = (struct budget){.workspace = workspace, .reserve = -1};
+    if (!(budget->board = create_board(workspace->lttng_home, error)))
+        return false;
+    uint64_t share = disk_share(workspace, 0);
+    uint64_t file_size =
+        session_flow_file_size(MIN(workspace->options->max_size, share) / FLOW_FILES);
+    budget->most = budget->limit = workspace->options->max_size;
+    budget->board->flow_file_size = file_size;
+    budget->board->ctf_limit = MIN(budget->most / 2, file_size * FLOW_FILES);
+
+    budget->reserve = open(workspace->trace, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (budget->reserve >= 0)
+        fallocate(budget->reserve, FALLOC_FL_KEEP_SIZE, 0, (off_t)MIN(RESERVE, share / 2));
+    return true;
+}
+
+void budget_release(struct budget *budget)
+{
+    if (budget->reserve >= 0)
+        close(budget->reserve);
+    budget->reserve = -1;
+    if (budget->board)
+        BOARD_SET(budget->board->stopping, true);
+}
+
+void budget_deinit(struct budget *budget)
+{
+    budget_release(budget);
+    if (budget->board)
+        munmap(budget->board, sizeof *budget->board);
+    budget->board = NULL;
+}
+
+/* A process locks its page before it writes the magic number, and for as long as it maps it. */
+static bool page_has_ended(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    uint64_t magic;
+    bool ended = read(fd, &magic, sizeof magic) == sizeof magic && magic == PAGE_MAGIC &&
+                 flock(fd, LOCK_SH | LOCK_NB) == 0;
+    close(fd);
+    return ended;
+}
+
+static bool copy_blocks(int from, int to)
+{
+    static const char zeros[HOLE];
+    char block[HOLE];
+    off_t at = 0;
+    ssize_t count;
+    for (; (count = read(from, block, sizeof block)) > 0; at += count)
+        if (memcmp(block, zeros, count) != 0 && pwrite(to, block, count, at) != count)
+            return false;
+    return count == 0 && ftruncate(to, at) == 0;
+}
+
+static bool copy_page(const char *path, const char *copy)
+{
+    int from = open(path, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return false;
+    int to = open(copy, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    bool ok = to >= 0 && fchmod(to, 0600) == 0 && copy_blocks(from, to);
+    close(from);
+    return to >= 0 && close(to) == 0 && ok;
+}
+
+/* The copy has holes, and takes a tenth of the room. A link keeps the page readable meanwhile. */
+static uint64_t move_page(const struct workspace *workspace, const char *path, const char *name)
+{
+    g_autofree char *folder = g_build_filename(workspace->trace, TRACE_ENDED, NULL);
+    g_autofree char *copy = g_build_filename(folder, name, NULL);
+    g_autofree char *link = g_build_filename(workspace->scratch, "link", NULL);
+    if (mkdir(folder, 0700) == 0)
+        chmod(folder, 0700);
+    struct stat info;
+    if (copy_page(path, copy) && stat(copy, &info) == 0 && symlink(copy, link) == 0 &&
+        rename(link, path) == 0)
+        return (uint64_t)info.st_blocks * BLOCK;
+    unlink(link);
+    unlink(copy);
+    return 0;
+}
+
+static void move_ended_pages(struct budget *budget)
+{
+    const struct workspace *workspace = budget->workspace;
+    g_autoptr(GDir) dir = g_dir_open(workspace->pages, 0, NULL);
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(workspace->pages, name, NULL);
+        if (g_str_has_suffix(name, PAGE_SUFFIX) && page_has_ended(path))
+            budget->ended_size += move_page(workspace, path, name);
+    }
+}
+
+static uint64_t minus(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static gint64 cpu_time_us(void)
+{
+    struct timespec time = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+}
+
+int budget_enforce(struct budget *budget)
+{
+    const struct workspace *workspace = budget->workspace;
+    struct board *board = budget->board;
+    gint64 began = cpu_time_us();
+    uint64_t pages = folder_size(workspace->pages);
+    if (pages > MIN(PAGES_AT_EASE, free_space(workspace->pages) / 4)) {
+        move_ended_pages(budget);
+        pages = folder_size(workspace->pages);
+    }
+    struct ctf_size ctf = flow_files_measure(workspace->ctf);
+    uint64_t dumps = folder_size(workspace->dumps);
+    uint64_t files = budget->ended_size + folder_size(workspace->trace);
+
+    budget->limit = MIN(budget->most, disk_share(workspace, ctf.flow + ctf.other + dumps + files));
+    uint64_t room = minus(budget->limit - budget->limit / MARGIN_SHARE, pages + files);
+    uint64_t ctf_limit = MIN(minus(room, dumps), ctf.other + board->flow_file_size * FLOW_FILES);
+    BOARD_SET(board->ctf_limit, ctf_limit);
+    if (ctf.flow + ctf.other > ctf_limit)
+        flow_files_prune(workspace->ctf, ctf_limit, 0);
+
+    /* Only what cannot be dropped counts, and a disk that others have filled may empty again. */
+    uint64_t lasting = ctf.other + files;
+    BOARD_SET(board->refusing, lasting > MAX(budget->limit - budget->limit / 4, RESERVE));
+    return (int)CLAMP((cpu_time_us() - began) * IDLE_RATIO / 1000, PERIOD_MIN_MS, PERIOD_MAX_MS);
+}
+
+char *budget_find_gap(const struct budget *budget)
+{
+    if (BOARD_GET(budget->board->disk_full))
+        return g_strdup("the disk that holds the trace was full, so events are missing");
+    uint32_t refused = BOARD_GET(budget->board->refused);
+    if (!refused)
+        return NULL;
+    return g_strdup_printf("%u process%s went unrecorded, because the records of earlier ones had "
+                           "used up %s",
+                           refused, refused == 1 ? "" : "es",
+                           budget->limit < budget->most ? "the trace's share of the disk"
+                                                        : "--max-size");
+}
+
+void budget_gather_pages(const char *trace)
+{
+    g_autofree char *ended = g_build_filename(trace, TRACE_ENDED, NULL);
+    g_autofree char *pages = g_build_filename(trace, TRACE_PAGES, NULL);
+    if (access(ended, F_OK) != 0)
+        return;
+    unlink(pages);
+    if (rename(ended, pages) != 0)
+        tree_move(ended, pages, NULL);
+}

@@ -1,0 +1,1 @@
+$(LIB)/libcutrace-daemon.so: $(call objects,$(wildcard cli/shim/*.c) cli/flow_files.c)

@@ -1,0 +1,93 @@
+/* Keeps what the consumer writes within the run's limit, and sees it through a full disk. */
+#include "cli/flow_files.h"
+#include "cli/shim/shim.h"
+#include "format/run.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { RETRY_NS = 50 * 1000 * 1000 };
+
+struct board *board;
+
+__attribute__((constructor)) static void find_board(void)
+{
+    const char *home = getenv("LTTNG_HOME");
+    if (!home || !strstr(program_invocation_short_name, "consumerd"))
+        return;
+    int folder = open(home, O_PATH | O_CLOEXEC);
+    int fd = openat(folder, BOARD_FILE, O_RDWR | O_CLOEXEC);
+    void *memory = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    board = memory == MAP_FAILED ? NULL : memory;
+    close(fd);
+    close(folder);
+}
+
+/* After a call that failed: whether to repeat it. Meanwhile the buffers count what they drop. */
+static bool await_room(void)
+{
+    if (!board || (errno != ENOSPC && errno != EDQUOT))
+        return false;
+    int cause = errno;
+    static _Thread_local bool last_chance;
+    if (last_chance) {
+        BOARD_SET(board->disk_full, true);
+        return false;
+    }
+    last_chance = BOARD_GET(board->stopping);
+    flow_files_prune(".", 0, 0);
+    nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
+    errno = cause;
+    return true;
+}
+
+static bool is_flow_file(const char *path)
+{
+    const char *name = basename(path);
+    return strncmp(name, FLOW_CHANNEL "_", strlen(FLOW_CHANNEL "_")) == 0 && !strchr(name, '.');
+}
+
+/* Room is made before each new file, so the limit holds however fast events come. */
+EXPORT int openat(int folder, const char *path, int flags, ...)
+{
+    va_list args;
+    va_start(args, flags);
+    mode_t mode = flags & (O_CREAT | O_TMPFILE) ? va_arg(args, mode_t) : 0;
+    va_end(args);
+    if (board && flags & O_CREAT && is_flow_file(path))
+        flow_files_prune(".", BOARD_GET(board->ctf_limit), board->flow_file_size);
+    long fd;
+    while ((fd = syscall(SYS_openat, folder, path, flags, mode)) < 0 && flags & O_TRUNC &&
+           await_room())
+        continue;
+    return (int)fd;
+}
+
+/* After one failure the consumer would give the stream up for good. */
+EXPORT ssize_t write(int fd, const void *data, size_t size)
+{
+    ssize_t count;
+    while ((count = syscall(SYS_write, fd, data, size)) < 0 && fd != STDERR_FILENO && await_room())
+        continue;
+    return count;
+}
+
+/* With these two the consumer would wait for the disk after every packet, and fall behind. */
+EXPORT int sync_file_range(int fd, off64_t offset, off64_t size, unsigned flags)
+{
+    (void)fd, (void)offset, (void)size, (void)flags;
+    return 0;
+}
+
+EXPORT int posix_fadvise(int fd, off_t offset, off_t size, int advice)
+{
+    (void)fd, (void)offset, (void)size, (void)advice;
+    return 0;
+}

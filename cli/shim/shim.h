@@ -1,0 +1,12 @@
+/* What the parts of the library that is preloaded into our daemons share. */
+#ifndef CUTRACE_CLI_SHIM_SHIM_H
+#define CUTRACE_CLI_SHIM_SHIM_H
+
+#include "format/board.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* NULL except in the consumer. */
+extern struct board *board;
+
+#endif
