@@ -109,8 +109,6 @@ static char *prepare_environment(const struct folders *folders, bool bundled)
         program = g_find_program_in_path("/usr/bin/lttng-sessiond");
     clearenv();
     setenv("LTTNG_HOME", folders->home, 1);
-    /* Spares each daemon a worker process, whose only use is to act as other users. */
-    setenv("LTTNG_DEBUG_NOCLONE", "1", 1);
     g_autofree char *cpus = g_strdup_printf("%u", session_buffer_count());
     setenv(SHIM_CPUS_VARIABLE, cpus, 1);
     set_path("LD_PRELOAD", folders->libraries, SHIM_FILE);
