@@ -4,6 +4,7 @@
 
 #include "analyzer/names.h"
 #include "analyzer/symbols/frames.h"
+#include "analyzer/tests.h"
 
 enum { LOG_LINES_MAX = 4 };
 
@@ -129,6 +130,7 @@ void finding_absorb(struct finding *finding, struct error *error)
 {
     error->claimed = true;
     finding->follow_on += error->count;
+    tests_suffered(finding, error->event->id, error->event->code);
 }
 
 enum when error_when(const struct error *error)
@@ -144,6 +146,7 @@ struct finding *report_add_for_error(struct report *report, const char *id, stru
     struct finding *finding = report_add(report, id, error->process, error->time);
     error->claimed = true;
     finding_seen_by(finding, error);
+    tests_provoked(finding, error->event->id);
     finding->count = error->count;
     finding->when = error_when(error);
     finding->first_seen.subject = finding->first_seen.call;

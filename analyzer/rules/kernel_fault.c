@@ -11,6 +11,7 @@
 #include "analyzer/rules/sanitizer.h"
 #include "analyzer/rules/suspects.h"
 #include "analyzer/symbols/frames.h"
+#include "analyzer/tests.h"
 
 struct fault_kind {
     int code;
@@ -309,6 +310,7 @@ static struct finding *add_fault(struct report *report, const struct snapshot *r
     if (told && !told->claimed) {
         told->claimed = true;
         finding->follow_on += told->count - 1;
+        tests_suffered(finding, told->event->id, told->event->code);
     }
     return finding;
 }
@@ -408,6 +410,6 @@ void rule_kernel_fault(struct report *report, const struct process *process)
             continue;
         error->claimed = true;
         if (!error_is_routine(error))
-            cause->follow_on += error->count;
+            finding_absorb(cause, error);
     }
 }

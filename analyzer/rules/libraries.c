@@ -95,8 +95,7 @@ static void claim_consequences(struct finding *finding)
             finding_note(finding, "the program went on with no context, and %s failed with %s",
                          finding_first_call(finding), finding_keep(finding, format_result(code)));
         }
-        finding->follow_on += error->count;
-        error->claimed = true;
+        finding_absorb(finding, error);
     }
 }
 

@@ -1,5 +1,6 @@
 /* What the rules and the log need to know about a failed call of the runtime or CUPTI. */
 #include "analyzer/rules/runtime.h"
+#include "analyzer/tests.h"
 
 const char *runtime_error_name(int code)
 {
@@ -53,6 +54,7 @@ struct finding *report_add_for_call(struct report *report, const char *id,
     finding->first_seen.subject = finding->first_seen.call =
         is_runtime ? runtime->call : cupti->call;
     finding->first_seen.stack = process_stack(process, is_runtime ? runtime->stack : cupti->stack);
+    tests_provoked(finding, is_runtime ? runtime->id : cupti->id);
     finding->first_seen.thread = event->thread;
     return finding;
 }

@@ -5,6 +5,7 @@
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/runtime.h"
 #include "analyzer/symbols/frames.h"
+#include "analyzer/tests.h"
 #include "format/api.h"
 
 enum runtime_code {
@@ -87,6 +88,7 @@ static bool follows_earlier_finding(const struct report *report, const struct pr
         if (finding->process == process && finding->time <= event->time &&
             is_remembered_from(error, finding)) {
             finding->follow_on += counted_times(process, error->id);
+            tests_suffered(finding, error->id, error->code);
             return true;
         }
     }

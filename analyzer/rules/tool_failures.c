@@ -1,4 +1,5 @@
 #include "analyzer/rules/tool_failures.h"
+#include "analyzer/tests.h"
 
 #include <string.h>
 
@@ -74,6 +75,7 @@ struct finding *report_add_for_tool(struct report *report, const char *id,
     const char *call = event->call + strspn(event->call, "_");
     call = arena_printf(report->arena, "%.*s", (int)strcspn(call, "_"), call);
     finding->count = failure->count;
+    tests_provoked(finding, TEST_TOOL_ERRORS + event->id);
     finding->class = CLASS_ENVIRONMENT;
     finding->first_seen.call = finding->first_seen.subject = call;
     finding->first_seen.stack = process_stack(failure->process, event->stack);

@@ -10,6 +10,7 @@
 /* A point in a code object. `life` tells apart the objects that have had that address. */
 struct python_frame {
     uint64_t code, instruction;
+    uint64_t address; /* of the frame itself */
     uint32_t life;
 };
 
@@ -27,6 +28,9 @@ bool python_find(void);
 
 /* This thread's frames or, if it has none, the main thread's. */
 void python_read(struct python_stack *stack);
+
+/* The main thread's, whichever thread asks. False if they cannot be read just now. */
+bool python_read_main(struct python_stack *stack);
 
 /* Gives the ids of the script frames, and writes new ones. False if the code has since gone. */
 bool python_resolve(const struct python_stack *stack, uint64_t *ids, uint32_t *count);

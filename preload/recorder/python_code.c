@@ -33,7 +33,7 @@ static size_t encode(uint32_t point, char *to)
 }
 
 /* As UTF-8, cut at a whole character if it is too long. */
-static bool read_string(uint64_t string, char *text, size_t size)
+bool python_string_read(uint64_t string, char *text, size_t size)
 {
     const struct python_layout *layout = &python.layout;
     uint8_t copy[STRING_BYTES];
@@ -184,7 +184,19 @@ enum python_place_status python_place_read(const struct python_frame *frame,
         return PLACE_HIDDEN;
     bool read =
         read_line(code, (uint64_t)unit, &place->line) &&
-        read_string(word_at(code, layout->code.name), place->function, sizeof place->function) &&
-        read_string(word_at(code, layout->code.file), place->file, sizeof place->file);
+        python_string_read(word_at(code, layout->code.name), place->function,
+                           sizeof place->function) &&
+        python_string_read(word_at(code, layout->code.file), place->file, sizeof place->file);
     return read ? PLACE_FOUND : PLACE_UNREADABLE;
+}
+
+bool python_code_names(uint64_t code, struct python_place *place)
+{
+    const struct python_layout *layout = &python.layout;
+    uint8_t copy[CODE_BYTES];
+    return peek(code, copy, layout->code.size) == layout->code.size &&
+           word_at(copy, layout->header - 8) == python.code_type &&
+           python_string_read(word_at(copy, layout->code.name), place->function,
+                              sizeof place->function) &&
+           python_string_read(word_at(copy, layout->code.file), place->file, sizeof place->file);
 }

@@ -136,3 +136,15 @@ void python_read(struct python_stack *stack)
     else if (LOAD(search.presence) == UNLOADABLE)
         dl_iterate_phdr(read_if_loaded, stack);
 }
+
+bool python_read_main(struct python_stack *stack)
+{
+    stack->hash = 0;
+    stack->count = 0;
+    stack->of_main = false;
+    if (LOAD(search.presence) == PERMANENT)
+        python_read_main_frames(stack);
+    else
+        python_read(stack);
+    return stack->count > 0;
+}

@@ -68,6 +68,7 @@ static void read_own(uint64_t thread, struct python_stack *stack)
     for (struct link link; at && count < PYTHON_FRAMES_MAX; at = link.previous) {
         read_link(&layout, at, &link);
         if (link.frame.code) {
+            link.frame.address = at;
             stack->frames[count++] = link.frame;
             hash = hash_mix(hash, python_frame_key(&link.frame));
         }
@@ -95,7 +96,7 @@ static bool peek_link(uint64_t at, struct link *link)
     if (at % sizeof(uint64_t) || peek(at, copy, size) != size)
         return false;
     read_link(&python.layout, (uint64_t)copy, link);
-    link->address = at;
+    link->address = link->frame.address = at;
     link->held = is_held(copy);
     return true;
 }
@@ -218,6 +219,14 @@ static void read_main(struct python_stack *stack)
         memcpy(stack, &seen.stack,
                offsetof(struct python_stack, frames) + seen.stack.count * sizeof *stack->frames);
     pthread_mutex_unlock(&seen.lock);
+}
+
+void python_read_main_frames(struct python_stack *stack)
+{
+    if (python_word(python.runtime + python.layout.runtime.main_thread) == (uint64_t)pthread_self())
+        python_read_frames(stack);
+    else if (python_watch() && !python_finalizer())
+        read_main(stack);
 }
 
 void python_read_frames(struct python_stack *stack)

@@ -20,7 +20,7 @@ struct python_layout {
         uint32_t in_cframe;
     } thread;
     struct {
-        uint32_t previous, code, instruction, owner;
+        uint32_t previous, code, instruction, owner, locals;
     } frame;
     struct {
         uint32_t file, name, first_line, lines, first_traceable, copies;
@@ -82,10 +82,23 @@ void python_release_memory(void);
 
 /* python_frames.c */
 void python_read_frames(struct python_stack *stack);
+void python_read_main_frames(struct python_stack *stack);
 
 /* python_code.c: safe whatever the frame holds. */
 enum python_place_status python_place_read(const struct python_frame *frame,
                                            struct python_place *place);
+bool python_code_names(uint64_t code, struct python_place *place);
+bool python_string_read(uint64_t string, char *text, size_t size);
+
+/* python_objects.c: likewise. Each gives 0 or false for what it cannot read. */
+uint64_t python_type_of(uint64_t object);
+bool python_type_name(uint64_t type, char *text, size_t size);
+bool python_type_module(uint64_t type, char *text, size_t size);
+/* The name under which the type, or one of its bases, has that value. */
+bool python_attribute_name(uint64_t type, uint64_t value, char *text, size_t size);
+/* The function of a method that is bound to `self`. */
+uint64_t python_method_function(uint64_t method, uint64_t self);
+bool python_function_name(uint64_t function, char *text, size_t size);
 
 #pragma GCC visibility pop
 

@@ -1,11 +1,127 @@
-#include "preload/recorder/tests.h"
+/* Finds the runner, and asks it for its test as often as that kind of runner needs. */
+#include "preload/recorder/tests_runners.h"
+
+#define NEVER UINT64_MAX
+
+/* With no runner in sight, unittest is looked for at each of the first calls, and then rarely. */
+#define EAGER_LOOKS 1024
+#define IDLE_PERIOD MILLISECOND
+
+static PER_PROCESS struct {
+    uint64_t next_look; /* calls before this time need none */
+    test_reader *reader;
+    uint64_t key;
+    bool started, announced, seeking_googletest;
+    uint32_t looks;
+} watch;
+
+static void start(uint64_t time)
+{
+    /* First, so that a change while the variable is being read is not lost. */
+    pytest_watch();
+    bool again = false;
+    test_reader *reader = julia_find()              ? julia_read
+                          : googletest_find(&again) ? googletest_read
+                                                    : NULL;
+    struct test test;
+    test_log_lock();
+    if (!watch.started) {
+        if (pytest_inherited(&test) || ctest_owner(&test))
+            test_log_owner(&test);
+        if (!watch.announced && pytest_current(&test)) {
+            STORE(watch.announced, true);
+            test_log_change(&test, time);
+        }
+        STORE(watch.reader, reader);
+        STORE(watch.seeking_googletest, again);
+        STORE(watch.started, true);
+    }
+    test_log_unlock();
+}
+
+void tests_announce(const struct test *test)
+{
+    test_log_lock();
+    STORE(watch.announced, true);
+    test_log_change(test, now());
+    STORE(watch.next_look, 0);
+    test_log_unlock();
+}
+
+static bool ask(test_reader *reader, uint64_t time)
+{
+    struct test test;
+    uint64_t known = LOAD(watch.key), key = reader(known, &test);
+    if (key == known || key == KEY_CANNOT_TELL)
+        return false;
+    test_log_lock();
+    if (!watch.announced) {
+        STORE(watch.key, key);
+        test_log_change(key == KEY_NO_TEST ? NULL : &test, time);
+        test_log_used();
+    }
+    test_log_unlock();
+    return key != KEY_NO_TEST;
+}
+
+static test_reader *seek_runner(uint64_t time)
+{
+    bool again = LOAD(watch.seeking_googletest);
+    if (again && googletest_find(&again))
+        return googletest_read;
+    if (ask(unittest_read, time))
+        return unittest_read;
+    test_log_lock();
+    STORE(watch.seeking_googletest, again);
+    if (++watch.looks >= EAGER_LOOKS && !again && !watch.announced && !watch.reader)
+        STORE(watch.next_look, time + IDLE_PERIOD);
+    test_log_unlock();
+    return NULL;
+}
+
+__attribute__((noinline)) static void look(uint64_t time)
+{
+    if (!LOAD(watch.started))
+        start(time);
+    if (LOAD(watch.announced)) {
+        test_log_lock();
+        test_log_used();
+        STORE(watch.next_look, NEVER);
+        test_log_unlock();
+        return;
+    }
+    test_reader *reader = LOAD(watch.reader);
+    if (!reader && (reader = seek_runner(time))) {
+        test_log_lock();
+        STORE(watch.reader, reader);
+        STORE(watch.next_look, 0);
+        test_log_unlock();
+    }
+    if (reader)
+        ask(reader, time);
+}
 
 void tests_look(struct record *record)
 {
-    (void)record;
+    if (record->began >= LOAD(watch.next_look))
+        look(record->began);
 }
 
 void tests_note_error(struct record *record)
 {
     (void)record;
+    look(now());
+}
+
+void tests_count_error(uint32_t id, int code)
+{
+    look(now());
+    test_log_lock();
+    test_log_error(id, api_error_is_sticky(code));
+    test_log_unlock();
+}
+
+void tests_count_tool_error(uint32_t id)
+{
+    tests_count_error(TEST_TOOL_ERRORS + id, 0);
 }
