@@ -32,7 +32,7 @@ ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
 objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
 
 .DELETE_ON_ERROR:
-.PHONY: all bundle clean demo lint
+.PHONY: all bundle clean demo lint FORCE
 all:
 
 include $(wildcard format/build.mk preload/build.mk cupti_tracer/build.mk analyzer/build.mk \

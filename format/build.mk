@@ -1,11 +1,16 @@
 GENERATED := $(GEN)/api_ids.h
 FORMAT_OBJECTS := $(call objects,$(wildcard format/*.c)) $(OBJ)/gen/api_table.o
 
-$(GEN)/api_ids.h $(GEN)/api_table.c $(GEN)/wrappers.c &: scripts/generate_api.py format/api.def \
-                                                         $(wildcard $(CUDA_INCLUDE)/cuda.h)
-	@mkdir -p $(GEN)
-	$(CC) $(ALL_CPPFLAGS) -E -P format/cuda_api.h -o $(GEN)/cuda.i
-	python3 scripts/generate_api.py $(GEN)/cuda.i format/api.def $(GEN)
+# Other headers may well be older files, so their folder is noted.
+$(GEN)/cuda-include: FORCE
+	@mkdir -p $(@D)
+	@echo '$(CUDA_INCLUDE)' | cmp -s - $@ || echo '$(CUDA_INCLUDE)' >$@
+
+$(addprefix $(GEN)/,api_ids.h api_newer.h api_table.c wrappers.c) &: \
+        scripts/generate_api.py format/api.def format/api_newer.def $(GEN)/cuda-include \
+        $(wildcard $(CUDA_INCLUDE)/cuda.h)
+	$(CC) $(ALL_CPPFLAGS) -DGENERATING_API -E -P format/cuda_api.h -o $(GEN)/cuda.i
+	python3 scripts/generate_api.py $(GEN)/cuda.i format/api.def format/api_newer.def $(GEN)
 
 $(OBJ)/gen/%.o: $(GEN)/%.c | $(GENERATED)
 	@mkdir -p $(@D)

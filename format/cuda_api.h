@@ -5,8 +5,12 @@
 #define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
 
-#if CUDA_VERSION < 12050
-#error "cutrace builds with the headers of CUDA 12.5 or later; it then runs on any CUDA 12 driver"
+#if CUDA_VERSION < 12000
+#error "cutrace builds with the headers of CUDA 12.0 or later"
+#endif
+
+#ifndef GENERATING_API
+#include "api_newer.h" /* from format/api_newer.def */
 #endif
 
 #endif

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Turn the preprocessed cuda.h and format/api.def into the API table and the wrappers.
 
-Usage: generate_api.py PREPROCESSED_HEADER API_DEF OUTPUT_FOLDER
+Usage: generate_api.py PREPROCESSED_HEADER API_DEF NEWER_DEF OUTPUT_FOLDER
 """
 
 from __future__ import annotations
@@ -77,7 +77,30 @@ class Header:
         }
 
     def errors(self) -> list[tuple[str, str]]:
-        return re.findall(r"\b(CUDA_SUCCESS|CUDA_ERROR_\w+) = (\d+)", self.text)
+        found = re.findall(r"\b(CUDA_SUCCESS|CUDA_ERROR_\w+) (?:= )?(\d+)", self.text)
+        return sorted(found, key=lambda error: int(error[1]))
+
+
+def content_lines(path: Path) -> list[str]:
+    lines = path.read_text().splitlines()
+    return [line for line in lines if line.strip() and not line.startswith("#")]
+
+
+def missing_declarations(header: str, newer: list[str]) -> str:
+    """C for the lines of format/api_newer.def whose names the header lacks."""
+    declarations = {}
+    for line in newer:
+        if match := re.fullmatch(r"(\w+) = (\d+)", line):
+            declarations[match[1]] = f"#define {match[1]} {match[2]}\n"
+        elif match := re.fullmatch(r"(\w+): (.*)", line):
+            declarations[match[1]] = f"typedef {match[2]} {match[1]};\n"
+        elif match := re.fullmatch(r"(\w+)(\(.*\))( \*)?", line):
+            for name in [match[1], f"{match[1]}_ptsz"] if match[3] else [match[1]]:
+                declarations[name] = f"CUresult {name}{match[2]};\n"
+        else:
+            sys.exit(f"generate_api: cannot read the line '{line}'")
+    known = set(re.findall(r"\w+", header))
+    return "".join(text for name, text in declarations.items() if name not in known)
 
 
 def classify(name: str, params: list[Param], rules: list[list[str]]) -> Function:
@@ -153,19 +176,18 @@ def wrappers_source(functions: list[Function]) -> str:
 
 
 def main() -> None:
-    if len(sys.argv) != 4:
+    if len(sys.argv) != 5:
         sys.exit(__doc__)
-    header_path, rules_path, output = map(Path, sys.argv[1:])
-    header = Header(header_path.read_text())
-    rules = [
-        line.split()
-        for line in rules_path.read_text().splitlines()
-        if line.strip() and not line.startswith("#")
-    ]
-    functions = [classify(*item, rules) for item in sorted(header.prototypes().items())]
-    if not functions:
+    header_path, rules_path, newer_path, output = map(Path, sys.argv[1:])
+    text = header_path.read_text()
+    if "cuInit" not in text:
         sys.exit(f"generate_api: {header_path} declares no driver functions")
+    newer = missing_declarations(text, content_lines(newer_path))
+    header = Header(text + newer)
+    rules = [line.split() for line in content_lines(rules_path)]
+    functions = [classify(*item, rules) for item in sorted(header.prototypes().items())]
     errors = header.errors()
+    (output / "api_newer.h").write_text(BANNER + newer)
     (output / "api_table.c").write_text(BANNER + table_source(functions, errors))
     (output / "wrappers.c").write_text(BANNER + wrappers_source(functions))
     (output / "api_ids.h").write_text(BANNER + ids_header(functions, len(errors)))
