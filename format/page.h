@@ -91,6 +91,11 @@ struct page_header {
     /* The newest image that a thread began to load, or to look for a kernel in. */
     uint32_t loading_image, loading_thread;
     uint32_t has_rows; /* a `launch_chunk` holds those of format/rows.h */
+    /* A recent poll that found work unfinished: the ops of `stream` up to `index`. */
+    struct page_poll {
+        uint64_t time, index;
+        uint32_t stream, thread, stack, entry;
+    } poll;
 };
 
 struct page {

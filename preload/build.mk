@@ -2,6 +2,11 @@ PRELOAD_OBJECTS := $(call objects,$(wildcard preload/*.c)) $(OBJ)/gen/wrappers.o
 RECORDER_OBJECTS := $(call objects,$(wildcard preload/recorder/*.c) preload/object.c)
 GUEST_LDFLAGS = -shared -Wl,-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions,-soname,$(@F) $(LDFLAGS)
 
+# A launch passes through many small functions, in as many files.
+LTO ?= -flto=auto
+$(PRELOAD_OBJECTS) $(RECORDER_OBJECTS): ALL_CFLAGS += $(LTO) -fno-plt
+GUEST_LDFLAGS += $(LTO) $(CFLAGS)
+
 all: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so
 
 $(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(OBJ)/format/api.o $(OBJ)/gen/api_table.o

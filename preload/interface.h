@@ -22,10 +22,10 @@ enum mode { MODE_LIGHT, MODE_STANDARD, MODE_DEEP };
 
 /* Read at start-up, since a program may clear its environment. */
 struct settings {
-    char pages[PATH_MAX]; /* empty outside a run */
     enum mode mode;
     bool marks;
     bool all_calls;
+    char pages[PATH_MAX]; /* empty outside a run */
 };
 
 /* What the wrappers keep for each thread. */
@@ -45,6 +45,7 @@ struct call {
 };
 
 struct preload {
+    bool missed_calls; /* a gap has been reported */
     struct settings settings;
     void *real[ENTRY_COUNT]; /* the driver's own functions, or NULL */
     struct api unknown[UNKNOWN_ENTRIES];

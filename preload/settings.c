@@ -36,6 +36,7 @@ bool settings_read(void)
 void report_gap(const char *what, const char *detail)
 {
     int saved = errno;
+    __atomic_store_n(&preload.missed_calls, true, __ATOMIC_RELAXED);
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%d" GAP_SUFFIX, preload.settings.pages, getpid());
     /* The first reason is the cause of any others. */

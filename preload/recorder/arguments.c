@@ -30,8 +30,8 @@ static void pack_buffer(void *const *extra, uint8_t *to, uint32_t limit)
         memcpy(to, buffer, size < limit ? size : limit);
 }
 
-void arguments_pack(const struct kernel *kernel, const struct launch *launch, uint8_t *to,
-                    uint32_t limit)
+HOT void arguments_pack(const struct kernel *kernel, const struct launch *launch, uint8_t *to,
+                        uint32_t limit)
 {
     memset(to, 0, limit);
     if (launch->params)

@@ -13,6 +13,7 @@ static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct capture *newest;
     uint32_t count;
+    int possible; /* those that are open or about to be */
 } captures;
 
 bool captures_open(void)
@@ -20,16 +21,28 @@ bool captures_open(void)
     return LOAD(captures.newest);
 }
 
+bool captures_possible(void)
+{
+    return LOAD(captures.possible) || LOAD(preload->missed_calls);
+}
+
+static void capture_over(void)
+{
+    ADD(captures.possible, -1);
+    polls_resume();
+}
+
 void capture_beginning(struct record *record)
 {
     (void)record;
+    ADD(captures.possible, 1);
     polls_suspend();
 }
 
 void capture_begun(struct record *record)
 {
     if (record->result != CUDA_SUCCESS) {
-        polls_resume();
+        capture_over();
         return;
     }
     struct capture *capture = malloc(sizeof *capture);
@@ -78,7 +91,7 @@ void capture_ended(struct record *record)
     if (capture) {
         STORE(*from, capture->older);
         thread_current()->ended_capture = capture->facts;
-        polls_resume();
+        capture_over();
     }
     pthread_mutex_unlock(&captures.lock);
     free(capture);

@@ -12,9 +12,9 @@
 #include <string.h>
 
 #include "format/rows.h"
-#include "preload/recorder/recorder.h"
+#include "preload/recorder/gpu.h"
 
-#define BATCH_AGE (4 * MILLISECOND)
+#define BATCH_AGE (20 * MILLISECOND)
 /* A short run keeps an event for each launch, which any CTF reader can show. */
 #define PLAIN_LAUNCHES 4096
 
@@ -28,7 +28,7 @@ static struct page_chunk *batch_of(const struct thread *thread)
     return thread->batch_chunk ? &page->chunks[thread->batch_chunk - 1] : NULL;
 }
 
-void flow_flush(struct thread *thread)
+COLD void flow_flush(struct thread *thread)
 {
     uint32_t count = thread->batch_count;
     if (!count)
@@ -71,7 +71,7 @@ static struct launch_row *next_in_batch(const struct thread *thread)
     return batch ? (struct launch_row *)(batch->ops + thread->batch_used) : NULL;
 }
 
-void flow_prepare_launch(const struct record *record)
+HOT void flow_prepare_launch(const struct record *record)
 {
     uint32_t size = record->op.args_size;
     prefetch(next_in_batch(thread_current()),
@@ -90,54 +90,83 @@ static enum row_call row_call_of(unsigned entry)
     }
 }
 
-static bool fits_row(const struct event_launch *event)
+static uint32_t flow_args_size(const struct record *record)
 {
-    return event->result == CUDA_SUCCESS && event->block_z <= UINT8_MAX &&
-           (event->grid_y | event->grid_z | event->block_x | event->block_y) <= UINT16_MAX;
+    uint32_t size = record->op_args ? record->op.args_size : 0;
+    return size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX;
 }
 
-void flow_add_launch(const struct event_launch *event, unsigned entry)
+static uint8_t flow_flags(const struct record *record)
+{
+    return record->op.flags | (record->captured ? LAUNCH_CAPTURED : 0);
+}
+
+static COLD void emit_alone(const struct record *record)
+{
+    const struct page_op *op = &record->op;
+    bool graph = record->api->role == ROLE_GRAPH_LAUNCH;
+    EMIT(launch, .time = record->began, .call = record->api->name, .result = record->result,
+         .launch = record->result == CUDA_SUCCESS ? op->launch : 0,
+         .kernel = graph ? 0 : op->subject, .graph = graph ? op->subject : 0,
+         .stream = record->stream_number, GEOMETRY_OF(op), .flags = flow_flags(record),
+         .stack = record->stack, .args = {record->op_args, flow_args_size(record)});
+}
+
+static bool fits_row(const struct record *record)
+{
+    const uint32_t *grid = record->op.kernel.grid, *block = record->op.kernel.block;
+    return record->result == CUDA_SUCCESS && block[2] <= UINT8_MAX &&
+           (grid[1] | grid[2] | block[0] | block[1]) <= UINT16_MAX;
+}
+
+static uint32_t write_row(struct launch_row *row, const struct record *record, enum row_call call)
+{
+    const struct page_op *op = &record->op;
+    uint32_t args_size = flow_args_size(record), size = row_size(args_size);
+    ((uint64_t *)row)[size / sizeof(uint64_t) - 1] = 0; /* the padding */
+    *row = (struct launch_row){.time = record->began,
+                               .launch = op->launch,
+                               .subject = op->subject,
+                               .stream = record->stream_number,
+                               .stack = record->stack,
+                               .shared = op->shared,
+                               .grid_x = op->kernel.grid[0],
+                               .grid_y = (uint16_t)op->kernel.grid[1],
+                               .grid_z = (uint16_t)op->kernel.grid[2],
+                               .block_x = (uint16_t)op->kernel.block[0],
+                               .block_y = (uint16_t)op->kernel.block[1],
+                               .block_z = (uint8_t)op->kernel.block[2],
+                               .call = (uint8_t)call,
+                               .flags = flow_flags(record),
+                               .args_size = (uint8_t)args_size};
+    if (args_size)
+        memcpy(row + 1, record->op_args, args_size);
+    return size;
+}
+
+HOT void flow_add_launch(const struct record *record)
 {
     struct thread *thread = thread_current();
-    enum row_call call = row_call_of(entry);
-    bool waits = event->time - thread->batch_began < BATCH_AGE && call != ROW_CALL_COUNT &&
-                 fits_row(event) && thread->slot && !LOAD(page->header.exited);
+    enum row_call call = row_call_of(record->entry);
+    bool waits = record->began - thread->batch_began < BATCH_AGE && call != ROW_CALL_COUNT &&
+                 fits_row(record) && thread->slot && !LOAD(page->header.exited);
     if (waits && !thread->batch_chunk) {
         STORE(page->header.has_rows, 1);
         thread->slot->launch_chunk = thread->batch_chunk = page_chunk_take();
     }
     if (!waits || !thread->batch_chunk) {
-        thread->batch_began = event->time;
-        emit_launch(event);
+        thread->batch_began = record->began;
+        emit_alone(record);
         return;
     }
     if (!thread_begin_event(thread))
         return;
-    struct launch_row *row = next_in_batch(thread);
-    uint32_t size = row_size(event->args.count);
-    ((uint64_t *)row)[size / sizeof(uint64_t) - 1] = 0; /* the padding */
-    *row = (struct launch_row){.time = event->time,
-                               .launch = event->launch,
-                               .subject = event->kernel | event->graph,
-                               .stream = event->stream,
-                               .stack = event->stack,
-                               .shared = event->shared,
-                               .grid_x = event->grid_x,
-                               .grid_y = (uint16_t)event->grid_y,
-                               .grid_z = (uint16_t)event->grid_z,
-                               .block_x = (uint16_t)event->block_x,
-                               .block_y = (uint16_t)event->block_y,
-                               .block_z = (uint8_t)event->block_z,
-                               .call = (uint8_t)call,
-                               .flags = (uint8_t)event->flags,
-                               .args_size = (uint8_t)event->args.count};
-    if (event->args.count)
-        memcpy(row + 1, event->args.data, event->args.count);
+    thread->batch_used += write_row(next_in_batch(thread), record, call);
     thread->batch_count++;
-    STORE(batch_of(thread)->used, thread->batch_used += size);
+    STORE(batch_of(thread)->used, thread->batch_used);
     if (thread->batch_used + row_size(FLOW_ARGS_MAX) > sizeof page->chunks->ops) {
         flow_flush(thread);
-        thread->batch_began = event->time;
+        thread->batch_began = record->began;
     }
     thread_end_event(thread);
 }

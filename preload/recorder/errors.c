@@ -150,7 +150,7 @@ static bool driver_is_down(int code)
     return code == CUDA_ERROR_NOT_INITIALIZED || code == CUDA_ERROR_DEINITIALIZED;
 }
 
-void error_returned(struct record *record)
+COLD void error_returned(struct record *record)
 {
     record_stack(record);
     if (!record->context && contexts_first() && !driver_is_down(record->result))
@@ -210,7 +210,7 @@ bool errors_await_retry(unsigned entry)
     return families && LOAD(families[entry]);
 }
 
-void errors_note_success(struct record *record)
+HOT void errors_note_success(struct record *record)
 {
     unsigned family = family_of(record);
     if (!errors_await_retry(family))

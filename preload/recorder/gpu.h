@@ -54,7 +54,9 @@ struct stream {
         uint64_t index, work_before;
         bool prompt; /* a host function, which holds the stream only if it blocks */
     } gate, last_gate;
-    uint32_t marks_behind_gate;
+    uint32_t marks_behind_gate, marks_until_ask;
+
+    uint64_t polled_at; /* `returned` at the last round of polls */
 };
 
 #pragma GCC visibility push(hidden)
@@ -111,6 +113,7 @@ void stream_mark_last_time(struct stream *stream);
 
 /* polls.c */
 void polls_run(const struct context *context, const struct stream *except, uint64_t time);
+bool polls_see_storm(uint64_t time);
 void polls_ask(struct stream *stream);
 void polls_suspend(void);
 void polls_resume(void);
@@ -121,6 +124,7 @@ void capture_begun(struct record *record);
 void capture_ended(struct record *record);
 void capture_describe(const struct record *record, uint32_t error);
 bool captures_open(void);
+bool captures_possible(void);
 
 /* syncs.c */
 void event_recording(struct record *record);
@@ -134,7 +138,6 @@ void sync_end(struct record *record);
 /* launches.c, copies.c */
 void launch_begin(struct record *record);
 void launch_end(struct record *record);
-void launch_emit(struct record *record);
 void multi_launch_end(struct record *record);
 void copy_begin(struct record *record);
 void copy_end(struct record *record);

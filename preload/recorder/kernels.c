@@ -24,6 +24,11 @@ static PER_PROCESS struct {
     uint32_t count;
 } kernels;
 
+static size_t recent_place(uint64_t key)
+{
+    return (hash_mix(0, key) >> 32) % RECENT_KERNELS;
+}
+
 static struct handle *handle_create(const char *name, uint32_t image, bool is_library_kernel)
 {
     size_t size = strlen(name) + 1;
@@ -87,10 +92,22 @@ void kernel_found(struct record *record)
                                               record->entry == API_cuLibraryGetKernel));
 }
 
+/* cuBLAS asks again before each launch. */
+static bool asked_before(uint64_t kernel, uint64_t function)
+{
+    struct recent_function *recent = &thread_current()->recent_functions[recent_place(kernel)];
+    struct recent_function asked = {kernel, function, LOAD(kernels.generation)};
+    bool same = function && memcmp(recent, &asked, sizeof asked) == 0;
+    *recent = asked;
+    return same;
+}
+
 void kernel_function_found(struct record *record)
 {
-    struct handle *handle = copy_known(record->args[1]);
     record->value = record_output(record, 0);
+    if ((record->repeated = asked_before(record->args[1], record->value)))
+        return;
+    struct handle *handle = copy_known(record->args[1]);
     if (handle) {
         record->image = handle->image;
         handle->is_library_kernel = false;
@@ -197,7 +214,7 @@ static struct kernel *publish(struct kernel *kernel)
     return kernel;
 }
 
-static struct kernel *look_up(uint64_t key)
+static COLD struct kernel *look_up(uint64_t key)
 {
     pthread_mutex_lock(&kernels.lock);
     const struct handle *known = map_get(&kernels.handles, key);
@@ -213,10 +230,9 @@ static struct kernel *look_up(uint64_t key)
     return kernel;
 }
 
-struct kernel *kernel_for(uint64_t key)
+HOT struct kernel *kernel_for(uint64_t key)
 {
-    struct recent_kernel *recent =
-        &thread_current()->recent_kernels[(hash_mix(0, key) >> 32) % RECENT_KERNELS];
+    struct recent_kernel *recent = &thread_current()->recent_kernels[recent_place(key)];
     uint64_t generation = LOAD(kernels.generation);
     if (recent->handle != key || recent->generation != generation || !recent->kernel)
         *recent = (struct recent_kernel){key, generation, look_up(key)};

@@ -21,7 +21,7 @@ static void set_geometry(struct page_op *op, const unsigned sizes[7])
     op->shared = sizes[6];
 }
 
-static CUstream read_plain(struct record *record)
+static HOT CUstream read_plain(struct record *record)
 {
     const uint64_t *a = record->args;
     bool cooperative = record->api->param_count == 10;
@@ -31,7 +31,7 @@ static CUstream read_plain(struct record *record)
     return record_stream_handle(record);
 }
 
-static CUstream read_extended(struct record *record)
+static HOT CUstream read_extended(struct record *record)
 {
     const uint64_t *a = record->args;
     const CUlaunchConfig *c = (const CUlaunchConfig *)a[0];
@@ -65,7 +65,7 @@ static CUstream read_entry(struct record *record, const CUDA_LAUNCH_PARAMS *p)
     return p->hStream;
 }
 
-static void kernel_begin(struct record *record, CUstream handle)
+static HOT void kernel_begin(struct record *record, CUstream handle)
 {
     struct stream *stream = stream_acquire(record, handle);
     struct kernel *kernel = record->kernel = kernel_for(record->launch.function);
@@ -87,7 +87,7 @@ static void kernel_begin(struct record *record, CUstream handle)
     flow_prepare_launch(record);
 }
 
-void launch_begin(struct record *record)
+HOT void launch_begin(struct record *record)
 {
     switch (record->api->role) {
     case ROLE_LAUNCH:
@@ -104,7 +104,7 @@ void launch_begin(struct record *record)
     }
 }
 
-void launch_end(struct record *record)
+HOT void launch_end(struct record *record)
 {
     struct page_op *op = &record->op;
     struct kernel *kernel = record->kernel;
@@ -128,27 +128,6 @@ void launch_end(struct record *record)
     site_captured(record);
 }
 
-void launch_emit(struct record *record)
-{
-    const struct page_op *op = &record->op;
-    uint32_t size = record->op_args ? op->args_size : 0;
-    bool graph = record->api->role == ROLE_GRAPH_LAUNCH;
-    flow_add_launch(
-        &(struct event_launch){
-            .time = record->began,
-            .call = record->api->name,
-            .result = record->result,
-            .launch = record->result == CUDA_SUCCESS ? op->launch : 0,
-            .kernel = graph ? 0 : op->subject,
-            .graph = graph ? op->subject : 0,
-            .stream = record->stream_number,
-            GEOMETRY_OF(op),
-            .flags = op->flags | (record->captured ? LAUNCH_CAPTURED : 0),
-            .stack = record->stack,
-            .args = {record->op_args, size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX}},
-        record->entry);
-}
-
 /* One call, a launch on each GPU. They are entered afterwards, when the list is known to be good.
  */
 void multi_launch_end(struct record *record)
@@ -159,6 +138,6 @@ void multi_launch_end(struct record *record)
         one.already_queued = true;
         kernel_begin(&one, read_entry(&one, &list[i]));
         launch_end(&one);
-        launch_emit(&one);
+        flow_add_launch(&one);
     }
 }

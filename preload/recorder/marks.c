@@ -9,7 +9,9 @@
 #include "preload/recorder/runtime.h"
 
 #define LAUNCHES_PER_LIGHT_MARK 16
+#define LAUNCHES_PER_STORM_MARK 4
 #define WAITS_PER_MARK 64
+#define MARKS_BETWEEN_ASKS 8
 
 /* Marks share the driver's queue of about a thousand entries, and a full queue blocks the host. */
 #define MARKS_BEHIND_GATE 16
@@ -17,7 +19,7 @@
 /* The holder is then blocked in the driver, perhaps until this thread has made its own call. */
 #define ORDER_TIMEOUT (100 * MILLISECOND)
 
-static bool take_order(struct stream *stream)
+static HOT bool take_order(struct stream *stream)
 {
     return pthread_mutex_trylock(&stream->order_lock) == 0 ||
            lock_by(&stream->order_lock, now() + ORDER_TIMEOUT);
@@ -31,7 +33,7 @@ static uint64_t unmarked_ops(const struct stream *stream)
 }
 
 /* Whether the stream stands at a wait that the host may release only after queueing much more. */
-static bool held_at_gate(struct stream *stream)
+static HOT bool held_at_gate(struct stream *stream)
 {
     if (!stream->gate.index)
         return false;
@@ -43,7 +45,7 @@ static bool held_at_gate(struct stream *stream)
     return stream->gate.index && (!stream->gate.prompt || done >= stream->gate.work_before);
 }
 
-static void mark(struct stream *stream)
+static HOT void mark(struct stream *stream)
 {
     CUdeviceptr row = LOAD(stream->context->marks);
     uint64_t value = LOAD(stream->returned);
@@ -80,7 +82,7 @@ static void note_implicit_wait(struct stream *stream)
  * A mark between two launches keeps them from overlapping, which could hide a race. JAX asks for
  * overlap on every launch, though, so the wish counts only while there is a kernel to overlap with.
  */
-static bool can_overlap(struct stream *stream, const struct page_op *op)
+static HOT bool can_overlap(struct stream *stream, const struct page_op *op)
 {
     if (!(op->flags & LAUNCH_OVERLAPS) || !stream->ends_with_kernel ||
         preload->settings.mode == MODE_DEEP)
@@ -94,10 +96,27 @@ static uint64_t ops_per_mark(const struct stream *stream, const struct page_op *
     if (!op_can_fault(next))
         return WAITS_PER_MARK;
     bool in_chain = stream->overlapping && overlaps;
-    return preload->settings.mode == MODE_LIGHT || in_chain ? LAUNCHES_PER_LIGHT_MARK : 1;
+    if (preload->settings.mode == MODE_LIGHT || in_chain)
+        return LAUNCHES_PER_LIGHT_MARK;
+    return polls_see_storm(next->time) ? LAUNCHES_PER_STORM_MARK : 1;
 }
 
-void op_begin_on(struct record *record, struct stream *stream, enum op_kind kind)
+/* A rare mark finds the driver's code out of the caches. Asking costs less, if the GPU keeps up. */
+static bool finished_anyway(struct stream *stream, const struct record *record)
+{
+    if (preload->settings.mode != MODE_LIGHT || !record->after_pause)
+        return false;
+    if (stream->marks_until_ask) {
+        stream->marks_until_ask--;
+        return false;
+    }
+    polls_ask(stream);
+    bool finished = !unmarked_ops(stream);
+    stream->marks_until_ask = finished ? 0 : MARKS_BETWEEN_ASKS;
+    return finished;
+}
+
+HOT void op_begin_on(struct record *record, struct stream *stream, enum op_kind kind)
 {
     if (!stream)
         return;
@@ -118,7 +137,8 @@ void op_begin_on(struct record *record, struct stream *stream, enum op_kind kind
     if (record->ordered) {
         bool overlaps = can_overlap(stream, op);
         note_implicit_wait(stream);
-        if (!record->already_queued && unmarked_ops(stream) >= ops_per_mark(stream, op, overlaps))
+        if (!record->already_queued && unmarked_ops(stream) >= ops_per_mark(stream, op, overlaps) &&
+            !finished_anyway(stream, record))
             mark(stream);
         stream->overlapping = overlaps;
         stream->ends_with_kernel = kind == OP_KERNEL;
@@ -162,10 +182,10 @@ static bool marks_at_once(const struct record *record)
 {
     return record->result == CUDA_SUCCESS && op_can_fault(&record->op) &&
            preload->settings.mode != MODE_LIGHT && !record->stream->overlapping &&
-           !record->stream->green && !streams_crowded();
+           !record->stream->green && !streams_crowded() && !polls_see_storm(record->began);
 }
 
-void op_end(struct record *record)
+HOT void op_end(struct record *record)
 {
     struct stream *stream = record->stream;
     if (!stream)

@@ -8,8 +8,15 @@
 
 #define POLL_INTERVAL (200 * MICROSECOND)
 
+/* This many streams that together get an op every few microseconds, for some time, are a storm. */
+#define STORM_STREAMS 4
+#define STORM_PACE (5 * MICROSECOND)
+#define STORM_ROUNDS 8
+#define STORM_AFTERMATH (5 * POLL_INTERVAL)
+
 static PER_PROCESS struct {
-    uint64_t next_time;
+    uint64_t next_time, storm_until;
+    uint32_t stormy_rounds;
     int suspensions, running;
 } polls;
 
@@ -55,13 +62,45 @@ void polls_ask(struct stream *stream)
     stream_release(stream);
 }
 
-void polls_run(const struct context *context, const struct stream *except, uint64_t time)
+/*
+ * Marks would then halve what the GPU gets through, and each stream has a suspect of its own
+ * anyway, so no mark could single one out.
+ */
+bool polls_see_storm(uint64_t time)
 {
-    if (time < LOAD(polls.next_time))
+    return time < LOAD(polls.storm_until);
+}
+
+static COLD void run_round(const struct context *context, const struct stream *except,
+                           uint64_t time, uint64_t elapsed)
+{
+    uint64_t ops = 0;
+    uint32_t busy = 0;
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        if (LOAD(stream->context) != context)
+            continue;
+        uint64_t returned = LOAD(stream->returned), before = LOAD(stream->polled_at);
+        uint64_t added = before && returned > before ? returned - before : 0;
+        STORE(stream->polled_at, returned);
+        ops += added;
+        busy += added > 0;
+        if (stream != except && !(except && added && polls_see_storm(time)))
+            polls_ask(stream);
+    }
+    bool stormy =
+        busy >= STORM_STREAMS && elapsed < ops * STORM_PACE && preload->settings.mode != MODE_DEEP;
+    if (!stormy)
+        STORE(polls.stormy_rounds, 0);
+    else if (ADD(polls.stormy_rounds, 1) >= STORM_ROUNDS || polls_see_storm(time))
+        STORE(polls.storm_until, time + STORM_AFTERMATH);
+}
+
+HOT void polls_run(const struct context *context, const struct stream *except, uint64_t time)
+{
+    uint64_t due = LOAD(polls.next_time);
+    if (time < due || (except && !stream_in_slot(1)))
         return;
     STORE(polls.next_time, time + POLL_INTERVAL);
-    struct stream *stream;
-    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++)
-        if (stream != except && LOAD(stream->context) == context)
-            polls_ask(stream);
+    run_round(context, except, time, time + POLL_INTERVAL - due);
 }

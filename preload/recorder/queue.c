@@ -104,11 +104,9 @@ static bool has_room(const struct page_stream *slot, uint32_t size)
 }
 
 /* The GPU writes the marks, so reading one is a cache miss: look only when a chunk is full. */
-static bool make_room(struct stream *stream, uint32_t size)
+static __attribute__((noinline)) bool make_room(struct stream *stream)
 {
     struct page_stream *slot = stream->slot;
-    if (has_room(slot, size))
-        return true;
     refresh_locked(stream);
     uint32_t chunk = page_chunk_take();
     if (!chunk)
@@ -118,7 +116,7 @@ static bool make_room(struct stream *stream, uint32_t size)
     return true;
 }
 
-void queue_append(struct record *record)
+HOT void queue_append(struct record *record)
 {
     struct stream *stream = record->stream;
     struct page_stream *slot = stream->slot;
@@ -133,11 +131,12 @@ void queue_append(struct record *record)
                                          stream->issuing++ ? stream->returned : op->index};
     if (op_can_fault(op))
         STORE(slot->risky, op->index);
-    if (make_room(stream, size)) {
+    if (has_room(slot, size) || make_room(stream)) {
         struct page_chunk *chunk = chunk_at(slot->last_chunk);
         record->queued = (struct page_op *)(chunk->ops + chunk->used);
         *record->queued = *op;
         STORE(chunk->used, chunk->used + size);
+        thread_current()->next_op = chunk->ops + chunk->used;
     } else if (op_can_fault(op)) {
         if (slot->dropped <= LOAD(slot->confirmed))
             stream->dropped_after = op->after;
@@ -146,7 +145,7 @@ void queue_append(struct record *record)
     pthread_mutex_unlock(&stream->queue_lock);
 }
 
-void queue_settle(struct record *record)
+HOT void queue_settle(struct record *record)
 {
     struct stream *stream = record->stream;
     struct page_op *op = record->queued;

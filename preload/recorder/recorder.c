@@ -11,7 +11,10 @@
 #include "preload/recorder/runtime.h"
 #include "preload/recorder/tests.h"
 
+#define POLL_SHOWN_EVERY (100 * MILLISECOND)
+
 const struct preload *preload;
+intptr_t link_offset;
 
 static const struct handlers {
     void (*begin)(struct record *record);
@@ -77,6 +80,18 @@ static bool is_getter(const struct api *api)
     return api->role == ROLE_GETTER || api->role == ROLE_PROC_ADDRESS;
 }
 
+static bool is_launch(const struct api *api)
+{
+    return handlers[api->role].end == launch_end;
+}
+
+/* The compiler's own way to clear this much, `rep stos`, is several times slower. */
+static void clear(void *memory, size_t size)
+{
+    __asm__("" : "+r"(size));
+    memset(memory, 0, size);
+}
+
 static bool may_wait_long(const struct api *api)
 {
     return (api->role == ROLE_SYNC_CONTEXT || api->role == ROLE_SYNC_STREAM ||
@@ -84,21 +99,36 @@ static bool may_wait_long(const struct api *api)
            !(api->flags & API_POLLS);
 }
 
-static void show_in_progress(const struct thread *thread, struct record *record)
+static HOT void show_in_progress(const struct thread *thread, struct record *record)
 {
     struct page_thread *slot = thread->slot;
     if (!slot)
         return;
     if (thread->shown_api != record->api)
         strncpy(slot->call, record->api->name, sizeof slot->call - 1);
-    slot->stream = record->stream_number;
+    slot->stream =
+        record->api->role == ROLE_SYNC_EVENT ? record->position.number : record->stream_number;
     if (may_wait_long(record->api) && preload->settings.mode != MODE_LIGHT)
         record_stack(record);
     page->thread_stacks[slot - page->threads] = record->stack;
     STORE(slot->since, record->began);
 }
 
-static void begin(struct call *call)
+/* A program that polls has no call in progress to show that it waits. */
+static COLD void show_poll(const struct thread *thread, struct record *record)
+{
+    struct page_poll *poll = &page->header.poll;
+    if (record->began < LOAD(poll->time) + POLL_SHOWN_EVERY)
+        return;
+    STORE(poll->stack, preload->settings.mode == MODE_LIGHT ? 0 : record_stack(record));
+    STORE(poll->index, record->position.index);
+    STORE(poll->stream, record->position.number);
+    STORE(poll->thread, thread->id);
+    STORE(poll->entry, record->entry);
+    STORE(poll->time, record->began);
+}
+
+static HOT void begin(struct call *call)
 {
     struct thread *thread = call->link->thread ? call->link->thread : thread_attach(call->link);
     if (!thread)
@@ -108,13 +138,14 @@ static void begin(struct call *call)
         record->api = NULL;
         return;
     }
-    *record = (struct record){
-        .api = entry_api(preload, call->entry),
-        .args = call->args,
-        .caller = call->caller,
-        .entry = call->entry,
-        .began = now(),
-    };
+    clear(record, sizeof *record);
+    record->api = entry_api(preload, call->entry);
+    record->args = call->args;
+    record->caller = call->caller;
+    record->entry = call->entry;
+    record->began = now();
+    if (is_launch(record->api))
+        warm_up(thread);
     if (is_getter(record->api))
         return;
     tests_look(record);
@@ -127,20 +158,15 @@ static void begin(struct call *call)
     thread->logging = true;
 }
 
-static void emit_flow(struct record *record)
+static COLD void emit_flow(const struct record *record)
 {
-    enum api_role role = record->api->role;
-    if (handlers[role].end == launch_end) {
-        launch_emit(record);
-        return;
-    }
     EMIT(call, .call = record->api->name, .result = record->result,
          .args = {record->args, record->api->param_count}, .value = record->value,
          .stream = record->stream_number, .stack = record->stack,
          .duration = is_getter(record->api) ? 0 : now() - record->began);
 }
 
-static void end(struct call *call, int result)
+static HOT void end(struct call *call, int result)
 {
     struct thread *thread = call->link->thread;
     if (!thread || !thread->record.api)
@@ -164,7 +190,11 @@ static void end(struct call *call, int result)
     thread->log_size = 0;
     flags_sample(record);
 
-    if (polls && !failed && !preload->settings.all_calls)
+    if (polls && result == CUDA_ERROR_NOT_READY)
+        show_poll(thread, record);
+    if (is_launch(record->api))
+        flow_add_launch(record);
+    else if ((polls || record->repeated) && !failed && !preload->settings.all_calls)
         thread->counts[record->entry]++;
     else
         emit_flow(record);
@@ -188,7 +218,8 @@ const struct recorder *cutrace_recorder_open(const struct preload *loaded_by)
     static const struct recorder recorder = {begin, end, exit_check_immediate,
                                              exit_check_before_exec, failure_aborts};
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    preload = loaded_by;
+    STORE(preload, loaded_by);
+    STORE(link_offset, (char *)loaded_by->link() - (char *)__builtin_thread_pointer());
     pthread_once(&once, install_handlers);
     return &recorder;
 }

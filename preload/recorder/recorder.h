@@ -14,6 +14,10 @@
  */
 #define PER_PROCESS __attribute__((section("per_process")))
 
+/* Runs at every launch. It is kept together, for warm_up(). */
+#define HOT __attribute__((hot, section("hot_code")))
+#define COLD __attribute__((cold, noinline))
+
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), (value), __ATOMIC_RELEASE)
 #define ADD(variable, amount) __atomic_add_fetch(&(variable), (amount), __ATOMIC_SEQ_CST)
@@ -32,7 +36,7 @@
 #define RECENT_PATH_SETS 128
 #define RECENT_PATH_WAYS 4
 #define RECENT_STACKS 512
-#define RECENT_KERNELS 64
+#define RECENT_KERNELS 256
 
 /* A place in a stream's queue. It goes stale when the slot is given to another stream. */
 struct position {
@@ -58,6 +62,8 @@ struct record {
     enum gating gating;
     bool already_queued; /* too late for a mark ahead of it */
     bool completes;      /* its op has finished when the call returns */
+    bool after_pause;    /* a launch that did not follow straight on the last */
+    bool repeated;       /* it gave the same answer as before, and is only counted */
     bool ordered;        /* holds the stream's order lock */
     uint32_t stream_number;
     uint32_t image;
@@ -83,7 +89,8 @@ struct thread {
     struct page_thread *slot;    /* or NULL */
     const struct api *shown_api; /* whose name the slot holds */
     struct stream *recent_stream;
-    struct event_error_capture ended_capture;
+    const void *next_op; /* where the next op is likely to go */
+    uint64_t last_launch;
     struct runtime_call {
         const char *call;    /* the runtime function in progress, or NULL */
         uint32_t last_error; /* of the driver's, since that began */
@@ -96,6 +103,7 @@ struct thread {
     uint64_t batch_began;
     struct record record;
     _Alignas(8) uint8_t args[OP_ARGS_MAX];
+    struct event_error_capture ended_capture;
     char log[LOG_SIZE];
     uint64_t counts[ENTRY_COUNT];
     /* What spares a launch the tables' locks. */
@@ -111,12 +119,16 @@ struct thread {
         uint64_t handle, generation;
         struct kernel *kernel;
     } recent_kernels[RECENT_KERNELS];
+    struct recent_function {
+        uint64_t kernel, function, generation;
+    } recent_functions[RECENT_KERNELS];
 };
 
 #pragma GCC visibility push(hidden)
 
 extern const struct preload *preload;
 extern struct page *page;
+extern intptr_t link_offset; /* of every thread's link from its thread pointer */
 
 /* emit_state.c, emit_flow.c */
 #define DECLARE_EMIT(name) void emit_##name(const struct event_##name *event);
@@ -125,7 +137,7 @@ FLOW_EVENTS(DECLARE_EMIT)
 #define EMIT(name, ...) emit_##name(&(struct event_##name){__VA_ARGS__})
 bool emit_enabled(void);
 void flow_prepare_launch(const struct record *record);
-void flow_add_launch(const struct event_launch *event, unsigned entry);
+void flow_add_launch(const struct record *record);
 void flow_flush(struct thread *thread); /* which is this one, or has been silenced */
 
 /* process.c */
@@ -135,7 +147,6 @@ void process_watch_forks(void);
 
 /* threads.c */
 struct thread *thread_attach(struct thread_link *link);
-struct thread *thread_current(void); /* or NULL */
 bool threads_exiting(void);
 void threads_set_exiting(void);
 void threads_emit_counts(void);
@@ -144,6 +155,9 @@ bool thread_begin_event(struct thread *thread);
 void thread_begin_state_event(struct thread *thread); /* rare, and never refused */
 void thread_end_event(struct thread *thread);
 void threads_silence_others(void);
+
+/* warm.c */
+void warm_up(struct thread *thread);
 
 /* page.c */
 bool page_create(uint64_t process);
@@ -165,6 +179,12 @@ void objects_describe(void);
 bool objects_include(const char *name);
 
 #pragma GCC visibility pop
+
+/* Or NULL. */
+static inline struct thread *thread_current(void)
+{
+    return ((const struct thread_link *)((char *)__builtin_thread_pointer() + link_offset))->thread;
+}
 
 static inline uint64_t now(void)
 {

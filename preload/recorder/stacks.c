@@ -85,8 +85,8 @@ static void remember(uint64_t sighting, struct stack *stack)
     map_put(&stacks.by_sighting, sighting, stack);
 }
 
-static const struct stack *first_sighting(struct words frames, uint64_t frames_hash,
-                                          struct python_stack *python)
+static COLD const struct stack *first_sighting(struct words frames, uint64_t frames_hash,
+                                               struct python_stack *python)
 {
     /* A call from an interpreter that has just been loaded always has a new stack. */
     python_find();
@@ -160,7 +160,7 @@ void stacks_resume(void)
     pthread_rwlock_unlock(&stacks.forking);
 }
 
-uint32_t record_stack(struct record *record)
+HOT uint32_t record_stack(struct record *record)
 {
     if (!record->has_stack) {
         record->has_stack = true;

@@ -29,7 +29,7 @@ uint32_t stream_slot(const struct stream *stream)
 }
 
 /* Whether streams may have to share the driver's connections to the GPU. */
-bool streams_crowded(void)
+HOT bool streams_crowded(void)
 {
     if (!LOAD(streams.connections)) {
         const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
@@ -122,7 +122,7 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     STORE(stream->key, facts->key);
 }
 
-static struct stream *find_held(uint64_t key)
+static COLD struct stream *find_held(uint64_t key)
 {
     pthread_mutex_lock(&streams.lock);
     struct stream *stream = map_get(&streams.by_key, key);
@@ -165,7 +165,7 @@ static CUresult find_context(CUstream handle, CUcontext *context, bool *green)
     return DRIVER(cuStreamGetCtx, handle, context);
 }
 
-static struct stream *meet(struct record *record, CUstream handle, uint64_t key)
+static COLD struct stream *meet(struct record *record, CUstream handle, uint64_t key)
 {
     struct stream facts = {.key = key, .handle = handle};
     CUcontext context;
@@ -180,13 +180,22 @@ static struct stream *meet(struct record *record, CUstream handle, uint64_t key)
                                                              : STREAM_CREATED);
 }
 
+/* The driver is also asked after a failure, when its refusal keeps useless ops off the queues. */
+static bool may_be_captured(const struct stream *recent, CUstream handle)
+{
+    return captures_possible() || !recent || recent->handle != handle || LOAD(page->header.failed);
+}
+
 /* NULL inside a capture, or if the driver will refuse the program's call too. */
-struct stream *stream_acquire(struct record *record, CUstream handle)
+HOT struct stream *stream_acquire(struct record *record, CUstream handle)
 {
     if (!handle)
         handle = record->api->flags & API_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    CUstreamCaptureStatus capture;
-    if (DRIVER(cuStreamIsCapturing, handle, &capture) != CUDA_SUCCESS)
+    struct thread *thread = thread_current();
+    struct stream *stream = thread->recent_stream;
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (may_be_captured(stream, handle) &&
+        DRIVER(cuStreamIsCapturing, handle, &capture) != CUDA_SUCCESS)
         return NULL;
     record->captured = capture != CU_STREAM_CAPTURE_STATUS_NONE ? handle : NULL;
     if (record->captured)
@@ -197,8 +206,6 @@ struct stream *stream_acquire(struct record *record, CUstream handle)
             preload->report_gap("the driver is older than CUDA 12: streams are not followed", NULL);
         return NULL;
     }
-    struct thread *thread = thread_current();
-    struct stream *stream = thread->recent_stream;
     if (!stream_hold(stream, DRIVER_KEY(id)) && !(stream = find_held(DRIVER_KEY(id))))
         stream = meet(record, handle, DRIVER_KEY(id));
     thread->recent_stream = stream;

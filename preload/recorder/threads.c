@@ -77,7 +77,7 @@ static void find_stack(struct thread *thread)
     pthread_attr_destroy(&attributes);
 }
 
-struct thread *thread_attach(struct thread_link *link)
+COLD struct thread *thread_attach(struct thread_link *link)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct thread *thread = process_attach() ? calloc(1, sizeof *thread) : NULL;
@@ -104,11 +104,6 @@ struct thread *thread_attach(struct thread_link *link)
     link->thread = thread;
     link->counts = preload->settings.all_calls ? NULL : thread->counts;
     return thread;
-}
-
-struct thread *thread_current(void)
-{
-    return preload->link()->thread;
 }
 
 bool threads_exiting(void)
@@ -142,7 +137,7 @@ void thread_begin_state_event(struct thread *thread)
         __atomic_store_n(&thread->writing, true, __ATOMIC_SEQ_CST);
 }
 
-bool thread_begin_event(struct thread *thread)
+HOT bool thread_begin_event(struct thread *thread)
 {
     thread_begin_state_event(thread);
     pid_t only = __atomic_load_n(&threads.last_writer, __ATOMIC_SEQ_CST);
