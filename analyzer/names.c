@@ -1,6 +1,7 @@
 #include "analyzer/names.h"
 
 #include <inttypes.h>
+#include <setjmp.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
@@ -11,15 +12,38 @@
 enum {
     /* The demangler's use of the stack grows with the name. Its own limit refuses real kernels. */
     MANGLED_MAX = 16384,
+    DEMANGLED_MAX = 1 << 18,
     SHORT_NAME_MAX = 100,
     KEPT_DEPTH_MAX = 2,
 };
 
+struct demangling {
+    GString *text;
+    jmp_buf too_long;
+};
+
+static void add_piece(const char *piece, size_t size, void *data)
+{
+    struct demangling *demangling = data;
+    if (g_string_append_len(demangling->text, piece, (gssize)size)->len > DEMANGLED_MAX)
+        longjmp(demangling->too_long, 1);
+}
+
+/* Each back-reference can double the name. The demangler allocates nothing, so it can be left. */
+static bool expand(const char *symbol, int options, struct demangling *demangling)
+{
+    if (setjmp(demangling->too_long))
+        return false;
+    return cplus_demangle_v3_callback(symbol, options, add_piece, demangling);
+}
+
 static char *demangle_with(const char *symbol, int options)
 {
     options |= DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
-    char *name = strlen(symbol) <= MANGLED_MAX ? cplus_demangle_v3(symbol, options) : NULL;
-    return name ? name : g_strdup(symbol);
+    struct demangling demangling = {.text = g_string_new(NULL)};
+    if (strlen(symbol) > MANGLED_MAX || !expand(symbol, options, &demangling))
+        g_string_assign(demangling.text, symbol);
+    return g_string_free(demangling.text, FALSE);
 }
 
 char *demangle(const char *symbol)
