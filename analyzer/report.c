@@ -2,6 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "analyzer/job.h"
+#include "analyzer/merge.h"
+#include "analyzer/roll_call.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/trace/load.h"
 
@@ -13,83 +16,86 @@ struct finding *report_add(struct report *report, const char *id, const struct p
     return finding;
 }
 
-static uint64_t time_of_day(const struct finding *finding)
-{
-    return finding->time + (uint64_t)finding->process->trace->clock_offset;
-}
-
-static int compare_findings(const void *left, const void *right)
-{
-    const struct finding *a = *(void *const *)left, *b = *(void *const *)right;
-    if (a->severity != b->severity)
-        return a->severity < b->severity ? -1 : 1;
-    return (time_of_day(a) > time_of_day(b)) - (time_of_day(a) < time_of_day(b));
-}
-
-/* The most severe and earliest finding with a fingerprint stands for the others. */
-static void merge_findings(struct report *report)
-{
-    g_ptr_array_sort(report->findings, compare_findings);
-    g_autoptr(GHashTable) firsts = g_hash_table_new(g_str_hash, g_str_equal);
-    GPtrArray *merged = arena_list(report->arena);
-    FOR_EACH (struct finding, finding, report->findings) {
-        struct finding *first = g_hash_table_lookup(firsts, finding->fingerprint);
-        if (!first) {
-            g_hash_table_insert(firsts, (void *)finding->fingerprint, finding);
-            g_ptr_array_add(merged, finding);
-            continue;
-        }
-        first->count += finding->count;
-        first->follow_on += finding->follow_on;
-        first->may_hide_error |= finding->may_hide_error;
-        if (!g_ptr_array_find(first->processes, finding->process, NULL))
-            g_ptr_array_add(first->processes, (void *)finding->process);
-    }
-    report->findings = merged;
-}
-
 static void destroy_trace(void *trace)
 {
     trace_destroy(trace);
 }
 
-struct report *report_from_traces(struct trace *const *traces, size_t count)
+static struct report *create_empty(void)
 {
     struct arena *arena = arena_create();
     struct report *report = ARENA_NEW(arena, struct report);
-    *report = (struct report){arena, arena_list(arena), arena_list(arena), arena_list(arena)};
-    for (size_t i = 0; i < count; i++)
-        g_ptr_array_add(report->traces, arena_adopt(arena, traces[i], destroy_trace));
-    rules_apply(report);
-    merge_findings(report);
+    *report = (struct report){.arena = arena,
+                              .traces = arena_list(arena),
+                              .findings = arena_list(arena),
+                              .suppressed = arena_list(arena),
+                              .paths = arena_list(arena),
+                              .absences = arena_list(arena)};
+    g_ptr_array_set_free_func(report->traces, destroy_trace);
     return report;
 }
 
-static bool was_named_before(const char *const *paths, size_t index)
+static struct report *analyse(struct report *report)
 {
-    struct stat folder, other;
-    if (stat(paths[index], &folder) != 0)
-        return false;
-    for (size_t i = 0; i < index; i++)
-        if (stat(paths[i], &other) == 0 && other.st_dev == folder.st_dev &&
-            other.st_ino == folder.st_ino)
-            return true;
-    return false;
+    job_align_clocks(report->traces);
+    rules_apply(report);
+    /* After the rules, whose certainty about one rank does not depend on the others. */
+    roll_call(report);
+    report->findings = findings_merge(report->arena, report->findings);
+    report->suppressed = findings_merge(report->arena, report->suppressed);
+    return report;
+}
+
+struct report *report_from_traces(struct trace *const *traces, size_t count)
+{
+    struct report *report = create_empty();
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(report->traces, traces[i]);
+    return analyse(report);
+}
+
+/* A trace counts once, under the first of its names. */
+static GPtrArray *without_repeats(struct arena *arena, const GPtrArray *paths)
+{
+    GHashTable *seen = arena_table(arena, g_str_hash, g_str_equal);
+    GPtrArray *distinct = arena_list(arena);
+    FOR_EACH (const char, path, paths) {
+        struct stat folder;
+        if (stat(path, &folder) != 0 ||
+            g_hash_table_add(seen,
+                             (void *)arena_printf(arena, "%lu %lu", folder.st_dev, folder.st_ino)))
+            g_ptr_array_add(distinct, (void *)arena_text(arena, path));
+    }
+    return distinct;
+}
+
+static bool load(struct report *report, const char *const *paths, size_t count, char **error)
+{
+    g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < count; i++) {
+        g_ptr_array_add(report->paths, (void *)paths[i]);
+        if (!job_list_traces(paths[i], found, error))
+            return false;
+    }
+    report->paths = without_repeats(report->arena, report->paths);
+    const GPtrArray *traces = without_repeats(report->arena, found);
+    return trace_load_all((const char *const *)traces->pdata, traces->len, report->traces, error);
+}
+
+struct report *report_create_with(const char *const *paths, size_t count,
+                                  const struct suppressions *suppressions, char **error)
+{
+    struct report *report = create_empty();
+    report->suppressions = suppressions;
+    if (load(report, paths, count, error))
+        return analyse(report);
+    report_destroy(report);
+    return NULL;
 }
 
 struct report *report_create(const char *const *paths, size_t count, char **error)
 {
-    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(destroy_trace);
-    for (size_t i = 0; i < count; i++) {
-        if (was_named_before(paths, i))
-            continue;
-        struct trace *trace = trace_load(paths[i], error);
-        if (!trace)
-            return NULL;
-        g_ptr_array_add(traces, trace);
-    }
-    g_ptr_array_set_free_func(traces, NULL);
-    return report_from_traces((struct trace *const *)traces->pdata, traces->len);
+    return report_create_with(paths, count, NULL, error);
 }
 
 void report_destroy(struct report *report)
@@ -106,6 +112,8 @@ enum verdict report_verdict(const struct report *report)
             return VERDICT_FAILED;
         doubt |= finding->may_hide_error;
     }
+    FOR_EACH (const struct finding, finding, report->suppressed)
+        doubt |= finding->may_hide_error;
     FOR_EACH (const struct trace, trace, report->traces)
         doubt |= trace_has_gap(trace, GAP_STATE);
     return doubt ? VERDICT_UNKNOWN : VERDICT_HEALTHY;
@@ -121,6 +129,9 @@ bool report_is_complete(const struct report *report)
 
 const struct trace *report_failed_command(const struct report *report)
 {
+    const struct finding *first = report->findings->len ? report->findings->pdata[0] : NULL;
+    if (first && first->severity == SEVERITY_ERROR && trace_command_failed(first->process->trace))
+        return first->process->trace;
     FOR_EACH (const struct trace, trace, report->traces)
         if (trace_command_failed(trace))
             return trace;
@@ -130,5 +141,5 @@ const struct trace *report_failed_command(const struct report *report)
 bool report_has_news(const struct report *report)
 {
     return report_verdict(report) != VERDICT_HEALTHY ||
-           (report->findings->len && report_failed_command(report));
+           ((report->findings->len || report->suppressed->len) && report_failed_command(report));
 }

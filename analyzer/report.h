@@ -10,6 +10,10 @@ struct report {
     GPtrArray *traces;
     GPtrArray *findings;   /* errors first, and then earliest first */
     GPtrArray *suppressed; /* findings that are only counted */
+    GPtrArray *paths;      /* as the user named them: traces, or folders of them */
+    GPtrArray *absences;   /* the texts of the first trace's gaps that are about the whole job */
+    const struct suppressions *suppressions; /* or NULL */
+    bool redacted; /* a copy from report_redact(): its traces have no files or events */
 };
 
 /* Runs the rules. Takes the traces, but not the array. */
@@ -21,7 +25,7 @@ struct finding *report_add(struct report *report, const char *id, const struct p
 
 bool report_is_complete(const struct report *report);
 
-/* The first trace whose command failed, or NULL. */
+/* A trace whose command failed, that of the first cause if it did; or NULL. */
 const struct trace *report_failed_command(const struct report *report);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef CUTRACE_CLI_MANIFEST_H
 #define CUTRACE_CLI_MANIFEST_H
 
+#include "cli/job_folder.h"
 #include "cli/options.h"
 
 #include <jansson.h>
@@ -9,6 +10,10 @@
 
 json_t *manifest_create(const struct options *options, pid_t pid);
 void manifest_destroy(json_t *manifest);
+
+/* Adds the rank, if this cutrace is one, and what tells hosts and their clocks apart. */
+void manifest_add_job(json_t *manifest, const struct job_folder *job,
+                      const struct options *options);
 
 /* Takes the sentence, which may be NULL, and frees it. */
 void manifest_add_gap(json_t *manifest, char *sentence);

@@ -1,6 +1,7 @@
 #include "cli/run.h"
 
 #include "analyzer/analyzer.h"
+#include "analyzer/trace/inventory.h"
 #include "cli/child.h"
 #include "cli/descendants.h"
 #include "cli/environment.h"
@@ -9,6 +10,8 @@
 #include "cli/manifest.h"
 #include "cli/program.h"
 #include "cli/publish.h"
+#include "cli/rank_report.h"
+#include "cli/relay.h"
 #include "cli/session.h"
 #include "cli/tracer.h"
 #include "cli/workspace.h"
@@ -24,6 +27,7 @@ struct run {
     const struct options *options;
     struct workspace workspace;
     struct tracer tracer;
+    struct relay relay;
     json_t *manifest;
     pid_t pid;
     int status; /* how we will end, as a wait status */
@@ -45,12 +49,22 @@ static void reserve_standard_streams(void)
         close(fd);
 }
 
+static bool start_tracer(struct run *run, char **error)
+{
+    /* If we are killed, the keeper must leave the trace for the relay's sender. */
+    bool temporary = run->workspace.temporary;
+    run->workspace.temporary &= !run->options->relay;
+    bool started = tracer_init(&run->tracer, &run->workspace, error);
+    run->workspace.temporary = temporary;
+    return started;
+}
+
 static bool prepare(struct run *run, char **error)
 {
     const struct options *options = run->options;
-    return session_check_limits(error) && workspace_init(&run->workspace, options, error) &&
-           publish_prepare(options, error) && environment_create_wait_files(error) &&
-           tracer_init(&run->tracer, &run->workspace, error);
+    return relay_init(&run->relay, options, error) && session_check_limits(error) &&
+           workspace_init(&run->workspace, options, error) && publish_prepare(options, error) &&
+           environment_create_wait_files(error) && start_tracer(run, error);
 }
 
 static bool start(struct run *run, const struct child *child, char **error)
@@ -58,6 +72,8 @@ static bool start(struct run *run, const struct child *child, char **error)
     const char *program = run->options->command[0];
     run->pid = child->pid;
     run->manifest = manifest_create(run->options, child->pid);
+    manifest_add_job(run->manifest, &run->workspace.job, run->options);
+    rank_report_prepare(&run->workspace.job, run->options);
     manifest_add_gap(run->manifest, program_find_gap(program));
     if (!manifest_write(run->manifest, run->workspace.trace, error))
         return false;
@@ -75,13 +91,16 @@ static bool start(struct run *run, const struct child *child, char **error)
 static bool execute(struct run *run, char **error)
 {
     g_auto(GStrv) environment = environment_create(run->options, &run->workspace, error);
+    if (!environment || !relay_start(&run->relay, &run->workspace, run->tracer.keeper, error))
+        return false;
     struct child child;
     descendants_prepare(&run->workspace);
-    if (!environment || !child_init(&child, run->options->command, environment, error))
+    if (!child_init(&child, run->options->command, environment, error))
         return false;
     bool started = start(run, &child, error);
     if (started) {
         run->status = child_wait(&child, &run->workspace);
+        job_folder_set_busy(&run->workspace.job, true);
         descendants_finish(&run->workspace, run->manifest, run->pid, run->status);
     }
     child_deinit(&child);
@@ -95,6 +114,7 @@ static void finish_trace(struct run *run)
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!workspace_collect(&run->workspace, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
+    json_object_set_new(run->manifest, "files", inventory_create(run->workspace.trace));
     manifest_finish(run->manifest, run->status);
     if (!manifest_write(run->manifest, run->workspace.trace, &error))
         complain(&error);
@@ -119,8 +139,8 @@ static struct report *analyse(struct run *run, char **error)
 {
     const struct options *options = run->options;
     g_autofree char *moved = NULL;
-    const char *trace = options->output ? options->output : run->workspace.trace;
-    bool symbols_first = options->output || publish_has_files(options);
+    const char *trace = options->output ? run->workspace.named : run->workspace.trace;
+    bool symbols_first = options->output || options->relay || publish_has_files(options);
     if (symbols_first)
         store_symbols(trace);
     /* Only the survey can tell that the loader made the command fail. */
@@ -128,10 +148,15 @@ static struct report *analyse(struct run *run, char **error)
     if (libraries_first)
         store_libraries(run, trace);
 
+    g_autofree char *unsent = NULL;
+    if (options->relay)
+        relay_finish(&run->relay, &unsent);
+
     if (!options->output) {
         g_autofree char *ignored = NULL;
         struct report *report = publish_analyse(&trace, 1, &ignored);
-        if (report && report_verdict(report) == VERDICT_HEALTHY && !report_has_news(report))
+        if (report && !unsent && report_verdict(report) == VERDICT_HEALTHY &&
+            !report_has_news(report))
             return report;
         report_destroy(report);
         tracer_release_trace(&run->tracer);
@@ -142,6 +167,10 @@ static struct report *analyse(struct run *run, char **error)
         if (!libraries_first)
             store_libraries(run, trace);
     }
+
+    if (unsent && job_folder_may_tell(&run->workspace.job, "relay", NEWS_ASIDE))
+        fprintf(stderr, "cutrace: cannot stream to the relay %s: %s; the trace is kept in %s\n",
+                options->relay, unsent, trace);
 
     g_autofree char *cause = NULL;
     struct report *report = publish_analyse(&trace, 1, &cause);
@@ -155,10 +184,15 @@ static void conclude(struct run *run)
     const struct options *options = run->options;
     char *error = NULL;
     struct report *report = analyse(run, &error);
-    if (report && report_has_news(report))
-        publish_text(report);
-    if (report)
+    const struct job_folder *job = &run->workspace.job;
+    job_folder_set_busy(job, report && rank_report_has_cause(report));
+    if (report && job->is_rank) {
+        rank_report_publish(job, options, report, run->status != 0, &error);
+    } else if (report) {
+        if (report_has_news(report))
+            publish_text(report);
         publish_files(options, report, &error);
+    }
 
     if (error) {
         complain(&error);
@@ -181,10 +215,13 @@ int run_command(const struct options *options)
     bool recording = prepare(&run, &error);
     if (recording && execute(&run, &error)) {
         finish_trace(&run);
-        signals_allow_interrupt();
+        /* A launcher's SIGTERM to every rank must not silence the one that failed. */
+        if (!run.workspace.job.is_rank)
+            signals_allow_interrupt();
         conclude(&run);
     } else {
         complain(&error);
+        relay_deinit(&run.relay);
         if (recording)
             tracer_stop(&run.tracer, NULL);
         workspace_discard_trace(&run.workspace);

@@ -32,15 +32,6 @@ static bool find_libraries(struct workspace *workspace, char **error)
     return true;
 }
 
-/* The umask may forbid too much, so the mode is set again. */
-static bool make_folder(const char *path)
-{
-    if (mkdir(path, 0700) != 0)
-        return false;
-    chmod(path, 0700);
-    return true;
-}
-
 static char *make_unique_folder(const char *parent)
 {
     char *path = g_build_filename(parent, "cutrace.XXXXXX", NULL);
@@ -63,7 +54,7 @@ static bool create_scratch(struct workspace *workspace, char **error)
         return FAIL_ERRNO(error, "cannot create a folder in " SHARED_MEMORY);
     workspace->pages = g_build_filename(workspace->scratch, TRACE_PAGES, NULL);
     workspace->lttng_home = g_build_filename(workspace->scratch, "lttng", NULL);
-    return (make_folder(workspace->pages) && make_folder(workspace->lttng_home)) ||
+    return (folder_create(workspace->pages) && folder_create(workspace->lttng_home)) ||
            FAIL_ERRNO(error, "cannot create a folder in %s", workspace->scratch);
 }
 
@@ -100,7 +91,7 @@ static bool create_named_trace(struct workspace *workspace, const char *output, 
 {
     g_autofree char *parent = g_path_get_dirname(output);
     workspace->created = access(output, F_OK) != 0;
-    if (g_mkdir_with_parents(parent, 0777) != 0 || (!make_folder(output) && errno != EEXIST))
+    if (g_mkdir_with_parents(parent, 0777) != 0 || (!folder_create(output) && errno != EEXIST))
         return FAIL_ERRNO(error, "cannot create the trace folder %s", output);
 
     g_autofree char *inside = g_strconcat(output, "/.", NULL);
@@ -112,11 +103,21 @@ static bool create_named_trace(struct workspace *workspace, const char *output, 
 
     /* Creating this is what reserves the folder, should two runs have been given the same. */
     g_autofree char *ctf = g_build_filename(output, TRACE_CTF, NULL);
-    if (!make_folder(ctf))
+    if (!folder_create(ctf))
         return FAIL_ERRNO(error, "cannot write to the trace folder %s", output);
     chmod(output, 0700);
     workspace->trace = realpath(output, NULL);
     return workspace->trace || FAIL_ERRNO(error, "cannot resolve %s", output);
+}
+
+static bool create_output(struct workspace *workspace, const char *output, char **error)
+{
+    bool is_rank = workspace->job.is_rank;
+    workspace->named = is_rank ? job_folder_join(&workspace->job, output, error) : g_strdup(output);
+    if (!workspace->named || !create_named_trace(workspace, workspace->named, error))
+        return false;
+    workspace->created |= is_rank;
+    return true;
 }
 
 bool workspace_init(struct workspace *workspace, const struct options *options, char **error)
@@ -124,21 +125,22 @@ bool workspace_init(struct workspace *workspace, const struct options *options, 
     const char *output = options->output;
     bool dumps = options->deep;
     *workspace = (struct workspace){.options = options};
+    job_folder_init(&workspace->job);
     if (!find_libraries(workspace, error) || !create_scratch(workspace, error))
         return false;
-    if (output ? !create_named_trace(workspace, output, error)
+    if (output ? !create_output(workspace, output, error)
                : !create_temporary_trace(workspace, dumps, error))
         return false;
     workspace->ctf = g_build_filename(workspace->trace, TRACE_CTF, NULL);
-    if (!output && !make_folder(workspace->ctf))
+    if (!output && !folder_create(workspace->ctf))
         return FAIL_ERRNO(error, "cannot create %s", workspace->ctf);
     workspace->dumps = dumps ? g_build_filename(workspace->trace, TRACE_DUMPS, NULL) : NULL;
-    if (dumps && !make_folder(workspace->dumps))
+    if (dumps && !folder_create(workspace->dumps))
         return FAIL_ERRNO(error, "cannot create %s", workspace->dumps);
 
     /* The link only serves readers of a growing trace; not every file system has links. */
     g_autofree char *pages = g_build_filename(workspace->trace, TRACE_PAGES, NULL);
-    return symlink(workspace->pages, pages) == 0 || make_folder(pages) ||
+    return symlink(workspace->pages, pages) == 0 || folder_create(pages) ||
            FAIL_ERRNO(error, "cannot create %s", pages);
 }
 
@@ -153,6 +155,8 @@ void workspace_deinit(struct workspace *workspace)
     g_free(workspace->pages);
     g_free(workspace->lttng_home);
     g_free(workspace->trace);
+    g_free(workspace->named);
+    job_folder_deinit(&workspace->job);
     g_free(workspace->ctf);
     g_free(workspace->dumps);
 }
@@ -174,6 +178,7 @@ void workspace_discard_trace(const struct workspace *workspace)
     tree_remove_contents(workspace->trace);
     if (workspace->created)
         rmdir(workspace->trace);
+    job_folder_leave(&workspace->job);
 }
 
 /* Process ids repeat, in containers above all, and an earlier trace must survive. */
@@ -181,7 +186,7 @@ static char *reserve_name(const char *base)
 {
     for (int attempt = 1; attempt < NAME_ATTEMPTS; attempt++) {
         char *path = attempt == 1 ? g_strdup(base) : g_strdup_printf("%s-%d", base, attempt);
-        if (make_folder(path))
+        if (folder_create(path))
             return path;
         g_free(path);
         if (errno != EEXIST)
@@ -199,6 +204,15 @@ char *workspace_keep_trace(struct workspace *workspace, const char *command, pid
     g_autofree char *fallback = g_build_filename(parent, name, NULL);
 
     workspace->temporary = false;
+    /* Ranks that have something to report meet in one folder. */
+    struct job_folder *job = &workspace->job;
+    char *place = job->is_rank ? job_folder_join(job, job->name, NULL) : NULL;
+    if (place && tree_move(workspace->trace, place, NULL))
+        return place;
+    if (place)
+        tree_remove(place);
+    g_free(place);
+
     const char *places[] = {name, fallback};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         char *path = reserve_name(places[i]);

@@ -2,6 +2,7 @@
 #ifndef CUTRACE_CLI_WORKSPACE_H
 #define CUTRACE_CLI_WORKSPACE_H
 
+#include "cli/job_folder.h"
 #include "cli/options.h"
 
 #include <stdbool.h>
@@ -16,13 +17,18 @@ struct workspace {
     char *pages;      /* the progress pages while the command runs */
     char *lttng_home; /* the daemon's sockets and log */
     char *trace;
+    char *named; /* the trace as the user would name it; NULL without -o */
+    struct job_folder job;
     char *ctf;
     char *dumps;    /* in the trace; NULL unless GPU core dumps are wanted */
     bool temporary; /* the trace goes away with the workspace */
     bool created;   /* the trace folder did not exist before */
 };
 
-/* Without -o the trace folder is a temporary one. Call _deinit after a failure too. */
+/*
+ * Without -o the trace folder is a temporary one. With it, one of several ranks gets a folder in
+ * there. Call _deinit after a failure too.
+ */
 bool workspace_init(struct workspace *workspace, const struct options *options, char **error);
 void workspace_deinit(struct workspace *workspace);
 

@@ -6,6 +6,7 @@
 #include "analyzer/rules/calls.h"
 #include "analyzer/rules/codes.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/tests.h"
 
 enum {
     NEAR_NULL = 1 << 16, /* Linux maps nothing below this */
@@ -115,6 +116,7 @@ static void join(struct report *report, struct finding *cause, struct finding *e
     if (cause->severity == SEVERITY_ERROR &&
         g_ptr_array_find_with_equal_func(cause->notes, NOTE_RETRIED, g_str_equal, &note))
         g_ptr_array_remove_index(cause->notes, note);
+    tests_join(cause, effect);
     g_ptr_array_remove(report->findings, effect);
 }
 

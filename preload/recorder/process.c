@@ -44,6 +44,7 @@ static void describe_environment(void)
         "PYTORCH_ALLOC_CONF=",
         "PYTORCH_NO_CUDA_MEMORY_CACHING=",
         "TORCH_CUDA_ARCH_LIST=",
+        JOB_VARIABLES,
     };
     for (char **variable = environ; variable && *variable; variable++) {
         char name[128] = "";

@@ -1,0 +1,98 @@
+#include "cli/rank_report.h"
+
+#include "analyzer/names.h"
+#include "analyzer/report.h"
+#include "analyzer/rules/ranks.h"
+#include "cli/publish.h"
+
+void rank_report_prepare(const struct job_folder *job, const struct options *options)
+{
+    job_folder_announce_file(job, options->json);
+    job_folder_announce_file(job, options->junit);
+}
+
+static bool is_cause(const struct finding *finding)
+{
+    return finding->severity == SEVERITY_ERROR && !finding_may_follow_rank(finding);
+}
+
+bool rank_report_has_cause(const struct report *report)
+{
+    FOR_EACH (const struct finding, finding, report->findings)
+        if (is_cause(finding))
+            return true;
+    return false;
+}
+
+/* True if no other rank has told all that this one has to tell. */
+static bool claim_news(const struct job_folder *job, const struct report *report)
+{
+    if (!report_has_news(report))
+        return report->suppressed->len && job_folder_may_tell(job, "suppressed", NEWS_CONSEQUENCE);
+    if (report_verdict(report) != VERDICT_FAILED)
+        return job_folder_may_tell(job, "doubt", NEWS_CONSEQUENCE);
+    bool is_new = false;
+    FOR_EACH (const struct finding, finding, report->findings)
+        if (finding->severity == SEVERITY_ERROR)
+            is_new |= job_folder_may_tell(job, finding->fingerprint,
+                                          is_cause(finding) ? NEWS_CAUSE : NEWS_CONSEQUENCE);
+    return is_new;
+}
+
+/* In one write, so that the launcher does not mix it with another rank's. */
+static void tell(const struct job_folder *job, const struct options *options,
+                 const struct report *report)
+{
+    static char buffer[1 << 16];
+    setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
+    publish_text(report);
+    if (report_has_news(report) && job->path) {
+        g_autofree char *word = format_word(job->path), *folder = printable(word);
+        fprintf(stderr, "job: this is rank %d of %d; for all of them, run cutrace report %s\n",
+                job->membership.rank, job->membership.size,
+                options->relay && !options->output ? "on the relay's folder" : folder);
+    }
+    fflush(stderr);
+    setvbuf(stderr, NULL, _IONBF, 0);
+}
+
+static bool publish_whole_job(const struct job_folder *job, const struct options *options,
+                              char **error)
+{
+    struct report *report = publish_analyse((const char *const *)&job->path, 1, error);
+    bool ok = report && publish_files(options, report, error);
+    report_destroy(report);
+    return ok;
+}
+
+/*
+ * A shared file gets the report of the rank that tells, in case the job is cut short, and then the
+ * whole job's from the last rank. A healthy rank never writes over a failure.
+ */
+static bool write_files(const struct job_folder *job, const struct options *options,
+                        const struct report *report, bool told, char **error)
+{
+    if (!job->path)
+        return job_folder_has_file(job, job->name, options->json) ||
+               job_folder_has_file(job, job->name, options->junit) ||
+               publish_files(options, report, error);
+    if (!job_folder_shares_file(job, options->json) && !job_folder_shares_file(job, options->junit))
+        return publish_files(options, report, error);
+    bool ok = !told || publish_files(options, report, error);
+    return (!job_folder_finish(job) || publish_whole_job(job, options, error)) && ok;
+}
+
+bool rank_report_publish(const struct job_folder *job, const struct options *options,
+                         const struct report *report, bool command_failed, char **error)
+{
+    /* Without -o, a rank has only now found a place among the others. */
+    if (!options->output)
+        rank_report_prepare(job, options);
+    if (!rank_report_has_cause(report) && (command_failed || report_has_news(report)))
+        job_folder_await_others(job);
+    bool told = claim_news(job, report);
+    if (told)
+        tell(job, options, report);
+    job_folder_set_busy(job, false);
+    return write_files(job, options, report, told, error);
+}
