@@ -6,6 +6,7 @@
 #include "preload/recorder/map.h"
 #include "preload/recorder/program.h"
 #include "preload/recorder/runtime.h"
+#include "preload/recorder/tests.h"
 
 /* Past this, errors are told apart only by call and code, so that a new kind still finds room. */
 #define DETAILED_ERRORS (PAGE_ERRORS - 512)
@@ -97,6 +98,8 @@ static uint32_t count(const struct record *record, uint32_t after_snapshot, bool
     pthread_mutex_unlock(&errors.lock);
     if (!error)
         preload->report_gap("more kinds of failing call than cutrace can list", NULL);
+    else
+        tests_count_error(error->id, record->result);
     return error ? error->id : 0;
 }
 

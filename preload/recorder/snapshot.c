@@ -8,6 +8,7 @@
 #include "preload/recorder/map.h"
 #include "preload/recorder/program.h"
 #include "preload/recorder/runtime.h"
+#include "preload/recorder/tests.h"
 
 #define SUSPECTS_MAX 2048
 #define NODES_MAX 4096
@@ -143,6 +144,7 @@ static void describe_op(struct snapshot *snapshot, uint32_t stream, const struct
     char range[RANGE_TEXT_SIZE];
     event.range = range_describe(op->range, range);
     repeat_definitions(snapshot, event.kernel, op->stack);
+    tests_describe_at(op->time);
     emit_snapshot_op(&event);
     snapshot->ops++;
     pace(snapshot, sizeof event + op->args_size);
@@ -193,6 +195,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     facts->exiting = threads_exiting();
     facts->unhooked = preload->unhooked();
     facts->has_graphs = graphs_exist();
+    tests_describe_at(facts->time);
     emit_snapshot(facts);
 
     refresh_all();

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "preload/recorder/map.h"
+#include "preload/recorder/tests.h"
 #include "preload/recorder/tools.h"
 
 /* Past the first limit, failures are told apart only by call and code. */
@@ -146,11 +147,13 @@ static void failed(struct tool_failure *report)
     if (failure) {
         failure->status.count++;
         failure->status.recovered = false;
+        tests_count_tool_error(failure->status.error);
         update(failure);
     } else if (failures.count < FAILURES_MAX) {
         event->id = ++failures.count;
         failures.list[event->id - 1] = (struct failure){key, event->tool, report->step,
                                                         .status = {.error = event->id, .count = 1}};
+        tests_count_tool_error(event->id);
         describe(event);
     } else {
         preload->report_gap("more kinds of failing library call than cutrace can list", NULL);
