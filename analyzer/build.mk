@@ -4,3 +4,5 @@ ANALYZER_LIBS := $(shell pkg-config --libs $(ANALYZER_PACKAGES) 2>/dev/null) -li
 
 BABELTRACE_LIBDIR := $(shell pkg-config --variable=libdir babeltrace2 2>/dev/null)
 ALL_CPPFLAGS += -DSYSTEM_PLUGINS='"$(BABELTRACE_LIBDIR)/babeltrace2/plugins"'
+
+$(OBJ)/analyzer/outputs/html.o: analyzer/outputs/html.css

@@ -10,11 +10,13 @@
 
 static const char usage[] =
     "Usage: cutrace log [OPTION]... TRACE\n"
-    "List a trace's driver calls as they returned: seconds, process/thread, call, result.\n"
+    "List the driver calls of a trace or a job: seconds, process/thread, call, result.\n"
     "\n"
     "  --errors       only calls that failed\n"
     "  --call GLOB    only these functions, such as 'cuMemcpy*'\n"
     "  --kernel GLOB  only launches of these kernels\n"
+    "  --test GLOB    only calls made during these tests\n"
+    "  --rank N       only this rank\n"
     "  --pid PID      only this process\n"
     "  --thread TID   only this thread\n"
     "  --last N       only the last N calls that pass the filters\n"
@@ -22,10 +24,10 @@ static const char usage[] =
     "  --summary      count the calls instead, with the getters and polls that are not listed\n"
     "  -h, --help     show this help\n";
 
-static bool parse_number(const char *text, uint32_t *number)
+static bool parse_number(const char *text, uint32_t least, uint32_t *number)
 {
     guint64 value = 0;
-    bool ok = g_ascii_string_to_unsigned(text, 10, 1, UINT32_MAX, &value, NULL);
+    bool ok = g_ascii_string_to_unsigned(text, 10, least, UINT32_MAX, &value, NULL);
     *number = (uint32_t)value;
     return ok;
 }
@@ -47,6 +49,7 @@ int log_command(int argc, char **argv)
         {"kernel", required_argument, NULL, 'k'}, {"pid", required_argument, NULL, 'p'},
         {"thread", required_argument, NULL, 't'}, {"last", required_argument, NULL, 'n'},
         {"stacks", no_argument, NULL, 's'},       {"summary", no_argument, NULL, 'u'},
+        {"test", required_argument, NULL, 'T'},   {"rank", required_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},         {0},
     };
     struct log_options options = {0};
@@ -62,6 +65,13 @@ int log_command(int argc, char **argv)
             break;
         case 'k':
             options.kernel = optarg;
+            break;
+        case 'T':
+            options.test = optarg;
+            break;
+        case 'r':
+            options.by_rank = true;
+            number = &options.rank;
             break;
         case 'p':
             number = &options.pid;
@@ -85,9 +95,10 @@ int log_command(int argc, char **argv)
         default:
             return command_fail("log", "unknown option %s", argv[optind - 1]);
         }
-        if (number && !parse_number(optarg, number))
-            return command_fail("log", "--%s takes a number from 1, not %s", known[index].name,
-                                optarg);
+        uint32_t least = option != 'r';
+        if (number && !parse_number(optarg, least, number))
+            return command_fail("log", "--%s takes a number from %u, not %s", known[index].name,
+                                least, optarg);
     }
     if (options.summary && (options.last || options.stacks))
         return command_fail("log",

@@ -5,10 +5,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/job.h"
 #include "analyzer/names.h"
+#include "analyzer/outputs/activity.h"
+#include "analyzer/outputs/log_lines.h"
+#include "analyzer/outputs/test_history.h"
 #include "analyzer/rules/codes.h"
 #include "analyzer/rules/runtime.h"
-#include "analyzer/symbols/frames.h"
 #include "analyzer/trace/load.h"
 #include "format/api.h"
 #include "format/run.h"
@@ -18,13 +21,6 @@ struct kernel_names {
     bool wanted;
 };
 
-struct line {
-    char *text;
-    const struct stack *stack;
-    const char *symbol;
-    bool is_call;
-};
-
 struct tally {
     const char *call;
     uint64_t calls, errors, duration;
@@ -32,71 +28,46 @@ struct tally {
 
 struct log {
     const struct log_options *options;
-    FILE *out;
+    struct arena *arena;
+    struct lines *lines;
+    struct test_history *tests;
+    GHashTable *kernels; /* struct event_kernel -> struct kernel_names */
+    GHashTable *timed;   /* symbol -> struct event_kernel */
+    GHashTable *tallies; /* by call */
+    /* Of the trace that is being read: */
     struct trace *trace;
-    uint64_t start, events_read;
+    uint64_t events_read;
     GHashTable *sequences; /* process and thread -> the last number seen */
-    GHashTable *kernels;   /* struct event_kernel -> struct kernel_names */
-    GHashTable *timed;     /* symbol -> struct event_kernel */
-    GHashTable *tallies;   /* by call */
-    GQueue held;           /* the newest lines, for --last */
-    uint32_t held_calls;
 };
 
-static void put(FILE *out, const char *prefix, const char *text)
+/* A launch may be written some time after it was made. */
+static uint64_t time_of(const struct event *event)
 {
-    g_autofree char *safe = printable(text);
-    fprintf(out, "%s%s\n", prefix, safe);
+    uint64_t made = event->type == EVENT_launch ? event->as.launch.time : 0;
+    return made ? made : event->time;
 }
 
-static void write_line(const struct log *log, const struct line *line)
-{
-    put(log->out, "", line->text);
-    if (!log->options->stacks)
-        return;
-    g_autoptr(GPtrArray) frames = stack_frames(line->stack, line->symbol);
-    FOR_EACH (const struct frame, frame, frames) {
-        g_autofree char *text = frame_describe(frame);
-        put(log->out, "    ", text);
-    }
-}
-
-static void destroy_line(struct line *line)
-{
-    g_free(line->text);
-    g_free(line);
-}
-
-/* Takes the line's text. */
-static void add_line(struct log *log, struct line line)
-{
-    if (!log->options->last) {
-        write_line(log, &line);
-        g_free(line.text);
-        return;
-    }
-    g_queue_push_tail(&log->held, g_memdup2(&line, sizeof line));
-    log->held_calls += line.is_call;
-    while (log->held_calls > log->options->last) {
-        struct line *oldest = g_queue_pop_head(&log->held);
-        log->held_calls -= oldest->is_call;
-        destroy_line(oldest);
-    }
-}
-
-static GString *start_line(const struct log *log, const struct process *process,
+static const char *test_of(const struct log *log, const struct process *process,
                            const struct event *event)
 {
-    GString *text = g_string_new(NULL);
-    /* A launch may be written some time after it was made. */
-    uint64_t made = event->type == EVENT_launch ? event->as.launch.time : 0;
-    int64_t elapsed = (int64_t)((made ? made : event->time) - log->start);
-    g_string_printf(text, "%11.6f %u/%u ", (double)elapsed / 1e9, process->pid, event->thread);
-    return text;
+    uint64_t time = event->type == EVENT_kernel_time ? event->as.kernel_time.start : time_of(event);
+    return test_history_at(log->tests, process, time);
+}
+
+/* Takes the text. */
+static void add_line(struct log *log, const struct process *process, const struct event *event,
+                     GString *text, struct line line)
+{
+    line.text = g_string_free(text, FALSE);
+    line.process = process;
+    line.thread = event->thread;
+    line.time = time_of(event);
+    line.test = test_of(log, process, event);
+    lines_add(log->lines, line);
 }
 
 static void check_sequence(struct log *log, const struct process *process,
-                           const struct event *event)
+                           const struct event *event, bool show)
 {
     uint64_t key = event->process + event->thread;
     struct {
@@ -104,19 +75,20 @@ static void check_sequence(struct log *log, const struct process *process,
         uint32_t last;
     } *seen = g_hash_table_lookup(log->sequences, &key);
     if (!seen) {
-        seen = arena_adopt(log->trace->arena, g_malloc0(sizeof *seen), g_free);
+        seen = arena_adopt(log->arena, g_malloc0(sizeof *seen), g_free);
         seen->key = key;
+        seen->last = log->trace->flow_start ? event->sequence - 1 : 0;
         g_hash_table_add(log->sequences, seen);
     }
     /* A lower number is a new thread that has the id of an old one. */
     uint32_t expected = event->sequence > seen->last ? seen->last + 1 : 1;
     seen->last = event->sequence;
-    if (event->sequence <= expected || log->options->summary)
+    if (event->sequence <= expected || log->options->summary || !show)
         return;
     uint32_t lost = event->sequence - expected;
-    GString *text = start_line(log, process, event);
+    GString *text = g_string_new(NULL);
     g_string_append_printf(text, "--- %u call%s missing ---", lost, plural(lost));
-    add_line(log, (struct line){.text = g_string_free(text, FALSE)});
+    add_line(log, process, event, text, (struct line){0});
 }
 
 static bool matches(const char *pattern, const char *text)
@@ -140,9 +112,9 @@ static const struct kernel_names *kernel_names(struct log *log, const struct eve
     const char *pattern = log->options->kernel;
     g_autofree char *full = demangle(kernel->name);
     g_autofree char *bare = demangle_without_parameters(kernel->name);
-    names = ARENA_NEW(log->trace->arena, struct kernel_names);
+    names = ARENA_NEW(log->arena, struct kernel_names);
     names->symbol = kernel->name;
-    names->shown = arena_adopt(log->trace->arena, shorten(full), g_free);
+    names->shown = arena_adopt(log->arena, shorten(full), g_free);
     names->wanted = !pattern || matches(pattern, kernel->name) || matches(pattern, full) ||
                     matches(pattern, bare);
     g_hash_table_insert(log->kernels, (void *)kernel, names);
@@ -155,22 +127,11 @@ static void append_result(GString *text, int result)
     g_string_append_printf(text, ") = %s", name ? name : "0");
 }
 
-/* Only a snapshot gives a stream's kind, which is also where the report has it from. */
 static void append_stream(GString *text, const struct process *process, uint32_t id)
 {
-    if (!id)
-        return;
-    g_string_append_printf(text, ", stream %u", id);
-    FOR_EACH (const struct snapshot, snapshot, process->snapshots) {
-        const struct event_snapshot_stream *stream = snapshot_stream(snapshot, id);
-        if (!stream)
-            continue;
-        if (stream->kind == STREAM_LEGACY)
-            g_string_append(text, " (default stream)");
-        else if (stream->kind == STREAM_PER_THREAD)
-            g_string_append(text, " (per-thread default stream)");
-        return;
-    }
+    g_autofree char *label = id ? stream_label(process, id) : NULL;
+    if (label)
+        g_string_append_printf(text, ", %s", label);
 }
 
 static void append_launch(GString *text, const struct process *process,
@@ -207,8 +168,8 @@ static struct tally *tally_of(struct log *log, const char *call)
 {
     struct tally *tally = g_hash_table_lookup(log->tallies, call);
     if (!tally) {
-        tally = ARENA_NEW(log->trace->arena, struct tally);
-        tally->call = arena_text(log->trace->arena, call);
+        tally = ARENA_NEW(log->arena, struct tally);
+        tally->call = arena_text(log->arena, call);
         g_hash_table_insert(log->tallies, (void *)tally->call, tally);
     }
     return tally;
@@ -226,11 +187,10 @@ static void add_runtime_call(struct log *log, const struct process *process,
         return;
     }
     g_autofree char *result = format_runtime_result(call->result);
-    GString *text = start_line(log, process, event);
+    GString *text = g_string_new(NULL);
     g_string_append_printf(text, "%s(...) = %s", call->call, result);
-    add_line(log, (struct line){.text = g_string_free(text, FALSE),
-                                .stack = process_stack(process, call->stack),
-                                .is_call = true});
+    add_line(log, process, event, text,
+             (struct line){.stack = process_stack(process, call->stack), .is_call = true});
 }
 
 static void add_range(struct log *log, const struct process *process, const struct event *event)
@@ -249,9 +209,9 @@ static void add_range(struct log *log, const struct process *process, const stru
         tally_of(log, calls[range->edge])->calls++;
         return;
     }
-    GString *text = start_line(log, process, event);
+    GString *text = g_string_new(NULL);
     g_string_append_printf(text, "%s(\"%s\")", calls[range->edge], range->name);
-    add_line(log, (struct line){.text = g_string_free(text, FALSE), .is_call = true});
+    add_line(log, process, event, text, (struct line){.is_call = true});
 }
 
 /* CUPTI hands these over in batches, so the line says when the kernel ran. */
@@ -264,18 +224,32 @@ static void add_kernel_time(struct log *log, const struct process *process,
         return;
     struct event_kernel *kernel = g_hash_table_lookup(log->timed, ran->name);
     if (!kernel) {
-        kernel = ARENA_NEW(log->trace->arena, struct event_kernel);
-        kernel->name = arena_text(log->trace->arena, ran->name);
+        kernel = ARENA_NEW(log->arena, struct event_kernel);
+        kernel->name = arena_text(log->arena, ran->name);
         g_hash_table_insert(log->timed, (void *)kernel->name, kernel);
     }
     const struct kernel_names *names = kernel_names(log, kernel);
     if (!names->wanted)
         return;
-    GString *text = start_line(log, process, event);
+    GString *text = g_string_new(NULL);
     g_string_append_printf(text, "kernel %s ran on GPU %u at %.6f <%.9f>", names->shown,
-                           ran->device, (double)(int64_t)(ran->start - log->start) / 1e9,
+                           ran->device, lines_seconds(log->lines, log->trace, ran->start),
                            (double)(ran->end - ran->start) / 1e9);
-    add_line(log, (struct line){.text = g_string_free(text, FALSE), .is_call = true});
+    add_line(log, process, event, text, (struct line){.is_call = true});
+}
+
+static bool wants_process(const struct log_options *options, const struct process *process)
+{
+    return (!options->pid || options->pid == process->pid) &&
+           (!options->by_rank || (int64_t)options->rank == process_rank(process));
+}
+
+/* A parametrised test's name has brackets, which a pattern would read as a set of letters. */
+static bool wants_test(const struct log *log, const struct process *process,
+                       const struct event *event)
+{
+    const char *pattern = log->options->test, *test = pattern ? test_of(log, process, event) : NULL;
+    return !pattern || (test && (strcmp(pattern, test) == 0 || matches(pattern, test)));
 }
 
 static void handle_event(const struct event *event, void *data)
@@ -283,13 +257,16 @@ static void handle_event(const struct event *event, void *data)
     struct log *log = data;
     const struct log_options *options = log->options;
     const struct process *process = trace_process(log->trace, event->process);
-    log->start = log->start ? log->start : event->time;
     log->events_read += event->sequence != 0;
-    if ((options->pid && options->pid != process->pid) ||
-        (options->thread && options->thread != event->thread))
+    if (event->type == EVENT_test_change)
+        test_history_add(log->tests, process, &event->as.test_change);
+    if (!wants_process(options, process) || (options->thread && options->thread != event->thread))
         return;
+    bool in_test = wants_test(log, process, event);
     if (event->sequence)
-        check_sequence(log, process, event);
+        check_sequence(log, process, event, in_test);
+    if (!in_test)
+        return;
     if (event->type == EVENT_runtime_call)
         add_runtime_call(log, process, event);
     else if (event->type == EVENT_range)
@@ -316,28 +293,26 @@ static void handle_event(const struct event *event, void *data)
         tally->duration += launch ? 0 : other->duration;
         return;
     }
-    GString *text = start_line(log, process, event);
+    GString *text = g_string_new(NULL);
     if (launch)
         append_launch(text, process, launch, names);
     else
         append_call(text, process, other);
-    add_line(log,
-             (struct line){.text = g_string_free(text, FALSE),
-                           .stack = process_stack(process, launch ? launch->stack : other->stack),
+    add_line(log, process, event, text,
+             (struct line){.stack = process_stack(process, launch ? launch->stack : other->stack),
                            .symbol = names ? names->symbol : NULL,
                            .is_call = true});
 }
 
-/* Counted calls have no thread or kernel, and all succeeded. */
+/* Counted calls have no thread, kernel or test, and all succeeded. */
 static void tally_counted_calls(struct log *log)
 {
     const struct log_options *options = log->options;
-    if (options->errors || options->kernel || options->thread)
+    if (options->errors || options->kernel || options->thread || options->test)
         return;
     FOR_EACH (const struct process, process, log->trace->processes)
         FOR_EACH (const struct event_call_count, counted, process->call_counts)
-            if ((!options->pid || options->pid == process->pid) &&
-                wants_call(options, counted->call))
+            if (wants_process(options, process) && wants_call(options, counted->call))
                 tally_of(log, counted->call)->calls += counted->count;
 }
 
@@ -349,19 +324,19 @@ static int compare_tallies(const void *left, const void *right)
     return strcmp(a->call, b->call);
 }
 
-static void write_summary(struct log *log)
+static void write_summary(const struct log *log, FILE *out)
 {
-    tally_counted_calls(log);
     g_autoptr(GList) tallies = g_list_sort(g_hash_table_get_values(log->tallies), compare_tallies);
-    fprintf(log->out, "%12s %8s %11s  call\n", "calls", "errors", "seconds");
+    fprintf(out, "%12s %8s %11s  call\n", "calls", "errors", "seconds");
     for (const GList *item = tallies; item; item = item->next) {
         const struct tally *tally = item->data;
-        fprintf(log->out, "%12" PRIu64 " %8" PRIu64, tally->calls, tally->errors);
+        fprintf(out, "%12" PRIu64 " %8" PRIu64, tally->calls, tally->errors);
         if (tally->duration)
-            fprintf(log->out, " %11.6f", (double)tally->duration / 1e9);
+            fprintf(out, " %11.6f", (double)tally->duration / 1e9);
         else
-            fprintf(log->out, " %11s", "-");
-        put(log->out, "  ", tally->call);
+            fprintf(out, " %11s", "-");
+        g_autofree char *call = printable(tally->call);
+        fprintf(out, "  %s\n", call);
     }
 }
 
@@ -373,38 +348,84 @@ static void note_missing_calls(const struct log *log)
         written += process->progress.flow_events;
         in_flight += process->progress.exited ? 0 : process->progress.threads;
     }
-    if (!log->trace->gaps->len && written > log->events_read + in_flight)
+    if (!log->trace->gaps->len && !log->trace->flow_start && written > log->events_read + in_flight)
         trace_add_gap(log->trace, GAP_FLOW, "%" PRIu64 " of %" PRIu64 " calls are missing",
                       written - log->events_read, written);
+}
+
+static bool read_trace(struct log *log, struct trace *trace, char **error)
+{
+    log->trace = trace;
+    log->events_read = 0;
+    g_hash_table_remove_all(log->sequences);
+    if (!trace_read_channel(trace, FLOW_CHANNEL, handle_event, log, error))
+        return false;
+    trace_read_batches(trace, handle_event, log);
+    note_missing_calls(log);
+    lines_end_trace(log->lines);
+    tally_counted_calls(log);
+    return true;
+}
+
+static void destroy_trace(void *trace)
+{
+    trace_destroy(trace);
+}
+
+static bool load_traces(const char *path, GPtrArray *traces, char **error)
+{
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    if (!job_list_traces(path, paths, error))
+        return false;
+    FOR_EACH (const char, each, paths) {
+        struct trace *trace = trace_load(each, error);
+        if (!trace)
+            return false;
+        g_ptr_array_add(traces, trace);
+    }
+    return true;
+}
+
+static bool has_wanted_process(const struct log_options *options, const struct trace *trace)
+{
+    FOR_EACH (const struct process, process, trace->processes)
+        if (wants_process(options, process))
+            return true;
+    return !trace->processes->len;
 }
 
 bool log_write(const char *path, const struct log_options *options, FILE *out, FILE *warnings,
                char **error)
 {
-    struct trace *trace = trace_load(path, error);
-    if (!trace)
+    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(destroy_trace);
+    struct lines *lines =
+        load_traces(path, traces, error) ? lines_create(options, traces, out, error) : NULL;
+    if (!lines)
         return false;
+    struct arena *arena = arena_create();
     struct log log = {.options = options,
-                      .out = out,
-                      .trace = trace,
-                      .sequences = arena_table(trace->arena, g_int64_hash, g_int64_equal),
-                      .kernels = arena_table(trace->arena, NULL, NULL),
-                      .timed = arena_table(trace->arena, g_str_hash, g_str_equal),
-                      .tallies = arena_table(trace->arena, g_str_hash, g_str_equal)};
-    bool ok = trace_read_channel(trace, FLOW_CHANNEL, handle_event, &log, error);
-    trace_read_batches(trace, handle_event, &log);
-    note_missing_calls(&log);
-    for (struct line *line; (line = g_queue_pop_head(&log.held)); destroy_line(line))
-        write_line(&log, line);
+                      .arena = arena,
+                      .lines = lines,
+                      .tests = test_history_create(arena),
+                      .sequences = arena_table(arena, g_int64_hash, g_int64_equal),
+                      .kernels = arena_table(arena, NULL, NULL),
+                      .timed = arena_table(arena, g_str_hash, g_str_equal),
+                      .tallies = arena_table(arena, g_str_hash, g_str_equal)};
+    bool ok = true;
+    FOR_EACH (struct trace, trace, traces)
+        ok = ok && (!has_wanted_process(options, trace) || read_trace(&log, trace, error));
+    ok = ok && lines_finish(lines, error);
     if (ok && options->summary)
-        write_summary(&log);
+        write_summary(&log, out);
     /* A pager that quits is no failure. */
     if ((fflush(out) != 0 || ferror(out)) && errno != EPIPE && ok) {
         *error = g_strdup_printf("cannot write the log: %s", g_strerror(errno));
         ok = false;
     }
-    FOR_EACH (const struct gap, gap, trace->gaps)
-        put(warnings, "incomplete: ", gap->text);
-    trace_destroy(trace);
+    uint64_t origin = traces_origin(traces);
+    FOR_EACH (const struct trace, trace, traces)
+        trace_write_gaps(trace, origin, traces->len > 1, warnings);
+    lines_destroy(lines);
+    arena_destroy(arena);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* Lists the calls of a trace. */
+/* Lists the calls of a trace, or of a job. */
 #ifndef CUTRACE_ANALYZER_OUTPUTS_LOG_H
 #define CUTRACE_ANALYZER_OUTPUTS_LOG_H
 
@@ -9,9 +9,9 @@
 /* A filter that is zero lets everything through. */
 struct log_options {
     bool errors;
-    const char *call, *kernel; /* shell patterns */
-    uint32_t pid, thread, last;
-    bool stacks, summary;
+    const char *call, *kernel, *test; /* shell patterns */
+    uint32_t pid, thread, last, rank;
+    bool by_rank, stacks, summary;
 };
 
 /* Gaps in the trace are told to `warnings`. On failure, free() the error. */

@@ -1,0 +1,20 @@
+/* Every test that the flow channel tells of. The verdict knows only some (analyzer/tests.h). */
+#ifndef CUTRACE_ANALYZER_OUTPUTS_TEST_HISTORY_H
+#define CUTRACE_ANALYZER_OUTPUTS_TEST_HISTORY_H
+
+#include "analyzer/tests.h"
+
+struct test_history;
+
+struct test_history *test_history_create(struct arena *arena);
+void test_history_add(struct test_history *history, const struct process *process,
+                      const struct event_test_change *change);
+
+/* NULL if none was running. The name lasts as long as the arena. */
+const char *test_history_at(const struct test_history *history, const struct process *process,
+                            uint64_t time);
+/* struct test_span, earliest first, with the phases of a test joined. */
+const GPtrArray *test_history_spans(const struct test_history *history,
+                                    const struct process *process);
+
+#endif
