@@ -6,12 +6,19 @@
 #include "preload/recorder/graph.h"
 #include "preload/recorder/program.h"
 
+/* Later ones are written only if they are alive at a failure, and their records are reused. */
+#define CONTEXTS_DESCRIBED 256
+#define ENDED_KEPT 64
+
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct context *first;  /* live ones; readers need no lock */
     struct context *newest; /* of all, so that none looks leaked */
     uint32_t count;
     uint32_t rows_in_use;
+    struct context *ended[ENDED_KEPT];
+    uint32_t ended_count;
+    struct context *spare;
 } contexts;
 
 struct context *contexts_first(void)
@@ -56,6 +63,27 @@ static bool shares_device(const struct context *context)
     return false;
 }
 
+static bool has_streams(const struct context *context)
+{
+    const struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++)
+        if (LOAD(stream->context) == context)
+            return true;
+    return false;
+}
+
+/* With the lock held. A marked graph, in deep mode, remembers its context for ever. */
+static void keep_ended(struct context *context)
+{
+    struct context **place = &contexts.ended[contexts.ended_count++ % ENDED_KEPT], *old = *place;
+    *place = context;
+    if (old && old->id > CONTEXTS_DESCRIBED && !old->abandoned && !old->node_marks.used &&
+        !has_streams(old)) {
+        STORE(old->next, contexts.spare);
+        contexts.spare = old;
+    }
+}
+
 static void context_end(struct context *context, struct record *record)
 {
     if (!LOAD(context->failure) && shares_device(context) && queues_unfinished(context))
@@ -75,8 +103,10 @@ static void context_end(struct context *context, struct record *record)
     STORE(*from, context->next);
     if (context->row >= 0 && !context->abandoned)
         contexts.rows_in_use &= ~(1U << context->row);
+    keep_ended(context);
     pthread_mutex_unlock(&contexts.lock);
-    EMIT(context_end, .id = context->id);
+    if (LOAD(context->described))
+        EMIT(context_end, .id = context->id);
 }
 
 /* The context is current, and none of its work has been seen, so this has nothing to wait for. */
@@ -100,52 +130,80 @@ static CUresult register_marks(struct context *context)
     return result;
 }
 
+static struct context *place_for(const struct context *facts)
+{
+    struct context *context = contexts.spare, *older = context ? context->older : contexts.newest;
+    if (context)
+        contexts.spare = context->next;
+    else if ((context = malloc(sizeof *context)))
+        contexts.newest = context;
+    else
+        return NULL;
+    *context = *facts;
+    context->older = older;
+    return context;
+}
+
 /* Returns another thread's record of the same context, if that came first. */
-static struct context *publish(struct context *context)
+static struct context *publish(const struct context *facts, bool *is_new)
 {
     pthread_mutex_lock(&contexts.lock);
-    struct context *earlier = context_by_handle(context->handle);
-    if (!earlier) {
+    struct context *context = context_by_handle(facts->handle);
+    *is_new = !context && (context = place_for(facts));
+    if (*is_new) {
         context->id = ++contexts.count;
         int row = __builtin_ctz(~contexts.rows_in_use);
         context->row = row < PAGE_CONTEXTS ? row : -1;
         if (context->row >= 0)
             contexts.rows_in_use |= 1U << row;
-        context->older = contexts.newest;
-        contexts.newest = context;
         context->next = contexts.first;
         STORE(contexts.first, context);
     }
     pthread_mutex_unlock(&contexts.lock);
-    return earlier;
+    return context;
+}
+
+static void describe(struct context *context)
+{
+    if (LOAD(context->facts.id) &&
+        !__atomic_exchange_n(&context->described, true, __ATOMIC_SEQ_CST))
+        emit_context(&context->facts);
+}
+
+void contexts_describe_late(void)
+{
+    for (struct context *context = contexts_first(); context; context = LOAD(context->next))
+        describe(context);
 }
 
 static struct context *adopt(CUcontext handle, unsigned long long driver_id, struct record *record)
 {
-    struct context *context = calloc(1, sizeof *context);
-    if (!context || DRIVER(cuCtxPushCurrent_v2, handle) != CUDA_SUCCESS) {
-        free(context);
+    if (DRIVER(cuCtxPushCurrent_v2, handle) != CUDA_SUCCESS)
         return NULL;
-    }
-    context->handle = handle;
-    context->driver_id = driver_id;
-    /* One that was not seen being made is the runtime's, which has a private way to the driver. */
-    context->primary =
-        record->api->role != ROLE_CTX_CREATE || record->entry == API_cuDevicePrimaryCtxRetain;
-    DRIVER(cuCtxGetDevice, &context->device);
-    struct context *earlier = publish(context);
-    CUresult error = earlier || !preload->settings.marks ? CUDA_SUCCESS : register_marks(context);
+    struct context facts = {
+        .handle = handle,
+        .driver_id = driver_id,
+        /* One that was not seen being made is the runtime's, which has a private way in. */
+        .primary =
+            record->api->role != ROLE_CTX_CREATE || record->entry == API_cuDevicePrimaryCtxRetain,
+    };
+    DRIVER(cuCtxGetDevice, &facts.device);
+    bool is_new;
+    struct context *context = publish(&facts, &is_new);
+    CUresult error = is_new && preload->settings.marks ? register_marks(context) : CUDA_SUCCESS;
     DRIVER(cuCtxPopCurrent_v2, &handle);
-    if (earlier) {
-        free(context);
-        return earlier;
-    }
+    if (!is_new)
+        return context;
     devices_describe();
-    EMIT(context, .id = context->id, .device = context->device, .marks_error = error,
-         .marks = !preload->settings.marks ? MARKS_OFF
-                  : error                  ? MARKS_UNAVAILABLE
-                                           : MARKS_ON,
-         .stack = record_stack(record));
+    context->facts.device = context->device;
+    context->facts.marks_error = error;
+    context->facts.marks = !preload->settings.marks ? MARKS_OFF
+                           : error                  ? MARKS_UNAVAILABLE
+                                                    : MARKS_ON;
+    context->facts.stack = record_stack(record);
+    STORE(context->facts.id, context->id);
+    if (context->id <= CONTEXTS_DESCRIBED)
+        describe(context);
     exit_check_install();
     return context;
 }
@@ -164,7 +222,11 @@ struct context *context_for(CUcontext handle, struct record *record)
 
 void context_lose_marks(struct context *context, CUresult error)
 {
-    if (__atomic_exchange_n(&context->marks, 0, __ATOMIC_SEQ_CST))
+    if (!__atomic_exchange_n(&context->marks, 0, __ATOMIC_SEQ_CST))
+        return;
+    context->facts.marks = MARKS_UNAVAILABLE;
+    context->facts.marks_error = error;
+    if (LOAD(context->described))
         EMIT(context, .id = context->id, .device = context->device, .marks = MARKS_UNAVAILABLE,
              .marks_error = error);
 }

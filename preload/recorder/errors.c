@@ -130,6 +130,8 @@ static void describe(const struct record *record, uint32_t id, uint32_t after_sn
     const struct thread *thread = thread_current();
     int code = record->result, device = record->context ? record->context->device : -1;
     char range[RANGE_TEXT_SIZE];
+    contexts_describe_late();
+    kernel_describe_late(record->kernel);
     EMIT(error, .id = id, .call = record->api->name, .code = code,
          .args = {record->args, record->api->param_count}, .stack = record->stack,
          .context = record->context ? record->context->id : 0, .device = device,

@@ -2,9 +2,13 @@
 #include "preload/recorder/failure.h"
 #include "preload/recorder/gpu.h"
 
+/* A program that faults and resets in a loop has told its story by then. The rest are counted. */
+#define FAULTS_DESCRIBED 256
+
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     int last_code;
+    uint64_t count;
 } failures;
 
 void failure_lock(void)
@@ -69,7 +73,8 @@ void failure_noticed(enum snapshot_reason reason, int code, struct context *cont
     uint64_t devices = failed_devices();
     if (!devices && failures.last_code)
         return;
-    if (!is_still_failed_with(code)) {
+    if (!is_still_failed_with(code) && ++failures.count <= FAULTS_DESCRIBED) {
+        contexts_describe_late();
         struct event_snapshot facts = {
             .reason = reason,
             .code = code,

@@ -4,7 +4,7 @@
 
 #include "preload/recorder/recorder.h"
 
-/* Never freed, since other threads may still look at one that has ended. */
+/* Never freed, since other threads may still look at one that has ended, but reused much later. */
 struct context {
     struct context *next, *older;
     CUcontext handle;
@@ -14,6 +14,8 @@ struct context {
     int retains; /* of a primary context */
     bool primary;
     bool closing, ended;
+    bool described;
+    struct event_context facts;
     bool abandoned;    /* it ended with work unfinished, whose fault another context may get */
     int failure;       /* its sticky error */
     int row;           /* of the page's marks, or -1 */
@@ -66,6 +68,7 @@ struct context *contexts_first(void);
 struct context *context_by_handle(CUcontext handle);
 struct context *context_for(CUcontext handle, struct record *record);
 struct context *context_current(void); /* NULL unless it is one that is already known */
+void contexts_describe_late(void);     /* those for which that was put off */
 void context_lose_marks(struct context *context, CUresult error);
 void context_created(struct record *record);
 void context_releasing(struct record *record);

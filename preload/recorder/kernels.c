@@ -6,7 +6,9 @@
 #include "preload/recorder/program.h"
 
 #define PARAMS_MAX 1024
-#define KERNELS_MAX (1024 * 1024)
+#define KERNELS_MAX (256 * 1024)
+/* Later ones are written only if a failure involves them. */
+#define KERNELS_DESCRIBED 65536
 
 /* A launch takes either kind, but the driver's queries log an error when given the other. */
 struct handle {
@@ -195,6 +197,8 @@ static struct kernel *kernel_create(uint64_t key, const struct handle *handle)
 static struct kernel *publish(struct kernel *kernel)
 {
     uint64_t key = hash_mix(hash_mix(kernel->name_hash, kernel->image), kernel->args_size);
+    for (uint32_t i = 0; i < kernel->param_count; i++)
+        key = hash_mix(key, kernel->layout[i]);
     pthread_mutex_lock(&kernels.lock);
     struct kernel *known = kernel->name[0] ? map_get(&kernels.by_name, key) : NULL;
     if (!kernels.by_id)
@@ -210,7 +214,8 @@ static struct kernel *publish(struct kernel *kernel)
         free(kernel);
         return known;
     }
-    kernel_describe(kernel);
+    if (kernel->id <= KERNELS_DESCRIBED)
+        kernel_describe(kernel);
     return kernel;
 }
 
@@ -256,6 +261,12 @@ void kernel_describe(const struct kernel *kernel)
 {
     EMIT(kernel, .id = kernel->id, .name = kernel->name, .image = kernel->image,
          .layout = {kernel->layout, kernel->param_count});
+}
+
+void kernel_describe_late(const struct kernel *kernel)
+{
+    if (kernel && kernel->id > KERNELS_DESCRIBED)
+        kernel_describe(kernel);
 }
 
 int kernel_attribute(uint64_t key, CUfunction_attribute attribute)

@@ -45,6 +45,10 @@ void image_module_found(struct record *record);
 void image_global_found(struct record *record);
 uint32_t image_of(uint64_t module_or_library);
 
+/* image_ids.c */
+uint32_t image_describe(struct event_image *event, bool stays_loaded); /* 0 if there is no room */
+void image_retire(uint32_t id);
+
 /* kernels.c */
 void kernel_found(struct record *record);
 void kernel_function_found(struct record *record);
@@ -54,6 +58,7 @@ struct kernel *kernel_by_id(uint32_t id);
 void kernels_forget_image(uint32_t image);
 void kernels_forget_functions(void);
 void kernel_describe(const struct kernel *kernel);
+void kernel_describe_late(const struct kernel *kernel); /* if that was put off */
 void kernel_describe_history(struct kernel *kernel, uint32_t snapshot);
 void kernel_finished(const struct page_op *op, const uint8_t *args);
 int kernel_attribute(uint64_t handle, CUfunction_attribute attribute);
