@@ -4,6 +4,7 @@
 
 int report_command(int argc, char **argv);
 int log_command(int argc, char **argv);
+int export_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int inspect_command(int argc, char **argv);

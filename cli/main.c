@@ -14,6 +14,7 @@ static const struct {
 } commands[] = {
     {"report", report_command, "analyse stored traces"},
     {"log", log_command, "list the CUDA calls in a trace"},
+    {"export", export_command, "write a timeline for Perfetto"},
     {"inspect", inspect_command, "list a file's device code, and whether a GPU can run it"},
     {"doctor", doctor_command, "check the driver, the GPUs and the CUDA libraries"},
     {"explain", explain_command, "say what a finding id or a CUDA error means"},
