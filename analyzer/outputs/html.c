@@ -143,12 +143,12 @@ void report_write_html(const struct report *report, FILE *out)
     for (guint i = 0; i < shown; i++) {
         const struct finding *finding = report->findings->pdata[i];
         write_finding(&html, finding,
-                      !report_is_redacted(report) && finding->severity == SEVERITY_ERROR &&
+                      !report->redacted && finding->severity == SEVERITY_ERROR &&
                           i < TIMELINES_SHOWN);
     }
     if (count > shown)
         fprintf(out, "<p>The JSON report lists all %u findings.</p>\n", count);
-    if (report_is_redacted(report))
+    if (report->redacted)
         HTML(&html, "<p>A redacted report has no timeline.</p>\n");
     else
         timeline_write_job(&html);

@@ -383,6 +383,7 @@ static bool load_traces(const char *path, GPtrArray *traces, char **error)
             return false;
         g_ptr_array_add(traces, trace);
     }
+    job_align_clocks(traces);
     return true;
 }
 
