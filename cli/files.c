@@ -142,10 +142,19 @@ void descriptors_isolate(int keep)
     }
 }
 
-void descriptors_release(const char *needed)
+static bool is_among(const struct stat *file, const char *const *paths, size_t count)
 {
-    struct stat kept, info;
-    bool keeps = needed && stat(needed, &kept) == 0;
+    struct stat other;
+    for (size_t i = 0; i < count; i++)
+        if (paths[i] && stat(paths[i], &other) == 0 && file->st_dev == other.st_dev &&
+            file->st_ino == other.st_ino)
+            return true;
+    return false;
+}
+
+void descriptors_release(const char *const *needed, size_t count)
+{
+    struct stat info;
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null < 0)
         return;
@@ -155,8 +164,7 @@ void descriptors_release(const char *needed)
         /* Our own are all closed on exec. */
         if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 || fstat(fd, &info) != 0)
             continue;
-        if ((S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)) &&
-            !(keeps && info.st_dev == kept.st_dev && info.st_ino == kept.st_ino))
+        if ((S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)) && !is_among(&info, needed, count))
             dup2(null, fd);
     }
     close(null);

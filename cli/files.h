@@ -3,6 +3,7 @@
 #define CUTRACE_CLI_FILES_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Copies folders and regular files, for the owner only. Sizes and holes are kept. */
@@ -25,8 +26,8 @@ void descriptors_isolate(int keep);
 
 /*
  * Lets go of the pipes and sockets that we inherited, so that their other ends see the command
- * close them. Standard error stays, and so does the one that `needed` names, if it is not NULL.
+ * close them. Standard error stays, and so do those that `needed` names, which may hold NULLs.
  */
-void descriptors_release(const char *needed);
+void descriptors_release(const char *const *needed, size_t count);
 
 #endif

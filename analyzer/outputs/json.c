@@ -363,6 +363,7 @@ void report_write_json(const struct report *report, FILE *out)
     set(root, "findings", findings_json(report->findings));
     set(root, "suppressed", number(report->suppressed->len));
     set(root, "suppressed_findings", findings_json(report->suppressed));
+    set(root, "redacted", json_boolean(report->redacted));
     json_write(root, out);
     json_decref(root);
 }

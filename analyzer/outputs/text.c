@@ -114,9 +114,10 @@ struct shared_gap {
 
 static void put_gap(FILE *out, const struct report *report, const struct shared_gap *gap)
 {
+    bool of_job = g_ptr_array_find_with_equal_func(report->absences, gap->text, g_str_equal, NULL);
     if (gap->others)
         text_put(out, NULL, "incomplete: %u traces: %s", gap->others + 1, gap->text);
-    else if (report->traces->len > 1 && *gap->first->path)
+    else if (report->traces->len > 1 && *gap->first->path && !of_job)
         text_put(out, NULL, "incomplete: %s: %s", gap->first->path, gap->text);
     else
         text_put(out, NULL, "incomplete: %s", gap->text);
@@ -195,23 +196,36 @@ static void put_trace(FILE *out, const struct trace *trace)
         text_put(out, NULL, "trace: %s", trace->path);
 }
 
-/* Of a large job, only the trace that has the first cause. */
+/* Of a large job, its folder and the trace that has the first cause. */
 static void put_traces(FILE *out, const struct report *report)
 {
-    if (report->traces->len <= TRACES_SHOWN) {
+    guint count = report->traces->len;
+    if (count <= TRACES_SHOWN && report->paths->len != 1) {
         FOR_EACH (const struct trace, trace, report->traces)
             put_trace(out, trace);
         return;
     }
     const struct finding *first = report->findings->len ? report->findings->pdata[0] : NULL;
-    text_put(out, NULL, "job: %u traces", report->traces->len);
-    put_trace(out, first ? first->process->trace : report->traces->pdata[0]);
+    const struct trace *trace = first ? first->process->trace : report->traces->pdata[0];
+    if (count == 1) {
+        put_trace(out, trace);
+    } else if (report->paths->len == 1) {
+        text_put(out, NULL, "job: %u traces%s%s", count, first ? ", with the first finding in " : "",
+                 first ? trace->path : "");
+        text_put(out, NULL, "trace: %s", (const char *)report->paths->pdata[0]);
+    } else {
+        text_put(out, NULL, "job: %u traces", count);
+        put_trace(out, trace);
+    }
 }
 
 static void put_closing(FILE *out, const struct report *report, guint gap_limit)
 {
     put_gaps(out, report, gap_limit);
     report_write_suppressed(report, out);
+    if (report->redacted)
+        text_put(out, NULL,
+                 "redacted: folders, hosts, commands, values and most notes are left out");
     if (report_verdict(report) == VERDICT_UNKNOWN)
         text_put(out, NULL, "unknown: no CUDA failure was seen, but one could have been missed");
     if (report_has_news(report))

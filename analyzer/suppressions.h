@@ -1,0 +1,10 @@
+/* Findings that the user expects. docs/ci.md describes the files. */
+#ifndef CUTRACE_ANALYZER_SUPPRESSIONS_H
+#define CUTRACE_ANALYZER_SUPPRESSIONS_H
+
+#include "analyzer/report.h"
+
+/* Moves the findings that report->suppressions covers to report->suppressed. Before merging. */
+void suppressions_apply(struct report *report);
+
+#endif
