@@ -210,8 +210,8 @@ static void put_traces(FILE *out, const struct report *report)
     if (count == 1) {
         put_trace(out, trace);
     } else if (report->paths->len == 1) {
-        text_put(out, NULL, "job: %u traces%s%s", count, first ? ", with the first finding in " : "",
-                 first ? trace->path : "");
+        text_put(out, NULL, "job: %u traces%s%s", count,
+                 first ? ", with the first finding in " : "", first ? trace->path : "");
         text_put(out, NULL, "trace: %s", (const char *)report->paths->pdata[0]);
     } else {
         text_put(out, NULL, "job: %u traces", count);

@@ -233,7 +233,8 @@ struct report *report_redact(const struct report *report)
                                   arena_table(arena, NULL, NULL)};
     struct report *copy =
         MAKE(&copier, struct report, .arena = arena, .traces = arena_list(arena),
-             .findings = arena_list(arena), .suppressed = arena_list(arena), .paths = arena_list(arena), .absences = arena_list(arena), .redacted = true);
+             .findings = arena_list(arena), .suppressed = arena_list(arena),
+             .paths = arena_list(arena), .absences = arena_list(arena), .redacted = true);
     FOR_EACH (struct trace, trace, report->traces) {
         struct trace *clean = copy_trace(&copier, trace);
         g_hash_table_insert(copier.copies, trace, clean);

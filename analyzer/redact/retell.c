@@ -31,7 +31,9 @@ static const char *const public_details[] = {
     "module_version",
     "other_version",
     "ptx_version",
-    "queued_behind", "ranks_ended", "ranks_hung",
+    "queued_behind",
+    "ranks_ended",
+    "ranks_hung",
     "result",
     "runtime_cuda_version",
     "signal",
@@ -62,12 +64,11 @@ static void tell_title(struct finding *copy)
         finding_help(copy, "for causes and remedies, run: cutrace explain %s", copy->id);
 }
 
-static void tell_pointer(const struct censor *censor, const struct pointer *pointer, guint position,
-                         struct finding *copy)
+static void tell_pointer(const struct censor *censor, const struct pointer *pointer,
+                         const char *label, struct finding *copy)
 {
     GString *note = g_string_new(NULL);
-    g_string_printf(note, "argument %u holds a suspect pointer (%s)", position,
-                    target_name(pointer->target));
+    g_string_printf(note, "%s holds a suspect pointer (%s)", label, target_name(pointer->target));
     if (pointer->buffer)
         g_string_append_printf(note, " into %s",
                                finding_keep(copy, pointer_describe_buffer(pointer)));
@@ -85,12 +86,10 @@ static void tell_pointers(const struct censor *censor, const struct finding *ori
         return;
     const struct culprit *culprit = original->culprits->pdata[0];
     unsigned shown = 0;
-    for (guint i = 0; i < culprit->arguments->len; i++) {
-        const struct argument *argument = culprit->arguments->pdata[i];
+    FOR_EACH (const struct argument, argument, culprit->arguments)
         FOR_EACH (const struct pointer, pointer, argument->pointers)
             if (pointer->suspicious && shown++ < POINTERS_SHOWN)
-                tell_pointer(censor, pointer, i, copy);
-    }
+                tell_pointer(censor, pointer, argument->label, copy);
 }
 
 static void tell_details(const struct censor *censor, const struct finding *original,
