@@ -81,5 +81,9 @@ CUTRACE_IF_OURS := $(if $(filter $(BIN)/cutrace,$(CUTRACE)),all)
 gpu-test: kernels fake $(CUTRACE_IF_OURS)
 	$(PYTHON) tests/gpu/scoreboard.py --cutrace $(CUTRACE) --build $(BUILD) $(GPU_TEST_FLAGS)
 
+.PHONY: bench-host
+bench-host: fake $(CUTRACE_IF_OURS)
+	$(PYTHON) scripts/bench-host --cutrace $(CUTRACE) --build $(BUILD)
+
 bench: $(KERNELS)/bursts $(CUTRACE_IF_OURS)
 	$(PYTHON) scripts/bench --cutrace $(CUTRACE) --build $(BUILD) $(BENCH_FLAGS)

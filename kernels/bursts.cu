@@ -1,17 +1,18 @@
-// A benchmark worker: prints "ready", then for each line read runs a burst and prints its seconds.
+// A benchmark worker: warms up, prints "ready PID", and times a burst for each line read.
 #include "kernels/common.cuh"
 
 #include <chrono>
 #include <thread>
+#include <unistd.h>
 
 constexpr int LAUNCHES = 20000;
 
-template <typename Burst> static int serve(Burst burst)
+template <typename Burst> static int serve(const char *warm_up, Burst burst)
 {
     char line[64];
-    burst();
-    burst();
-    printf("ready\n");
+    for (int i = number(warm_up, 1, 100); i > 0; i--)
+        burst();
+    printf("ready %d\n", getpid());
     while (fgets(line, sizeof line, stdin)) {
         auto start = std::chrono::steady_clock::now();
         burst();
@@ -28,11 +29,11 @@ static void launch_tiny(float *data, cudaStream_t stream, int launches)
     MUST(cudaGetLastError());
 }
 
-static int tiny(char **)
+static int tiny(char **arguments)
 {
     float *data = device_zeros<float>(COUNT);
     cudaStream_t stream = new_stream();
-    return serve([=] {
+    return serve(arguments[0], [=] {
         launch_tiny(data, stream, LAUNCHES);
         MUST(cudaStreamSynchronize(stream));
     });
@@ -45,7 +46,7 @@ static int threaded(char **arguments)
     std::vector<cudaStream_t> streams(count);
     for (cudaStream_t &stream : streams)
         stream = new_stream();
-    return serve([&] {
+    return serve(arguments[1], [&] {
         std::vector<std::thread> threads;
         for (int i = 0; i < count; i++)
             threads.emplace_back([&, i] {
@@ -69,7 +70,7 @@ static int replayed(char **arguments)
     launch_tiny(data, stream, kernels);
     MUST(cudaStreamEndCapture(stream, &graph));
     MUST(cudaGraphInstantiate(&replay, graph));
-    return serve([=] {
+    return serve(arguments[1], [=] {
         for (int i = 0; i < 3 * LAUNCHES / kernels; i++)
             MUST(cudaGraphLaunch(replay, stream));
         MUST(cudaStreamSynchronize(stream));
@@ -79,9 +80,9 @@ static int replayed(char **arguments)
 int main(int argc, char **argv)
 {
     const Scenario scenarios[] = {
-        {"tiny", "", 0, tiny},
-        {"threads", "COUNT", 1, threaded},
-        {"graph", "KERNELS", 1, replayed},
+        {"tiny", "WARM_UP", 1, tiny},
+        {"threads", "COUNT WARM_UP", 2, threaded},
+        {"graph", "KERNELS WARM_UP", 2, replayed},
     };
     return run_scenario(scenarios, argc, argv);
 }

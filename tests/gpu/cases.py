@@ -10,6 +10,7 @@ from cupti_cases import cupti_cases
 from driver_cases import driver_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
+from suite_cases import suite_cases
 
 SEED = 1
 POSITIONS = 20
@@ -238,6 +239,7 @@ def all_cases() -> list[Case]:
     """The slow ones come first, so that the quick ones fill the time they take."""
     return [
         *healthy_python(),
+        *suite_cases(),
         *python_faults(),
         *healthy_programs(),
         *without_cuda(),
