@@ -1,9 +1,10 @@
-$(BUILD)/programs/soak: $(OBJ)/tests/soak/soak.o $(PROGRAM_SUPPORT)
+# Long and frantic runs, and the program behind scripts/bench-host.
+SOAK_PROGRAMS := $(addprefix $(BUILD)/programs/,soak storm costs)
+
+$(OBJ)/tests/soak/%.o: override CFLAGS += -O0 -g
+
+$(SOAK_PROGRAMS): $(BUILD)/programs/%: $(OBJ)/tests/soak/%.o $(PROGRAM_SUPPORT)
 	@mkdir -p $(@D)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
-$(BUILD)/programs/storm: $(OBJ)/tests/soak/storm.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
-	$(CC) -pthread $(LDFLAGS) $^ -o $@
-
-fake: $(BUILD)/programs/soak $(BUILD)/programs/storm
+fake: $(SOAK_PROGRAMS)
