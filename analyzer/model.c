@@ -107,6 +107,19 @@ static void place(const struct process *process, struct address *address)
     }
 }
 
+/* Most frames are in the same object as the one before. */
+static void place_frames(const struct process *process, struct stack *stack)
+{
+    const struct event_object *last = NULL;
+    for (size_t i = 0; i < stack->count; i++) {
+        struct address *at = &stack->addresses[i];
+        if (!at->object && last && last->start <= at->value && at->value < last->end)
+            at->object = last;
+        place(process, at);
+        last = at->object;
+    }
+}
+
 static void describe_process(struct process *process, const struct event_process *event)
 {
     process->event = event;
@@ -144,10 +157,9 @@ static void add_stack(struct process *process, const struct event_stack *event)
     stack->symbols = process->trace->symbols;
     stack->count = event->frames.count;
     stack->addresses = arena_adopt(arena, g_new0(struct address, stack->count), g_free);
-    for (size_t i = 0; i < stack->count; i++) {
+    for (size_t i = 0; i < stack->count; i++)
         stack->addresses[i].value = event->frames.data[i];
-        place(process, &stack->addresses[i]);
-    }
+    place_frames(process, stack);
 }
 
 static void add_image(struct process *process, const struct event *event)
@@ -288,9 +300,7 @@ void trace_add_event(struct trace *trace, const struct event *event)
 static void place_stack(void *id, void *value, void *process)
 {
     (void)id;
-    struct stack *stack = value;
-    for (size_t i = 0; i < stack->count; i++)
-        place(process, &stack->addresses[i]);
+    place_frames(process, value);
 }
 
 static void note_gaps(struct trace *trace, const struct process *process)

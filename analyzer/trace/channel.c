@@ -6,10 +6,9 @@
 #include "analyzer/bounds.h"
 #include "analyzer/names.h"
 #include "analyzer/trace/streams.h"
+#include "format/bounds.h"
 #include "format/rows.h"
 #include "format/run.h"
-
-#define FLOW_START_FILE "flow-start"
 
 static enum gap_kind gap_kind_of(const char *channel)
 {

@@ -1,5 +1,7 @@
-# Random schedules with one fault, and the judge of their verdicts.
-$(BUILD)/programs/schedule: $(OBJ)/tests/schedules/schedule.o $(PROGRAM_SUPPORT)
+# Long and random schedules with one fault, and the judge of their verdicts.
+SCHEDULE_PROGRAMS := $(addprefix $(BUILD)/programs/,schedule long_run)
+
+$(SCHEDULE_PROGRAMS): $(BUILD)/programs/%: $(OBJ)/tests/schedules/%.o $(PROGRAM_SUPPORT)
 	@mkdir -p $(@D)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
@@ -7,4 +9,4 @@ $(BUILD)/programs/judge: $(OBJ)/tests/schedules/judge.o $(ANALYZER_OBJECTS) $(FO
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) -o $@
 
-fake: $(BUILD)/programs/schedule $(BUILD)/programs/judge
+fake: $(SCHEDULE_PROGRAMS) $(BUILD)/programs/judge
