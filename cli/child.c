@@ -1,7 +1,9 @@
 #include "cli/child.h"
 
+#include "cli/descendants.h"
 #include "cli/error.h"
 #include "cli/run.h"
+#include "cli/watch.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -42,8 +44,6 @@ void signals_allow_interrupt(void)
 
 static _Noreturn void become_command(int gate, char **command, char **environment)
 {
-    /* The only way to pass on a SIGKILL. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     char go;
     if (recv(gate, &go, sizeof go, 0) <= 0)
         _exit(EXIT_LAUNCHER_FAILED);
@@ -143,24 +143,40 @@ static void forward(const struct child *child, siginfo_t info)
     }
 }
 
+/* Before the signal is passed on, while the command is still as the sender found it. */
+static void note_signal(struct watch *watch, const siginfo_t *info)
+{
+    const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM};
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
+        if (info->si_signo == endings[i])
+            descendants_note_signal(info->si_signo, info->si_pid);
+    if (info->si_signo == SIGINT || info->si_signo == SIGTERM)
+        watch_interrupt(watch, info->si_signo);
+}
+
 int child_wait(struct child *child, const struct workspace *workspace)
 {
-    (void)workspace;
+    struct watch *watch = watch_create(workspace, child->pid);
     sigset_t all;
     sigfillset(&all);
     for (;;) {
         siginfo_t info;
-        if (sigwaitinfo(&all, &info) < 0)
+        struct timespec pause = watch_step(watch);
+        if (sigtimedwait(&all, &info, &pause) < 0)
             continue;
         /* A positive code means that the kernel tells of a child of ours. */
-        if (info.si_signo != SIGCHLD || info.si_code <= 0)
+        if (info.si_signo != SIGCHLD || info.si_code <= 0) {
+            note_signal(watch, &info);
             forward(child, info);
+        }
 
         int status;
         if (waitpid(child->pid, &status, WNOHANG | WUNTRACED) <= 0)
             continue;
         if (!WIFSTOPPED(status)) {
             child->pid = 0;
+            watch_finish(watch, status);
+            watch_destroy(watch);
             return status;
         }
         /* The shell learns that the job has stopped only if we stop too. */

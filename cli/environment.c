@@ -108,18 +108,21 @@ static char **set_or_unset(char **variables, const char *name, const char *value
                  : g_environ_unsetenv(variables, name);
 }
 
-static char **ask_for_dumps(char **variables, const char *pattern)
+/* The driver dumps when something is written to a pipe, by default one in the working folder. */
+static char **ask_for_dumps(char **variables, const char *pattern, const char *pipe)
 {
-    /* The last two are older ways to set the flags, skip_abort among them. */
     const char *settings[][2] = {
         {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1"},
         {"CUDA_COREDUMP_GENERATION_FLAGS", DUMP_FLAGS},
         {"CUDA_COREDUMP_FILE", pattern},
+        /* Older ways to set the flags, skip_abort among them. */
         {"CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION", NULL},
         {"CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", NULL},
+        {pipe ? "CUDA_ENABLE_USER_TRIGGERED_COREDUMP" : NULL, "1"},
+        {"CUDA_COREDUMP_PIPE", pipe},
     };
     g_autoptr(GString) overridden = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(settings) && settings[i][0]; i++) {
         const char *name = settings[i][0], *ours = settings[i][1], *theirs = g_getenv(name);
         if (theirs && g_strcmp0(theirs, ours) != 0)
             g_string_append_printf(overridden, "%s%s", overridden->len ? ", " : "", name);
@@ -168,8 +171,9 @@ char **environment_create(const struct options *options, const struct workspace 
         return NULL;
 
     char **variables = g_get_environ();
+    g_autofree char *pipe = g_build_filename(workspace->scratch, DUMP_PIPE_PREFIX "%p", NULL);
     if (dumps)
-        variables = ask_for_dumps(variables, dumps);
+        variables = ask_for_dumps(variables, dumps, options->hang_kill ? pipe : NULL);
     variables = g_environ_setenv(variables, "LD_PRELOAD", list, TRUE);
     /* The preload's default for this is hidden by a program that has defaults of its own. */
     const char *sanitizer = g_getenv("ASAN_OPTIONS");

@@ -1,6 +1,7 @@
 #include "cli/witness.h"
 
 #include "cli/files.h"
+#include "cli/process_tree.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -22,14 +23,6 @@ struct question {
     pid_t sender;
 };
 
-static bool is_stopped(pid_t pid)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
-    g_autofree char *line = NULL;
-    const char *fields = g_file_get_contents(path, &line, NULL, NULL) ? strrchr(line, ')') : NULL;
-    return fields && g_ascii_toupper(fields[2]) == 'T';
-}
-
 static bool readable(int socket, int timeout_ms)
 {
     return poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, timeout_ms) > 0;
@@ -50,7 +43,7 @@ static bool received(const struct question *question)
 static void watch_stop(int socket, pid_t child)
 {
     while (!readable(socket, STOP_POLL_MS))
-        if (!is_stopped(child) && is_stopped(getppid()))
+        if (!process_is_stopped(child) && process_is_stopped(getppid()))
             kill(getppid(), SIGCONT);
 }
 
@@ -112,7 +105,7 @@ static bool ask(const struct witness *witness, struct question question)
 bool witness_saw(const struct witness *witness, const siginfo_t *info)
 {
     /* It may have been stopped with the group, and we continued alone. */
-    if (witness->pid > 0 && is_stopped(witness->pid))
+    if (witness->pid > 0 && process_is_stopped(witness->pid))
         kill(witness->pid, SIGCONT);
     bool answer = false;
     return ask(witness, (struct question){info->si_signo, info->si_pid}) &&

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MACHINE_CUDA = 190, CALLER_LIMIT = 64 };
+enum { MACHINE_CUDA = 190, CALLER_LIMIT = 64, STAND_LIMIT = 64 };
 
 static const char *const library_sources[] = {
     "/usr/include/*",
@@ -164,20 +164,76 @@ static bool is_gpu_core(struct cursor file)
     return type == ET_CORE && cursor_number(&file, 2) == MACHINE_CUDA;
 }
 
-static struct dump *read_dump(const char *path, struct cursor file, char **error)
+static struct dump *describe_fault(const struct sections *core)
+{
+    struct fault fault = fault_find(core);
+    return fault.evidence == EVIDENCE_NONE ? NULL : describe(core, &fault);
+}
+
+/* A loop has many instructions, and may call functions, so the kernel's own line stands for it. */
+static bool is_same_line(const struct dump *a, const struct dump *b)
+{
+    if (g_strcmp0(a->kernel, b->kernel) != 0 || !a->frames->len != !b->frames->len)
+        return false;
+    if (!a->frames->len)
+        return g_strcmp0(a->function, b->function) == 0;
+    const struct dump_frame *left = a->frames->pdata[a->frames->len - 1];
+    const struct dump_frame *right = b->frames->pdata[b->frames->len - 1];
+    return left->line == right->line && strcmp(left->file, right->file) == 0;
+}
+
+static int most_warps_first(const void *left, const void *right)
+{
+    const struct dump *a = *(void *const *)left, *b = *(void *const *)right;
+    return (a->warps < b->warps) - (a->warps > b->warps);
+}
+
+static void release_dump(void *dump)
+{
+    dump_destroy(dump);
+}
+
+static struct dump *describe_running(const struct sections *core)
+{
+    g_autoptr(GArray) stands = stands_find(core);
+    g_autoptr(GPtrArray) lines = g_ptr_array_new();
+    unsigned all_warps = 0;
+    for (guint i = 0; i < stands->len; i++) {
+        const struct stand *stand = &g_array_index(stands, struct stand, i);
+        all_warps += stand->warps;
+        if (i >= STAND_LIMIT)
+            continue;
+        struct dump *here = describe(core, &stand->place), *line = here;
+        FOR_EACH (struct dump, known, lines)
+            line = is_same_line(known, here) ? known : line;
+        line->warps += stand->warps;
+        if (line == here)
+            g_ptr_array_add(lines, here);
+        else
+            dump_destroy(here);
+    }
+    if (!lines->len)
+        return NULL;
+    g_ptr_array_sort(lines, most_warps_first);
+    struct dump *dump = g_ptr_array_remove_index(lines, 0);
+    dump->all_warps = all_warps;
+    dump->elsewhere = arena_list(dump->arena);
+    FOR_EACH (struct dump, other, lines)
+        g_ptr_array_add(dump->elsewhere, arena_adopt(dump->arena, other, release_dump));
+    return dump;
+}
+
+static struct dump *read_dump(const char *path, struct cursor file, bool running, char **error)
 {
     struct sections core;
     struct dump *dump = NULL;
     bool is_elf = sections_init(&core, file);
-    struct fault fault = fault_find(&core);
     if (file.left >= sizeof(Elf64_Ehdr) && (!is_elf || !is_gpu_core(file)))
         *error = g_strdup_printf("%s is not a GPU core dump", path);
     else if (core.count == 0)
         *error = g_strdup_printf("%s is cut short: its index, which comes last, is missing", path);
-    else if (fault.evidence == EVIDENCE_NONE)
-        *error = g_strdup_printf("%s shows no fault", path);
-    else
-        dump = describe(&core, &fault);
+    else if (!(dump = running ? describe_running(&core) : describe_fault(&core)))
+        *error = g_strdup_printf("%s shows no %s", path, running ? "running kernel" : "fault");
     sections_deinit(&core);
     return dump;
 }
@@ -199,17 +255,27 @@ static bool map_file(const char *path, struct cursor *file)
     return map != MAP_FAILED;
 }
 
-struct dump *dump_create(const char *path, char **error)
+static struct dump *open_dump(const char *path, bool running, char **error)
 {
     struct cursor file;
     if (!map_file(path, &file)) {
         *error = g_strdup_printf("cannot read %s: %s", path, strerror(errno));
         return NULL;
     }
-    struct dump *dump = read_dump(path, file, error);
+    struct dump *dump = read_dump(path, file, running, error);
     if (file.at)
         munmap((void *)file.at, file.left);
     return dump;
+}
+
+struct dump *dump_create(const char *path, char **error)
+{
+    return open_dump(path, false, error);
+}
+
+struct dump *dump_create_running(const char *path, char **error)
+{
+    return open_dump(path, true, error);
 }
 
 void dump_destroy(struct dump *dump)

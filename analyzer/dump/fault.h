@@ -4,6 +4,8 @@
 
 #include "analyzer/dump/tables.h"
 
+#include <glib.h>
+
 /* How well a fault is located, worst first. */
 enum evidence {
     EVIDENCE_NONE,
@@ -27,5 +29,14 @@ struct fault {
 
 /* The best located one. */
 struct fault fault_find(const struct sections *core);
+
+/* An instruction at which warps stood, described by the first of them. */
+struct stand {
+    struct fault place;
+    unsigned warps;
+};
+
+/* For a dump that was asked for: a struct stand for each instruction, most warps first. */
+GArray *stands_find(const struct sections *core);
 
 #endif

@@ -125,6 +125,21 @@ static struct sighting *read_sighting(struct arena *arena, const char *path)
     return item->time && item->trigger <= TRIGGER_LIVE ? item : NULL;
 }
 
+/* A live sighting may be a newer look at the last one's stall. */
+static void add_sighting(GPtrArray *sightings, struct sighting *sighting)
+{
+    const struct sighting *last = sightings->len ? sightings->pdata[sightings->len - 1] : NULL;
+    if (!last || sighting->trigger != TRIGGER_LIVE || last->resumed ||
+        last->time + sighting->stalled < sighting->time) {
+        g_ptr_array_add(sightings, sighting);
+    } else if (sighting->time > last->time) {
+        sighting->trigger = last->stuck ? last->trigger : TRIGGER_LIVE;
+        sighting->signal = last->signal;
+        sighting->killed = last->killed;
+        sightings->pdata[sightings->len - 1] = sighting;
+    }
+}
+
 /* They are numbered from 1, so that a job's many processes need not each list a folder. */
 const GPtrArray *sightings_read(struct arena *arena, const struct process *process,
                                 unsigned *damaged)
@@ -139,8 +154,8 @@ const GPtrArray *sightings_read(struct arena *arena, const struct process *proce
             break;
         g_ptr_array_add(paths, g_steal_pointer(&path));
     }
-    g_autofree char *live = g_strdup_printf("%s/" TRACE_LIVE "/%016" PRIx64 SIGHTING_SUFFIX,
-                                            trace->path, process->key);
+    g_autofree char *live =
+        g_strdup_printf("%s/" TRACE_LIVE "/%016" PRIx64 SIGHTING_SUFFIX, trace->path, process->key);
     if (!trace->finished && access(live, F_OK) == 0)
         g_ptr_array_add(paths, g_steal_pointer(&live));
 
@@ -148,7 +163,7 @@ const GPtrArray *sightings_read(struct arena *arena, const struct process *proce
     FOR_EACH (const char, path, paths) {
         struct sighting *sighting = read_sighting(arena, path);
         if (sighting && sighting->process == process->key)
-            g_ptr_array_add(sightings, sighting);
+            add_sighting(sightings, sighting);
         else if (damaged && access(path, F_OK) == 0)
             ++*damaged;
     }

@@ -8,6 +8,7 @@
 #include "analyzer/rules/codes.h"
 #include "format/run.h"
 
+enum { OTHER_LINES_SHOWN = 4 };
 enum fit { FIT_NOT, FIT_UNKNOWN, FIT_NAME, FIT_SHAPE };
 
 static void destroy_dump(void *dump)
@@ -24,8 +25,9 @@ static bool is_last_with_pid(const struct process *process)
     return true;
 }
 
-const struct dump *fault_dump_load(struct arena *arena, const struct process *process,
-                                   const char **problem)
+static const struct dump *load(struct arena *arena, const struct process *process,
+                               struct dump *(*create)(const char *path, char **error),
+                               const char **problem)
 {
     const char *path = arena_printf(arena, "%s/" TRACE_DUMPS "/%u" DUMP_SUFFIX,
                                     process->trace->path, process->pid);
@@ -33,9 +35,21 @@ const struct dump *fault_dump_load(struct arena *arena, const struct process *pr
     if (!g_file_test(path, G_FILE_TEST_EXISTS) || !is_last_with_pid(process))
         return NULL;
     char *error = NULL;
-    struct dump *dump = dump_create(path, &error);
+    struct dump *dump = create(path, &error);
     *problem = arena_adopt(arena, error, g_free);
     return arena_adopt(arena, dump, destroy_dump);
+}
+
+const struct dump *fault_dump_load(struct arena *arena, const struct process *process,
+                                   const char **problem)
+{
+    return load(arena, process, dump_create, problem);
+}
+
+const struct dump *hang_dump_load(struct arena *arena, const struct process *process,
+                                  const char **problem)
+{
+    return load(arena, process, dump_create_running, problem);
 }
 
 static bool differs(struct dump_dim size, uint32_t x, uint32_t y, uint32_t z)
@@ -109,6 +123,41 @@ static void append_place(GString *text, const struct dump *dump)
         g_string_append_printf(text, " at offset %#" PRIx64, dump->offset);
 }
 
+static void note_missing_lines(struct finding *finding)
+{
+    if (!fault_dump_site(finding->dump) && finding->dump->offset_known)
+        finding_note(finding, "the kernel's code has no line information, which -lineinfo adds "
+                              "(for nvcc and NVRTC)");
+}
+
+static const char *describe_warps(struct arena *arena, const struct dump *line, unsigned all)
+{
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%u of %u warp%s", line->warps, all, plural(all));
+    append_place(text, line);
+    const struct dump_frame *outermost =
+        line->frames->len ? line->frames->pdata[line->frames->len - 1] : NULL;
+    if (outermost != fault_dump_site(line) && outermost)
+        g_string_append_printf(text, ", called at %s:%u", file_name(outermost->file),
+                               outermost->line);
+    if (line->block.known && line->thread.known)
+        g_string_append_printf(text, ", such as block (%u, %u, %u), thread (%u, %u, %u)",
+                               line->block.x, line->block.y, line->block.z, line->thread.x,
+                               line->thread.y, line->thread.z);
+    return arena_string(arena, text);
+}
+
+/* Most warps may stand at a barrier while a few spin, so the other lines matter too. */
+void hang_dump_describe(struct finding *finding)
+{
+    const struct dump *dump = finding->dump;
+    finding->device_place = describe_warps(finding->arena, dump, dump->all_warps);
+    for (guint i = 0; i < MIN(dump->elsewhere->len, OTHER_LINES_SHOWN); i++)
+        finding_note(finding, "also running: %s",
+                     describe_warps(finding->arena, dump->elsewhere->pdata[i], dump->all_warps));
+    note_missing_lines(finding);
+}
+
 void fault_dump_describe(struct finding *finding)
 {
     const struct dump *dump = finding->dump;
@@ -127,7 +176,5 @@ void fault_dump_describe(struct finding *finding)
     finding->device_place = arena_string(finding->arena, text);
     if (!dump->block.known)
         finding_note(finding, "the warp had already exited, so its block and thread are unknown");
-    if (!fault_dump_site(dump) && dump->offset_known)
-        finding_note(finding, "the kernel's code has no line information, which -lineinfo adds "
-                              "(for nvcc and NVRTC)");
+    note_missing_lines(finding);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/hang/sighting.h"
 #include "analyzer/names.h"
 #include "analyzer/rules/calls.h"
 #include "analyzer/rules/codes.h"
@@ -378,10 +379,12 @@ void rule_kernel_fault(struct report *report, const struct process *process)
     g_autoptr(GHashTable) causes = g_hash_table_new(NULL, NULL); /* by snapshot id */
     const struct snapshot *latest = NULL;
     struct finding *first = NULL, *current = NULL;
-    const char *dump_problem;
-    const struct dump *dump = fault_dump_load(report->arena, process, &dump_problem);
+    /* The dump that --hang-kill asks for, and the driver's abort after it, are no fault. */
+    bool asked = sightings_end_in_kill(report->arena, process);
+    const char *dump_problem = NULL;
+    const struct dump *dump = asked ? NULL : fault_dump_load(report->arena, process, &dump_problem);
     FOR_EACH (const struct snapshot, snapshot, process->snapshots) {
-        if (!is_fault(snapshot) && !aborted_in_work(report->arena, snapshot, dump))
+        if (!is_fault(snapshot) && (asked || !aborted_in_work(report->arena, snapshot, dump)))
             continue;
         if (!latest || !is_echo(report->arena, snapshot, latest)) {
             current = add_fault(report, snapshot,

@@ -1,4 +1,5 @@
 /* unfinished-work: the process ended before its GPU work did, so nobody knows how that ended. */
+#include "analyzer/hang/stuck.h"
 #include "analyzer/names.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/suspects.h"
@@ -36,12 +37,43 @@ static void note_cut_off(struct report *report, const struct process *process)
                  process->pid, finding_trace(finding));
 }
 
+static void note_interrupted(struct report *report, const struct stuck *stuck)
+{
+    const struct process *process = stuck->snapshot->process;
+    struct finding *finding = add_note(report, process, stuck->sighting->time);
+    finding->may_hide_error = trace_command_failed(process->trace);
+    finding->culprits = stuck->culprits;
+    finding_weigh_culprits(finding, false);
+    finding_title(finding, "%s was in flight when %s ended the process",
+                  finding->culprits->len == 1 ? finding->kernel : "work on the GPU",
+                  sighting_signal_name(stuck->sighting));
+    stuck_describe(finding, stuck);
+    finding_note(finding, "it had not stood still for long enough to call it a hang");
+}
+
+/* What the launcher saw last, unless that work has finished since. */
+static const struct stuck *last_seen(struct arena *arena, const struct process *process)
+{
+    const GPtrArray *sightings = sightings_read(arena, process, NULL);
+    if (!sightings->len)
+        return NULL;
+    const struct stuck *stuck = stuck_create(arena, process, sightings->pdata[sightings->len - 1]);
+    return stuck->resumed ? NULL : stuck;
+}
+
 void rule_unfinished_work(struct report *report, const struct process *process)
 {
+    const struct stuck *stuck = last_seen(report->arena, process);
+    if (stuck && stuck_is_hang(stuck))
+        return;
     FOR_EACH (const struct snapshot, snapshot, process->snapshots)
         if (snapshot->event->reason == SNAPSHOT_EXIT && snapshot->event->code == 0)
             note_running_at_exit(report, snapshot);
     const struct progress *progress = &process->progress;
-    if (progress->busy_streams && !progress->exited && !progress->failed)
+    if (!progress->busy_streams || progress->exited || progress->failed)
+        return;
+    if (stuck && stuck->sighting->signal && stuck->culprits->len && process->trace->finished)
+        note_interrupted(report, stuck);
+    else
         note_cut_off(report, process);
 }

@@ -133,6 +133,7 @@ struct queue {
     struct queue *next_busy, *next;
 };
 extern struct queue *busy_queues;
+void core_dump_listen(void);
 CUresult engine_start(void);
 void engine_stop(void);
 void engine_notify(void);

@@ -299,6 +299,7 @@ CUresult engine_start(void)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(&engine, NULL, engine_thread, NULL);
+    core_dump_listen();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
 }

@@ -1,0 +1,192 @@
+#include "cli/watch.h"
+
+#include "cli/alarm.h"
+#include "cli/hang_kill.h"
+#include "cli/watched.h"
+#include "format/run.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define LONGEST_PERIOD (SECOND / 4)
+#define SHORTEST_PERIOD (SECOND / 50)
+/* Without a look for this long, we were stopped or frozen, and so was the command. */
+#define ABSENCE SECOND
+/* A command that the signal ends gets only the final report. */
+#define SIGNAL_GRACE (SECOND / 2)
+/* A folder's time is coarse, and a page gets its header after its name. */
+#define FOLDER_SETTLING_SECONDS 2
+
+struct watch {
+    const struct workspace *workspace;
+    pid_t command;
+    uint64_t period, looked, tell_after;
+    time_t listed;        /* when the folder of pages was */
+    GHashTable *known;    /* the names of pages */
+    GPtrArray *processes; /* struct watched: the living, and any that ended stalled */
+    struct alarm alarm;
+    uint64_t symbol_events; /* the stuck processes' state events when symbols were last stored */
+    struct hang_kill *kill;
+};
+
+static uint64_t time_now(void)
+{
+    return (uint64_t)g_get_monotonic_time() * 1000;
+}
+
+static void release_watched(void *watched)
+{
+    watched_destroy(watched);
+}
+
+struct watch *watch_create(const struct workspace *workspace, pid_t command)
+{
+    double timeout = workspace->options->hang_timeout;
+    struct watch *watch = g_new(struct watch, 1);
+    *watch = (struct watch){
+        .workspace = workspace,
+        .command = command,
+        .period = timeout > 0 && timeout < 1
+                      ? MAX((uint64_t)(timeout * (double)LONGEST_PERIOD), SHORTEST_PERIOD)
+                      : LONGEST_PERIOD,
+        .looked = time_now(),
+        .known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .processes = g_ptr_array_new_with_free_func(release_watched)};
+    return watch;
+}
+
+void watch_destroy(struct watch *watch)
+{
+    g_hash_table_unref(watch->known);
+    g_ptr_array_unref(watch->processes);
+    g_free(watch);
+}
+
+static void find_new_pages(struct watch *watch)
+{
+    const char *pages = watch->workspace->pages;
+    struct stat status;
+    if (stat(pages, &status) != 0 || status.st_mtime + FOLDER_SETTLING_SECONDS < watch->listed)
+        return;
+    watch->listed = time(NULL);
+    g_autoptr(GDir) folder = g_dir_open(pages, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        if (!g_str_has_suffix(name, PAGE_SUFFIX) || g_hash_table_contains(watch->known, name))
+            continue;
+        g_autofree char *path = g_build_filename(pages, name, NULL);
+        struct watched *watched = watched_create(watch->workspace, path);
+        if (watched) {
+            g_hash_table_add(watch->known, g_strdup(name));
+            g_ptr_array_add(watch->processes, watched);
+        }
+    }
+}
+
+/* Returns when any process last got something done. */
+static uint64_t begin_round(struct watch *watch, uint64_t now)
+{
+    uint64_t active = 0;
+    FOR_EACH (struct watched, watched, watch->processes) {
+        if (watched->alive && now > watch->looked + ABSENCE)
+            stall_skip_to(watched->stall, now - watch->period);
+        active = MAX(active, watched->stall->active);
+    }
+    watch->looked = now;
+    find_new_pages(watch);
+    return active;
+}
+
+static void look(struct watch *watch, uint64_t now)
+{
+    uint64_t active = begin_round(watch, now);
+    for (guint i = watch->processes->len; i-- > 0;) {
+        struct watched *watched = watch->processes->pdata[i];
+        if (!watched->alive)
+            continue;
+        watched_look(watched, now, active);
+        if (watched->alive)
+            continue;
+        watched_finish(watched, false);
+        /* How the command ends may yet tell why this process did. */
+        if (watched->open || watched->stall->length < SECOND)
+            g_ptr_array_remove_index(watch->processes, i);
+    }
+}
+
+static bool any_timed_out(const struct watch *watch)
+{
+    FOR_EACH (const struct watched, watched, watch->processes)
+        if (watched_timed_out(watched))
+            return true;
+    return false;
+}
+
+static void start_alarm(struct watch *watch)
+{
+    g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    uint64_t symbol_events = 0;
+    FOR_EACH (struct watched, watched, watch->processes) {
+        if (watched->untold && watched->alive)
+            g_array_append_val(keys, watched->key);
+        watched->untold = false;
+        symbol_events += watched->live_time ? watched->state_events : 0;
+    }
+    bool symbols = symbol_events && symbol_events != watch->symbol_events;
+    if (symbols)
+        watch->symbol_events = symbol_events;
+    bool kills = keys->len && watch->workspace->options->hang_kill && any_timed_out(watch);
+    if (keys->len || symbols)
+        alarm_start(&watch->alarm, watch->workspace, keys, kills, symbols);
+}
+
+static void act(struct watch *watch, uint64_t now)
+{
+    if (alarm_asks_to_kill(&watch->alarm) && any_timed_out(watch))
+        watch->kill = hang_kill_create(watch->workspace, watch->command, watch->processes);
+    if (!watch->kill && !watch->alarm.pid && now >= watch->tell_after)
+        start_alarm(watch);
+}
+
+struct timespec watch_step(struct watch *watch)
+{
+    uint64_t now = time_now(), pause = SHORTEST_PERIOD;
+    if (!watch->kill) {
+        if (now >= watch->looked + watch->period)
+            look(watch, now);
+        act(watch, now);
+        pause = watch->looked + watch->period - now;
+    }
+    if (watch->kill)
+        hang_kill_step(watch->kill);
+    return (struct timespec){(time_t)(pause / SECOND), (long)(pause % SECOND)};
+}
+
+void watch_interrupt(struct watch *watch, int signal)
+{
+    if (watch->kill)
+        return;
+    uint64_t now = time_now(), active = begin_round(watch, now);
+    FOR_EACH (struct watched, watched, watch->processes)
+        if (watched->alive)
+            watched_interrupt(watched, signal, now, active);
+    if (now >= watch->tell_after)
+        watch->tell_after = now + SIGNAL_GRACE;
+}
+
+/* Directly, or as a shell or timeout(1) tells of it. */
+static bool was_asked_to_end(int status)
+{
+    enum { TIMED_OUT = 124, SIGNALLED = 128 };
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - SIGNALLED;
+    return signal == SIGINT || signal == SIGTERM || signal == TIMED_OUT - SIGNALLED;
+}
+
+void watch_finish(struct watch *watch, int status)
+{
+    alarm_cancel(&watch->alarm);
+    if (watch->kill)
+        hang_kill_finish(watch->kill);
+    FOR_EACH (struct watched, watched, watch->processes)
+        watched_finish(watched, was_asked_to_end(status));
+}
