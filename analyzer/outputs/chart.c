@@ -190,7 +190,7 @@ static uint64_t tick_step(uint64_t span)
 
 static void write_axis(const struct chart *chart, const struct html *html, uint64_t zero)
 {
-    static const char *const units[] = {"ns", "µs", "ms", "s"};
+    static const char *const units[] = {"ns", "us", "ms", "s"};
     uint64_t step = tick_step(chart->to - chart->from), size = 1;
     size_t unit = 0;
     for (; unit + 1 < G_N_ELEMENTS(units) && step >= size * 1000; unit++)
@@ -221,9 +221,10 @@ static void write_gap(const struct chart *chart, const struct html *html)
     double right = percent(place(chart, chart->symptom));
     double left = chart->cause ? percent(place(chart, chart->cause)) : right;
     fprintf(html->out,
-            "<div class=\"over\"><div class=\"gap%s\" style=\"left:%.2f%%;width:%.2f%%\"></div>"
+            "<div class=\"over\"><div class=\"gap%s%s\" style=\"left:%.2f%%;width:%.2f%%\"></div>"
             "</div>\n",
-            chart->cause ? " caused" : "", left, right - left);
+            chart->cause ? " caused" : "", chart->symptom > chart->to ? "" : " seen", left,
+            right - left);
 }
 
 static int by_weight(const void *left, const void *right)
@@ -263,7 +264,7 @@ void chart_write(const struct chart *chart, const struct html *html)
     if (chart->symptom_label)
         write_flag(chart, html, chart->symptom, "symptom", chart->symptom_label);
     uint64_t marked = chart->cause ? chart->cause : chart->symptom;
-    write_axis(chart, html, chart->symptom_label ? marked : html->origin);
+    write_axis(chart, html, marked ? marked : html->origin);
     fputs("</div>\n<p class=\"legend\">", html->out);
     for (unsigned style = 0; style < STYLE_COUNT; style++)
         if (used & 1U << style)

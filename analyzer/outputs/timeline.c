@@ -6,9 +6,10 @@
 #include "analyzer/names.h"
 #include "analyzer/outputs/activity.h"
 #include "analyzer/outputs/timeline.h"
-#include "analyzer/tests.h"
+#include "analyzer/rules/codes.h"
 
-enum { NEARBY = 32, ROWS_OUTSIDE = 3, ROWS_INSIDE = 4, SUSPECT_LANES_PINNED = 8 };
+enum { NEARBY = 32, ROWS_OUTSIDE = 3, ROWS_INSIDE = 4, SUSPECT_LANES_PINNED = 8, ZOOM_MIN = 8 };
+enum { LONG_CALL = 1000000 };
 enum lane_kind { LANE_TESTS, LANE_THREAD, LANE_STREAM, LANE_GPU };
 
 /* The few calls that are closest to a moment, earliest first. */
@@ -25,7 +26,7 @@ struct view {
     const struct culprit *culprit; /* the one at `cause`, or NULL */
     struct chart *chart;           /* NULL while its period is unknown */
     struct nearby before, head, tail, after;
-    uint64_t between;
+    uint64_t between, last_launch;
     bool timed;
 };
 
@@ -106,10 +107,18 @@ static bool is_call(const struct activity *activity)
     return activity->kind == ACTIVITY_LAUNCH || activity->kind == ACTIVITY_CALL;
 }
 
+/* The runtime's own clean-up gets this in every program. */
+static bool is_after_shutdown(const struct activity *activity)
+{
+    return activity->event && activity->event->type == EVENT_call &&
+           activity->event->as.call.result == ERROR_DEINITIALIZED;
+}
+
 static void collect(const struct activity *activity, void *data)
 {
     struct view *view = data;
-    if (activity->process != view->process || activity->kind == ACTIVITY_RANGE_EDGE)
+    if (activity->process != view->process || activity->kind == ACTIVITY_RANGE_EDGE ||
+        (is_after_shutdown(activity) && activity->begin > view->symptom))
         return;
     if (view->chart)
         draw(view, activity);
@@ -122,6 +131,8 @@ static void collect(const struct activity *activity, void *data)
         keep_nearby(&view->after, activity, false);
     } else {
         view->between++;
+        if (activity->launch)
+            view->last_launch = MAX(view->last_launch, activity->begin);
         keep_nearby(&view->head, activity, false);
         keep_nearby(&view->tail, activity, true);
     }
@@ -203,11 +214,19 @@ static void write_row(const struct view *view, const struct html *html, const st
             culprit         ? " class=\"cause\""
             : call->failure ? " class=\"symptom\""
                             : "");
-    HTML(html, "<td>{}{}</td><td><code>{}</code>", early ? "−" : "+", since, call->name);
+    bool zero = call->begin == view->cause;
+    HTML(html, "<td>{}{}</td><td><code>{}</code>",
+         zero    ? ""
+         : early ? "−"
+                 : "+",
+         zero ? "0" : since, call->name);
     if (call->launch)
         fprintf(html->out, " <small>launch %" PRIu64 "</small>", call->launch);
     if (stream)
         HTML(html, " <small>{}</small>", stream);
+    g_autofree char *took = format_duration(call->end - call->begin);
+    if (call->end - call->begin >= LONG_CALL)
+        HTML(html, " <small>took {}</small>", took);
     if (culprit)
         HTML(html, " <b>{}</b>", culprit_role(view->finding, culprit));
     if (call->failure)
@@ -256,7 +275,25 @@ static void mark_ends(const struct view *view)
                job_time(trace, view->symptom), symptom);
 }
 
-static void write_view(const struct view *view, const struct html *html)
+/* A GPU takes a tenth of a second to report a fault, in which a burst of launches is one line. */
+static void write_close_up(const struct view *view, struct trace *trace, const struct html *html)
+{
+    uint64_t burst = view->last_launch > view->cause ? view->last_launch - view->cause : 0;
+    if (!view->culprit || !burst || burst > (view->symptom - view->cause) / ZOOM_MIN)
+        return;
+    struct view *close = arena_copy(view->arena, view, sizeof *view);
+    uint64_t from = view->cause - MIN(burst / 2, view->cause), to = view->last_launch + burst / 4;
+    close->chart = chart_create(view->arena, job_time(trace, from), job_time(trace, to));
+    draw_suspects(close);
+    g_autofree char *error = NULL;
+    if (!read_period(close, trace, from, to, &error))
+        return;
+    chart_mark(close->chart, job_time(trace, view->cause), "close-up of the launches",
+               job_time(trace, view->symptom), NULL);
+    chart_write(close->chart, html);
+}
+
+static void write_view(const struct view *view, struct trace *trace, const struct html *html)
 {
     bool has_calls = view->before.count || view->between || view->after.count;
     if (!has_calls && !view->culprit)
@@ -266,6 +303,7 @@ static void write_view(const struct view *view, const struct html *html)
          view->culprit ? "From cause to symptom" : "Around the failure", process);
     mark_ends(view);
     chart_write(view->chart, html);
+    write_close_up(view, trace, html);
     HTML(html, "<figcaption>{}{}</figcaption>\n",
          view->timed ? "The GPU lanes show when kernels ran; one that faulted has no such time. "
                        "All else is shown when the host made the call."
@@ -299,8 +337,9 @@ void timeline_write_finding(const struct html *html, const struct finding *findi
         }
     }
     g_autofree char *error = NULL;
-    if (fill_view(view, html->report->traces->pdata[index], &error))
-        write_view(view, html);
+    struct trace *trace = html->report->traces->pdata[index];
+    if (fill_view(view, trace, &error))
+        write_view(view, trace, html);
     else
         HTML(html, "<p>There is no timeline: {}</p>\n", error);
     arena_destroy(arena);
