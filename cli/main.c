@@ -1,4 +1,5 @@
 /* Chooses between a subcommand and a run. */
+#include "analyzer/names.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/run.h"
@@ -44,7 +45,8 @@ int main(int argc, char **argv)
     struct options options;
     char *error = NULL;
     if (!options_parse(argc, argv, &options, &error)) {
-        fprintf(stderr, "cutrace: %s\nTry 'cutrace --help'.\n", error);
+        g_autofree char *safe = printable(error);
+        fprintf(stderr, "cutrace: %s\nTry 'cutrace --help'.\n", safe);
         g_free(error);
         return EXIT_LAUNCHER_FAILED;
     }

@@ -1,5 +1,7 @@
 #include "analyzer/rules/rules.h"
 
+#include "analyzer/suppressions.h"
+
 /* An earlier rule has the first pick of the errors. */
 static rule *const rules[] = {
     rule_kernel_fault, /* everything after a fault follows from it */
@@ -32,5 +34,6 @@ void rules_apply(struct report *report)
                 rules[i](report, process);
     rule_deaths(report);
     rule_tests(report);
+    suppressions_apply(report);
     rule_ranks(report);
 }

@@ -6,7 +6,9 @@
 #include "preload/recorder/python.h"
 #include "preload/recorder/unwind.h"
 
-#define SIGHTINGS_MAX 65536
+#define SIGHTINGS_MAX 16384
+/* Stacks are kept only to write them again at a failure, in case the first time was lost. */
+#define KEPT_BYTES_MAX (2 << 20)
 
 /* As the table fills, a new stack keeps fewer of its innermost frames. */
 static const struct detail {
@@ -25,8 +27,12 @@ struct stack {
 
 static PER_PROCESS struct {
     pthread_mutex_t lock;
-    struct map by_content, by_id;
-    struct map by_sighting;   /* a cache, keyed by what a capture sees before it reads any line */
+    uint32_t count;
+    size_t kept_bytes;
+    struct map kept;       /* by id */
+    struct map by_content; /* ids */
+    struct map
+        by_sighting; /* ids: a cache, keyed by what a capture sees before it reads any line */
     pthread_rwlock_t forking; /* unwinding takes locks that a child would inherit */
 } stacks;
 
@@ -37,56 +43,55 @@ static uint64_t hash_words(uint64_t hash, struct words words)
     return hash;
 }
 
-static struct stack *add(uint64_t hash, const struct event_stack *event)
+static void keep(const struct event_stack *event)
 {
     size_t frames = event->frames.count, script = event->script.count;
-    struct stack *stack = malloc(sizeof *stack + (frames + script) * sizeof(uint64_t));
+    size_t size = sizeof(struct stack) + (frames + script) * sizeof(uint64_t);
+    struct stack *stack = stacks.kept_bytes < KEPT_BYTES_MAX ? malloc(size) : NULL;
     if (!stack)
-        return NULL;
+        return;
+    stacks.kept_bytes += size;
     stack->event = *event;
-    stack->event.id = (uint32_t)stacks.by_id.count + 1;
     stack->event.frames.data = memcpy(stack->words, event->frames.data, frames * sizeof(uint64_t));
     stack->event.script.data =
         memcpy(stack->words + frames, event->script.data, script * sizeof(uint64_t));
-    if (!map_put(&stacks.by_id, stack->event.id, stack)) {
+    if (!map_put(&stacks.kept, event->id, stack))
         free(stack);
-        return NULL;
-    }
-    map_put(&stacks.by_content, hash, stack);
-    return stack;
 }
 
-static struct stack *intern(struct event_stack event, bool *added)
+/* Gives the event its id, or 0, and may shorten it. Returns whether it is new. */
+static bool intern(struct event_stack *event)
 {
     for (const struct detail *detail = details; detail < details + COUNT_OF(details); detail++) {
-        if (event.frames.count > detail->frames)
-            event.frames.count = detail->frames;
-        if (event.script.count > detail->script)
-            event.script.count = detail->script;
-        event.script_of_main = event.script_of_main && event.script.count;
-        uint64_t hash = hash_words(hash_words(event.script_of_main, event.frames), event.script);
-        struct stack *stack = map_get(&stacks.by_content, hash);
-        if (stack)
-            return stack;
-        if (stacks.by_id.count < detail->until) {
-            *added = true;
-            return add(hash, &event);
+        if (event->frames.count > detail->frames)
+            event->frames.count = detail->frames;
+        if (event->script.count > detail->script)
+            event->script.count = detail->script;
+        event->script_of_main = event->script_of_main && event->script.count;
+        uint64_t hash = hash_words(hash_words(event->script_of_main, event->frames), event->script);
+        if ((event->id = (uint32_t)(uintptr_t)map_get(&stacks.by_content, hash)))
+            return false;
+        if (stacks.count < detail->until) {
+            event->id = ++stacks.count;
+            map_put(&stacks.by_content, hash, (void *)(uintptr_t)event->id);
+            keep(event);
+            return true;
         }
     }
-    return NULL;
+    return false;
 }
 
-static void remember(uint64_t sighting, struct stack *stack)
+static void remember(uint64_t sighting, uint32_t id)
 {
     if (stacks.by_sighting.count >= SIGHTINGS_MAX) {
         free(stacks.by_sighting.entries);
         stacks.by_sighting = (struct map){0};
     }
-    map_put(&stacks.by_sighting, sighting, stack);
+    map_put(&stacks.by_sighting, sighting, (void *)(uintptr_t)id);
 }
 
-static COLD const struct stack *first_sighting(struct words frames, uint64_t frames_hash,
-                                               struct python_stack *python)
+static COLD uint32_t first_sighting(struct words frames, uint64_t frames_hash,
+                                    struct python_stack *python)
 {
     /* A call from an interpreter that has just been loaded always has a new stack. */
     python_find();
@@ -95,19 +100,19 @@ static COLD const struct stack *first_sighting(struct words frames, uint64_t fra
     uint64_t ids[PYTHON_FRAMES_MAX];
     struct event_stack event = {
         .frames = frames, .script = {ids, 0}, .script_of_main = python->of_main};
-    bool lasting = python_resolve(python, ids, &event.script.count), added = false;
+    bool lasting = python_resolve(python, ids, &event.script.count);
 
     pthread_mutex_lock(&stacks.lock);
-    struct stack *stack = intern(event, &added);
-    if (stack && lasting)
-        remember(hash_mix(frames_hash, python->hash), stack);
+    bool is_new = intern(&event);
+    if (event.id && lasting)
+        remember(hash_mix(frames_hash, python->hash), event.id);
     pthread_mutex_unlock(&stacks.lock);
 
-    if (stack && added) {
+    if (is_new) {
         objects_describe();
-        emit_stack(&stack->event);
+        emit_stack(&event);
     }
-    return stack;
+    return event.id;
 }
 
 static struct recent_stack *recent_stack(uint64_t sighting)
@@ -121,11 +126,11 @@ static uint32_t find_sighting(uint64_t sighting)
     if (recent->sighting == sighting)
         return recent->id;
     pthread_mutex_lock(&stacks.lock);
-    const struct stack *stack = map_get(&stacks.by_sighting, sighting);
+    uint32_t id = (uint32_t)(uintptr_t)map_get(&stacks.by_sighting, sighting);
     pthread_mutex_unlock(&stacks.lock);
-    if (stack)
-        *recent = (struct recent_stack){sighting, stack->event.id};
-    return stack ? stack->event.id : 0;
+    if (id)
+        *recent = (struct recent_stack){sighting, id};
+    return id;
 }
 
 static uint32_t capture(const struct record *record)
@@ -141,10 +146,8 @@ static uint32_t capture(const struct record *record)
     uint32_t count;
     pthread_rwlock_rdlock(&stacks.forking);
     hash = unwind(record, frames, &count);
-    if (!(id = find_sighting(hash_mix(hash, python.hash)))) {
-        const struct stack *stack = first_sighting((struct words){frames, count}, hash, &python);
-        id = stack ? stack->event.id : 0;
-    }
+    if (!(id = find_sighting(hash_mix(hash, python.hash))))
+        id = first_sighting((struct words){frames, count}, hash, &python);
     pthread_rwlock_unlock(&stacks.forking);
     return id;
 }
@@ -172,7 +175,7 @@ HOT uint32_t record_stack(struct record *record)
 void stack_repeat(uint32_t id)
 {
     pthread_mutex_lock(&stacks.lock);
-    const struct stack *stack = map_get(&stacks.by_id, id);
+    const struct stack *stack = map_get(&stacks.kept, id);
     pthread_mutex_unlock(&stacks.lock);
     if (stack) {
         python_repeat(stack->event.script.data, stack->event.script.count);

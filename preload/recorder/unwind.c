@@ -11,6 +11,7 @@
 #include "preload/recorder/map.h"
 
 #define PATHS_MAX 16384
+#define PATH_BYTES_MAX (3 << 20)
 #define ADDRESS_BITS 48
 #define ADDRESS_MASK ((1ULL << ADDRESS_BITS) - 1)
 
@@ -25,6 +26,7 @@ struct path {
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct map known;
+    size_t bytes;
 } paths;
 
 /* Stands for a path seen once. Finding the places is slow, and most stacks never come again. */
@@ -94,8 +96,10 @@ static const struct path *learn(const struct record *record, uint64_t hash, stru
     if (!path && paths.known.count < PATHS_MAX)
         map_put(&paths.known, key, &seen_once);
     pthread_mutex_unlock(&paths.lock);
-    if (path != &seen_once || !(path = malloc(sizeof *path + frames.count * sizeof(uint64_t))))
+    size_t size = sizeof *path + frames.count * sizeof(uint64_t);
+    if (path != &seen_once || LOAD(paths.bytes) > PATH_BYTES_MAX || !(path = malloc(size)))
         return path;
+    ADD(paths.bytes, size);
 
     *path = (struct path){.hash = hash};
     path->count = find_places(path, record->args, frames) ? frames.count : 0;

@@ -27,7 +27,7 @@ state_events() {
 @test "a fault after hundreds of contexts and modules is explained like the first" {
     trace -- soak 600 fault
     proves_planted '.culprits[0].kernel == "scatter(int*, long)" and (.culprits[0].args | length) == 2'
-    report_has '.findings[0].process.gpu | startswith("GPU-")'
+    report_has '.findings[0].gpu | startswith("GPU-")'
 }
 
 @test "a fault in a storm of launches from eight threads is among the culprits" {
