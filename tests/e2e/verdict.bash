@@ -11,6 +11,8 @@ setup() {
 trace() {
     run --separate-stderr timeout 120 "$CUTRACE" --json report.json "$@"
     printf '%s\n' "$output" "$stderr"
+    # For teardown_suite, since the next run replaces it.
+    [[ ! -f report.json ]] || cp report.json "$BATS_SUITE_TMPDIR/$BATS_SUITE_TEST_NUMBER-$((++reports_kept)).json"
     planted=$(sed -n 's/^planted: launch //p' <<<"$output" | head -n 1)
 }
 
