@@ -84,7 +84,8 @@ static void mark_secret(const char *lower, const char *secret, bool *marks)
 static const char *blank_secrets(const struct censor *censor, const char *text)
 {
     g_autofree char *lower = g_ascii_strdown(text, -1);
-    g_autofree bool *marks = g_new0(bool, strlen(text) + 1);
+    g_autoptr(GArray) flags = g_array_new(TRUE, TRUE, sizeof(bool));
+    bool *marks = (bool *)g_array_set_size(flags, strlen(text))->data;
     GHashTableIter secrets;
     g_hash_table_iter_init(&secrets, censor->secrets);
     for (void *secret; g_hash_table_iter_next(&secrets, &secret, NULL);)
@@ -122,6 +123,10 @@ const char *censor_test(const struct censor *censor, const char *test)
     static const char letters[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.:";
     if (!test)
         return NULL;
+    /* A folder in pytest's names may have brackets too. */
+    const char *file_end = strstr(test, ".py::");
+    const char *folder_end = file_end ? memrchr(test, '/', file_end - test) : NULL;
+    test = folder_end ? folder_end + 1 : test;
     g_autofree char *bare = g_strndup(test, strcspn(test, "[("));
     char *last = strrchr(bare, '/');
     /* GoogleTest's Prefix/Suite.Name/Parameter. */

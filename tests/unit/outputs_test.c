@@ -102,7 +102,7 @@ static void plant(const char *text, const char *name)
     finding_help(finding, "%s", text);
     finding_detail(finding, "new_detail", text);
     finding->sanitizer_command = finding->device_place = finding->first_seen.subject = text;
-    finding->test = arena_printf(finding->arena, "s3cret/test_a.py::test_b[%s]", text);
+    finding->test = arena_printf(finding->arena, "s3cret (2)/test_a.py::test_b[%s]", text);
     finding->first_seen.test = arena_printf(finding->arena, "set with %s", text);
     g_ptr_array_add(finding->victims,
                     (void *)arena_printf(finding->arena, "Sizes/Bins.Fit/%s", "s3cret"));
