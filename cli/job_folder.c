@@ -280,12 +280,14 @@ bool job_folder_has_file(const struct job_folder *job, const char *path, const c
     return is_marked(round, name);
 }
 
-bool job_folder_finish(const struct job_folder *job)
+void job_folder_finish(const struct job_folder *job)
 {
-    if (!job->round)
-        return false;
     g_autofree char *path = own_mark(job, "finished");
     folder_create(path);
+}
+
+bool job_folder_is_last(const struct job_folder *job)
+{
     return count_entries(job->round, "finished", INT_MAX) >= job->membership.size &&
            mark(job->round, "merged");
 }

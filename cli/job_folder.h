@@ -53,7 +53,8 @@ bool job_folder_shares_file(const struct job_folder *job, const char *file);
 /* For a rank that has not joined `path`: whether one that has was given this file. */
 bool job_folder_has_file(const struct job_folder *job, const char *path, const char *file);
 
-/* Counts this rank as finished. True for the one that completes the job. */
-bool job_folder_finish(const struct job_folder *job);
+/* Counts this rank as finished. After that, one rank at most learns that all of them are. */
+void job_folder_finish(const struct job_folder *job);
+bool job_folder_is_last(const struct job_folder *job);
 
 #endif

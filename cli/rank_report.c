@@ -72,14 +72,17 @@ static bool publish_whole_job(const struct job_folder *job, const struct options
 static bool write_files(const struct job_folder *job, const struct options *options,
                         const struct report *report, bool told, char **error)
 {
+    if (!publish_has_files(options))
+        return true;
     if (!job->path)
         return job_folder_has_file(job, job->name, options->json) ||
                job_folder_has_file(job, job->name, options->junit) ||
                publish_files(options, report, error);
-    if (!job_folder_shares_file(job, options->json) && !job_folder_shares_file(job, options->junit))
-        return publish_files(options, report, error);
-    bool ok = !told || publish_files(options, report, error);
-    return (!job_folder_finish(job) || publish_whole_job(job, options, error)) && ok;
+    bool shared =
+        job_folder_shares_file(job, options->json) || job_folder_shares_file(job, options->junit);
+    bool ok = (shared && !told) || publish_files(options, report, error);
+    job_folder_finish(job);
+    return (!shared || !job_folder_is_last(job) || publish_whole_job(job, options, error)) && ok;
 }
 
 bool rank_report_publish(const struct job_folder *job, const struct options *options,

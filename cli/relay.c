@@ -48,7 +48,8 @@ static char *remote_name(const struct relay *relay, const struct workspace *work
             : g_strdup_printf("cutrace-%.64s-%.64s-%08x", basename(workspace->options->command[0]),
                               g_get_host_name(), g_random_int());
     g_strcanon(own, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-_", '_');
-    return g_build_filename(relay->address.path, job->is_rank ? job->name : "", own, NULL);
+    return g_build_filename(RELAY_ROOT, relay->address.path, job->is_rank ? job->name : "", own,
+                            NULL);
 }
 
 static int update(struct mirror *mirror)

@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { CONTROL_PORT = 5342, DATA_PORT = 5343, PROTOCOL_MAJOR = 2, PROTOCOL_MINOR = 3 };
+enum { CONTROL_PORT = 5342, DATA_PORT = 5343, PROTOCOL_MAJOR = 2, PROTOCOL_MINOR = 4 };
 enum { CONNECT_TIMEOUT_S = 3, ANSWER_TIMEOUT_S = 10, PENDING_POLL_MS = 2 };
 
 enum command {
@@ -33,6 +33,11 @@ struct __attribute__((packed)) command_header {
 struct __attribute__((packed)) packet_header {
     uint64_t circuit, stream, sequence;
     uint32_t size, zeros;
+};
+
+struct __attribute__((packed)) new_session {
+    char name[255], host[64];
+    uint32_t live_period, is_snapshot;
 };
 
 struct __attribute__((packed)) new_stream {
@@ -135,7 +140,7 @@ static bool ask(const struct relay_link *link, enum command command, const void 
                 size_t size, void *answer, size_t answer_size, char **error)
 {
     struct command_header header = {.size = htobe64(size), .command = htobe32(command)};
-    if (!transmit(link->control, &header, sizeof header, size ? MSG_MORE : 0, error) ||
+    if (!transmit(link->control, &header, sizeof header, MSG_MORE, error) ||
         !transmit(link->control, request, size, 0, error))
         return false;
     for (size_t done = 0; done < answer_size;) {
@@ -158,8 +163,11 @@ bool relay_link_init(struct relay_link *link, const struct relay_address *addres
     if (be32toh(theirs[0]) != PROTOCOL_MAJOR || be32toh(theirs[1]) < PROTOCOL_MINOR)
         return FAIL(error, "port %u is not the control port of an lttng-relayd 2",
                     address->control_port);
+    /* A snapshot's streams need no index. */
+    const struct new_session request = {RELAY_ROOT, RELAY_ROOT, .is_snapshot = htobe32(1)};
     struct created session = {0};
-    if (!ask(link, COMMAND_CREATE_SESSION, NULL, 0, &session, sizeof session, error))
+    if (!ask(link, COMMAND_CREATE_SESSION, &request, sizeof request, &session, sizeof session,
+             error))
         return false;
     if (be32toh(session.result) != LTTNG_OK)
         return FAIL(error, "it refused a session; check that it can write to its folder");

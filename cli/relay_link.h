@@ -2,8 +2,8 @@
  * A connection to lttng-relayd, over which files are written as streams.
  *
  * liblttng-ctl can only send a whole session there instead of the disk, and its consumer stalls
- * with the relay. This speaks version 2.3 of the relay's protocol, which later relays all accept
- * and which asks nothing of a stream's contents. Every wait is bounded.
+ * with the relay. This speaks version 2.4 of the relay's protocol, which later relays accept,
+ * as for a snapshot, where nothing is asked of a stream's contents. Every wait is bounded.
  */
 #ifndef CUTRACE_CLI_RELAY_LINK_H
 #define CUTRACE_CLI_RELAY_LINK_H
@@ -11,6 +11,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Paths start with this where LTTng has a host name, so that a job's hosts stay together. */
+#define RELAY_ROOT "cutrace"
 
 struct relay_address {
     char host[256], path[256];

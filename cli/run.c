@@ -1,6 +1,8 @@
 #include "cli/run.h"
 
 #include "analyzer/analyzer.h"
+#include "analyzer/names.h"
+#include "analyzer/progress.h"
 #include "analyzer/trace/inventory.h"
 #include "cli/child.h"
 #include "cli/descendants.h"
@@ -35,7 +37,9 @@ struct run {
 
 static void complain(char **error)
 {
-    fprintf(stderr, "cutrace: %s\n", *error);
+    g_autofree char *text = printable(*error);
+    progress_stop();
+    fprintf(stderr, "cutrace: %s\n", text);
     g_clear_pointer(error, g_free);
 }
 
@@ -168,9 +172,12 @@ static struct report *analyse(struct run *run, char **error)
             store_libraries(run, trace);
     }
 
-    if (unsent && job_folder_may_tell(&run->workspace.job, "relay", NEWS_ASIDE))
-        fprintf(stderr, "cutrace: cannot stream to the relay %s: %s; the trace is kept in %s\n",
-                options->relay, unsent, trace);
+    if (unsent && job_folder_may_tell(&run->workspace.job, "relay", NEWS_ASIDE)) {
+        char *message =
+            g_strdup_printf("cannot stream to the relay %s: %s; the trace is kept in %s",
+                            options->relay, unsent, trace);
+        complain(&message);
+    }
 
     g_autofree char *cause = NULL;
     struct report *report = publish_analyse(&trace, 1, &cause);
@@ -183,14 +190,16 @@ static void conclude(struct run *run)
 {
     const struct options *options = run->options;
     char *error = NULL;
+    if (!run->workspace.job.is_rank)
+        progress_start();
     struct report *report = analyse(run, &error);
+    progress_stop();
     const struct job_folder *job = &run->workspace.job;
     job_folder_set_busy(job, report && rank_report_has_cause(report));
     if (report && job->is_rank) {
         rank_report_publish(job, options, report, run->status != 0, &error);
     } else if (report) {
-        if (report_has_news(report))
-            publish_text(report);
+        publish_text(report);
         publish_files(options, report, &error);
     }
 
