@@ -1,5 +1,8 @@
 #include "cli/program.h"
 
+#include "analyzer/names.h"
+#include "format/journal.h"
+
 #include <fcntl.h>
 #include <gelf.h>
 #include <glib.h>
@@ -42,21 +45,47 @@ static bool is_loader(const char *path)
     return real && g_str_has_prefix(basename(real), "ld-");
 }
 
-static const char *elf_obstacle(const char *path)
+static bool needs_cuda(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Dyn tag;
+    for (int i = 0; data && gelf_getdyn(data, i, &tag); i++) {
+        const char *name =
+            tag.d_tag == DT_NEEDED ? elf_strptr(elf, header->sh_link, tag.d_un.d_val) : NULL;
+        if (name && is_cuda_library(name) && !strstr(name, "nvidia-ml"))
+            return true;
+    }
+    return false;
+}
+
+static void examine_sections(Elf *elf, struct program *program)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return;
+    GElf_Shdr header;
+    for (Elf_Scn *at = NULL; (at = elf_nextscn(elf, at)) && gelf_getshdr(at, &header);) {
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        program->bypasses_libc |= g_strcmp0(name, ".go.buildinfo") == 0;
+        program->uses_cuda |= g_strcmp0(name, ".nv_fatbin") == 0 ||
+                              (header.sh_type == SHT_DYNAMIC && needs_cuda(elf, at, &header));
+    }
+}
+
+static void examine_elf(const char *path, struct program *program)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return NULL;
+        return;
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    const char *obstacle = NULL;
     if (gelf_getclass(elf) == ELFCLASS32)
-        obstacle = "is a 32-bit program";
+        program->obstacle = "is a 32-bit program";
     else if (elf_kind(elf) == ELF_K_ELF && !names_loader(elf) && !is_loader(path))
-        obstacle = "is statically linked";
+        program->obstacle = "is statically linked";
+    examine_sections(elf, program);
     elf_end(elf);
     close(fd);
-    return obstacle;
 }
 
 static char *script_interpreter(const char *path)
@@ -71,26 +100,50 @@ static char *script_interpreter(const char *path)
     return script ? g_strndup(name, strcspn(name, " \t\n")) : NULL;
 }
 
-static char *find_gap(const char *path, int depth)
+/* The file that the kernel ends up running, or NULL. */
+static char *follow_scripts(const char *start, struct stat *info)
 {
-    struct stat info;
-    if (depth > INTERPRETER_DEPTH || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
-        return NULL;
-    g_autofree char *interpreter = script_interpreter(path);
-    if (interpreter)
-        return find_gap(interpreter, depth + 1);
+    g_autofree char *path = g_strdup(start);
+    for (int depth = 0; depth <= INTERPRETER_DEPTH; depth++) {
+        if (stat(path, info) != 0 || !S_ISREG(info->st_mode))
+            return NULL;
+        char *interpreter = script_interpreter(path);
+        if (!interpreter)
+            return g_steal_pointer(&path);
+        g_free(path);
+        path = interpreter;
+    }
+    return NULL;
+}
 
-    const char *obstacle = gains_privileges(path, &info)
-                               ? "gains privileges (set-uid, set-gid or file capabilities)"
-                               : elf_obstacle(path);
-    if (!obstacle)
-        return NULL;
-    return g_strdup_printf("%s %s, so it ignores LD_PRELOAD and its own calls were not recorded",
-                           path, obstacle);
+struct program program_examine(const char *path)
+{
+    static const char *const interpreters[] = {"python", "pypy", "julia", "java"};
+    static const char *const shells[] = {"sh", "dash", "bash", "zsh", "ksh", NULL};
+    struct program program = {0};
+    struct stat info;
+    g_autofree char *file = follow_scripts(path, &info);
+    if (!file)
+        return program;
+    examine_elf(file, &program);
+    if (gains_privileges(file, &info))
+        program.obstacle = "gains privileges (set-uid, set-gid or file capabilities)";
+    program.bypasses_libc |= program.obstacle != NULL;
+    g_autofree char *real = realpath(file, NULL);
+    const char *name = file_name(real ? real : file);
+    program.interprets = HAS_ANY_PREFIX(name, interpreters);
+    program.is_shell = g_strv_contains(shells, name);
+    return program;
 }
 
 char *program_find_gap(const char *command)
 {
+    struct stat info;
     g_autofree char *path = g_find_program_in_path(command);
-    return path ? find_gap(path, 0) : NULL;
+    g_autofree char *file = path ? follow_scripts(path, &info) : NULL;
+    const char *obstacle = file ? program_examine(file).obstacle : NULL;
+    if (!obstacle)
+        return NULL;
+    return g_strdup_printf("%s %s, so it ignores LD_PRELOAD and its own calls were not recorded",
+                           file, obstacle);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "preload/libraries.h"
+#include "preload/news.h"
 #include "preload/preload.h"
 
 static void (*next_exit)(int status);
@@ -22,6 +23,7 @@ EXPORTED void _exit(int status)
     if (recorder && !this_thread.busy)
         recorder->before_immediate_exit();
     libraries_ending(status & 0xff);
+    news_leave(status & 0xff);
     if (next_exit)
         next_exit(status);
     for (;;)

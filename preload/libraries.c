@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "preload/journal.h"
+#include "preload/news.h"
 #include "preload/object.h"
 #include "preload/preload.h"
 
@@ -90,6 +91,7 @@ static void exiting(int status, void *unused)
 {
     (void)unused;
     libraries_ending(status & 0xff);
+    news_leave(status & 0xff);
 }
 
 static void begin(void)
@@ -105,6 +107,7 @@ static void begin(void)
         on_exit(exiting, NULL);
         journal_watch_starts();
     }
+    news_join(started);
     char executable[PATH_MAX] = "";
     if (readlink("/proc/self/exe", executable, sizeof executable - 1) < 0)
         executable[0] = 0;

@@ -15,6 +15,7 @@
 #include "format/run.h"
 #include "preload/journal.h"
 #include "preload/libraries.h"
+#include "preload/news.h"
 #include "preload/preload.h"
 
 /* The note's name until posix_spawn has told the child's id. */
@@ -51,7 +52,9 @@ void starts_confirm(void)
     journal_remove(&path);
     journal_path_init(&path, (uint64_t)getpid(), 0, START_SUFFIX);
     journal_remove(&path);
+    news_send((struct news){.kind = NEWS_STARTED}, NULL);
     find_next();
+    family_prepare();
 }
 
 static const char *variable(char *const *environment, const char *name)
@@ -69,6 +72,24 @@ static bool will_confirm(char *const *environment)
     const char *preloads = variable(environment, "LD_PRELOAD");
     return pages && preloads && strcmp(pages, preload.settings.pages) == 0 &&
            strstr(preloads, PRELOAD_FILE);
+}
+
+/* Another folder means a run within this one. */
+static enum news_lack find_lack(char *const *environment)
+{
+    const char *preloads = variable(environment, "LD_PRELOAD");
+    if (!preloads || !strstr(preloads, PRELOAD_FILE))
+        return LACKS_PRELOAD;
+    const char *pages = variable(environment, ENV_PAGES);
+    return pages && *pages ? LACKS_NOTHING : LACKS_PAGES;
+}
+
+static void tell_launcher(pid_t pid, const char *program, char *const *environment, uint64_t time)
+{
+    if (program)
+        news_send(
+            (struct news){NEWS_EXEC, .other = pid, .value = find_lack(environment), .time = time},
+            program);
 }
 
 static void write_note(const struct journal_path *path, const char *program, bool search,
@@ -109,8 +130,10 @@ static void announce(struct journal_path *path, const char *volatile program, bo
     const struct recorder *recorder = recorder_loaded();
     if (!spawn && recorder && !this_thread.busy)
         recorder->before_exec();
-    if (!spawn)
+    if (!spawn) {
         libraries_ending(-1);
+        tell_launcher(getpid(), program, environment, 0);
+    }
     errno = saved;
 }
 
@@ -132,7 +155,9 @@ static int conclude(const struct journal_path *path, int result, pid_t child)
 #define EXEC(function, search, environment, ...)                                                   \
     struct journal_path note;                                                                      \
     announce(&note, program, search, false, environment);                                          \
-    return conclude(&note, next.function(program, __VA_ARGS__), 0)
+    int result = next.function(program, __VA_ARGS__);                                              \
+    news_send((struct news){.kind = NEWS_EXEC_FAILED}, NULL);                                      \
+    return conclude(&note, result, 0)
 
 EXPORTED int execve(const char *program, char *const words[], char *const environment[])
 {
@@ -198,7 +223,10 @@ EXPORTED int execle(const char *program, const char *first, ...)
         struct journal_path note;                                                                  \
         pid_t unwanted = 0, *pid = child ? child : &unwanted;                                      \
         announce(&note, program, search, true, environment);                                       \
+        uint64_t time = journal_time();                                                            \
         int result = next.function(pid, program, actions, attributes, words, environment);         \
+        if (result == 0)                                                                           \
+            tell_launcher(*pid, program, environment, time);                                       \
         return conclude(&note, result, result ? 0 : *pid);                                         \
     }
 

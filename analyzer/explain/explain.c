@@ -5,35 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyzer/explain/tables.h"
+#include "analyzer/explain/lookup.h"
 #include "format/api.h"
 
 enum { WIDTH = 80, NAME_MAX_LENGTH = 64, PART_MIN_LENGTH = 4 };
 
-static const struct finding_text *finding_at(size_t index)
-{
-    static const struct finding_text *const tables[] = {findings_work, findings_setup};
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-        for (const struct finding_text *row = tables[i]; row->id; row++)
-            if (index-- == 0)
-                return row;
-    return NULL;
-}
-
-static const struct code_text *code_at(size_t index)
-{
-    static const struct code_text *const tables[] = {codes_start, codes_objects, codes_running};
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-        for (const struct code_text *row = tables[i]; row->meaning; row++)
-            if (index-- == 0)
-                return row;
-    return NULL;
-}
-
 const char *explain_code_meaning(enum cuda_api api, int code)
 {
     const struct code_text *row;
-    for (size_t i = 0; (row = code_at(i)); i++)
+    for (size_t i = 0; (row = explain_code_at(i)); i++)
         if (row->number == code && (api == CUDA_DRIVER_API ? row->driver_name : row->runtime_name))
             return row->meaning;
     return NULL;
@@ -110,7 +90,7 @@ static bool parse_number(const char *topic, gint64 *number)
 bool explain_write(const char *topic, FILE *out)
 {
     const struct finding_text *finding;
-    for (size_t i = 0; (finding = finding_at(i)); i++) {
+    for (size_t i = 0; (finding = explain_finding_at(i)); i++) {
         if (is_named(finding->id, topic)) {
             write_finding(finding, out);
             return true;
@@ -119,7 +99,7 @@ bool explain_write(const char *topic, FILE *out)
     gint64 number = 0;
     bool is_number = parse_number(topic, &number), found = false;
     const struct code_text *code;
-    for (size_t i = 0; (code = code_at(i)); i++) {
+    for (size_t i = 0; (code = explain_code_at(i)); i++) {
         if ((is_number && code->number == number) || is_named(code->driver_name, topic) ||
             is_named(code->runtime_name, topic)) {
             fputs(found ? "\n" : "", out);
@@ -133,7 +113,7 @@ bool explain_write(const char *topic, FILE *out)
 void explain_write_ids(FILE *out)
 {
     const struct finding_text *finding;
-    for (size_t i = 0; (finding = finding_at(i)); i++)
+    for (size_t i = 0; (finding = explain_finding_at(i)); i++)
         fprintf(out, "%-21s%s\n", finding->id, finding->summary);
 }
 
@@ -195,7 +175,7 @@ static char *nearest_number(gint64 number)
 {
     const struct code_text *code;
     int best = 0;
-    for (size_t i = 0; (code = code_at(i)); i++)
+    for (size_t i = 0; (code = explain_code_at(i)); i++)
         if (llabs(code->number - llabs(number)) < llabs(best - llabs(number)))
             best = code->number;
     return llabs(best - llabs(number)) <= 3 ? g_strdup_printf("%d", best) : NULL;
@@ -220,9 +200,9 @@ char *explain_suggest(const char *topic)
     struct nearest nearest = {.topic = topic};
     const struct finding_text *finding;
     const struct code_text *code;
-    for (size_t i = 0; (finding = finding_at(i)); i++)
+    for (size_t i = 0; (finding = explain_finding_at(i)); i++)
         consider(&nearest, finding->id);
-    for (size_t i = 0; (code = code_at(i)); i++) {
+    for (size_t i = 0; (code = explain_code_at(i)); i++) {
         consider(&nearest, code->driver_name);
         consider(&nearest, code->runtime_name);
     }

@@ -140,22 +140,25 @@ const struct finding_text findings_work[] = {
      .fix = "Run again with --cupti on and no profiler, and install CUPTI if it is missing."},
     {.id = "hang",
      .summary = "the GPU work or a call stopped making progress",
-     .meaning =
-         "Work is outstanding, or a thread is inside a CUDA call, and nothing has advanced for the "
-         "time allowed. A very long kernel looks the same as one that will never end.",
+     .meaning = "Queued GPU work made no progress: for --hang-timeout, or for at least a second "
+                "when the run was interrupted or read while still going. The finding names what "
+                "each stream was running, what is queued behind it and which threads wait. A "
+                "kernel that is only slow looks the same.",
      .causes = "A loop whose end is never reached; a barrier that only some threads get to; a wait "
                "for a value, a host function or another rank that never comes.",
      .fix = "Start from the oldest unfinished work on each stream. In a job of several processes, "
-            "find the one that failed or took another path. If the work is just slow, allow more "
-            "time.",
+            "find the one that failed or took another path. `--mode deep --hang-timeout N "
+            "--hang-kill` names the line. If the work is just slow, allow more time.",
      .failing = "if (rank == 0) ncclAllReduce(in, out, n, ncclFloat, ncclSum, comm, stream);",
      .corrected = "ncclAllReduce(in, out, n, ncclFloat, ncclSum, comm, stream); // on every rank"},
     {.id = "process-crashed",
      .summary = "a process died of a fault on the host",
-     .meaning = "A process ended with a signal such as SIGSEGV, SIGBUS or SIGABRT. The fault was "
-                "in host code, though an earlier CUDA error may have led to it.",
-     .causes = "Host code reading a device pointer; a result used after its call failed; an "
-               "uncaught exception; libraries of versions that do not go together.",
+     .meaning =
+         "A process ended with a signal such as SIGSEGV, SIGBUS or SIGABRT. The finding names its "
+         "test, the CUDA call in progress or the last one, and any device code that the driver was "
+         "loading. A crash that follows another error in the process is a note on that error.",
+     .causes = "Host code reading a device pointer; a bad pointer or a damaged image given to the "
+               "driver; an uncaught exception; libraries of versions that do not go together.",
      .fix = "Deal with any earlier finding first. Then get the host's stack from a debugger or a "
             "core file, or from `python -X faulthandler`.",
      .failing = "cudaMalloc(&data, sizeof(float));\n"
@@ -165,11 +168,15 @@ const struct finding_text findings_work[] = {
                   "cudaMemcpy(data, &one, sizeof one, cudaMemcpyHostToDevice);"},
     {.id = "process-killed",
      .summary = "a process was ended from outside",
-     .meaning = "A signal such as SIGKILL or SIGTERM ended the process. The GPU work that was in "
-                "flight shows where it was, and is not necessarily to blame.",
-     .causes = "The host or the container ran out of memory; a scheduler's time limit; a launcher "
-               "stopping the other ranks after one failed.",
-     .fix = "Look in the kernel log for the out-of-memory killer, and in the scheduler's or "
-            "launcher's log. If another process failed first, start there."},
+     .meaning =
+         "A signal such as SIGKILL ended the process, and neither its parent nor the user was seen "
+         "to send it. The call in progress shows where it was, and is not to blame. The title says "
+         "\"out of host memory\" only if the kernel counted such a kill at that moment. A process "
+         "that ended without exiting, and whose status nobody saw, is a warning.",
+     .causes = "The host or the container ran out of memory; a scheduler's limit; another user or "
+               "a watchdog; ulimit -t or -f.",
+     .fix = "Out of host memory: use fewer workers or smaller batches, or raise the limit. "
+            "Otherwise start from the sender that the finding names, or look in the scheduler's "
+            "log and the kernel's (dmesg)."},
     {0},
 };

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "format/image.h"
+#include "format/page_load.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/program.h"
 
@@ -55,36 +56,82 @@ uint32_t image_of(uint64_t module_or_library)
     return image;
 }
 
+struct source {
+    uint64_t address; /* 0 for a file */
+    const char *path;
+    char full_path[PATH_MAX];
+    char code[IMAGE_TEXT_SIZE];
+};
+
+static __thread struct source *loading; /* during this thread's call */
+
+static bool links(const struct record *record)
+{
+    return record->api->role == ROLE_LINK_DATA || record->api->role == ROLE_LINK_FILE;
+}
+
+static struct source *source_create(const struct record *record)
+{
+    struct source *source = calloc(1, sizeof *source);
+    uint64_t given = record->args[links(record) ? 2 : 1];
+    if (!source || !given)
+        return source;
+    if (record->api->role == ROLE_LOAD_FILE || record->api->role == ROLE_LINK_FILE)
+        source->path =
+            realpath((const char *)given, source->full_path) ? source->full_path : (char *)given;
+    else
+        source->address = given;
+    struct image_codes codes;
+    if (read_codes(source->address, source->path, &codes))
+        image_codes_format(&codes, source->code);
+    return source;
+}
+
+static void show_loading(uint32_t image, const struct source *source)
+{
+    struct page_load *load = (struct page_load *)((char *)page + PAGE_LOAD_OFFSET);
+    pthread_mutex_lock(&images.lock);
+    STORE(page->header.loading_thread, 0);
+    page->header.loading_image = image;
+    load->address = source ? source->address : 0;
+    memccpy(load->path, source && source->path ? source->path : "", 0, sizeof load->path - 1);
+    memccpy(load->code, source ? source->code : "", 0, sizeof load->code - 1);
+    STORE(page->header.loading_thread, thread_current()->id);
+    pthread_mutex_unlock(&images.lock);
+}
+
+/* The driver may crash on the code, and then only the page can say what it was. */
 void image_loading(struct record *record)
 {
-    (void)record;
+    enum api_role role = record->api->role;
+    if (role == ROLE_GET_MODULE || role == ROLE_GET_FUNCTION) {
+        show_loading(image_of(record->args[1]), NULL);
+    } else if (role == ROLE_KERNEL_FUNCTION) {
+        show_loading(0, NULL);
+    } else {
+        record_stack(record);
+        loading = source_create(record);
+        show_loading(0, loading);
+    }
 }
 
 void image_loaded(struct record *record)
 {
+    struct source *source = loading;
+    loading = NULL;
     /* After a fault every load fails, whatever it holds. */
-    if (api_error_is_sticky(record->result) || record->result == CUDA_ERROR_DEINITIALIZED)
-        return;
-    enum api_role role = record->api->role;
-    bool links = role == ROLE_LINK_DATA || role == ROLE_LINK_FILE;
-    bool from_file = role == ROLE_LOAD_FILE || role == ROLE_LINK_FILE;
-    uint64_t source = record->args[links ? 2 : 1];
-    const char *path = from_file ? (const char *)source : NULL;
-    char *full_path = path ? realpath(path, NULL) : NULL;
-
-    struct image_codes codes;
-    char text[IMAGE_TEXT_SIZE] = "";
-    if (source && read_codes(source, path, &codes))
-        image_codes_format(&codes, text);
-    record->image = ADD(images.count, 1);
-    EMIT(image, .id = record->image, .call = record->api->name, .address = from_file ? 0 : source,
-         .path = full_path ? full_path : path, .code = text, .result = record->result,
-         .stack = record_stack(record));
-    free(full_path);
-    if (!links) {
-        record->value = record_output(record, 0);
-        remember(record->value, record->image);
+    if (source && !api_error_is_sticky(record->result) &&
+        record->result != CUDA_ERROR_DEINITIALIZED) {
+        record->image = ADD(images.count, 1);
+        EMIT(image, .id = record->image, .call = record->api->name, .address = source->address,
+             .path = source->path, .code = source->code, .result = record->result,
+             .stack = record_stack(record));
+        if (!links(record)) {
+            record->value = record_output(record, 0);
+            remember(record->value, record->image);
+        }
     }
+    free(source);
 }
 
 static bool is_image(void *value, void *image)

@@ -1,0 +1,77 @@
+#include "analyzer/lives.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "analyzer/outputs/json_text.h"
+#include "analyzer/trace/load.h"
+#include "format/news.h"
+#include "format/run.h"
+
+static void put(json_t *object, const char *key, bool known, json_t *value)
+{
+    if (known)
+        json_object_set(object, key, value);
+    json_decref(value);
+}
+
+json_t *life_to_json(const struct life *life)
+{
+    json_t *object = json_object();
+#define PUT_NUMBER(type, key) put(object, #key, life->key, json_integer((json_int_t)life->key));
+#define PUT_FLAG(type, key) put(object, #key, life->key, json_true());
+#define PUT_NAME(key) put(object, #key, life->key[0], json_text(life->key));
+    LIFE_NUMBERS(PUT_NUMBER)
+    LIFE_FLAGS(PUT_FLAG)
+    LIFE_NAMES(PUT_NAME)
+    return object;
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static struct life *life_from_json(struct arena *arena, const json_t *object)
+{
+    struct life *life = ARENA_NEW(arena, struct life);
+#define GET_NUMBER(type, key) life->key = (type)json_integer_value(json_object_get(object, #key));
+#define GET_FLAG(type, key) life->key = json_is_true(json_object_get(object, #key));
+#define GET_NAME(key) g_strlcpy(life->key, text_at(object, #key), sizeof life->key);
+    LIFE_NUMBERS(GET_NUMBER)
+    LIFE_FLAGS(GET_FLAG)
+    LIFE_NAMES(GET_NAME)
+    return life;
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+    const struct life *a = *(void *const *)left, *b = *(void *const *)right;
+    return (a->ended > b->ended) - (a->ended < b->ended);
+}
+
+struct lives lives_read(struct trace *trace)
+{
+    struct lives lives = {.deaths = arena_list(trace->arena)};
+    g_autofree char *path = g_build_filename(trace->path, TRACE_PAGES, LIVES_NAME, NULL);
+    int file = open_regular(path);
+    if (file < 0 && errno == ENOENT)
+        return lives;
+    json_auto_t *root = json_loadfd(file, 0, NULL);
+    close(file);
+    if (!json_is_array(json_object_get(root, "deaths"))) {
+        trace_add_gap(trace, GAP_STATE, LIVES_NAME " is damaged, so a death may have been missed");
+        return lives;
+    }
+    size_t i;
+    const json_t *item;
+    json_array_foreach (json_object_get(root, "deaths"), i, item)
+        g_ptr_array_add(lives.deaths, life_from_json(trace->arena, item));
+    g_ptr_array_sort(lives.deaths, compare_ends);
+    json_array_foreach (json_object_get(root, "gaps"), i, item)
+        trace_add_gap(trace, json_is_true(json_object_get(item, "cuda")) ? GAP_STATE : GAP_FLOW,
+                      "%s", text_at(item, "text"));
+    lives.ended = (uint64_t)json_integer_value(json_object_get(root, "ended"));
+    return lives;
+}

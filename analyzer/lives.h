@@ -1,0 +1,69 @@
+/* How processes ended, as the launcher saw it. It stores these, and the rule on deaths reads them.
+ */
+#ifndef CUTRACE_ANALYZER_LIVES_H
+#define CUTRACE_ANALYZER_LIVES_H
+
+#include <jansson.h>
+
+#include "analyzer/model.h"
+
+/* Stored as numbers, like the next, so new ones go at the end. */
+enum sender {
+    SENDER_UNKNOWN, /* the kernel, the process through raise(), or somebody outside the job */
+    SENDER_SELF,
+    SENDER_ANCESTOR,
+    SENDER_OF_GROUP, /* a process of the job, to a whole process group */
+    SENDER_OTHER,    /* any other process of the job */
+    SENDER_USER,     /* whoever signalled cutrace as well */
+    SENDER_CUTRACE,
+};
+
+/* Whose count of out-of-memory kills rose as it died. */
+enum shortage { SHORTAGE_NONE, SHORTAGE_OF_HOST, SHORTAGE_OF_CGROUP };
+
+/* Times are CLOCK_MONOTONIC nanoseconds, and sizes are bytes. 0 means unknown. */
+#define LIFE_NUMBERS(F)                                                                            \
+    F(int, pid)                                                                                    \
+    F(int, parent)                                                                                 \
+    F(uint64_t, began) /* when it first asked for a CUDA library; 0 if it never did */             \
+    F(uint64_t, ended)                                                                             \
+    F(int, signal)                                                                                 \
+    F(int, code) /* with a signal: its handler for that signal exited so */                        \
+    F(enum sender, sender)                                                                         \
+    F(int, sender_pid)                                                                             \
+    F(enum shortage, shortage)                                                                     \
+    F(uint64_t, size) /* resident, when last seen */                                               \
+    F(uint64_t, limit)                                                                             \
+    F(uint64_t, available) /* on the host */                                                       \
+    F(uint64_t, total)
+#define LIFE_FLAGS(F)                                                                              \
+    F(bool, forked)         /* from a process that had asked for a CUDA library */                 \
+    F(bool, death_test)     /* of GoogleTest */                                                    \
+    F(bool, replaced)       /* by another program, which is what died */                           \
+    F(bool, parent_joined)  /* the parent had asked for a CUDA library */                          \
+    F(bool, with_parent)    /* which ended just then */                                            \
+    F(bool, told_to_end)    /* shortly before, from above */                                       \
+    F(bool, unseen_senders) /* the parent's signals cannot be seen, or news was lost */
+#define LIFE_NAMES(F) F(name) F(parent_name) F(sender_name)
+
+enum { LIFE_NAME_SIZE = 16 };
+
+struct life {
+#define LIFE_MEMBER(type, member) type member;
+    LIFE_NUMBERS(LIFE_MEMBER)
+    LIFE_FLAGS(LIFE_MEMBER)
+#define LIFE_NAME(member) char member[LIFE_NAME_SIZE];
+    LIFE_NAMES(LIFE_NAME)
+};
+
+struct lives {
+    GPtrArray *deaths; /* struct life: those that did not simply exit, earliest first */
+    uint64_t ended;    /* when the command did, or 0 */
+};
+
+json_t *life_to_json(const struct life *life);
+
+/* Also adds the gaps for processes that went unrecorded. Older traces have no deaths. */
+struct lives lives_read(struct trace *trace);
+
+#endif

@@ -1,0 +1,125 @@
+#include "analyzer/rules/last_moments.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/names.h"
+#include "analyzer/rules/calls.h"
+#include "format/page_load.h"
+
+enum { OTHER_THREADS_SHOWN = 3 };
+
+static const char *page_text(struct arena *arena, const char *text, size_t size)
+{
+    return arena_printf(arena, "%.*s", (int)strnlen(text, size), text);
+}
+
+static const char *call_of(const struct finding *finding, const struct page_thread *thread)
+{
+    return page_text(finding->arena, thread->call, sizeof thread->call);
+}
+
+static const char *stem_of(const struct finding *finding, const struct page_thread *thread)
+{
+    const char *call = call_of(finding, thread);
+    return arena_printf(finding->arena, "%.*s", api_stem_length(call), call);
+}
+
+static const struct stack *stack_of(const struct process *process, const struct page_thread *thread)
+{
+    const struct page *page = process->progress.page;
+    return process_stack(process, page->thread_stacks[thread - page->threads]);
+}
+
+/* The call that began last; or with none in progress, the first thread's. */
+static const struct page_thread *choose_thread(const struct page *page)
+{
+    const struct page_thread *best = NULL;
+    for (const struct page_thread *at = page->threads; at < page->threads + PAGE_THREADS; at++)
+        if (at->thread && at->call[0] && (!best || at->since > best->since))
+            best = at;
+    return best;
+}
+
+static const char *holder_of(const struct process *process, uint64_t address)
+{
+    const char *path = NULL;
+    FOR_EACH (const struct event_object, object, process->objects)
+        if (address >= object->start && address < object->end)
+            path = object->path;
+    return path;
+}
+
+static void note_image(struct finding *finding, const struct page_thread *thread)
+{
+    const struct page *page = finding->process->progress.page;
+    enum api_role role = call_role(call_of(finding, thread));
+    if (page->header.loading_thread != thread->thread || role < ROLE_LOAD_FILE ||
+        role > ROLE_KERNEL_FUNCTION || role == ROLE_UNLOAD)
+        return;
+    const struct page_load *load = (const void *)((const char *)page + PAGE_LOAD_OFFSET);
+    const struct image *image = process_image(finding->process, page->header.loading_image);
+    struct arena *arena = finding->arena;
+    const char *path = image ? image->event->path : page_text(arena, load->path, sizeof load->path);
+    const char *code = image ? image->event->code : page_text(arena, load->code, sizeof load->code);
+    uint64_t address = image ? image->event->address : load->address;
+    if (!*path && !address)
+        return;
+    const char *holder = *path ? path : holder_of(finding->process, address);
+    const char *source = *path    ? path
+                         : holder ? arena_printf(arena, "an image in %s", holder)
+                                  : arena_printf(arena, "an image in memory at %#" PRIx64, address);
+    finding_note(finding, "the driver was loading %s, %s%s", source,
+                 *code ? "which holds " : "which is damaged or is not device code", code);
+    finding_detail(finding, "image", holder ? arena_text(arena, holder) : source);
+    finding_detail(finding, "image_code", arena_text(arena, code));
+    finding_help(finding,
+                 "check that the image is whole%s%s; if it is, try another driver or rebuild it",
+                 holder ? " with: cutrace inspect " : "",
+                 holder ? finding_keep(finding, format_word(holder)) : "");
+}
+
+static void note_other_threads(struct finding *finding, const struct page_thread *chosen)
+{
+    const struct process *process = finding->process;
+    const struct page_thread *threads = process->progress.page->threads;
+    unsigned shown = 0;
+    for (const struct page_thread *at = threads; at < threads + PAGE_THREADS; at++)
+        if (at != chosen && at->thread && at->since && ++shown <= OTHER_THREADS_SHOWN)
+            finding_note(finding, "thread %u was in %s%s", at->thread, stem_of(finding, at),
+                         finding_place(finding, stack_of(process, at)));
+}
+
+const char *finding_note_last_moments(struct finding *finding, bool identify)
+{
+    const struct process *process = finding->process;
+    const struct progress *progress = &process->progress;
+    const struct page_thread *thread = progress->page ? choose_thread(progress->page) : NULL;
+    if (!thread)
+        return "";
+    const char *call = stem_of(finding, thread);
+    const struct stack *stack = stack_of(process, thread);
+    finding_detail(finding, "last_call", call);
+    if (identify) {
+        finding_identify(finding, "%s", call);
+        finding_identify_site(finding, stack, NULL);
+    }
+    if (thread->since) {
+        finding->first_seen.call = finding->first_seen.subject = call;
+        finding->first_seen.stack = stack;
+        finding->first_seen.thread = thread->thread;
+        finding_detail(finding, "call_in_progress", call);
+        note_image(finding, thread);
+        note_other_threads(finding, thread);
+    } else {
+        finding_note(finding, "no CUDA call was in progress; the last%s was %s%s",
+                     progress->threads > 1
+                         ? arena_printf(finding->arena, " in thread %u", thread->thread)
+                         : "",
+                     call, finding_place(finding, stack));
+    }
+    if (progress->busy_streams && !progress->exited)
+        finding_note(finding, "work on %u stream%s had not been seen to finish",
+                     progress->busy_streams, plural(progress->busy_streams));
+    return thread->since ? arena_printf(finding->arena, " during %s", call) : "";
+}

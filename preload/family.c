@@ -1,0 +1,188 @@
+/*
+ * A process cannot report its own death without a signal handler, and those are the program's. So
+ * whoever sends a signal says so, and whoever collects a status passes it on.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "format/process_stat.h"
+#include "preload/journal.h"
+#include "preload/news.h"
+#include "preload/preload.h"
+
+enum { GENERATIONS_MAX = 64 };
+
+/* clang-format off */
+#define FUNCTIONS(F) F(wait) F(waitpid) F(wait3) F(wait4) F(waitid) F(system) F(pclose) \
+    F(kill) F(killpg) F(sigqueue) F(setuid) F(setreuid) F(setresuid)
+/* clang-format on */
+
+static struct {
+#define DECLARE(name) __typeof__(&name) name;
+    FUNCTIONS(DECLARE)
+    bool found;
+} next;
+
+/* Early, because these are called where dlsym must not be. */
+__attribute__((constructor)) void family_prepare(void)
+{
+    if (next.found)
+        return;
+#define FIND(name) next.name = dlsym(RTLD_NEXT, #name);
+    FUNCTIONS(FIND)
+    next.found = true;
+}
+
+#define NEXT(name) (family_prepare(), next.name)
+
+static void reaped(pid_t child, int status)
+{
+    if (WIFEXITED(status) || WIFSIGNALED(status))
+        news_send((struct news){NEWS_REAPED, .other = child, .value = status}, NULL);
+}
+
+#define WAIT(function, ...)                                                                        \
+    int unwanted = 0;                                                                              \
+    status = status ? status : &unwanted;                                                          \
+    pid_t child = NEXT(function)(__VA_ARGS__);                                                     \
+    if (child > 0)                                                                                 \
+        reaped(child, *status);                                                                    \
+    return child
+
+EXPORTED pid_t wait(int *status)
+{
+    WAIT(wait, status);
+}
+
+EXPORTED pid_t waitpid(pid_t pid, int *status, int options)
+{
+    WAIT(waitpid, pid, status, options);
+}
+
+EXPORTED pid_t wait3(int *status, int options, struct rusage *usage)
+{
+    WAIT(wait3, status, options, usage);
+}
+
+EXPORTED pid_t wait4(pid_t pid, int *status, int options, struct rusage *usage)
+{
+    WAIT(wait4, pid, status, options, usage);
+}
+
+EXPORTED int waitid(idtype_t type, id_t id, siginfo_t *info, int options)
+{
+    siginfo_t unwanted = {0};
+    info = info ? info : &unwanted;
+    int result = NEXT(waitid)(type, id, info, options);
+    if (result != 0 || info->si_pid <= 0)
+        return result;
+    if (info->si_code == CLD_EXITED)
+        reaped(info->si_pid, W_EXITCODE(info->si_status & 0xff, 0));
+    else if (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED)
+        reaped(info->si_pid, W_EXITCODE(0, info->si_status));
+    return result;
+}
+
+/* These two wait inside libc, and keep the child's id to themselves. */
+static int reaped_shell(int status)
+{
+    if (status > 0 && WIFSIGNALED(status))
+        reaped(0, status);
+    return status;
+}
+
+EXPORTED int system(const char *command)
+{
+    return command ? reaped_shell(NEXT(system)(command)) : NEXT(system)(command);
+}
+
+EXPORTED int pclose(FILE *stream)
+{
+    return reaped_shell(NEXT(pclose)(stream));
+}
+
+static bool can_end_process(int signal)
+{
+    static const int harmless[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP,
+                                   SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
+    for (size_t i = 0; i < sizeof harmless / sizeof *harmless; i++)
+        if (signal == harmless[i])
+            return false;
+    return signal > 0 && signal < SIGRTMIN;
+}
+
+static bool read_stat(pid_t pid, struct process_stat *stat)
+{
+    char path[48], digits[21];
+    stpcpy(stpcpy(stpcpy(path, "/proc/"), journal_number(digits, (uint64_t)pid)), "/stat");
+    return process_stat_read(path, stat);
+}
+
+/* Before the signal, so that the launcher hears of it ahead of the death. */
+static void announce(pid_t target, int signal)
+{
+    if (!can_end_process(signal) || !settings_read())
+        return;
+    int saved = errno;
+    pid_t self = getpid();
+    struct process_stat stat = {0};
+    bool known = target > 0 && target != self && read_stat(target, &stat);
+    /* Clearing up after a child that is dead already does not explain its death. */
+    if (!stat.ending) {
+        for (int i = 0; known && stat.parent != self && i < GENERATIONS_MAX; i++)
+            known = stat.parent > 1 && read_stat(stat.parent, &stat);
+        news_send((struct news){known ? NEWS_SIGNAL_DOWN : NEWS_SIGNAL,
+                                .other = target ? target : -getpgrp(), .value = signal},
+                  NULL);
+    }
+    errno = saved;
+}
+
+EXPORTED int kill(pid_t target, int signal)
+{
+    announce(target, signal);
+    return NEXT(kill)(target, signal);
+}
+
+EXPORTED int killpg(pid_t group, int signal)
+{
+    if (group >= 0)
+        announce(-group, signal);
+    return NEXT(killpg)(group, signal);
+}
+
+EXPORTED int sigqueue(pid_t target, int signal, const union sigval value)
+{
+    if (target > 0)
+        announce(target, signal);
+    return NEXT(sigqueue)(target, signal, value);
+}
+
+/* Beforehand too: another user cannot reach the folder. */
+static void announce_user(uid_t real, uid_t effective)
+{
+    if (real == effective && real != 0 && real != (uid_t)-1 && getuid() == 0)
+        news_send((struct news){NEWS_NEW_USER, .value = (int32_t)real}, NULL);
+}
+
+EXPORTED int setuid(uid_t user)
+{
+    announce_user(user, user);
+    return NEXT(setuid)(user);
+}
+
+EXPORTED int setreuid(uid_t real, uid_t effective)
+{
+    announce_user(real, effective);
+    return NEXT(setreuid)(real, effective);
+}
+
+EXPORTED int setresuid(uid_t real, uid_t effective, uid_t saved)
+{
+    announce_user(real, effective);
+    return NEXT(setresuid)(real, effective, saved);
+}

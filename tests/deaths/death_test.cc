@@ -1,0 +1,13 @@
+#include <cuda.h>
+#include <gtest/gtest.h>
+
+static void use_gpu_and_abort()
+{
+    cuInit(0);
+    abort();
+}
+
+TEST(GpuDeathTest, Aborts)
+{
+    EXPECT_DEATH(use_gpu_and_abort(), "");
+}
