@@ -40,7 +40,7 @@ struct census {
     GHashTable *members; /* by id */
     int ends;            /* an epoll set of their handles */
     unsigned handles;
-    struct news starts[NAMES]; /* the latest, by id */
+    struct news_item starts[NAMES]; /* the latest, by id */
     struct senders senders;
     struct host_memory *memory;
     struct obituaries obituaries;
@@ -91,7 +91,7 @@ void census_destroy(struct census *census)
 
 static void copy_name(const struct census *census, pid_t pid, char name[LIFE_NAME_SIZE])
 {
-    const struct news *start = &census->starts[(unsigned)pid % NAMES];
+    const struct news_item *start = &census->starts[(unsigned)pid % NAMES];
     const struct member *member = find(census, pid);
     if (start->pid == pid)
         g_strlcpy(name, start->name, LIFE_NAME_SIZE);
@@ -240,7 +240,7 @@ static struct member *add_member(struct census *census, pid_t pid, pid_t parent)
     return member;
 }
 
-static void join(struct census *census, const struct news *news)
+static void join(struct census *census, const struct news_item *news)
 {
     if (find(census, news->pid))
         retire(census, find(census, news->pid));
@@ -286,7 +286,7 @@ static struct member *find_shell(struct census *census, pid_t parent)
     return found;
 }
 
-static void reaped(struct census *census, const struct news *news)
+static void reaped(struct census *census, const struct news_item *news)
 {
     struct member *member = news->other ? find(census, news->other) : find_shell(census, news->pid);
     if (!member) {
@@ -306,7 +306,7 @@ static void reaped(struct census *census, const struct news *news)
     retire(census, member);
 }
 
-void census_hear(struct census *census, const struct news *news)
+void census_hear(struct census *census, const struct news_item *news)
 {
     struct member *member = find(census, news->pid);
     switch (news->kind) {
@@ -397,7 +397,7 @@ void census_add_members(const struct census *census, GArray *pids)
 
 bool census_saw_start(const struct census *census, pid_t pid, uint64_t since)
 {
-    const struct news *start = &census->starts[(unsigned)pid % NAMES];
+    const struct news_item *start = &census->starts[(unsigned)pid % NAMES];
     return start->pid == pid && start->time >= since;
 }
 

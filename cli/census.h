@@ -16,7 +16,7 @@ struct census;
 struct census *census_create(const char *pages);
 void census_destroy(struct census *census);
 
-void census_hear(struct census *census, const struct news *news);
+void census_hear(struct census *census, const struct news_item *news);
 void census_note_lost_news(struct census *census);
 
 /* Becomes readable when a member ends; then call census_note_ends(). */

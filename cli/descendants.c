@@ -38,7 +38,7 @@ static void hear_all(void)
     ssize_t size = read(watch.fifo, watch.buffer, watch.capacity);
     if (size > 0 && (size_t)size > watch.capacity / 2)
         census_note_lost_news(watch.census);
-    struct news news;
+    struct news_item news;
     for (ssize_t at = 0; at + (ssize_t)sizeof news <= size; at += news.text_size) {
         memcpy(&news, watch.buffer + at, sizeof news);
         at += (ssize_t)sizeof news;
@@ -146,7 +146,7 @@ void descendants_prepare(const struct workspace *workspace)
         release();
 }
 
-static void tell(struct news news)
+static void tell(struct news_item news)
 {
     news.pid = getpid();
     news.time = clock_now();
@@ -157,7 +157,7 @@ static void tell(struct news news)
 
 void descendants_note_signal(int signal, pid_t sender)
 {
-    struct news news = {NEWS_INTERRUPT, .other = sender, .value = signal};
+    struct news_item news = {NEWS_INTERRUPT, .other = sender, .value = signal};
     g_autofree char *name = procfs_name(sender);
     g_strlcpy(news.name, name, sizeof news.name);
     tell(news);
@@ -207,12 +207,12 @@ void descendants_finish(const struct workspace *workspace, json_t *manifest, pid
         return;
     }
     __atomic_store_n(&watch.stop, true, __ATOMIC_RELEASE);
-    tell((struct news){0});
+    tell((struct news_item){0});
     pthread_join(watch.thread, NULL);
     hear_all();
     watch.ended = clock_now();
-    census_hear(watch.census, &(struct news){NEWS_REAPED, .pid = getpid(), .other = command,
-                                             .value = status, .time = watch.ended});
+    census_hear(watch.census, &(struct news_item){NEWS_REAPED, .pid = getpid(), .other = command,
+                                                  .value = status, .time = watch.ended});
     await_lingerers(workspace->pages, manifest);
     hear_all();
     census_look(watch.census, true);

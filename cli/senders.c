@@ -11,14 +11,14 @@
 /* Within a group, the signal may reach the process before it reaches us. */
 #define JUST_AFTER SECONDS(1)
 
-void senders_add(struct senders *senders, const struct news *news)
+void senders_add(struct senders *senders, const struct news_item *news)
 {
     if (news->kind == NEWS_INTERRUPT && news->other == getpid() && !senders->stopped)
         senders->stopped = news->time;
     senders->sent[senders->count++ % SENDERS_KEPT] = *news;
 }
 
-static enum sender relation(const struct news *news, pid_t group, const struct life *life)
+static enum sender relation(const struct news_item *news, pid_t group, const struct life *life)
 {
     if (news->kind == NEWS_INTERRUPT)
         return news->time < life->ended + JUST_AFTER ? SENDER_USER : SENDER_UNKNOWN;
@@ -50,7 +50,7 @@ void senders_explain(const struct senders *senders, pid_t group, struct life *li
     }
     /* Oldest first, since a process that passes a signal on to itself is not where it came from. */
     for (uint64_t i = senders->count - MIN(senders->count, SENDERS_KEPT); i < senders->count; i++) {
-        const struct news *news = &senders->sent[i % SENDERS_KEPT];
+        const struct news_item *news = &senders->sent[i % SENDERS_KEPT];
         enum sender sender =
             news->time + GRACE > life->ended ? relation(news, group, life) : SENDER_UNKNOWN;
         bool before_its_time = news->time < life->began && news->other != life->pid;

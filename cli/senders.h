@@ -9,12 +9,12 @@ enum { SENDERS_KEPT = 4096 };
 
 /* All zeros is a valid value. */
 struct senders {
-    struct news sent[SENDERS_KEPT];
+    struct news_item sent[SENDERS_KEPT];
     uint64_t count;
     uint64_t stopped; /* when cutrace began to end the job, or 0 */
 };
 
-void senders_add(struct senders *senders, const struct news *news);
+void senders_add(struct senders *senders, const struct news_item *news);
 
 /* Fills in the sender and `told_to_end`. `group` is the process's when last seen, or 0. */
 void senders_explain(const struct senders *senders, pid_t group, struct life *life);

@@ -146,7 +146,7 @@ static bool look_at(struct untraced *untraced, struct start *start)
     return true;
 }
 
-static struct start *add_start(struct untraced *untraced, pid_t pid, const struct news *news,
+static struct start *add_start(struct untraced *untraced, pid_t pid, const struct news_item *news,
                                const char *program, const char *cwd)
 {
     struct start start = {.pid = pid,
@@ -159,7 +159,7 @@ static struct start *add_start(struct untraced *untraced, pid_t pid, const struc
     return kept;
 }
 
-void untraced_hear(struct untraced *untraced, const struct news *news, const char *text)
+void untraced_hear(struct untraced *untraced, const struct news_item *news, const char *text)
 {
     if (news->kind == NEWS_EXEC) {
         add_start(untraced, news->other, news, text, text + strlen(text) + 1)->lack = news->value;

@@ -10,7 +10,7 @@ struct untraced *untraced_create(const char *pages, const struct census *census)
 void untraced_destroy(struct untraced *untraced);
 
 /* `text` has the news's two texts. */
-void untraced_hear(struct untraced *untraced, const struct news *news, const char *text);
+void untraced_hear(struct untraced *untraced, const struct news_item *news, const char *text);
 
 /* Looks at those that are due, or with `last` at all. Gives the time of the next look. */
 uint64_t untraced_look(struct untraced *untraced, bool last);

@@ -27,7 +27,7 @@ enum news_trait { TRAIT_FORKED = 1, TRAIT_DEATH_TEST = 2 };
 enum news_lack { LACKS_NOTHING, LACKS_PRELOAD, LACKS_PAGES };
 
 /* A record is this and then `text_size` bytes, written at once. */
-struct news {
+struct news_item {
     uint16_t kind, text_size;
     int32_t pid, other, value;
     uint64_t time;    /* CLOCK_MONOTONIC nanoseconds */

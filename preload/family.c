@@ -42,7 +42,7 @@ __attribute__((constructor)) void family_prepare(void)
 static void reaped(pid_t child, int status)
 {
     if (WIFEXITED(status) || WIFSIGNALED(status))
-        news_send((struct news){NEWS_REAPED, .other = child, .value = status}, NULL);
+        news_send((struct news_item){NEWS_REAPED, .other = child, .value = status}, NULL);
 }
 
 #define WAIT(function, ...)                                                                        \
@@ -135,8 +135,8 @@ static void announce(pid_t target, int signal)
     if (!stat.ending) {
         for (int i = 0; known && stat.parent != self && i < GENERATIONS_MAX; i++)
             known = stat.parent > 1 && read_stat(stat.parent, &stat);
-        news_send((struct news){known ? NEWS_SIGNAL_DOWN : NEWS_SIGNAL,
-                                .other = target ? target : -getpgrp(), .value = signal},
+        news_send((struct news_item){known ? NEWS_SIGNAL_DOWN : NEWS_SIGNAL,
+                                     .other = target ? target : -getpgrp(), .value = signal},
                   NULL);
     }
     errno = saved;
@@ -166,7 +166,7 @@ EXPORTED int sigqueue(pid_t target, int signal, const union sigval value)
 static void announce_user(uid_t real, uid_t effective)
 {
     if (real == effective && real != 0 && real != (uid_t)-1 && getuid() == 0)
-        news_send((struct news){NEWS_NEW_USER, .value = (int32_t)real}, NULL);
+        news_send((struct news_item){NEWS_NEW_USER, .value = (int32_t)real}, NULL);
 }
 
 EXPORTED int setuid(uid_t user)

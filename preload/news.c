@@ -25,7 +25,8 @@ static void write_news(const struct iovec *parts, int count)
 }
 
 /* Apart, so that only an exec needs its stack. */
-__attribute__((noinline)) static void write_with_program(struct news *news, const char *program)
+__attribute__((noinline)) static void write_with_program(struct news_item *news,
+                                                         const char *program)
 {
     char cwd[NEWS_TEXT_MAX / 2] = "";
     if (strnlen(program, sizeof cwd) == sizeof cwd)
@@ -38,7 +39,7 @@ __attribute__((noinline)) static void write_with_program(struct news *news, cons
     write_news(parts, 3);
 }
 
-void news_send(struct news news, const char *program)
+void news_send(struct news_item news, const char *program)
 {
     if (!settings_read())
         return;
@@ -73,10 +74,10 @@ static void join(int traits)
     struct process_stat self = {0};
     process_stat_read("/proc/self/stat", &self);
     __atomic_store_n(&joined_as, getpid(), __ATOMIC_RELAXED);
-    news_send((struct news){NEWS_JOINED, .other = getppid(),
-                            .value = traits | (is_death_test() ? TRAIT_DEATH_TEST : 0),
-                            .born = self.born, .pages = self.pages, .space = process_id_space(),
-                            .journal = journal_number_in_name},
+    news_send((struct news_item){NEWS_JOINED, .other = getppid(),
+                                 .value = traits | (is_death_test() ? TRAIT_DEATH_TEST : 0),
+                                 .born = self.born, .pages = self.pages,
+                                 .space = process_id_space(), .journal = journal_number_in_name},
               NULL);
     errno = saved;
 }
@@ -120,7 +121,7 @@ void news_leave(int code)
 {
     pid_t pid = __atomic_load_n(&joined_as, __ATOMIC_RELAXED);
     if (pid && pid == getpid())
-        news_send(
-            (struct news){NEWS_LEAVING, .other = code ? fault_being_handled() : 0, .value = code},
-            NULL);
+        news_send((struct news_item){NEWS_LEAVING, .other = code ? fault_being_handled() : 0,
+                                     .value = code},
+                  NULL);
 }

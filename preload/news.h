@@ -7,7 +7,7 @@
 #pragma GCC visibility push(hidden)
 
 /* Fills in the sender, and the time if it is 0. Never waits, and leaves errno alone. */
-void news_send(struct news news, const char *program);
+void news_send(struct news_item news, const char *program);
 
 /* The process has asked for a CUDA library. */
 void news_join(uint64_t journal);

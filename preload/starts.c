@@ -52,7 +52,7 @@ void starts_confirm(void)
     journal_remove(&path);
     journal_path_init(&path, (uint64_t)getpid(), 0, START_SUFFIX);
     journal_remove(&path);
-    news_send((struct news){.kind = NEWS_STARTED}, NULL);
+    news_send((struct news_item){.kind = NEWS_STARTED}, NULL);
     find_next();
     family_prepare();
 }
@@ -87,9 +87,9 @@ static enum news_lack find_lack(char *const *environment)
 static void tell_launcher(pid_t pid, const char *program, char *const *environment, uint64_t time)
 {
     if (program)
-        news_send(
-            (struct news){NEWS_EXEC, .other = pid, .value = find_lack(environment), .time = time},
-            program);
+        news_send((struct news_item){NEWS_EXEC, .other = pid, .value = find_lack(environment),
+                                     .time = time},
+                  program);
 }
 
 static void write_note(const struct journal_path *path, const char *program, bool search,
@@ -156,7 +156,7 @@ static int conclude(const struct journal_path *path, int result, pid_t child)
     struct journal_path note;                                                                      \
     announce(&note, program, search, false, environment);                                          \
     int result = next.function(program, __VA_ARGS__);                                              \
-    news_send((struct news){.kind = NEWS_EXEC_FAILED}, NULL);                                      \
+    news_send((struct news_item){.kind = NEWS_EXEC_FAILED}, NULL);                                 \
     return conclude(&note, result, 0)
 
 EXPORTED int execve(const char *program, char *const words[], char *const environment[])

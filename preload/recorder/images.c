@@ -12,7 +12,6 @@
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct map by_handle; /* the values are ids */
-    uint32_t count;
 } images;
 
 static size_t read_memory(const struct image_source *source, uint64_t at, void *to, size_t size)
@@ -100,6 +99,18 @@ static void show_loading(uint32_t image, const struct source *source)
     pthread_mutex_unlock(&images.lock);
 }
 
+/* Libraries ask before every launch, but only the first time can load anything. */
+static void show_kernels_image(uint64_t kernel)
+{
+    static __thread uint64_t recent[RECENT_KERNELS];
+    uint64_t *place = &recent[hash_mix(1, kernel) % RECENT_KERNELS];
+    if (*place != kernel)
+        show_loading(0, NULL);
+    else if (LOAD(page->header.loading_thread))
+        STORE(page->header.loading_thread, 0);
+    *place = kernel;
+}
+
 /* The driver may crash on the code, and then only the page can say what it was. */
 void image_loading(struct record *record)
 {
@@ -107,7 +118,7 @@ void image_loading(struct record *record)
     if (role == ROLE_GET_MODULE || role == ROLE_GET_FUNCTION) {
         show_loading(image_of(record->args[1]), NULL);
     } else if (role == ROLE_KERNEL_FUNCTION) {
-        show_loading(0, NULL);
+        show_kernels_image(record->args[1]);
     } else {
         record_stack(record);
         loading = source_create(record);
@@ -122,10 +133,14 @@ void image_loaded(struct record *record)
     /* After a fault every load fails, whatever it holds. */
     if (source && !api_error_is_sticky(record->result) &&
         record->result != CUDA_ERROR_DEINITIALIZED) {
-        record->image = ADD(images.count, 1);
-        EMIT(image, .id = record->image, .call = record->api->name, .address = source->address,
-             .path = source->path, .code = source->code, .result = record->result,
-             .stack = record_stack(record));
+        record->image =
+            image_describe(&(struct event_image){.call = record->api->name,
+                                                 .address = source->address,
+                                                 .path = source->path ? source->path : "",
+                                                 .code = source->code,
+                                                 .result = record->result,
+                                                 .stack = record_stack(record)},
+                           record->result == CUDA_SUCCESS && !links(record));
         if (!links(record)) {
             record->value = record_output(record, 0);
             remember(record->value, record->image);
@@ -147,6 +162,7 @@ void image_unloading(struct record *record)
     map_remove_if(&images.by_handle, is_image, (void *)(uintptr_t)image);
     pthread_mutex_unlock(&images.lock);
     kernels_forget_image(image);
+    image_retire(image);
 }
 
 void image_module_found(struct record *record)
