@@ -42,6 +42,7 @@ enum shortage { SHORTAGE_NONE, SHORTAGE_OF_HOST, SHORTAGE_OF_CGROUP };
     F(bool, replaced)       /* by another program, which is what died */                           \
     F(bool, parent_joined)  /* the parent had asked for a CUDA library */                          \
     F(bool, with_parent)    /* which ended just then */                                            \
+    F(bool, tied)           /* it had asked for a signal in that case */                           \
     F(bool, told_to_end)    /* shortly before, from above */                                       \
     F(bool, unseen_senders) /* the parent's signals cannot be seen, or news was lost */
 #define LIFE_NAMES(F) F(name) F(parent_name) F(sender_name)

@@ -154,7 +154,8 @@ static void explain(struct census *census, struct member *member)
     bool may_be_starved = life->signal == SIGKILL || !life->signal;
     if (life->sender != SENDER_ANCESTOR)
         host_memory_describe(census->memory, member->cgroup,
-                             may_be_starved && life->sender == SENDER_UNKNOWN && !life->with_parent,
+                             may_be_starved && life->sender == SENDER_UNKNOWN &&
+                                 !(life->with_parent && life->tied),
                              life);
 }
 
@@ -249,6 +250,7 @@ static void join(struct census *census, const struct news_item *news)
     life->began = news->time;
     life->size = news->pages * (uint64_t)getpagesize();
     life->forked = news->value & TRAIT_FORKED;
+    life->tied = news->value & TRAIT_TIED;
     life->death_test = news->value & TRAIT_DEATH_TEST;
     g_strlcpy(life->name, news->name, sizeof life->name);
     member->born = news->born;
@@ -329,6 +331,10 @@ void census_hear(struct census *census, const struct news_item *news)
     case NEWS_EXEC_FAILED:
         if (member && (news->kind == NEWS_EXEC_FAILED || news->other == news->pid))
             member->life.replaced = news->kind == NEWS_EXEC;
+        break;
+    case NEWS_TIED:
+        if (member)
+            member->life.tied = news->value;
         break;
     case NEWS_NEW_USER:
         if (member)

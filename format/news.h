@@ -16,6 +16,7 @@ enum news_kind {
     NEWS_LEAVING,     /* `value` is its exit code, and `other` the fault being handled, or 0 */
     NEWS_EXEC,        /* `other` is to run the program in the text; `value` is a news_lack */
     NEWS_EXEC_FAILED, /* and the process goes on as it was */
+    NEWS_TIED,        /* it will get signal `value` when its parent ends */
     NEWS_NEW_USER,    /* it is about to become user `value` */
     NEWS_SIGNAL,      /* signal `value` is about to go to `other`, a group if negative */
     NEWS_SIGNAL_DOWN, /* the same, to a descendant */
@@ -23,7 +24,7 @@ enum news_kind {
     NEWS_INTERRUPT,   /* from the launcher itself: `other` sent it signal `value` */
 };
 
-enum news_trait { TRAIT_FORKED = 1, TRAIT_DEATH_TEST = 2 };
+enum news_trait { TRAIT_FORKED = 1, TRAIT_DEATH_TEST = 2, TRAIT_TIED = 4 };
 enum news_lack { LACKS_NOTHING, LACKS_PRELOAD, LACKS_PAGES };
 
 /* A record is this and then `text_size` bytes, written at once. */

@@ -4,8 +4,10 @@
  */
 #include <errno.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -18,7 +20,7 @@ enum { GENERATIONS_MAX = 64 };
 
 /* clang-format off */
 #define FUNCTIONS(F) F(wait) F(waitpid) F(wait3) F(wait4) F(waitid) F(system) F(pclose) \
-    F(kill) F(killpg) F(sigqueue) F(setuid) F(setreuid) F(setresuid)
+    F(kill) F(killpg) F(sigqueue) F(setuid) F(setreuid) F(setresuid) F(prctl)
 /* clang-format on */
 
 static struct {
@@ -160,6 +162,20 @@ EXPORTED int sigqueue(pid_t target, int signal, const union sigval value)
     if (target > 0)
         announce(target, signal);
     return NEXT(sigqueue)(target, signal, value);
+}
+
+/* Like glibc's own, it passes on four arguments however many there are. */
+EXPORTED int prctl(int option, ...)
+{
+    unsigned long words[4];
+    va_list rest;
+    va_start(rest, option);
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        words[i] = va_arg(rest, unsigned long);
+    va_end(rest);
+    if (option == PR_SET_PDEATHSIG)
+        news_send((struct news_item){NEWS_TIED, .value = (int32_t)words[0]}, NULL);
+    return NEXT(prctl)(option, words[0], words[1], words[2], words[3]);
 }
 
 /* Beforehand too: another user cannot reach the folder. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 
 #include "format/process_stat.h"
@@ -73,6 +74,9 @@ static void join(int traits)
     int saved = errno;
     struct process_stat self = {0};
     process_stat_read("/proc/self/stat", &self);
+    int parting_signal = 0;
+    syscall(SYS_prctl, PR_GET_PDEATHSIG, &parting_signal, 0, 0, 0);
+    traits |= parting_signal ? TRAIT_TIED : 0;
     __atomic_store_n(&joined_as, getpid(), __ATOMIC_RELAXED);
     news_send((struct news_item){NEWS_JOINED, .other = getppid(),
                                  .value = traits | (is_death_test() ? TRAIT_DEATH_TEST : 0),

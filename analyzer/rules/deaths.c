@@ -81,14 +81,14 @@ static enum weight weigh_kill(const struct life *life)
 {
     bool from_above = life->sender != SENDER_UNKNOWN && life->sender != SENDER_SELF &&
                       life->sender != SENDER_OTHER;
-    if (from_above || life->told_to_end || life->with_parent || life->death_test ||
+    if (from_above || life->told_to_end || (life->with_parent && life->tied) || life->death_test ||
         is_everyday(life->signal))
         return ORDINARY;
     if (life->signal == SIGTERM)
         return life->sender || life->unseen_senders ? ORDINARY : SUSPICIOUS;
     if (life->unseen_senders && life->sender == SENDER_UNKNOWN)
         return MINOR;
-    return life->sender == SENDER_OTHER ? SUSPICIOUS : GRAVE;
+    return life->sender == SENDER_OTHER || life->with_parent ? SUSPICIOUS : GRAVE;
 }
 
 static enum weight weigh(const struct death *death)
