@@ -1,6 +1,7 @@
 #include "analyzer/outputs/chart.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyzer/names.h"
 
@@ -125,6 +126,15 @@ static double percent(double bins)
     return bins * 100 / BINS;
 }
 
+/* Tests differ at the end of their names, and a bar shows only the start of its label. */
+static const char *short_label(const struct piece *piece)
+{
+    bool is_test = piece->style >= STYLE_TEST && piece->style <= STYLE_GUILTY_TEST;
+    const char *name = piece->name;
+    const char *last = is_test ? g_strrstr_len(name, (gssize)strcspn(name, "["), "::") : NULL;
+    return last ? last + 2 : name;
+}
+
 static void write_piece(const struct chart *chart, const struct html *html,
                         const struct piece *piece)
 {
@@ -135,7 +145,8 @@ static void write_piece(const struct chart *chart, const struct html *html,
     fprintf(html->out, "<i class=\"%s\" style=\"left:%.2f%%;width:%.2f%%\"",
             styles[piece->style].class, percent(piece->left), percent(piece->right - piece->left));
     HTML(html, " title=\"{}\">{}</i>", text,
-         piece->right - piece->left >= LABELLED_BINS ? text : "");
+         piece->right - piece->left >= LABELLED_BINS ? piece->count > 1 ? text : short_label(piece)
+                                                     : "");
 }
 
 static void write_bins(const struct chart *chart, const struct html *html, const struct piece *bins)

@@ -9,13 +9,13 @@
 #include "analyzer/report.h"
 #include "analyzer/symbols/frames.h"
 
-enum { ARROWS_MAX = 8 };
+enum { ARROWS_MAX = 8, LARGE_FILE_EVENTS = 2000000 };
 
 /* The format knows only threads, so other tracks get ids above any of Linux's. */
 enum {
     SPARE_PIDS = 5000000,
-    TRACK_FINDINGS = 10000000,
-    TRACK_TESTS,
+    TRACK_FINDINGS = 10000000, /* one each, since they overlap */
+    TRACK_TESTS = 20000000,
     TRACK_STREAMS = 100000000,
     TRACK_GPU = 2000000000,
 };
@@ -35,6 +35,7 @@ struct export
     struct trace_events events;
     struct arena *arena;
     uint64_t origin, arrows;
+    uint32_t findings;
     uint32_t spare_pid;
     GHashTable *members; /* by process; only those that pass the filters */
     GHashTable *pids;
@@ -275,17 +276,23 @@ static void write_finding(struct export *export, const struct finding *finding)
     uint64_t symptom = elapsed(export, member, finding->time);
     if (!is_in_period(export, symptom, symptom))
         return;
-    struct track track = named_track(export, member, TRACK_FINDINGS, "findings");
-    trace_slice_begin(events, track, symptom, 1, "finding",
+    uint64_t cause = symptom;
+    FOR_EACH (const struct culprit, culprit, finding->culprits)
+        if (culprit_time(finding, culprit))
+            cause = MIN(cause, elapsed(export, member, culprit_time(finding, culprit)));
+    struct track track =
+        named_track(export, member, TRACK_FINDINGS + export->findings++, finding->id);
+    trace_slice_begin(events, track, cause, symptom - cause + 1, "finding",
                       arena_printf(export->arena, "%s[%s]: %s", severity_name(finding->severity),
                                    finding->id, finding->title));
     trace_event_text(events, "certainty", certainty_name(finding->certainty));
-    trace_event_text(events, "symptom", finding_symptom(finding));
     trace_event_text(events, "test", finding->test);
     trace_event_text(events, "fingerprint", finding->fingerprint);
     trace_event_number(events, "processes", finding->processes->len);
     write_texts(export, "note", finding->notes);
     write_texts(export, "help", finding->help);
+    trace_event_end(events);
+    trace_slice_begin(events, track, symptom, 0, "symptom", finding_symptom(finding));
     trace_event_end(events);
 
     for (guint i = 0; i < MIN(finding->culprits->len, ARROWS_MAX); i++) {
@@ -298,7 +305,7 @@ static void write_finding(struct export *export, const struct finding *finding)
         struct track stream = stream_track(export, member, culprit->op->stream);
         g_autofree char *name = shorten(culprit->name);
         trace_slice_begin(
-            events, stream, time, 1, "cause",
+            events, stream, time, 0, "cause",
             arena_printf(export->arena, "%s: %s", culprit_role(finding, culprit), name));
         trace_event_number(events, "launch", culprit->op->launch);
         trace_event_text(events, "from", site_of(export, culprit->stack, culprit->symbol));
@@ -316,8 +323,11 @@ static bool write_trace(struct export *export, struct trace *trace, char **error
         if ((!options->pid || options->pid == process->pid) &&
             (options->rank < 0 || options->rank == process_rank(process)))
             add_member(export, process);
+    /* An event may be written long after what it tells of, so only the start can be skipped. */
+    uint64_t from = export->origin + options->from, zero = job_time(trace, 0);
+    from = options->from && from > zero ? from - zero : 0;
     return before == g_hash_table_size(export->members) ||
-           activity_read(trace, 0, UINT64_MAX, write_activity, export, error);
+           activity_read(trace, from, UINT64_MAX, write_activity, export, error);
 }
 
 bool report_export(const struct report *report, const struct export_options *options, FILE *out,
@@ -345,6 +355,11 @@ bool report_export(const struct report *report, const struct export_options *opt
     if (!g_hash_table_size(export.members))
         fprintf(warnings, "the timeline is empty: no %sprocess used CUDA\n",
                 options->pid || options->rank >= 0 ? "such " : "");
+    if (export.events.count > LARGE_FILE_EVENTS)
+        fprintf(warnings,
+                "note: %" PRIu64 " events may be too many for a browser; --from, --to "
+                "and --rank give fewer\n",
+                export.events.count);
     arena_destroy(arena);
     return ok;
 }

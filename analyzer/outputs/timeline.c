@@ -7,6 +7,7 @@
 #include "analyzer/outputs/activity.h"
 #include "analyzer/outputs/timeline.h"
 #include "analyzer/rules/codes.h"
+#include "analyzer/tests.h"
 
 enum { NEARBY = 32, ROWS_OUTSIDE = 3, ROWS_INSIDE = 4, SUSPECT_LANES_PINNED = 8, ZOOM_MIN = 8 };
 enum { LONG_CALL = 1000000 };
@@ -227,6 +228,9 @@ static void write_row(const struct view *view, const struct html *html, const st
     g_autofree char *took = format_duration(call->end - call->begin);
     if (call->end - call->begin >= LONG_CALL)
         HTML(html, " <small>took {}</small>", took);
+    const char *test = process_test_at(view->process, call->begin, call->thread);
+    if (test && (culprit || call->failure))
+        HTML(html, " <small>in {}</small>", test);
     if (culprit)
         HTML(html, " <b>{}</b>", culprit_role(view->finding, culprit));
     if (call->failure)
@@ -263,10 +267,11 @@ static void mark_ends(const struct view *view)
     const struct trace *trace = view->process->trace;
     const char *cause = NULL, *symptom = finding_symptom(finding);
     if (view->culprit) {
-        cause = arena_printf(view->arena, "%s%s: %s",
-                             finding->certainty == CERTAINTY_CANDIDATES ? "earliest " : "",
-                             culprit_role(finding, view->culprit),
-                             finding_keep(finding, shorten(view->culprit->name)));
+        guint count = finding->culprits->len;
+        cause = finding->certainty == CERTAINTY_CANDIDATES && count > 1
+                    ? arena_printf(view->arena, "the earliest of %u suspects", count)
+                    : arena_printf(view->arena, "%s: %s", culprit_role(finding, view->culprit),
+                                   finding_keep(finding, shorten(view->culprit->name)));
         symptom = arena_printf(view->arena, "%s later: %s",
                                finding_keep(finding, format_duration(view->symptom - view->cause)),
                                symptom);

@@ -49,10 +49,9 @@ void trace_event_begin(struct trace_events *events, char phase, struct track tra
                        const char *category, const char *name)
 {
     fprintf(events->out, "%s\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"cat\":\"%s\",\"name\":",
-            events->has_events ? "," : "", phase, track.pid, track.tid, category);
+            events->count++ ? "," : "", phase, track.pid, track.tid, category);
     put_string(events->out, name);
     put_time(events->out, "ts", time);
-    events->has_events = true;
     events->has_arguments = false;
 }
 

@@ -9,7 +9,8 @@
 
 struct trace_events {
     FILE *out;
-    bool has_events, has_arguments;
+    uint64_t count;
+    bool has_arguments;
 };
 
 struct track {

@@ -60,7 +60,7 @@ run_job() {
     [[ $(page 'string(//tr[@class="cause"])') == *'vectorized_gather_kernel<16, long>'* ]]
     [[ $(page 'count(//div[@class="chart"])') == 2 ]]
     page_of B4
-    [[ $(page 'string(//div[contains(@class, "flag cause")])') != cause:* ]]
+    [[ $(page 'string(//div[contains(@class, "flag cause")])') == 'the earliest of 10 suspects' ]]
 }
 
 @test "the page does not grow with the calls, and a healthy run's has no timeline" {
@@ -124,7 +124,7 @@ run_job() {
     timeline_has '[.[] | select(.cat == "launch").args.launch] == [range(1; 201)]'
     timeline_has '(.[] | select(.cat == "cause")) as $cause | (.[] | select(.ph == "s")) as $tail |
         $cause.args.launch == 107 and [$tail.tid, $tail.ts] == [$cause.tid, $cause.ts]'
-    timeline_has '(.[] | select(.ph == "X" and .cat == "finding")) as $finding |
+    timeline_has '(.[] | select(.cat == "symptom")) as $finding |
         (.[] | select(.ph == "f")) as $head | [$head.tid, $head.ts] == [$finding.tid, $finding.ts]'
 
     from=$("$CUTRACE" log t | awk '/launch 107,/ { print $1 - 0.000001 }')
@@ -139,6 +139,8 @@ run_job() {
     "$CUTRACE" export t >timeline.json
     timeline_has '[.[] | select(.cat == "nvtx") | .ph + .name] == ["Bstep", "bepoch", "eepoch", "E"]'
     timeline_has '[.[] | select(.cat == "kernel" and (.name | startswith("count"))).dur] == [5, 5]'
+    page_of t
+    [[ $(page 'string(//figcaption)') == 'The GPU lanes show when kernels ran'* ]]
 }
 
 @test "a job's folder is merged by time, and filtered by rank" {
