@@ -3,12 +3,10 @@
 #define CUTRACE_CLI_DAEMON_H
 
 #include "cli/workspace.h"
+#include "format/board.h"
 
 /* The trace's CTF folder, as the daemon reaches it. */
 #define DAEMON_OUTPUT "/proc/self/cwd"
-
-/* For root, the daemon and liblttng-ctl both ignore LTTNG_HOME and put their sockets here. */
-#define SYSTEM_SOCKETS "/var/run/lttng"
 
 /* Anybody but root stays as they are. Root tries the others in order. */
 enum identity { IDENTITY_USER, IDENTITY_UNUSED_UID, IDENTITY_USER_NAMESPACE, IDENTITY_ROOT };

@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { DAEMON_POLL_US = 200 * 1000, SHORT_POLL_US = 2 * 1000, US_PER_S = 1000 * 1000 };
+enum { OPEN_AT_START_MAX = 256, DAEMON_POLL_US = 200 * 1000, SHORT_POLL_US = 2 * 1000, US_PER_S = 1000 * 1000 };
 
 /*
  * Buffers reach programs as descriptors and need no name. In /dev/shm they would take the command's
@@ -28,7 +28,9 @@ EXPORT int shm_open(const char *name, int flags, mode_t mode)
 {
     (void)flags;
     (void)mode;
-    return memfd_create(name, MFD_CLOEXEC);
+    int file = memfd_create(name, MFD_CLOEXEC);
+    stalls_watch(file);
+    return file;
 }
 
 EXPORT int shm_unlink(const char *name)
@@ -40,6 +42,9 @@ EXPORT int shm_unlink(const char *name)
 /* LTTng-UST counts the CPUs with this or with the next function, depending on its release. */
 EXPORT long sysconf(int name)
 {
+    /* A worker closes every number up to this, one by one, and the daemons start with few. */
+    if (name == _SC_OPEN_MAX)
+        return OPEN_AT_START_MAX;
     const char *cpus = getenv(SHIM_CPUS_VARIABLE);
     if (name == _SC_NPROCESSORS_CONF && cpus)
         return strtol(cpus, NULL, 10);

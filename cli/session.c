@@ -15,7 +15,6 @@
 
 #define SESSION "cutrace"
 #define METADATA_CHANNEL "metadata"
-#define PROVIDER_PREFIX "cutrace_"
 
 enum {
     KIB = 1024,
@@ -29,8 +28,6 @@ enum {
     SWITCH_TIMER_US = 500 * 1000,
     METADATA_TIMER_US = 100 * 1000,
     DRAIN_POLL_US = 2 * 1000,
-    LINGER_POLL_US = 20 * 1000,
-    LINGER_LIMIT_US = 1000 * 1000,
 };
 
 /* Bytes in each buffer. The smallest flow buffer holds four read periods at 45 MB/s. */
@@ -182,30 +179,6 @@ bool session_start(const char *output, const struct board *board, char **error)
     return ok;
 }
 
-static pid_t find_recorded_process(void)
-{
-    struct lttng_handle *handle = create_handle();
-    struct lttng_event *events = NULL;
-    int count = handle ? lttng_list_tracepoints(handle, &events) : 0;
-    pid_t pid = 0;
-    for (int i = 0; i < count && !pid; i++)
-        if (g_str_has_prefix(events[i].name, PROVIDER_PREFIX))
-            pid = events[i].pid;
-    free(events);
-    lttng_destroy_handle(handle);
-    return pid;
-}
-
-/* Workers often end a moment after the process that started them. */
-static pid_t await_lingering_processes(void)
-{
-    gint64 deadline = g_get_monotonic_time() + LINGER_LIMIT_US;
-    pid_t pid;
-    while ((pid = find_recorded_process()) && g_get_monotonic_time() < deadline)
-        g_usleep(LINGER_POLL_US);
-    return pid;
-}
-
 /* liblttng-ctl's own wait polls only every 200 ms. */
 static bool drain(char **error)
 {
@@ -227,17 +200,42 @@ char *session_find_full_file(const char *output)
                            limit / KIB);
 }
 
-bool session_stop(char **error)
+static bool has_unfinished_event(const struct board *board)
 {
-    pid_t lingering = await_lingering_processes();
+    for (uint32_t i = 0, count = board_writer_count(board); i < count; i++)
+        if (BOARD_GET(board->writers[i].writing))
+            return true;
+    return BOARD_GET(board->torn) || BOARD_GET(board->unlisted_writing);
+}
+
+static void await_fresh_look(const struct board *board)
+{
+    for (uint32_t round = BOARD_GET(board->rounds); BOARD_GET(board->rounds) - round < 2;)
+        g_usleep(DRAIN_POLL_US);
+}
+
+/* LTTng does not count a packet that a killed process left unfinished as pending. */
+static bool await_repairs(const struct board *board, char **error)
+{
+    while (has_unfinished_event(board)) {
+        await_fresh_look(board);
+        int pending = BOARD_GET(board->stalled) ? 1 : lttng_data_pending(SESSION);
+        if (pending > 0)
+            continue;
+        /* Reading may have brought another such packet to the front. */
+        await_fresh_look(board);
+        if (!BOARD_GET(board->stalled))
+            return check(pending, "write the last events", error);
+    }
+    return true;
+}
+
+bool session_stop(const struct board *board, char **error)
+{
     /*
      * Discarded events are counted in the packet that follows them, and a full buffer has no room
      * for one. The second round writes it.
      */
-    if (!drain(error) || !check(lttng_start_tracing(SESSION), "count lost events", error) ||
-        !drain(error))
-        return false;
-    return !lingering ||
-           FAIL(error, "process %d outlived the command, and its later calls were not recorded",
-                lingering);
+    return drain(error) && await_repairs(board, error) &&
+           check(lttng_start_tracing(SESSION), "count lost events", error) && drain(error);
 }

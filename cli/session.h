@@ -13,7 +13,7 @@ uint64_t session_flow_file_size(uint64_t wanted);
 bool session_start(const char *output, const struct board *board, char **error);
 
 /* Returns once every event is in the trace. After a failure, the error says what is missing. */
-bool session_stop(char **error);
+bool session_stop(const struct board *board, char **error);
 
 /* Fails if a resource limit leaves no room to record. */
 bool session_check_limits(char **error);

@@ -111,7 +111,7 @@ static _Noreturn void control(const struct controller *self, const struct worksp
         /* A stopped consumer still has events to write. */
         kill(-getpid(), SIGCONT);
         if (daemon_is_running(&daemon))
-            session_stop(&error);
+            session_stop(self->budget.board, &error);
         else
             error_set(&error, "the LTTng daemon died during the run, so events may be missing");
     }

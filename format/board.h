@@ -10,7 +10,16 @@
 #include <stdint.h>
 
 #define BOARD_FILE "board" /* in the daemon's home */
-#define BOARD_FROM_PAGES "/../lttng/" BOARD_FILE
+#define BOARD_FROM_PAGES "../lttng/" BOARD_FILE
+#define SOCKETS_FROM_PAGES "/../lttng/.lttng"
+
+/* For root, the daemon and liblttng-ctl both ignore LTTNG_HOME and put their sockets here. */
+#define SYSTEM_SOCKETS "/var/run/lttng"
+
+#define TRACER_SONAME "liblttng-ust.so.1"
+/* The recorder's export that must run between the relocation of that and its constructors. */
+#define RECORDER_PREPARE "cutrace_recorder_prepare"
+
 #define BOARD_WRITERS 2048
 
 /* A thread that writes events. It never unlocks `life`, so the kernel marks its end there. */

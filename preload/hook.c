@@ -176,6 +176,7 @@ static void library_loaded(void)
     if (!settings_read())
         return;
     int saved = errno;
+    recorder_loading();
     struct drivers drivers = {.skip_if_loads = loads};
     dl_iterate_phdr(find_drivers, &drivers);
     bool any_new = loads != drivers.loads;

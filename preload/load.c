@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/board.h"
 #include "format/run.h"
 #include "preload/object.h"
 #include "preload/preload.h"
@@ -11,6 +12,8 @@
 static const struct recorder *recorder;
 static void *recorder_library;
 static bool unavailable;
+/* This thread is loading the recorder, and the program has no LTTng of its own to leave alone. */
+static __thread bool brings_tracer __attribute__((tls_model("initial-exec")));
 
 /*
  * LTTng's destructors would cancel threads that a forked child does not have, close descriptors
@@ -27,6 +30,35 @@ static int keep_recording_at_exit(struct dl_phdr_info *info, size_t size, void *
     return 0;
 }
 
+static int is_tracer(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    struct object object;
+    return object_init(&object, info) && strcmp(object.soname, TRACER_SONAME) == 0;
+}
+
+static int find_prepare(struct dl_phdr_info *info, size_t size, void *function)
+{
+    (void)size;
+    struct object object;
+    if (!object_init(&object, info) || strcmp(object.soname, RECORDER_FILE) != 0)
+        return 0;
+    const ElfW(Sym) *symbol = object_find_definition(&object, RECORDER_PREPARE);
+    *(uintptr_t *)function = symbol ? info->dlpi_addr + symbol->st_value : 0;
+    return 1;
+}
+
+void recorder_loading(void)
+{
+    if (!brings_tracer)
+        return;
+    brings_tracer = false;
+    uintptr_t prepare = 0;
+    dl_iterate_phdr(find_prepare, &prepare);
+    if (prepare)
+        ((void (*)(void))prepare)();
+}
+
 static const struct recorder *open_recorder(void)
 {
     Dl_info self;
@@ -37,7 +69,9 @@ static const struct recorder *open_recorder(void)
         return NULL;
     }
     memcpy(strrchr(path, '/') + 1, RECORDER_FILE, sizeof RECORDER_FILE);
+    brings_tracer = !dl_iterate_phdr(is_tracer, NULL);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    brings_tracer = false;
     __typeof__(cutrace_recorder_open) *open = library ? dlsym(library, RECORDER_OPEN) : NULL;
     if (!open) {
         report_gap("cannot load the recorder", dlerror());

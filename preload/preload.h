@@ -39,6 +39,7 @@ void *unknown_wrapper(unsigned entry);
 const struct recorder *recorder_load(void);
 const struct recorder *recorder_loaded(void);
 void *recorder_export(const char *name); /* loads it too */
+void recorder_loading(void);             /* to be called ahead of any library's constructors */
 
 /* forward.c */
 void busy_begin(void);

@@ -9,4 +9,7 @@
 /* NULL except in the consumer. */
 extern struct board *board;
 
+/* stalls.c: the file is about to become a ring buffer. */
+void stalls_watch(int file);
+
 #endif

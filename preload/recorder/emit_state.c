@@ -11,10 +11,10 @@
 
 static struct origin next_origin(const struct thread *thread)
 {
-    ADD(page->header.state_events, 1);
     return (struct origin){page->header.process, thread ? thread->id : (uint32_t)gettid(), 0};
 }
 
+/* Counted afterwards: an event that its process died in was never recorded, rather than lost. */
 #define DEFINE_EMIT(name)                                                                          \
     void emit_##name(const struct event_##name *event)                                             \
     {                                                                                              \
@@ -22,11 +22,13 @@ static struct origin next_origin(const struct thread *thread)
         thread_begin_state_event(thread);                                                          \
         struct origin origin = next_origin(thread);                                                \
         lttng_ust_tracepoint(cutrace_state, name, &origin, event);                                 \
+        ADD(page->header.state_events, 1); \
         thread_end_event(thread);                                                                  \
     }
 STATE_EVENTS(DEFINE_EMIT)
 
 bool emit_enabled(void)
 {
-    return lttng_ust_tracepoint_enabled(cutrace_state, process);
+    attach();
+    return board && lttng_ust_tracepoint_enabled(cutrace_state, process);
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "format/run.h"
+#include "preload/recorder/attach.h"
 #include "preload/recorder/recorder.h"
 
 #define PAGE_BYTES_MAX (sizeof(struct page) + (size_t)PAGE_CHUNKS * CHUNK_SIZE)
@@ -53,6 +54,10 @@ static int open_with_size(uint64_t process, size_t size, int flags)
 
 bool page_create(uint64_t process)
 {
+    if (BOARD_GET(board->refusing)) {
+        ADD(board->refused, 1);
+        return false;
+    }
     int file = open_with_size(process, sizeof(struct page), O_CREAT | O_EXCL);
     void *memory = file < 0
                        ? MAP_FAILED
