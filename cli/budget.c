@@ -3,6 +3,7 @@
 #include "cli/error.h"
 #include "cli/files.h"
 #include "cli/flow_files.h"
+#include "cli/room.h"
 #include "cli/session.h"
 #include "format/bounds.h"
 #include "format/page.h"
@@ -16,7 +17,6 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -34,13 +34,6 @@ enum {
     IDLE_RATIO = 20, /* of resting to working */
 };
 
-static uint64_t free_space(const char *path)
-{
-    struct statvfs space;
-    bool known = statvfs(path, &space) == 0 && space.f_blocks > 0;
-    return known ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX / 2;
-}
-
 /* Not counting what lies in its subfolders. */
 static uint64_t folder_size(const char *path)
 {
@@ -57,7 +50,7 @@ static uint64_t folder_size(const char *path)
 
 static uint64_t disk_share(const struct workspace *workspace, uint64_t used)
 {
-    return (free_space(workspace->trace) + used) /
+    return (room_in(workspace->trace) + used) /
            (workspace->options->output ? NAMED_SHARE : TEMPORARY_SHARE);
 }
 
@@ -201,7 +194,7 @@ int budget_enforce(struct budget *budget)
     struct board *board = budget->board;
     gint64 began = cpu_time_us();
     uint64_t pages = folder_size(workspace->pages);
-    if (pages > MIN(PAGES_AT_EASE, free_space(workspace->pages) / 4)) {
+    if (pages > MIN(PAGES_AT_EASE, room_in(workspace->pages) / 4)) {
         move_ended_pages(budget);
         pages = folder_size(workspace->pages);
     }

@@ -4,6 +4,7 @@
 #include "cli/daemon.h"
 #include "cli/files.h"
 #include "cli/manifest.h"
+#include "cli/room.h"
 #include "format/run.h"
 
 #include <fcntl.h>
@@ -146,11 +147,11 @@ static void sweep_sockets(const struct deed *deed)
         close(lock);
 }
 
-void leftovers_sweep(void)
+static void sweep_folder(const char *parent)
 {
-    g_autoptr(GDir) dir = g_dir_open(SHARED_MEMORY, 0, NULL);
+    g_autoptr(GDir) dir = g_dir_open(parent, 0, NULL);
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
-        g_autofree char *scratch = g_build_filename(SHARED_MEMORY, name, NULL);
+        g_autofree char *scratch = g_build_filename(parent, name, NULL);
         struct stat info;
         if (!g_str_has_prefix(name, SCRATCH_PREFIX) || lstat(scratch, &info) != 0 ||
             info.st_uid != geteuid() || (info.st_mode & (S_IFMT | 0077)) != S_IFDIR)
@@ -169,4 +170,11 @@ void leftovers_sweep(void)
         }
         close(fd);
     }
+}
+
+void leftovers_sweep(void)
+{
+    static const char *const parents[] = {SCRATCH_PARENTS};
+    for (size_t i = 0; i < G_N_ELEMENTS(parents); i++)
+        sweep_folder(parents[i]);
 }

@@ -1,0 +1,100 @@
+#include "cli/room.h"
+
+#include "analyzer/analyzer.h"
+#include "cli/files.h"
+#include "cli/manifest.h"
+#include "cli/publish.h"
+#include "cli/run.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { KIB = 1024, WORKING_MINIMUM = 4096 * KIB, TRACE_MINIMUM = 256 * KIB, FILES_MINIMUM = 128 };
+
+uint64_t room_in(const char *folder)
+{
+    struct statvfs space;
+    if (statvfs(folder, &space) != 0 || space.f_blocks == 0)
+        return UINT64_MAX / 2;
+    if (space.f_files > 0 && space.f_favail < FILES_MINIMUM)
+        return 0;
+    return (uint64_t)space.f_bavail * space.f_frsize;
+}
+
+bool room_for_temporary_trace(const char *folder)
+{
+    return access(folder, W_OK | X_OK) == 0 && room_in(folder) >= WORKING_MINIMUM;
+}
+
+const char *room_for_scratch(void)
+{
+    static const char *const parents[] = {SCRATCH_PARENTS};
+    for (size_t i = 0; i < G_N_ELEMENTS(parents); i++)
+        if (room_for_temporary_trace(parents[i]))
+            return parents[i];
+    return NULL;
+}
+
+static char *find_lack(const struct options *options)
+{
+    if (!room_for_scratch())
+        return g_strdup_printf("none of " SHARED_MEMORY ", /tmp and /var/tmp has %d MiB free",
+                               WORKING_MINIMUM / KIB / KIB);
+    if (!options->output)
+        return NULL;
+    g_autofree char *folder = g_canonicalize_filename(options->output, NULL);
+    while (access(folder, F_OK) != 0 && errno == ENOENT) {
+        char *parent = g_path_get_dirname(folder);
+        g_free(folder);
+        folder = parent;
+    }
+    if (access(folder, W_OK) != 0 || room_in(folder) >= TRACE_MINIMUM)
+        return NULL;
+    return g_strdup_printf("the disk that holds %s is full", options->output);
+}
+
+/* Whoever asked for a report gets one that has no verdict, made from a trace with only the gap. */
+static void publish_gap(const struct options *options, const char *sentence)
+{
+    const char *const parents[] = {SCRATCH_PARENTS, g_get_tmp_dir(), "."};
+    json_t *manifest = manifest_create(options, getpid());
+    manifest_add_gap(manifest, g_strdup(sentence));
+    json_object_set_new(manifest, "finished", json_true());
+    struct report *report = NULL;
+    for (size_t i = 0; !report && i < G_N_ELEMENTS(parents); i++) {
+        g_autofree char *trace = g_build_filename(parents[i], "cutrace.XXXXXX", NULL);
+        g_autofree char *ignored = NULL;
+        if (!mkdtemp(trace))
+            continue;
+        if (manifest_write(manifest, trace, NULL))
+            report = publish_analyse(&(const char *){trace}, 1, &ignored);
+        tree_remove(trace);
+    }
+    manifest_destroy(manifest);
+    g_autofree char *error = NULL;
+    if (publish_prepare(options, &error) && report)
+        publish_files(options, report, &error);
+    if (error)
+        fprintf(stderr, "cutrace: %s\n", error);
+    report_destroy(report);
+}
+
+int room_or_run_unrecorded(const struct options *options)
+{
+    g_autofree char *lack = find_lack(options);
+    if (!lack)
+        return 0;
+    g_autofree char *sentence = g_strdup_printf("the command is not recorded: %s", lack);
+    fprintf(stderr, "cutrace: %s\n", sentence);
+    if (publish_has_files(options))
+        publish_gap(options, sentence);
+    fflush(NULL);
+    execvp(options->command[0], options->command);
+    int cause = errno;
+    fprintf(stderr, "cutrace: cannot run %s: %s\n", options->command[0], strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
