@@ -18,7 +18,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { OPEN_AT_START_MAX = 256, DAEMON_POLL_US = 200 * 1000, SHORT_POLL_US = 2 * 1000, US_PER_S = 1000 * 1000 };
+enum {
+    OPEN_AT_START_MAX = 256,
+    DAEMON_POLL_US = 200 * 1000,
+    SHORT_POLL_US = 2 * 1000,
+    US_PER_S = 1000 * 1000
+};
 
 /*
  * Buffers reach programs as descriptors and need no name. In /dev/shm they would take the command's

@@ -210,8 +210,8 @@ void flow_files_prune(const char *ctf, uint64_t limit, uint64_t growth)
     bool taken = flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     struct survey *survey = taken ? NULL : survey_create(ctf);
     if (survey) {
-        uint64_t size = survey->size.other + survey->size.flow +
-                        survey->folder_count * TRACE_BUFFERS * growth;
+        uint64_t size =
+            survey->size.other + survey->size.flow + survey->folder_count * TRACE_BUFFERS * growth;
         if (size > limit)
             drop_oldest(survey, folder, size - limit);
     }

@@ -96,7 +96,8 @@ static bool choose_buffers(struct buffer_sizes *sizes, char **error)
     for (size_t i = 0; i < G_N_ELEMENTS(buffer_sizes); i++) {
         *sizes = buffer_sizes[i];
         total = cpus * (sizes->state + sizes->flow);
-        if (cpus * sizes->flow <= FLOW_BUFFERS_TOTAL && total <= memory / MEMORY_SHARE && file_size(sizes) <= file_size_limit())
+        if (cpus * sizes->flow <= FLOW_BUFFERS_TOTAL && total <= memory / MEMORY_SHARE &&
+            file_size(sizes) <= file_size_limit())
             return true;
     }
     return total <= memory / 2 ||

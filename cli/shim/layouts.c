@@ -59,7 +59,8 @@ static bool parse(struct layouts *layouts, char *text, uint32_t wanted_channel)
     bool any = false, in_event = false;
     unsigned long id = 0, channel = 0, bits;
     struct layout layout = {0};
-    for (char *rest, *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+    for (char *rest, *line = strtok_r(text, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
         if (strcmp(line, "event {") == 0) {
             in_event = true;
             layout = (struct layout){.known = true};
@@ -127,9 +128,9 @@ size_t layouts_measure(const struct layouts *layouts, const uint8_t *data, size_
     const struct layout *layout = &layouts->events[id];
     for (size_t i = 0; i < layout->count; i++) {
         struct layout_field field = layout->fields[i];
-        size_t size = !field.size          ? strnlen((const char *)data + at, room - at) + 1
+        size_t size = !field.size         ? strnlen((const char *)data + at, room - at) + 1
                       : field.is_sequence ? (size_t)field.size * previous
-                                           : field.size;
+                                          : field.size;
         if (size > room - at)
             return 0;
         if (size == sizeof previous)

@@ -69,7 +69,8 @@ static bool is_as_expected(const struct ring *ring, uint64_t size)
 
 static struct slot *slot_of(struct ring *ring, uint64_t number)
 {
-    return PART(ring, struct slot, PART(ring, struct reference, ring->slots)[number % ring->packets]);
+    return PART(ring, struct slot,
+                PART(ring, struct reference, ring->slots)[number % ring->packets]);
 }
 
 static struct packet_header *packet_of(struct ring *ring, uint64_t number)

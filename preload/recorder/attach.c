@@ -229,7 +229,8 @@ EXPORTED void cutrace_recorder_prepare(void)
     dl_iterate_phdr(redirect, NULL);
 }
 
-/* Containers forbid unshare, and old kernels lack close_range. With neither, the table is shared. */
+/* Containers forbid unshare, and old kernels lack close_range. With neither, the table is shared.
+ */
 static void leave_descriptor_table(void)
 {
     if (syscall(SYSCALL_CLOSE_RANGE, STDERR_FILENO + 1, ~0U, CLOSE_IN_A_COPY) == 0 ||

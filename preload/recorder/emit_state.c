@@ -22,7 +22,7 @@ static struct origin next_origin(const struct thread *thread)
         thread_begin_state_event(thread);                                                          \
         struct origin origin = next_origin(thread);                                                \
         lttng_ust_tracepoint(cutrace_state, name, &origin, event);                                 \
-        ADD(page->header.state_events, 1); \
+        ADD(page->header.state_events, 1);                                                         \
         thread_end_event(thread);                                                                  \
     }
 STATE_EVENTS(DEFINE_EMIT)

@@ -8,12 +8,12 @@
 #include "preload/recorder/attach.h"
 
 #undef lttng_ust_tracepoint
-#define lttng_ust_tracepoint(provider, name, ...) \
-    do { \
-        if (lttng_ust_tracepoint_enabled(provider, name) && writer_begin()) { \
-            lttng_ust_do_tracepoint(provider, name, __VA_ARGS__); \
-            writer_end(); \
-        } \
+#define lttng_ust_tracepoint(provider, name, ...)                                                  \
+    do {                                                                                           \
+        if (lttng_ust_tracepoint_enabled(provider, name) && writer_begin()) {                      \
+            lttng_ust_do_tracepoint(provider, name, __VA_ARGS__);                                  \
+            writer_end();                                                                          \
+        }                                                                                          \
     } while (0)
 
 #define TP_FIELD(type, name) TP_FIELD_##type(name)

@@ -99,7 +99,8 @@ was_recorded() {
 
 @test "a program that cannot reach the session runs on, and the report says so" {
     plain=$(healthy basic)
-    trace -- env LTTNG_HOME="$PWD" healthy basic
-    [[ $status == 0 && $output == "$plain" && $stderr == *LTTNG_HOME* ]]
+    # shellcheck disable=SC2016
+    trace -- sh -c 'rm "$LTTNG_HOME"/.lttng/lttng-ust-sock-*; exec healthy basic'
+    [[ $status == 0 && $output == "$plain" && $stderr == *"cannot reach the tracing session"* ]]
     report_has '.verdict == "unknown" and .complete == false'
 }

@@ -69,13 +69,6 @@ start_waiting_run() {
     done
 }
 
-@test "a trace that reaches the limit on file size says so" {
-    run bash -c 'ulimit -f 1280; exec "$@"' bash "$CUTRACE" -o t -- sh -c \
-        'for _ in $(seq 40); do "$@" 20000; [ -z "$(find t/ctf -size 1310720c)" ] || break; done' \
-        sh "${ALLOCATE[@]}"
-    [[ $(gaps_in t) == *"limit of 1280 KiB on files (ulimit -f)"* ]]
-}
-
 @test "outputs that cannot be written are refused before the command runs" {
     mkdir full
     echo precious >full/file
@@ -208,34 +201,6 @@ start_waiting_run() {
     done
 }
 
-@test "after SIGKILL no process and no temporary file is left" {
-    start_waiting_run
-    mapfile -t family < <(descendants "$launcher")
-    command=$(descendant_named "$launcher" "${PYTHON##*/}")
-    pages=$(tr '\0' '\n' <"/proc/$command/environ" | sed -n 's/^CUTRACE_PAGES=//p')
-    [[ -d $pages && $(descendant_named "$launcher" lttng-consumerd) ]]
-    kill -KILL "$launcher"
-    eventually all_ended "${family[@]}"
-    [[ ! -e ${pages%/*} && -z $(ls -A "$TMPDIR") ]]
-}
-
-@test "after SIGKILL a trace asked for with -o is whole" {
-    start_waiting_run -o t
-    mapfile -t family < <(descendants "$launcher")
-    kill -KILL "$launcher"
-    eventually all_ended "${family[@]}"
-    [[ $(allocations_in t) == 10 && $(jq .finished t/manifest.json) == false ]]
-    [[ $(find t/pages -name '*.page') && -z $(find t -perm /077 -o ! -uid "$EUID") ]]
-}
-
-@test "a small /dev/shm is enough, and only LTTng's two wait files stay in it" {
-    require_mount_namespace
-    run -0 unshare --mount sh -c 'mount -t tmpfs -o size=8m none /dev/shm && "$@" && ls -A /dev/shm' \
-        sh "$CUTRACE" -o t -- sh -c 'ls /dev/shm >early; exec "$@"' sh "${ALLOCATE[@]}" 3
-    [[ ${lines[*]} == "lttng-ust-wait-8 lttng-ust-wait-8-0" && $(allocations_in t) == 3 ]]
-    [[ $(grep -c lttng-ust-wait early) == 2 ]]
-}
-
 @test "hundreds of possible CPUs fit the usual limit on descriptors" {
     require_mount_namespace
     echo 0-511 >possible
@@ -243,13 +208,6 @@ start_waiting_run() {
         ulimit -n 1024
         exec "$@"' bash "$CUTRACE" -o t -- "${ALLOCATE[@]}" 3
     [[ $(allocations_in t) == 3 && $(find t/ctf -name 'flow_*' ! -name '*.idx' | wc -l) == 8 ]]
-}
-
-@test "a full /dev/shm is refused" {
-    require_mount_namespace
-    run -125 unshare --mount sh -c 'mount -t tmpfs -o size=64k none /dev/shm && exec "$@"' \
-        sh "$CUTRACE" -- touch ran
-    [[ $output == *"/dev/shm has 64 KiB free"* && ! -e ran ]]
 }
 
 @test "root records without the capabilities that containers drop" {
@@ -260,19 +218,6 @@ start_waiting_run() {
             sh setpriv --bounding-set "$dropped" "$CUTRACE" -o t -- "${ALLOCATE[@]}" 3
         [[ -z $output && $(allocations_in t) == 3 ]]
     done
-}
-
-@test "a stuck daemon is a gap, and ends even where root may not signal it" {
-    ((EUID == 0)) || skip "needs root"
-    setpriv --bounding-set -kill "$CUTRACE" -o t -- "${ALLOCATE[@]}" 1 wait >../out 2>&1 3>&- &
-    launcher=$!
-    eventually test -e ready
-    mapfile -t family < <(descendants "$launcher")
-    kill -STOP "$(descendant_named "$launcher" lttng-consumerd)"
-    touch go
-    wait "$launcher"
-    eventually all_ended "${family[@]}"
-    [[ $(gaps_in t) == *"stopped answering"* ]]
 }
 
 @test "a system daemon is left alone" {

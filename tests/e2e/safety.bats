@@ -1,0 +1,315 @@
+#!/usr/bin/env bats
+# Whatever happens to cutrace or around it, the program finishes as it would have. See docs/safety.md.
+# shellcheck disable=SC2016,SC2154  # inner shells expand the quoted text; bats sets $stderr
+load common
+load verdict
+load ../launcher/helpers
+
+setup() {
+    enter_empty_folder
+    use_fake_driver
+    PATH=$BUILD/programs:$PATH
+}
+
+teardown() {
+    touch go
+    [[ -z ${public-} ]] || rm -rf "$public"
+}
+
+# Starts `rough halves 10 7`, and sets $launcher, $command, $family and $scratch once it is halfway.
+start_halves() {
+    "${wrapper[@]}" "$CUTRACE" "$@" -- rough halves 10 7 >../out 2>../err 3>&- &
+    launcher=$!
+    eventually test -e ready
+    mapfile -t family < <(descendants "$launcher")
+    command=$(descendant_named "$launcher" rough)
+    scratch=$(tr '\0' '\n' <"/proc/$command/environ" | sed -n 's/^CUTRACE_PAGES=\(.*\)\/pages$/\1/p')
+    [[ -d $scratch ]]
+}
+
+ends_with_its_own_result() {
+    touch go
+    local status=0
+    wait "$launcher" || status=$?
+    [[ $status == 7 && $(<../out) == "done" ]]
+}
+
+nothing_is_left() {
+    eventually all_ended "${family[@]}"
+    [[ ! -e $scratch && -z $(ls -A "$TMPDIR") ]]
+}
+
+# in_small MOUNTS SCRIPT: MOUNTS is like "/dev/shm=8m disk=1m". The script has cutrace as $0.
+in_small() {
+    require_mount_namespace
+    mkdir -p disk
+    run --separate-stderr timeout 120 unshare --mount bash -ec '
+        for mount in $1; do mount -t tmpfs -o "size=${mount#*=}" none "${mount%=*}"; done
+        fill() { cat /dev/zero >>"$1/filler" 2>/dev/null || true; }
+        await() { until [[ -e $1 ]]; do sleep 0.02; done; }
+        eval "$2"' "$CUTRACE" "$@" 3>&-
+    printf '%s\n' "$output" "$stderr"
+}
+
+kib_in() {
+    du -sk "$1" 2>/dev/null | cut -f1
+}
+
+@test "--max-size holds throughout, keeps the newest calls, and the first fault is still proven" {
+    (until [[ -e go ]]; do kib_in t; sleep 0.02; done >sizes) 3>&- &
+    trace --max-size 16M -o t -- rough fail-first 400000
+    touch go
+    wait $!
+    proves_planted
+    kib_in t >>sizes
+    (($(sort -n sizes | tail -n 1) <= 16384 && $(kib_in t) > 8192))
+    "$CUTRACE" log t >calls 2>notes
+    [[ $(tail -n 1 calls) == *"(dptr=0x1)"* ]]
+    grep -q -- --max-size notes
+    run ! grep -q 'cuInit\|missing' calls notes
+    babeltrace2 t/ctf -o dummy
+}
+
+@test "a limit on file size costs only the oldest calls" {
+    run -0 bash -c 'ulimit -f 1280; exec "$@"' bash "$CUTRACE" -o t -- rough fail-first 30000
+    [[ -z $(gaps_in t) && $("$CUTRACE" log t | tail -n 1) == *"(dptr=0x1)"* ]]
+}
+
+@test "a temporary trace takes a share of a small disk" {
+    in_small disk=24m 'TMPDIR=$PWD/disk; mkdir elsewhere; cd elsewhere
+        "$0" --json ../report.json -- sh -c "rough fail-first 250000; du -sk ../disk"'
+    ((${lines[-1]%%[[:space:]]*} <= 24 * 1024 / 3))
+    report_has '.findings[0].certainty == "proven"'
+}
+
+@test "ended processes leave a small /dev/shm, and nothing stays in it" {
+    in_small /dev/shm=8m '"$0" --json report.json -o t -- sh -c "
+        for i in \$(seq 70); do rough alone >/dev/null; sleep 0.01; done; fault store 7" || ls -A /dev/shm'
+    planted=7
+    proves_planted
+    [[ ${lines[-1]} == noticed* && $(find t/pages -name '*.page' -type f | wc -l) == 71 ]]
+}
+
+@test "processes for which the trace has no room run on, as one gap" {
+    in_small disk=6m '"$0" --json report.json -o disk/t -- sh -c "
+        for i in \$(seq 250); do rough alone; done" | grep -c threads; du -sk disk/t'
+    [[ ${lines[0]} == 250 && $stderr == *"went unrecorded"*"share of the disk"* ]]
+    report_has '.verdict == "unknown"'
+}
+
+@test "with /dev/shm full from the start, the run is recorded elsewhere" {
+    in_small /dev/shm=64k 'fill /dev/shm; "$0" --json report.json -- fault store 7'
+    planted=7
+    lists_planted kernel-fault
+}
+
+@test "with /dev/shm filling up, processes run on and the report has a gap" {
+    in_small /dev/shm=8m '"$0" --json report.json -- sh -c "rough halves 2000; rough crowd 8" &
+        await ready; fill /dev/shm; touch go; wait $!'
+    [[ $status == 0 && ${lines[*]} == "done counted: 1600" ]]
+    report_has '.verdict == "unknown" and .complete == false'
+}
+
+@test "with the disk full from the start, the command runs unrecorded" {
+    in_small disk=64k 'fill disk; touch go; "$0" --json report.json -o disk/t -- rough halves 1 7'
+    [[ $status == 7 && $output == "done" && $stderr == *"not recorded"*"is full"* ]]
+    report_has '.verdict == "unknown" and .complete == false'
+}
+
+@test "with the disk filling up, a later fault is still explained" {
+    in_small disk=24m '"$0" --json report.json -o disk/t -- sh -c "rough halves 100; fault store 7" &
+        await ready; fill disk; touch go; wait $!'
+    planted=7
+    [[ $status == 1 ]]
+    proves_planted
+}
+
+@test "with the disk full to the end, the report has a gap" {
+    in_small disk=8m '"$0" --json report.json -o disk/t -- sh -c "rough halves; rough fail-first 150000" &
+        await ready; fill disk; touch go; wait $!'
+    [[ $status == 0 && ${lines[0]} == "done" ]]
+    report_has '.complete == false and .findings[0].id == "kernel-fault"'
+}
+
+@test "a stopped daemon or consumer delays nothing and loses nothing that fits the buffers" {
+    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-keeper; do
+        rm -f ready go
+        start_halves -o "$daemon" --json report.json
+        kill -STOP "$(descendant_named "$launcher" "$daemon")"
+        ends_with_its_own_result
+        nothing_is_left
+        report_has .complete
+        [[ $(allocations_in "$daemon") -ge 20 ]]
+    done
+}
+
+@test "a killed daemon, consumer or helper is a gap" {
+    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-keeper; do
+        rm -f ready go
+        start_halves -o "$daemon" --json report.json
+        kill -KILL "$(descendant_named "$launcher" "$daemon")"
+        ends_with_its_own_result
+        nothing_is_left
+        report_has '.verdict == "unknown" and .complete == false'
+        [[ $(gaps_in "$daemon") == *LTTng* ]]
+    done
+}
+
+@test "a process that starts while the daemon is stopped runs unrecorded" {
+    "$CUTRACE" --json report.json -- sh -c 'touch ready; until [ -e go ]; do sleep 0.02; done
+        rough halves 1 7' >../out 2>../err 3>&- &
+    launcher=$!
+    eventually test -e ready
+    kill -STOP "$(descendant_named "$launcher" lttng-sessiond)"
+    ends_with_its_own_result
+    grep -q "cannot reach the tracing session" ../err
+}
+
+@test "after SIGKILL to cutrace the command finishes, and nothing is left" {
+    start_halves
+    kill -KILL "$launcher"
+    eventually all_ended "$launcher"
+    touch go
+    nothing_is_left
+    [[ $(<../out) == "done" ]]
+}
+
+@test "after SIGKILL to cutrace a trace asked for with -o is recorded to the end" {
+    start_halves -o t
+    before=$(eventually eval '(($(allocations_in t) >= 10))' && allocations_in t)
+    kill -KILL "$launcher"
+    eventually all_ended "$launcher"
+    touch go
+    nothing_is_left
+    [[ $(allocations_in t) == $((before + 10)) && $(jq .finished t/manifest.json) == false ]]
+    [[ $(find t/pages -name '*.page') && -z $(find t -perm /077 -o ! -uid "$EUID") ]]
+}
+
+kill_all_of_cutrace() {
+    local ours
+    mapfile -t ours < <(printf '%s\n' "$launcher" "${family[@]}" | grep -vx "$command")
+    kill -STOP "${ours[@]}"
+    kill -KILL "${ours[@]}" || true
+    eventually all_ended "${ours[@]}"
+    touch go
+    eventually all_ended "$command"
+    [[ $(<../out) == "done" ]]
+}
+
+@test "after SIGKILL to all of cutrace, the next run sweeps up" {
+    start_halves
+    kill_all_of_cutrace
+    "$CUTRACE" -- true
+    eventually test ! -e "$scratch"
+    nothing_is_left
+
+    rm ready go
+    start_halves -o t
+    kill_all_of_cutrace
+    "$CUTRACE" -- true
+    eventually test ! -e "$scratch"
+    [[ ! -L t/pages && $(find t/pages -name '*.page') && $(gaps_in t) == *killed* ]]
+}
+
+@test "the sweep leaves live runs, and folders that only look like ours" {
+    public=$(mktemp -d /dev/shm/cutrace.XXXXXX)
+    echo mine >"$public/deed"
+    start_halves --json report.json
+    "$CUTRACE" -- true
+    [[ -d $scratch && $(<"$public/deed") == mine ]]
+    ends_with_its_own_result
+    report_has .complete
+}
+
+@test "a program and its forked child may close every descriptor and reuse the numbers" {
+    mkdir plain
+    plain=$(cd plain && rough descriptors 3>&-)
+    run --separate-stderr "$CUTRACE" --json ../report.json -o ../t -- rough descriptors 3>&-
+    [[ $status == 0 && ${lines[*]:1} == "$(tail -n +2 <<<"$plain" | paste -sd' ')" ]]
+    [[ $(cat parent-* child-* | cksum) == "$(cat plain/parent-* plain/child-* | cksum)" ]]
+    jq -e '.complete and any(.findings[]; .certainty == "proven" and .culprits[0].launch == 11)' \
+        ../report.json
+}
+
+@test "a process gains no descriptor and no thread, even on hundreds of CPUs" {
+    is_undisturbed rough alone
+    [[ $("$CUTRACE" -- rough descriptors 2>../err | head -n 1) == \
+        "$(rough descriptors 2>../err | head -n 1)" ]]
+    require_mount_namespace
+    echo 0-255 >possible
+    unshare --mount bash -ec 'mount --bind possible /sys/devices/system/cpu/possible
+        ulimit -n 1024
+        [[ $("$0" -o t -- rough descriptors | head -n 1) == $(rough descriptors | head -n 1) ]]' \
+        "$CUTRACE"
+    [[ $(find t/ctf -name 'state_?' | wc -l) == 8 ]]
+}
+
+@test "a changed LTTNG_HOME does not matter" {
+    trace -- env LTTNG_HOME="$PWD" fault store 7
+    proves_planted
+}
+
+@test "a storm of forks from 16 threads" {
+    is_undisturbed rough storm
+}
+
+@test "64 threads" {
+    is_undisturbed rough crowd 64
+}
+
+@test "16 runs that start at once each explain their own fault" {
+    pids=()
+    for i in {1..16}; do
+        "$CUTRACE" --json "$i.json" -o "t$i" -- fault store "$i" >/dev/null 2>&1 3>&- &
+        pids+=($!)
+    done
+    for i in {1..16}; do
+        wait "${pids[i - 1]}" || (($? == 1))
+        jq -e ".complete and .findings[0].culprits[0].launch == $i" "$i.json"
+    done
+    [[ -z $(ls -A "$TMPDIR") ]]
+}
+
+@test "workers that are killed in the middle of an event cost the others nothing" {
+    cpu=$(taskset -pc $$ | grep -o '[0-9]*$')
+    for channel in state flow; do
+        trace -o "$channel" -- taskset -c "$cpu" sh -c \
+            'for i in 1 2 3; do rough torn "$0"; echo "torn: $?"; sleep 0.6; done
+            rough torn "$0"; fault store 107' "$channel"
+        [[ $output == *"torn: 137"* ]]
+        report_has '.complete and any(.findings[]; .culprits[0].launch == $planted)'
+        [[ $("$CUTRACE" log "$channel" | grep -c cuLaunchKernel) == 200 ]]
+        babeltrace2 "$channel/ctf" -o dummy
+    done
+}
+
+@test "another user can neither read the trace nor reach the session" {
+    ((EUID == 0)) || skip "needs root, to be two users"
+    public=$(mktemp -d /tmp/safety.XXXXXX)
+    cp -r "$BUILD/bin" "$BUILD/lib" "$BUILD/fake/libcuda.so.1" "$BUILD/programs/rough" "$public"
+    chmod -R a+rwX "$public"
+    cd "$public"
+    mkdir -m 777 work
+    cd work
+    export LD_LIBRARY_PATH=$public TMPDIR=$public PATH=$public:$PATH
+    CUTRACE=$public/bin/cutrace
+    umask 0
+    other() { setpriv --reuid 54322 --regid 54321 --clear-groups "$@"; }
+    for owner in 0 54321; do
+        rm -f ready go
+        wrapper=(setpriv --reuid "$owner" --regid 54321 --clear-groups)
+        start_halves -o "t$owner"
+        daemon=$(descendant_named "$launcher" lttng-consumerd)
+        other ls . >/dev/null
+        for path in "t$owner" "t$owner/ctf" "$scratch" "$scratch/lttng" "/proc/$daemon/cwd/"; do
+            [[ -e $path ]]
+            run ! other ls "$path"
+        done
+        run ! other env LTTNG_HOME="$scratch/lttng" test -w "$scratch/lttng/.lttng/client-lttng-sessiond"
+        [[ -S $scratch/lttng/.lttng/client-lttng-sessiond ]]
+        run ! other kill -0 "$daemon"
+        ends_with_its_own_result
+        run -2 other "$CUTRACE" report "t$owner"
+        [[ $(allocations_in "t$owner") -ge 20 && -z $(find "t$owner" -perm /077) ]]
+    done
+}
