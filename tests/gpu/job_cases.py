@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -75,8 +74,10 @@ def case(name: str, command: list[str], checks: list[Check]) -> Case:
     return Case(name, command, checks, env=ENV, modules=["torch"], lane=Lane.QUIET, timeout=TIMEOUT)
 
 
-def cases() -> Iterator[Case]:
-    yield case("torchrun/outside", [*TORCHRUN, SCRIPT], HEALTHY)
-    yield case("torchrun/inside", ["true"], [inside([], HEALTHY)])
-    yield case("D6/outside", [*TORCHRUN, SCRIPT, str(FAILING)], FAILED)
-    yield case("D6/inside", ["true"], [inside([str(FAILING)], FAILED)])
+def job_cases() -> list[Case]:
+    return [
+        case("torchrun/outside", [*TORCHRUN, SCRIPT], HEALTHY),
+        case("torchrun/inside", ["true"], [inside([], HEALTHY)]),
+        case("D6/outside", [*TORCHRUN, SCRIPT, str(FAILING)], FAILED),
+        case("D6/inside", ["true"], [inside([str(FAILING)], FAILED)]),
+    ]
