@@ -137,8 +137,8 @@ static void measure(struct stall *stall, uint64_t now)
         waited = MAX(waited, wait);
         if (stream->unlanded)
             unlanded = MAX(unlanded, now - MAX(stream->unlanded, stall->active));
-        if (wait || stream->unlanded)
-            stall->unmarked = MAX(stall->unmarked, ops_to_next_mark(stream, stall->ops_per_mark));
+        /* A wait may depend on any stream, through events. */
+        stall->unmarked = MAX(stall->unmarked, ops_to_next_mark(stream, stall->ops_per_mark));
     }
     stall->length = MAX(waited, unlanded);
     stall->awaited = waited && waited >= stall->length / 2;

@@ -45,9 +45,7 @@ static struct backlog backlog_of(const struct stuck *stuck, const struct sighted
     FOR_EACH (const struct event_snapshot_op, op, stuck->sighting->ops) {
         if (op->stream != stream->stream)
             continue;
-        const struct event_snapshot_stream *awaited =
-            snapshot_stream(stuck->snapshot, op->wait_stream);
-        if (!backlog.wait && op->after <= stream->done && awaited && awaited->done < op->wait_index)
+        if (!backlog.wait && op->after <= stream->done && stuck_waits_for_stream(stuck, op))
             backlog.wait = op;
         if (op->kind >= OP_WAIT || order_could_have_started(stuck->order, op))
             continue;

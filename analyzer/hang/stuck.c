@@ -84,6 +84,12 @@ static void suspect_streams(struct stuck *stuck, uint32_t number)
                 g_ptr_array_add(stuck->streams, stream);
 }
 
+bool stuck_waits_for_stream(const struct stuck *stuck, const struct event_snapshot_op *op)
+{
+    const struct sighted_stream *awaited = find_stream(stuck->sighting, op->wait_stream);
+    return op->kind == OP_WAIT && awaited && awaited->done < op->wait_index;
+}
+
 /* A gap in the indexes is a wait between the legacy stream and the others. */
 static void follow_waits(struct stuck *stuck, const struct sighted_stream *stream)
 {
@@ -95,8 +101,7 @@ static void follow_waits(struct stuck *stuck, const struct sighted_stream *strea
             suspect_streams(stuck, 0);
         if (op->after > stream->done)
             break;
-        const struct sighted_stream *awaited = find_stream(stuck->sighting, op->wait_stream);
-        if (op->kind == OP_WAIT && awaited && awaited->done < op->wait_index)
+        if (stuck_waits_for_stream(stuck, op))
             suspect_streams(stuck, op->wait_stream);
     }
 }
@@ -123,13 +128,22 @@ static bool may_be_running(const struct stuck *stuck, const struct event_snapsho
            order_could_have_started(stuck->order, op) && !order_has_finished(stuck->order, op);
 }
 
+/* Work behind a wait for other unconfirmed work has probably not started, and comes last. */
 static void find_culprits(struct arena *arena, struct stuck *stuck)
 {
-    GPtrArray *culprits = arena_list(arena);
-    FOR_EACH (const struct sighted_stream, stream, stuck->streams)
-        FOR_EACH (const struct event_snapshot_op, op, stuck->sighting->ops)
-            if (op->stream == stream->stream && may_be_running(stuck, op))
-                g_ptr_array_add(culprits, culprit_create(arena, stuck->snapshot, op));
+    GPtrArray *culprits = arena_list(arena), *unlikely = arena_list(arena);
+    FOR_EACH (const struct sighted_stream, stream, stuck->streams) {
+        GPtrArray *list = culprits;
+        FOR_EACH (const struct event_snapshot_op, op, stuck->sighting->ops) {
+            if (op->stream != stream->stream)
+                continue;
+            if (stuck_waits_for_stream(stuck, op))
+                list = unlikely;
+            else if (may_be_running(stuck, op))
+                g_ptr_array_add(list, culprit_create(arena, stuck->snapshot, op));
+        }
+    }
+    g_ptr_array_extend(culprits, unlikely, NULL, NULL);
     stuck->culprits = suspects_expand_graphs(arena, stuck->snapshot, culprits);
 }
 

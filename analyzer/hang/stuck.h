@@ -21,6 +21,9 @@ const struct stuck *stuck_create(struct arena *arena, const struct process *proc
 
 bool stuck_is_hang(const struct stuck *stuck);
 
+/* Whether the op is a wait for an event behind unconfirmed work. */
+bool stuck_waits_for_stream(const struct stuck *stuck, const struct event_snapshot_op *op);
+
 /* Whether its newest sighting is of a hang that has not ended. */
 bool process_is_stuck(struct arena *arena, const struct process *process);
 

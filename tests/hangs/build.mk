@@ -5,3 +5,5 @@ $(BUILD)/programs/hang: $(OBJ)/tests/hangs/hang.o $(PROGRAM_SUPPORT)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
 fake: $(BUILD)/programs/hang
+
+$(BUILD)/unit/stall_test: $(OBJ)/cli/stall.o

@@ -64,10 +64,8 @@ static void plant_spin(CUstream stream)
 static void poll_stream(void)
 {
     while (cuStreamQuery(gpu.stream) == CUDA_ERROR_NOT_READY) {
-        if (interrupted) {
-            CHECK(cuDevicePrimaryCtxRelease(gpu.device));
+        if (interrupted)
             exit(1);
-        }
         sleep_ms(5);
     }
 }
