@@ -117,7 +117,7 @@ void alarm_start(struct alarm *alarm, const struct workspace *workspace, const G
     }
     if (pid < 0 && keys->len)
         perror("cutrace: GPU work is stuck, and no process can be made to analyse it");
-    *alarm = (struct alarm){MAX(pid, 0), kills,
+    *alarm = (struct alarm){MAX(pid, 0), keys->len > 0, kills,
                             g_get_monotonic_time() + (gint64)DEADLINE_SECONDS * G_USEC_PER_SEC};
 }
 

@@ -11,7 +11,7 @@
 
 struct alarm {
     pid_t pid; /* 0 while none is under way */
-    bool kills;
+    bool has_news, kills;
     gint64 deadline;
 };
 

@@ -11,8 +11,6 @@
 
 #define LONGEST_PERIOD (SECOND / 4)
 #define SHORTEST_PERIOD (SECOND / 50)
-/* Without a look for this long, we were stopped or frozen, and so was the command. */
-#define ABSENCE SECOND
 /* A command that the signal ends gets only the final report. */
 #define SIGNAL_GRACE (SECOND / 2)
 /* A folder's time is coarse, and a page gets its header after its name. */
@@ -88,7 +86,8 @@ static uint64_t begin_round(struct watch *watch, uint64_t now)
 {
     uint64_t active = 0;
     FOR_EACH (struct watched, watched, watch->processes) {
-        if (watched->alive && now > watch->looked + ABSENCE)
+        /* If we missed a look, we were stopped or frozen, and so was the command. */
+        if (watched->alive && now > watch->looked + 2 * watch->period)
             stall_skip_to(watched->stall, now - watch->period);
         active = MAX(active, watched->stall->active);
     }
@@ -122,6 +121,14 @@ static bool any_timed_out(const struct watch *watch)
     return false;
 }
 
+static bool any_untold(const struct watch *watch)
+{
+    FOR_EACH (const struct watched, watched, watch->processes)
+        if (watched->untold && watched->alive)
+            return true;
+    return false;
+}
+
 static void start_alarm(struct watch *watch)
 {
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -144,7 +151,14 @@ static void act(struct watch *watch, uint64_t now)
 {
     if (alarm_asks_to_kill(&watch->alarm) && any_timed_out(watch))
         watch->kill = hang_kill_create(watch->workspace, watch->command, watch->processes);
-    if (!watch->kill && !watch->alarm.pid && now >= watch->tell_after)
+    if (watch->kill || now < watch->tell_after)
+        return;
+    /* Storing symbols can take a while, and can be done again. */
+    if (watch->alarm.pid && !watch->alarm.has_news && any_untold(watch)) {
+        alarm_cancel(&watch->alarm);
+        watch->symbol_events = 0;
+    }
+    if (!watch->alarm.pid)
         start_alarm(watch);
 }
 

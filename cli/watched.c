@@ -15,6 +15,8 @@ enum { SIGHTINGS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
 #define LIVE_INTERVAL (2 * SECOND)
 /* A stall is first seen a look or two after it began. */
 #define SIGNAL_SLACK (SECOND / 2)
+/* A program that works on for this long was not ended by the signal. */
+#define SIGNAL_MEMORY (30 * SECOND)
 
 /* The page is copied, not mapped: the program could cut the file short under us. */
 static struct page page;
@@ -214,6 +216,8 @@ static void judge(struct watched *watched, int file, uint64_t others_active)
 {
     const struct stall *stall = watched->stall;
     bool stuck = is_stuck(watched, others_active);
+    if (!watched->open && stall->looked > watched->signal_time + SIGNAL_MEMORY + stall->length)
+        watched->signal = 0;
     bool since_signal =
         watched->signal && stall->looked < watched->signal_time + SIGNAL_SLACK + stall->length;
     if (stall->length >= timeout_of(watched) &&

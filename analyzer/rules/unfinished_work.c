@@ -44,7 +44,7 @@ static void note_interrupted(struct report *report, const struct stuck *stuck)
     finding->may_hide_error = trace_command_failed(process->trace);
     finding->culprits = stuck->culprits;
     finding_weigh_culprits(finding, false);
-    finding_title(finding, "%s was in flight when %s ended the process",
+    finding_title(finding, "%s was in flight when the process ended, after %s",
                   finding->culprits->len == 1 ? finding->kernel : "work on the GPU",
                   sighting_signal_name(stuck->sighting));
     stuck_describe(finding, stuck);

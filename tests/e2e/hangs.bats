@@ -119,7 +119,7 @@ no_hang() {
     finish
     no_hang
     report_has '.findings[0] | .id == "unfinished-work" and (.culprits[0].kernel | test("wait_for"))'
-    [[ $stderr == *"was in flight when SIGTERM ended the process"* ]]
+    [[ $stderr == *"was in flight when the process ended, after SIGTERM"* ]]
 }
 
 @test "interrupting a program that idles with a stream at a wait is no hang" {
@@ -188,6 +188,21 @@ no_hang() {
     done
 }
 
+# Stopping the program stops the fake GPU too, so its marks stand still.
+@test "the time for which a program is stopped does not count" {
+    for who in job program; do
+        afresh
+        start --hang-timeout 1 --hang-kill -- sh -c 'hang backlog 50; exit'
+        target=-$launcher
+        [[ $who == job ]] || target=$(descendant_named "$launcher" hang)
+        kill -STOP -- "$target"
+        sleep 2
+        kill -CONT -- "$target"
+        finish
+        [[ $status == 0 && -z $stderr ]]
+    done
+}
+
 @test "marks that a fault has stopped are no hang" {
     trace "${KILLING[@]}" -- hang fault seen
     ((status == 1))
@@ -210,7 +225,7 @@ no_hang() {
 }
 
 @test "a suppressed hang is neither printed nor killed" {
-    echo 'id: hang' >rules
+    echo 'id=hang kernel=wait_for*' >rules
     start "${KILLING[@]}" --suppress rules -- hang spin
     eventually test -e t/symbols.json
     touch go
