@@ -252,6 +252,15 @@ bool kernel_is_known(uint64_t key)
     return known;
 }
 
+uint32_t kernel_image(uint64_t key)
+{
+    pthread_mutex_lock(&kernels.lock);
+    const struct handle *handle = map_get(&kernels.handles, key);
+    uint32_t image = handle ? handle->image : 0;
+    pthread_mutex_unlock(&kernels.lock);
+    return image;
+}
+
 struct kernel *kernel_by_id(uint32_t id)
 {
     return id && id <= LOAD(kernels.count) ? kernels.by_id[id - 1] : NULL;

@@ -7,7 +7,10 @@ from typing import Any
 
 import checks as c
 from cupti_cases import cupti_cases
+from death_cases import cases as death_cases
 from driver_cases import driver_cases
+from hang_cases import hang_cases
+from job_cases import job_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
 from suite_cases import suite_cases
@@ -240,6 +243,8 @@ def all_cases() -> list[Case]:
     return [
         *healthy_python(),
         *suite_cases(),
+        *job_cases(),
+        *death_cases(),
         *python_faults(),
         *healthy_programs(),
         *without_cuda(),
@@ -250,4 +255,5 @@ def all_cases() -> list[Case]:
         *causes(),
         *cupti_cases(),
         *setup_cases(),
+        *hang_cases(),
     ]
