@@ -32,6 +32,8 @@ static const char *const public_details[] = {
     "other_version",
     "ptx_version",
     "queued_behind",
+    "resident_bytes",
+    "cause",
     "ranks_ended",
     "ranks_hung",
     "result",
@@ -130,7 +132,7 @@ void retell(const struct censor *censor, const struct finding *original, struct 
     if (copy->dump)
         fault_dump_describe(copy);
     tell_pointers(censor, original, copy);
-    if (copy->when == WHEN_UNREPORTED)
+    if (copy->when == WHEN_UNREPORTED && copy->code)
         finding_note(copy, "the program was never told");
     else if (copy->first_seen.call && !copy->first_seen.subject)
         finding_note(copy, "first seen by %s", finding_first_call(copy));

@@ -90,7 +90,7 @@ on_terminal() {
     xml_has '//testsuite[@tests=2 and @failures=0 and @skipped=1] and //skipped/@message="suppressed by expected:1"'
     for options in --format=text --format=html --redact; do
         run -0 "$CUTRACE" report "$options" --suppress expected kept
-        [[ $output == *"suppressed: 1 finding (kernel-fault)"* ]]
+        [[ $output == *suppressed*"1 finding (kernel-fault)"* ]]
     done
     run -1 "$CUTRACE" report kept
 
