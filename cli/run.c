@@ -14,6 +14,7 @@
 #include "cli/publish.h"
 #include "cli/rank_report.h"
 #include "cli/relay.h"
+#include "cli/room.h"
 #include "cli/session.h"
 #include "cli/tracer.h"
 #include "cli/workspace.h"
@@ -68,7 +69,7 @@ static bool prepare(struct run *run, char **error)
     const struct options *options = run->options;
     return relay_init(&run->relay, options, error) && session_check_limits(error) &&
            workspace_init(&run->workspace, options, error) && publish_prepare(options, error) &&
-           environment_create_wait_files(error) && start_tracer(run, error);
+           start_tracer(run, error);
 }
 
 static bool start(struct run *run, const struct child *child, char **error)
@@ -218,6 +219,9 @@ int run_command(const struct options *options)
 {
     struct run run = {.options = options, .status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0)};
     reserve_standard_streams();
+    int unrunnable = room_or_run_unrecorded(options);
+    if (unrunnable)
+        return unrunnable;
     signals_hold();
 
     char *error = NULL;

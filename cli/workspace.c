@@ -2,6 +2,7 @@
 
 #include "cli/error.h"
 #include "cli/files.h"
+#include "cli/room.h"
 #include "format/run.h"
 
 #include <errno.h>
@@ -10,10 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { MIB = 1024 * 1024, PAGES_MINIMUM_MIB = 4, NAME_LIMIT = 64, NAME_ATTEMPTS = 10000 };
+enum { NAME_LIMIT = 64, NAME_ATTEMPTS = 10000 };
 
 static bool find_libraries(struct workspace *workspace, char **error)
 {
@@ -43,15 +43,12 @@ static char *make_unique_folder(const char *parent)
 
 static bool create_scratch(struct workspace *workspace, char **error)
 {
-    struct statvfs space;
-    if (statvfs(SHARED_MEMORY, &space) == 0 && space.f_blocks > 0 &&
-        space.f_bavail * space.f_frsize < PAGES_MINIMUM_MIB * MIB)
-        return FAIL(error, SHARED_MEMORY " has %lu KiB free, and recording needs %d MiB there",
-                    space.f_bavail * space.f_frsize / 1024, PAGES_MINIMUM_MIB);
-
-    workspace->scratch = make_unique_folder(SHARED_MEMORY);
+    const char *parent = room_for_scratch();
+    if (!parent)
+        return FAIL(error, SHARED_MEMORY " and /tmp are full");
+    workspace->scratch = make_unique_folder(parent);
     if (!workspace->scratch)
-        return FAIL_ERRNO(error, "cannot create a folder in " SHARED_MEMORY);
+        return FAIL_ERRNO(error, "cannot create a folder in %s", parent);
     workspace->pages = g_build_filename(workspace->scratch, TRACE_PAGES, NULL);
     workspace->lttng_home = g_build_filename(workspace->scratch, "lttng", NULL);
     return (folder_create(workspace->pages) && folder_create(workspace->lttng_home)) ||
@@ -74,7 +71,7 @@ static bool create_temporary_trace(struct workspace *workspace, bool dumps, char
     for (int last_choice = 0; last_choice <= 1; last_choice++) {
         for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
             g_autofree char *parent = realpath(parents[i], NULL);
-            if (!parent)
+            if (!parent || !room_for_temporary_trace(parent))
                 continue;
             if (last_choice || !(inside(parent, ".") || (dumps && inside(parent, SHARED_MEMORY))))
                 workspace->trace = make_unique_folder(parent);
