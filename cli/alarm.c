@@ -111,7 +111,7 @@ void alarm_start(struct alarm *alarm, const struct workspace *workspace, const G
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         int status = keys->len ? raise_alarm(workspace, keys, kills) : EXIT_NO_HANG;
         g_autofree char *ignored = NULL;
-        if (symbols && !kills)
+        if (symbols)
             trace_store_symbols(workspace->trace, &ignored);
         _exit(status);
     }

@@ -72,7 +72,7 @@ static void look_at_waiter(struct waiter_watch *watch, struct waiter_watch seen,
         *watch = seen;
         watch->since = seen.began;
     }
-    if (finished_floor < watch->began)
+    if (finished_floor <= watch->began)
         watch->since = now;
     watch->length = watch->call && last_sign > watch->since ? last_sign - watch->since : 0;
 }

@@ -139,10 +139,10 @@ static void start_alarm(struct watch *watch)
         watched->untold = false;
         symbol_events += watched->live_time ? watched->state_events : 0;
     }
-    bool symbols = symbol_events && symbol_events != watch->symbol_events;
+    bool kills = keys->len && watch->workspace->options->hang_kill && any_timed_out(watch);
+    bool symbols = !kills && symbol_events && symbol_events != watch->symbol_events;
     if (symbols)
         watch->symbol_events = symbol_events;
-    bool kills = keys->len && watch->workspace->options->hang_kill && any_timed_out(watch);
     if (keys->len || symbols)
         alarm_start(&watch->alarm, watch->workspace, keys, kills, symbols);
 }

@@ -108,6 +108,20 @@ static void stopped_time_does_not_count(void **state G_GNUC_UNUSED)
     assert_int_equal(stall->length, before + STEP);
 }
 
+static void work_first_seen_after_a_stop_is_older_than_its_waiter(void **state G_GNUC_UNUSED)
+{
+    look(1);
+    queue(0, 1, false);
+    queue(1, 40, true);
+    enter("cuStreamSynchronize", 1);
+    stall_skip_to(stall, now += 10 * SECOND);
+    for (int i = 0; i < 40; i++) {
+        land(1);
+        look(1);
+        assert_int_equal(stall->length, 0);
+    }
+}
+
 static void a_poll_counts_while_it_is_repeated_for_the_same_work(void **state G_GNUC_UNUSED)
 {
     for (uint64_t i = 1; i <= 20; i++) {
@@ -151,6 +165,7 @@ int main(void)
         TEST(a_wait_is_as_long_as_the_work_before_it_stands_still),
         TEST(newer_work_excuses_a_kernel_only_while_nobody_waits),
         TEST(stopped_time_does_not_count),
+        TEST(work_first_seen_after_a_stop_is_older_than_its_waiter),
         TEST(a_poll_counts_while_it_is_repeated_for_the_same_work),
         TEST(patience_grows_with_the_programs_own_long_kernels),
         TEST(ops_without_marks_extend_the_limit),
