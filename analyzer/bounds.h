@@ -10,7 +10,7 @@ enum {
     GAPS_MAX = 1000,    /* that one trace lists */
 
     /* For Babeltrace: bytes, and seconds of CPU time without an event. */
-    READER_MEMORY_MAX = 512 << 20,
+    READER_MEMORY_MAX = 256 << 20,
     READER_SILENCE_MAX = 10,
     EVENT_SIZE_MAX = 16 << 20,
     SALVAGE_MAX = 1 << 20, /* events behind the first damage in a channel */

@@ -180,8 +180,8 @@ bool channel_receive(struct reader *reader, struct trace *trace, event_handler *
     if (reading.failure)
         trace_add_gap(trace, gap_kind_of(channel), "the %s channel cannot be read to its end: %s",
                       channel, reading.failure);
-    bool ok = !reading.failure || reading.stuck || reading.streams < 2 ||
-              salvage(reader, reading.streams, &delivery, error);
+    bool ok =
+        !reading.failure || reading.stuck || salvage(reader, reading.streams, &delivery, error);
     reading_deinit(&reading);
     return ok;
 }

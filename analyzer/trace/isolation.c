@@ -6,16 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "analyzer/bounds.h"
 #include "analyzer/trace/ctf.h"
+#include "analyzer/trace/watchdog.h"
 
-enum { BUFFER_SIZE = 1 << 16, SOCKET_SIZE = 1 << 20, EVENTS_PER_TICK = 256 };
+enum { BUFFER_SIZE = 1 << 16, SOCKET_SIZE = 1 << 20 };
 
 enum frame_kind {
     FRAME_PROBLEM, /* a text */
@@ -55,6 +54,7 @@ struct child {
     const char *scratch;
     GByteArray *frame;
     uint64_t events, events_max;
+    bool expects_crash; /* which would lose what is buffered */
 };
 
 /* It outlives a parent that was killed just long enough to clean up. */
@@ -70,7 +70,7 @@ static void send_frame(struct child *child, enum frame_kind kind, const void *da
     struct frame_header header = {kind, (uint32_t)size};
     fwrite(&header, sizeof header, 1, child->out);
     fwrite(data, 1, size, child->out);
-    if (kind != FRAME_EVENT)
+    if (kind != FRAME_EVENT || child->expects_crash)
         fflush(child->out);
     if (ferror(child->out))
         leave(child);
@@ -82,18 +82,12 @@ static _Noreturn void give_up(struct child *child, const char *reason)
     leave(child);
 }
 
-static void wind_watchdog(void)
-{
-    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = READER_SILENCE_MAX}, NULL);
-}
-
 static void send_event(const struct event *event, void *data)
 {
     struct child *child = data;
     if (++child->events > child->events_max)
         give_up(child, "it has more events than bytes");
-    if (child->events % EVENTS_PER_TICK == 0)
-        wind_watchdog();
+    watchdog_feed();
     struct event_class class = event_class_of(event->type);
     g_byte_array_append(g_byte_array_set_size(child->frame, 0), (const void *)event, sizeof *event);
     for (size_t i = 0, size; i < class.field_count; i++) {
@@ -113,14 +107,15 @@ static void send_event(const struct event *event, void *data)
 static void serve(struct child *child, const struct selection *selection)
 {
     struct staging stage;
-    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
+    watchdog_feed();
     stage_init(&stage, selection, child->scratch);
     FOR_EACH (const char, problem, stage.problems)
         send_frame(child, FRAME_PROBLEM, problem, strlen(problem));
     send_frame(child, FRAME_STREAMS, &stage.streams, sizeof stage.streams);
+    child->expects_crash = selection->stream != ALL_STREAMS;
     child->events = 0;
     child->events_max = stage.bytes;
-    wind_watchdog();
+    watchdog_feed();
     char *error = NULL;
     if (stage.bytes && !ctf_read(stage.folders, send_event, child, &error))
         give_up(child, error);
@@ -129,28 +124,11 @@ static void serve(struct child *child, const struct selection *selection)
     scratch_empty(child->scratch);
 }
 
-static void limit_memory(void)
-{
-    g_autofree char *usage = NULL;
-    struct rlimit limit;
-    if (!g_file_get_contents("/proc/self/statm", &usage, NULL, NULL) ||
-        getrlimit(RLIMIT_DATA, &limit) != 0)
-        return;
-    rlim_t mapped = strtoull(usage, NULL, 10) * (rlim_t)sysconf(_SC_PAGESIZE);
-    limit.rlim_cur = MIN(limit.rlim_cur, mapped + READER_MEMORY_MAX);
-    setrlimit(RLIMIT_DATA, &limit);
-}
-
-static void set_signals(void)
+static void ignore_signals(void)
 {
     static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         signal(ignored[i], SIG_IGN);
-    sigset_t watchdog;
-    sigemptyset(&watchdog);
-    sigaddset(&watchdog, SIGPROF);
-    sigprocmask(SIG_UNBLOCK, &watchdog, NULL);
-    signal(SIGPROF, SIG_DFL);
 }
 
 /* A copy of a pipe, a lock or another reader's socket would keep it open behind the parent. */
@@ -171,10 +149,10 @@ static _Noreturn void run_child(int socket, const char *scratch)
     /* If it dies, it does so without a message or a core dump. */
     socket = keep_only(socket);
     prctl(PR_SET_DUMPABLE, 0);
-    set_signals();
-    limit_memory();
+    ignore_signals();
+    watchdog_start();
     static char buffer[BUFFER_SIZE];
-    struct child child = {fdopen(socket, "w"), scratch, g_byte_array_new(), 0, 0};
+    struct child child = {fdopen(socket, "w"), scratch, .frame = g_byte_array_new()};
     if (!child.out)
         leave(&child);
     setvbuf(child.out, buffer, _IOFBF, sizeof buffer);
@@ -290,7 +268,7 @@ void reader_receive(struct reader *reader, event_handler *handle, void *data,
         }
     }
     int status = stop(reader);
-    reading->stuck = WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF;
+    reading->stuck = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_STUCK;
     if (!reading->failure)
         reading->failure = g_strdup(reading->stuck ? "Babeltrace made no progress"
                                                    : "Babeltrace crashed or ran out of memory");

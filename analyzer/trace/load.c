@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "analyzer/libraries/account.h"
+#include "analyzer/progress.h"
 #include "analyzer/symbols/symbols.h"
 #include "analyzer/trace/channel.h"
 #include "analyzer/trace/inventory.h"
@@ -160,6 +161,7 @@ bool trace_load_all(const char *const *paths, size_t count, GPtrArray *traces, c
               channel_ask(reader, paths[i + reader_count], STATE_CHANNEL, &problem));
         if (ok)
             read_the_rest(trace);
+        progress_count(i + 1, count);
     }
     for (size_t i = 0; i < reader_count; i++)
         reader_deinit(&readers[i]);
