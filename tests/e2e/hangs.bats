@@ -192,12 +192,13 @@ no_hang() {
 @test "the time for which a program is stopped does not count" {
     for who in job program; do
         afresh
-        start --hang-timeout 1 --hang-kill -- sh -c 'hang backlog 50; exit'
+        start --hang-timeout 1 --hang-kill -- bash -c '(echo $BASHPID >pid; exec hang steady); exit'
         target=-$launcher
-        [[ $who == job ]] || target=$(descendant_named "$launcher" hang)
+        [[ $who == job ]] || target=$(<pid)
         kill -STOP -- "$target"
         sleep 2
         kill -CONT -- "$target"
+        touch go
         finish
         [[ $status == 0 && -z $stderr ]]
     done

@@ -176,6 +176,14 @@ static int beside_work(void)
     return finish(0);
 }
 
+static int steady(void)
+{
+    prepare();
+    announce();
+    work_steadily(gpu.stream);
+    return finish(0);
+}
+
 /* The work finishes at once, but nothing confirms it. */
 static int idle(void)
 {
@@ -217,11 +225,17 @@ static int fault(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"spin", spin},   {"chain", chain},
-        {"value", value}, {"host-function", host_function},
-        {"graph", graph}, {"beside", beside_work},
-        {"idle", idle},   {"backlog", backlog},
-        {"fault", fault}, {0},
+        {"spin", spin},
+        {"chain", chain},
+        {"value", value},
+        {"host-function", host_function},
+        {"graph", graph},
+        {"beside", beside_work},
+        {"idle", idle},
+        {"backlog", backlog},
+        {"fault", fault},
+        {"steady", steady},
+        {0},
     };
     return run_scenario(argc, argv, scenarios);
 }
