@@ -132,6 +132,12 @@ bool ctf_read(const GPtrArray *folders, event_handler *handle, void *data, char 
              graph, bt_component_filter_borrow_output_port_by_index_const(muxer, 0),
              bt_component_sink_borrow_input_port_by_index_const(sink, 0), NULL) &&
          bt_graph_run(graph) == BT_GRAPH_RUN_STATUS_OK;
+    /* Half an event ends a stream with success, but leaves an error on which the next call aborts.
+     */
+    const bt_error *left_over = bt_current_thread_take_error();
+    if (left_over)
+        bt_current_thread_move_error(left_over);
+    ok = ok && !left_over;
     if (!ok)
         *error = take_error();
     bt_graph_put_ref(graph);
