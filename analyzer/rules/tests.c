@@ -82,6 +82,35 @@ static const struct test_span *blame_culprits(struct finding *finding, struct na
     return first;
 }
 
+/* Whether the recorder asked the runner for its test at the finding's very time. */
+static bool was_asked(const struct finding *finding)
+{
+    FOR_EACH (const struct error_link, link, finding_error_links(finding)) {
+        const struct error *error = process_error(finding->process, link->error);
+        if (!link->follows && (!error || error->time == finding->time))
+            return true;
+    }
+    return false;
+}
+
+static const struct test_span *span_of_moment(const struct finding *finding)
+{
+    const struct test_span *span = process_span_at(finding->process, finding->time);
+    return span && span->runner != RUNNER_PYTEST && !was_asked(finding)
+               ? process_owner(finding->process)
+               : span;
+}
+
+static const struct test_span *span_that_saw(const struct finding *finding)
+{
+    const GPtrArray *links = finding_error_links(finding);
+    const struct error_link *link = links->len ? links->pdata[0] : NULL;
+    const struct error *told = link ? process_error(finding->process, link->error) : NULL;
+    if (!finding->first_seen.call)
+        return NULL;
+    return process_span_at(finding->process, told ? told->time : finding->time);
+}
+
 static const struct test_span *find_cause(struct finding *finding, struct name_set *tests)
 {
     const struct process *process = finding->process;
@@ -94,11 +123,11 @@ static const struct test_span *find_cause(struct finding *finding, struct name_s
     /* A remark on the whole process belongs to none of its tests. */
     bool has_moment = finding->first_seen.call || finding->severity == SEVERITY_ERROR;
     const struct test_span *span = is_death(finding) ? process_span_at(process, UINT64_MAX)
-                                   : has_moment      ? process_span_at(process, finding->time)
+                                   : has_moment      ? span_of_moment(finding)
                                                      : process_owner(process);
     if (!finding->test && span)
         finding->test = span->name;
-    add_name(tests, finding->test ? finding->test : NO_TEST);
+    add_name(tests, finding->test ? finding->test : was_asked(finding) ? NO_TEST : UNKNOWN_TEST);
     return span && strcmp(span->name, finding->test) == 0 ? span : NULL;
 }
 
@@ -197,8 +226,7 @@ static void attribute(const struct report *report, struct finding *finding)
         add_name(&tests, UNKNOWN_TEST);
     describe_cause(finding, cause);
 
-    const struct test_span *seen =
-        finding->first_seen.call ? process_span_at(finding->process, finding->time) : NULL;
+    const struct test_span *seen = span_that_saw(finding);
     if (seen && !finding->first_seen.test)
         finding->first_seen.test = seen->name;
     find_victims(report, finding, seen);

@@ -1,9 +1,10 @@
 /* Finds the runner, and asks it for its test as often as that kind of runner needs. */
+#include "preload/recorder/python.h"
 #include "preload/recorder/tests_runners.h"
 
 #define NEVER UINT64_MAX
 
-/* With no runner in sight, unittest is looked for at each of the first calls, and then rarely. */
+/* With no runner in sight, one is looked for at each of the first calls, and then rarely. */
 #define EAGER_LOOKS 1024
 #define IDLE_PERIOD MILLISECOND
 
@@ -11,18 +12,30 @@ static PER_PROCESS struct {
     uint64_t next_look; /* calls before this time need none */
     test_reader *reader;
     uint64_t key;
-    bool started, announced, seeking_googletest;
+    bool started, announced, seeking_googletest, has_julia;
     uint32_t looks;
 } watch;
 
+/* A fork while this thread holds the loader's lock would leave the child's locked for good. */
+static bool find_googletest(bool *again)
+{
+    bool suspended = stacks_suspend(), found = googletest_find(again);
+    if (suspended)
+        stacks_resume();
+    return found;
+}
+
 static void start(uint64_t time)
 {
-    /* First, so that a change while the variable is being read is not lost. */
-    pytest_watch();
-    bool again = false;
-    test_reader *reader = julia_find()              ? julia_read
-                          : googletest_find(&again) ? googletest_read
-                                                    : NULL;
+    bool suspended = stacks_suspend();
+    if (!LOAD(watch.started)) {
+        /* First, so that a change while the variable is being read is not lost. */
+        pytest_watch();
+        python_find();
+        STORE(watch.has_julia, julia_find());
+    }
+    if (suspended)
+        stacks_resume();
     struct test test;
     test_log_lock();
     if (!watch.started) {
@@ -32,8 +45,7 @@ static void start(uint64_t time)
             STORE(watch.announced, true);
             test_log_change(&test, time);
         }
-        STORE(watch.reader, reader);
-        STORE(watch.seeking_googletest, again);
+        STORE(watch.seeking_googletest, true);
         STORE(watch.started, true);
     }
     test_log_unlock();
@@ -67,10 +79,11 @@ static bool ask(test_reader *reader, uint64_t time)
 static test_reader *seek_runner(uint64_t time)
 {
     bool again = LOAD(watch.seeking_googletest);
-    if (again && googletest_find(&again))
+    if (again && googletest_may_search(time) && find_googletest(&again))
         return googletest_read;
-    if (ask(unittest_read, time))
-        return unittest_read;
+    test_reader *reader = LOAD(watch.has_julia) ? julia_read : unittest_read;
+    if (ask(reader, time))
+        return reader;
     test_log_lock();
     STORE(watch.seeking_googletest, again);
     if (++watch.looks >= EAGER_LOOKS && !again && !watch.announced && !watch.reader)

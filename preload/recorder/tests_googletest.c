@@ -107,6 +107,11 @@ static int search_object(struct dl_phdr_info *info, size_t size, void *words)
     return gtest.impl != 0;
 }
 
+bool googletest_may_search(uint64_t time)
+{
+    return time >= LOAD(gtest.next_search);
+}
+
 bool googletest_find(bool *again)
 {
     *again = true;
@@ -114,14 +119,14 @@ bool googletest_find(bool *again)
     if (pthread_mutex_trylock(&gtest.lock) != 0)
         return false;
     uint64_t began = now();
-    if (!gtest.impl && began >= gtest.next_search) {
+    if (!gtest.impl) {
         uint64_t *words = malloc(CHUNK_WORDS * sizeof *words);
         if (words)
             dl_iterate_phdr(search_object, words);
         free(words);
         gtest.spent += now() - began;
         if (gtest.spent > FREE_SEARCH_TIME)
-            gtest.next_search = now() + (MILLISECOND << gtest.late_searches++) / 4;
+            STORE(gtest.next_search, now() + (MILLISECOND << gtest.late_searches++ % 32) / 4);
     }
     bool found = gtest.impl;
     *again = !found && gtest.candidates && gtest.late_searches <= LATE_SEARCHES;

@@ -46,12 +46,11 @@ static int examine(struct dl_phdr_info *info, size_t size, void *data)
         return 0;
 #define FUNCTION(field, name) (field = (__typeof__(field))address_in(&object, name))
     int (*major)(void), (*minor)(void);
-    if (!(FUNCTION(major, "ijl_ver_major") || FUNCTION(major, "jl_ver_major")) ||
-        !(FUNCTION(minor, "ijl_ver_minor") || FUNCTION(minor, "jl_ver_minor")) || major() != 1 ||
+    if (!FUNCTION(major, "ijl_ver_major") || !FUNCTION(minor, "ijl_ver_minor") || major() != 1 ||
         minor() < OLDEST_MINOR || minor() > NEWEST_MINOR)
         return 0;
     julia.has_memory = minor() >= 11;
-    return FUNCTION(julia.gc_stack, "jl_get_pgcstack") &&
+    return FUNCTION(julia.gc_stack, "ijl_get_pgcstack") &&
            FUNCTION(julia.current_task, "ijl_get_current_task") &&
            FUNCTION(julia.find_symbol, "ijl_symbol_lookup");
 }

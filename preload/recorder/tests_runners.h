@@ -42,6 +42,7 @@ test_reader unittest_read;
 
 /* tests_googletest.c. After false, `again` says whether a later search may find it. */
 bool googletest_find(bool *again);
+bool googletest_may_search(uint64_t time);
 test_reader googletest_read;
 
 /* tests_julia.c */

@@ -40,7 +40,6 @@ static const struct known_code {
 static PER_PROCESS struct {
     uint64_t roles[CODES]; /* a hash of a code object, with its role in the low bits */
     uint64_t main_hash, main_read;
-    bool sought;
 } seen;
 
 static enum code_role read_role(uint64_t code)
@@ -132,10 +131,6 @@ uint64_t unittest_read(uint64_t known, struct test *test)
     /* self; the test whose class is set up; the class that is torn down */
     static const unsigned subjects[] = {
         [CODE_RUN] = 0, [CODE_CLASS_SETUP] = 1, [CODE_CLASS_TEARDOWN] = 3};
-    if (!LOAD(seen.sought)) {
-        python_find();
-        STORE(seen.sought, true);
-    }
     struct python_stack stack;
     if (!python_read_main(&stack))
         return threads_exiting() ? KEY_NO_TEST : KEY_CANNOT_TELL;

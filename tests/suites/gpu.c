@@ -46,7 +46,8 @@ int suite_refused_launch(void)
 {
     long value = 0;
     open_once();
-    return (int)launch_with(gpu.kernels[GATHER], 1, 4096, gpu.stream, (void *[]){&gpu.data, &value});
+    return (int)launch_with(gpu.kernels[GATHER], 1, 4096, gpu.stream,
+                            (void *[]){&gpu.data, &value});
 }
 
 int suite_exhaust_memory(void)
