@@ -27,7 +27,10 @@ enum {
     TEMPORARY_SHARE = 4,              /* of the free disk */
     NAMED_SHARE = 2,
     MARGIN_SHARE = 8, /* for the symbols, and for what grows between two looks */
-    RESERVE = 2 * MIB,
+    RESERVE = 4 * MIB,
+    LASTING_MINIMUM = 2 * MIB,
+    GAP_FILES_MAX = 256,
+    SURVEY_PERIOD_US = 5 * 1000 * 1000, /* the trace may be on a server that many ranks share */
     PAGES_AT_EASE = 4 * MIB,
     PERIOD_MIN_MS = 100,
     PERIOD_MAX_MS = 2000,
@@ -90,8 +93,9 @@ bool budget_init(struct budget *budget, const struct workspace *workspace, char 
     budget->board->ctf_limit = MIN(budget->most / 2, file_size * FLOW_FILES);
 
     budget->reserve = open(workspace->trace, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    budget->board->reserve = MIN(RESERVE, share / 2);
     if (budget->reserve >= 0)
-        fallocate(budget->reserve, FALLOC_FL_KEEP_SIZE, 0, (off_t)MIN(RESERVE, share / 2));
+        fallocate(budget->reserve, FALLOC_FL_KEEP_SIZE, 0, (off_t)budget->board->reserve);
     return true;
 }
 
@@ -165,14 +169,18 @@ static uint64_t move_page(const struct workspace *workspace, const char *path, c
     return 0;
 }
 
-static void move_ended_pages(struct budget *budget)
+/* The gap files that stay already say that the record is incomplete. */
+static void free_shared_memory(struct budget *budget)
 {
+    unsigned gaps = 0;
     const struct workspace *workspace = budget->workspace;
     g_autoptr(GDir) dir = g_dir_open(workspace->pages, 0, NULL);
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(workspace->pages, name, NULL);
         if (g_str_has_suffix(name, PAGE_SUFFIX) && page_has_ended(path))
             budget->ended_size += move_page(workspace, path, name);
+        else if (g_str_has_suffix(name, GAP_SUFFIX) && ++gaps > GAP_FILES_MAX)
+            unlink(path);
     }
 }
 
@@ -188,16 +196,10 @@ static gint64 cpu_time_us(void)
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
-int budget_enforce(struct budget *budget)
+static void survey_trace(struct budget *budget, uint64_t pages)
 {
     const struct workspace *workspace = budget->workspace;
     struct board *board = budget->board;
-    gint64 began = cpu_time_us();
-    uint64_t pages = folder_size(workspace->pages);
-    if (pages > MIN(PAGES_AT_EASE, room_in(workspace->pages) / 4)) {
-        move_ended_pages(budget);
-        pages = folder_size(workspace->pages);
-    }
     struct ctf_size ctf = flow_files_measure(workspace->ctf);
     uint64_t dumps = folder_size(workspace->dumps);
     uint64_t files = budget->ended_size + folder_size(workspace->trace);
@@ -211,7 +213,26 @@ int budget_enforce(struct budget *budget)
 
     /* Only what cannot be dropped counts, and a disk that others have filled may empty again. */
     uint64_t lasting = ctf.other + files;
-    BOARD_SET(board->refusing, lasting > MAX(budget->limit - budget->limit / 4, RESERVE));
+    BOARD_SET(board->refusing, lasting > MAX(budget->limit - budget->limit / 4, LASTING_MINIMUM));
+}
+
+int budget_enforce(struct budget *budget)
+{
+    const char *folder = budget->workspace->pages;
+    gint64 began = cpu_time_us(), now = g_get_monotonic_time();
+    uint64_t pages = folder_size(folder);
+    if (pages > MIN(PAGES_AT_EASE, room_in(folder) / 4)) {
+        free_shared_memory(budget);
+        pages = folder_size(folder);
+    }
+    uint64_t all_pages = pages + budget->ended_size;
+    if (now >= budget->next_survey || all_pages > budget->surveyed_pages + MIB / 2 ||
+        budget->board->stopping) {
+        survey_trace(budget, pages);
+        budget->next_survey = now + SURVEY_PERIOD_US;
+        budget->surveyed_pages = all_pages;
+    }
+    budget->surveyed_pages = MIN(budget->surveyed_pages, all_pages);
     return (int)CLAMP((cpu_time_us() - began) * IDLE_RATIO / 1000, PERIOD_MIN_MS, PERIOD_MAX_MS);
 }
 

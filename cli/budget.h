@@ -8,10 +8,12 @@
 struct budget {
     const struct workspace *workspace;
     struct board *board;
-    uint64_t most;       /* bytes, however much room the disk gains */
-    uint64_t limit;      /* bytes, as last worked out */
-    uint64_t ended_size; /* of the pages that have been moved into the trace */
-    int reserve;         /* a nameless file that holds room for the end of the trace, or -1 */
+    uint64_t most;           /* bytes, however much room the disk gains */
+    uint64_t limit;          /* bytes, as last worked out */
+    uint64_t ended_size;     /* of the pages that have been moved into the trace */
+    uint64_t surveyed_pages; /* the size of all pages when the limit was last worked out */
+    int64_t next_survey;
+    int reserve; /* a nameless file that holds room for the end of the trace, or -1 */
 };
 
 /* Makes the board, in the daemon's home. Call _deinit after a failure too. */

@@ -20,7 +20,8 @@
 
 enum {
     OPEN_AT_START_MAX = 256,
-    DAEMON_POLL_US = 200 * 1000,
+    METADATA_POLL_US = 200 * 1000,
+    START_POLL_US = 100 * 1000,
     SHORT_POLL_US = 2 * 1000,
     US_PER_S = 1000 * 1000
 };
@@ -83,9 +84,9 @@ EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     return next(fd, address, length);
 }
 
-/* The consumer's loop that waits for metadata would add one of its periods to every run. */
+/* The consumer's loops that wait for its threads and for metadata would each add a period. */
 EXPORT int usleep(useconds_t us)
 {
-    long wait = us == DAEMON_POLL_US ? SHORT_POLL_US : us;
+    long wait = us == METADATA_POLL_US || us == START_POLL_US ? SHORT_POLL_US : us;
     return nanosleep(&(struct timespec){wait / US_PER_S, wait % US_PER_S * 1000}, NULL);
 }

@@ -33,6 +33,7 @@ struct board {
     /* From the keeper. */
     uint64_t ctf_limit;      /* bytes that the CTF folder may take */
     uint64_t flow_file_size; /* the most that one flow file holds */
+    uint64_t reserve;        /* bytes of disk that it holds back until the end */
     bool system_sockets;     /* our daemon runs as root, where a system daemon would */
     bool refusing;           /* the trace has no room for another process */
     bool stopping;           /* the command has ended */

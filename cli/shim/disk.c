@@ -5,10 +5,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,12 +33,14 @@ __attribute__((constructor)) static void find_board(void)
     close(folder);
 }
 
+static bool disk_was_full;
+
 /* After a call that failed: whether to repeat it. Meanwhile the buffers count what they drop. */
 static bool await_room(void)
 {
     if (!board || (errno != ENOSPC && errno != EDQUOT))
         return false;
-    int cause = errno;
+    BOARD_SET(disk_was_full, true);
     static _Thread_local bool last_chance;
     if (last_chance) {
         BOARD_SET(board->disk_full, true);
@@ -44,7 +49,6 @@ static bool await_room(void)
     last_chance = BOARD_GET(board->stopping);
     flow_files_prune(".", 0, 0);
     nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
-    errno = cause;
     return true;
 }
 
@@ -70,13 +74,29 @@ EXPORT int openat(int folder, const char *path, int flags, ...)
     return (int)fd;
 }
 
+/* The room that the keeper frees at the end is meant for what the verdict needs. */
+static bool must_give_way(int fd, size_t size)
+{
+    struct statvfs space;
+    if (!BOARD_GET(disk_was_full) || !BOARD_GET(board->stopping) || fstatvfs(fd, &space) != 0 ||
+        space.f_bavail * space.f_frsize >= size + board->reserve / 2)
+        return false;
+    char link[32], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && is_flow_file(path);
+}
+
 /* After one failure the consumer would give the stream up for good. */
 EXPORT ssize_t write(int fd, const void *data, size_t size)
 {
-    ssize_t count;
-    while ((count = syscall(SYS_write, fd, data, size)) < 0 && fd != STDERR_FILENO && await_room())
-        continue;
-    return count;
+    while (!must_give_way(fd, size)) {
+        ssize_t count = syscall(SYS_write, fd, data, size);
+        if (count >= 0 || fd == STDERR_FILENO || !await_room())
+            return count;
+    }
+    BOARD_SET(board->disk_full, true);
+    errno = ENOSPC;
+    return -1;
 }
 
 /* With these two the consumer would wait for the disk after every packet, and fall behind. */

@@ -22,7 +22,7 @@ was_recorded() {
 
 @test "every function of the headers but cuGetExportTable has a wrapper" {
     declared=$(grep -c '^    API_cu' "$BUILD/gen/api_ids.h")
-    ((declared > 500 && $(nm "$PRELOAD" | grep -c ' wrap_cu[[:alnum:]_]*$') == declared - 1))
+    ((declared > 500 && $(nm "$PRELOAD" | grep -c ' wrap_cu[[:alnum:]_]*\(\.lto_priv\.0\)\?$') == declared - 1))
 }
 
 @test "a process without CUDA gets no thread, descriptor or library of the recorder's" {

@@ -283,6 +283,25 @@ kill_all_of_cutrace() {
     done
 }
 
+@test "a system daemon is never told of the program" {
+    require_mount_namespace
+    run -0 unshare --mount --net bash -ec '
+        mount -t tmpfs none /var/run
+        mount -t tmpfs none /dev/shm
+        HOME=$PWD lttng-sessiond --no-kernel -vv >system.log 2>&1 3>&- &
+        trap "kill $!; wait" EXIT
+        for _ in {1..400}; do lttng --no-sessiond list &>/dev/null && break; sleep 0.05; done
+        "$0" -o t -- rough alone
+        LD_PRELOAD=liblttng-ust.so.1 LTTNG_HOME=$PWD /bin/true' "$CUTRACE"
+    grep -q 'name:true' system.log
+    run ! grep -q 'name:rough' system.log
+}
+
+@test "a program that has LTTng of its own is recorded too" {
+    trace -- sh -c 'LD_PRELOAD=$LD_PRELOAD:liblttng-ust.so.1 exec fault store 7'
+    proves_planted
+}
+
 @test "another user can neither read the trace nor reach the session" {
     ((EUID == 0)) || skip "needs root, to be two users"
     public=$(mktemp -d /tmp/safety.XXXXXX)
