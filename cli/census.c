@@ -14,13 +14,7 @@
 /* How long a parent has to report a child that has gone. */
 #define REPORT_DELAY SECONDS(1)
 
-enum {
-    NAMES = 4096,
-    HANDLES_MAX = 256,
-    JOURNALS_FIRST = 512,
-    JOURNALS_LAST = 1024,
-    NO_STATUS = -1
-};
+enum { NAMES = 4096, HANDLES_MAX = 256, JOURNALS_FIRST = 256, JOURNALS_LAST = 512, NO_STATUS = -1 };
 
 struct member {
     struct life life;

@@ -18,7 +18,7 @@
 #define LOOK_INTERVAL MILLISECONDS(250)
 #define LINGER_INTERVAL MILLISECONDS(20)
 
-enum { FIFO_SIZE = 1024 * 1024, BATCH_US = 500 };
+enum { FIFO_SIZE = 1024 * 1024, BATCH_US = 1000 };
 
 static struct watch {
     char *fifo_path, *lives_path;
@@ -31,6 +31,19 @@ static struct watch {
     pthread_t thread;
     bool stop;
 } watch;
+
+/* Held by whoever works on the watch. A fork must not copy one of GLib's locks from the thread. */
+static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
+
+static void begin_work(void)
+{
+    pthread_mutex_lock(&working);
+}
+
+static void end_work(void)
+{
+    pthread_mutex_unlock(&working);
+}
 
 static void hear_all(void)
 {
@@ -83,7 +96,12 @@ static void listen_until(uint64_t time)
     struct pollfd sources[] = {{.fd = watch.fifo, .events = POLLIN},
                                {.fd = census_descriptor(watch.census), .events = POLLIN}};
     uint64_t now = clock_now();
+    end_work();
+    /* A storm of short processes must not pay for waking us each time. */
+    if (time > now)
+        g_usleep(BATCH_US);
     poll(sources, 2, time > now ? (int)((time - now) / MILLISECONDS(1)) + 1 : 0);
+    begin_work();
     hear_all();
     if (sources[1].revents)
         census_note_ends(watch.census);
@@ -92,6 +110,7 @@ static void listen_until(uint64_t time)
 static void *listen_to_job(void *unused)
 {
     (void)unused;
+    begin_work();
     uint64_t next_look = clock_now() + LOOK_INTERVAL;
     while (!__atomic_load_n(&watch.stop, __ATOMIC_ACQUIRE)) {
         uint64_t next_start = untraced_look(watch.untraced, false);
@@ -101,9 +120,8 @@ static void *listen_to_job(void *unused)
             store();
             next_look = clock_now() + LOOK_INTERVAL;
         }
-        /* A storm of short processes must not pay for waking us each time. */
-        g_usleep(BATCH_US);
     }
+    end_work();
     return NULL;
 }
 
@@ -131,6 +149,7 @@ static int start_listening(void)
     int capacity = fcntl(watch.fifo, F_GETPIPE_SZ);
     watch.capacity = capacity > 0 ? (size_t)capacity : FIFO_SIZE;
     watch.buffer = g_malloc(watch.capacity);
+    pthread_atfork(begin_work, end_work, end_work);
     return pthread_create(&watch.thread, NULL, listen_to_job, NULL);
 }
 
@@ -209,6 +228,7 @@ void descendants_finish(const struct workspace *workspace, json_t *manifest, pid
     __atomic_store_n(&watch.stop, true, __ATOMIC_RELEASE);
     tell((struct news_item){0});
     pthread_join(watch.thread, NULL);
+    begin_work();
     hear_all();
     watch.ended = clock_now();
     census_hear(watch.census, &(struct news_item){NEWS_REAPED, .pid = getpid(), .other = command,
@@ -220,4 +240,5 @@ void descendants_finish(const struct workspace *workspace, json_t *manifest, pid
     if (!store())
         manifest_add_gap(manifest, g_strdup("cannot store how the command's processes ended"));
     release();
+    end_work();
 }

@@ -126,7 +126,8 @@ struct program program_examine(const char *path)
     if (!file)
         return program;
     examine_elf(file, &program);
-    if (gains_privileges(file, &info))
+    program.privileged = gains_privileges(file, &info);
+    if (program.privileged)
         program.obstacle = "gains privileges (set-uid, set-gid or file capabilities)";
     program.bypasses_libc |= program.obstacle != NULL;
     g_autofree char *real = realpath(file, NULL);

@@ -6,6 +6,7 @@
 
 struct program {
     const char *obstacle; /* why it ignores LD_PRELOAD, as in "is statically linked"; or NULL */
+    bool privileged;      /* so /proc hides it too */
     bool uses_cuda;       /* it has device code, or is linked to a CUDA library */
     bool interprets;      /* it runs programs of a language in which CUDA is loaded late */
     bool is_shell;

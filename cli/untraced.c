@@ -98,7 +98,7 @@ static bool judge(struct untraced *untraced, struct start *start)
         start->reason = g_strdup_printf("%s and ignores LD_PRELOAD", program.obstacle);
     else
         return false;
-    if (program.uses_cuda || program.interprets)
+    if (program.uses_cuda || program.interprets || program.privileged)
         add_start_gap(untraced, start, program.uses_cuda);
     if (program.obstacle) {
         /* No preload will remove it. */

@@ -175,7 +175,10 @@ EXPORTED int prctl(int option, ...)
     va_end(rest);
     if (option == PR_SET_PDEATHSIG)
         news_send((struct news_item){NEWS_TIED, .value = (int32_t)words[0]}, NULL);
-    return NEXT(prctl)(option, words[0], words[1], words[2], words[3]);
+    /* An allocator may get here while it sets itself up, and dlsym may allocate. */
+    if (!next.found)
+        return (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
+    return next.prctl(option, words[0], words[1], words[2], words[3]);
 }
 
 /* Beforehand too: another user cannot reach the folder. */

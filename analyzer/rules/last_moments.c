@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "analyzer/names.h"
 #include "analyzer/rules/calls.h"
+#include "analyzer/trace/load.h"
 #include "format/page_load.h"
 
 enum { OTHER_THREADS_SHOWN = 3 };
@@ -50,33 +52,80 @@ static const char *holder_of(const struct process *process, uint64_t address)
     return path;
 }
 
-static void note_image(struct finding *finding, const struct page_thread *thread)
+/* A launch is the newest op of its stream until the call returns. */
+static const struct event_kernel *kernel_in_progress(const struct process *process,
+                                                     const struct page_thread *thread)
 {
-    const struct page *page = finding->process->progress.page;
-    enum api_role role = call_role(call_of(finding, thread));
-    if (page->header.loading_thread != thread->thread || role < ROLE_LOAD_FILE ||
-        role > ROLE_KERNEL_FUNCTION || role == ROLE_UNLOAD)
-        return;
-    const struct page_load *load = (const void *)((const char *)page + PAGE_LOAD_OFFSET);
-    const struct image *image = process_image(finding->process, page->header.loading_image);
+    const struct page *page = process->progress.page;
+    uint32_t number = 0;
+    for (size_t i = 0; i < PAGE_STREAMS; i++)
+        if (thread->stream && page->streams[i].number == thread->stream)
+            number = page->streams[i].last_chunk;
+    int file = number && number <= PAGE_CHUNKS ? open_regular(process->progress.path) : -1;
+    if (file < 0)
+        return NULL;
+    struct page_chunk chunk;
+    bool whole = pread(file, &chunk, sizeof chunk,
+                       (off_t)(sizeof *page + (number - 1) * sizeof chunk)) == sizeof chunk;
+    close(file);
+    struct page_op op = {0};
+    for (size_t at = 0; whole && at + sizeof op <= MIN(chunk.used, sizeof chunk.ops);
+         at += page_op_size(op.args_size))
+        memcpy(&op, chunk.ops + at, sizeof op);
+    return op.kind == OP_KERNEL && op.state == OP_ISSUING && op.thread == thread->thread
+               ? process_kernel(process, op.subject)
+               : NULL;
+}
+
+static void note_image(struct finding *finding, const char *doing, const char *path,
+                       uint64_t address, const char *code)
+{
     struct arena *arena = finding->arena;
-    const char *path = image ? image->event->path : page_text(arena, load->path, sizeof load->path);
-    const char *code = image ? image->event->code : page_text(arena, load->code, sizeof load->code);
-    uint64_t address = image ? image->event->address : load->address;
     if (!*path && !address)
         return;
     const char *holder = *path ? path : holder_of(finding->process, address);
     const char *source = *path    ? path
                          : holder ? arena_printf(arena, "an image in %s", holder)
                                   : arena_printf(arena, "an image in memory at %#" PRIx64, address);
-    finding_note(finding, "the driver was loading %s, %s%s", source,
-                 *code ? "which holds " : "which is damaged or is not device code", code);
+    finding_note(finding, "%s %s, %s%s", doing, source,
+                 *code ? "which holds " : "whose contents cutrace could not read", code);
     finding_detail(finding, "image", holder ? arena_text(arena, holder) : source);
     finding_detail(finding, "image_code", arena_text(arena, code));
-    finding_help(finding,
-                 "check that the image is whole%s%s; if it is, try another driver or rebuild it",
-                 holder ? " with: cutrace inspect " : "",
-                 holder ? finding_keep(finding, format_word(holder)) : "");
+    if (strcmp(finding->id, "process-crashed") == 0)
+        finding_help(
+            finding,
+            "check that the image is whole%s%s; if it is, try another driver or rebuild it",
+            holder ? " with: cutrace inspect " : "",
+            holder ? finding_keep(finding, format_word(holder)) : "");
+}
+
+static void note_code(struct finding *finding, const struct page_thread *thread)
+{
+    const struct process *process = finding->process;
+    const struct page *page = process->progress.page;
+    struct arena *arena = finding->arena;
+    const char *call = call_of(finding, thread), *doing = "the driver was loading";
+    const struct event_kernel *kernel =
+        call_launches(call) ? kernel_in_progress(process, thread) : NULL;
+    enum api_role role = call_role(call);
+    if (kernel) {
+        finding->kernel = finding_keep(finding, demangle(kernel->name));
+        finding->first_seen.symbol = kernel->name;
+        finding->first_seen.subject = arena_printf(arena, "the launch of %s", finding->kernel);
+        finding_detail(finding, "kernel", finding->kernel);
+        doing = "the kernel is from";
+    } else if (page->header.loading_thread != thread->thread || role < ROLE_LOAD_FILE ||
+               role > ROLE_KERNEL_FUNCTION || role == ROLE_UNLOAD) {
+        return;
+    }
+    const struct image *image =
+        process_image(process, kernel ? kernel->image : page->header.loading_image);
+    const struct page_load *load = (const void *)((const char *)page + PAGE_LOAD_OFFSET);
+    if (image)
+        note_image(finding, doing, image->event->path, image->event->address, image->event->code);
+    else if (!kernel)
+        note_image(finding, doing, page_text(arena, load->path, sizeof load->path), load->address,
+                   page_text(arena, load->code, sizeof load->code));
 }
 
 static void note_other_threads(struct finding *finding, const struct page_thread *chosen)
@@ -109,7 +158,7 @@ const char *finding_note_last_moments(struct finding *finding, bool identify)
         finding->first_seen.stack = stack;
         finding->first_seen.thread = thread->thread;
         finding_detail(finding, "call_in_progress", call);
-        note_image(finding, thread);
+        note_code(finding, thread);
         note_other_threads(finding, thread);
     } else {
         finding_note(finding, "no CUDA call was in progress; the last%s was %s%s",

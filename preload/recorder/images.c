@@ -105,7 +105,7 @@ static void show_kernels_image(uint64_t kernel)
     static __thread uint64_t recent[RECENT_KERNELS];
     uint64_t *place = &recent[hash_mix(1, kernel) % RECENT_KERNELS];
     if (*place != kernel)
-        show_loading(0, NULL);
+        show_loading(kernel_image(kernel), NULL);
     else if (LOAD(page->header.loading_thread))
         STORE(page->header.loading_thread, 0);
     *place = kernel;

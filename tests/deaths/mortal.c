@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "format/process_stat.h"
 #include "tests/programs/support.h"
 
 static volatile int *volatile nowhere = (int *)8;
@@ -39,6 +40,27 @@ static int crash_looking_up(void)
 {
     work();
     return cuModuleGetFunction((CUfunction *)nowhere, gpu.module, "_Z5countPj");
+}
+
+static void *interrupt_launch(void *launcher)
+{
+    /* It sleeps only once it is inside the driver. */
+    struct process_stat stat;
+    while (process_stat_read("/proc/self/stat", &stat) && stat.running)
+        sleep_ms(1);
+    pthread_kill(*(pthread_t *)launcher, SIGSEGV);
+    return NULL;
+}
+
+/* For when launches block. */
+static int crash_launching(void)
+{
+    work();
+    busy_work(gpu.stream, 1);
+    pthread_t self = pthread_self();
+    start_thread(interrupt_launch, &self);
+    busy_work(gpu.stream, 100000);
+    return 0;
 }
 
 static int abort_after_fault(void)
@@ -150,6 +172,7 @@ int main(int argc, char **argv)
         {"killed", killed},
         {"crash-loading", crash_loading},
         {"crash-looking-up", crash_looking_up},
+        {"crash-launching", crash_launching},
         {"abort-after-fault", abort_after_fault},
         {"stay", stay},
         {"stay-with-parent", stay_with_parent},

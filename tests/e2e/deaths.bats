@@ -55,9 +55,8 @@ make_cgroup() {
     echo 268435456 | tee cgroup/memory.max >cgroup/memory/memory.limit_in_bytes
 }
 
-@test "D3: a worker killed from outside is named with its call and the host's memory" {
+@test "D3: a worker killed from outside is named with its last call and the host's memory" {
     start -- sh -c 'sh -c "mortal stay; true"; true'
-    eventually grep -aq cuStreamSynchronize "$(grep -o '/.*\.page$' "/proc/$(<id)/maps" | head -n 1)"
     kill -KILL "$(<id)"
     finish
     only_error process-killed ".process.pid == $(<id) and .details.signal == \"SIGKILL\" and
@@ -124,6 +123,12 @@ END
     only_error process-crashed ".details.image == \"$(realpath kernels.ptx)\""
     trace -- mortal crash-looking-up
     only_error process-crashed '.first_seen.call == "cuModuleGetFunction" and (.details.image | endswith("/mortal"))'
+}
+
+@test "D4: one in a launch names the kernel, whose code may be loaded only then" {
+    CUDA_LAUNCH_BLOCKING=1 trace -- mortal crash-launching
+    only_error process-crashed '.first_seen.call == "cuLaunchKernel" and
+        (.details.kernel | startswith("wait_for")) and (.details.image | endswith("/mortal"))'
 }
 
 @test "a crash outside any call names the last one and no image, and equal crashes merge" {
@@ -326,7 +331,7 @@ worker.wait()'
     trace -o t -- /usr/bin/python3 -c 'import ctypes, os, signal, subprocess
 subprocess.run(["mortal", "crash"])
 ctypes.CDLL("libcuda.so.1")
-for _ in range(1700):
+for _ in range(800):
     loaded, told = os.pipe()
     child = os.fork()
     if not child:
@@ -339,7 +344,7 @@ for _ in range(1700):
     os.close(loaded), os.close(told)'
     only_error process-crashed
     jq -e '.deaths | length == 513' t/pages/processes.json
-    (($(find t/pages -name '*.libraries' | wc -l) == 1536))
+    (($(find t/pages -name '*.libraries' | wc -l) == 768))
 }
 
 @test "a damaged list of deaths is a gap" {
