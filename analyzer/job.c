@@ -5,8 +5,8 @@
 
 #include "analyzer/trace/load.h"
 
-/* A relay's folder has the traces at cutrace/FOLDER/JOB/RANK. */
-enum { FOLDER_DEPTH_MAX = 4 };
+/* A relay's folder has the traces at cutrace/FOLDER.../JOB/RANK. */
+enum { FOLDER_DEPTH_MAX = 8 };
 
 /* Ranks that seem to start further apart than this have clocks that differ. */
 #define START_SPREAD_S 5

@@ -218,10 +218,12 @@ bool job_folder_may_tell(const struct job_folder *job, const char *key, enum new
 {
     if (!job->round)
         return true;
-    if (news == NEWS_CAUSE)
-        mark(job->round, "cause");
-    else if (news == NEWS_CONSEQUENCE && is_marked(job->round, "cause"))
+    if ((news == NEWS_DEATH || news == NEWS_CONSEQUENCE) && is_marked(job->round, "cause"))
         return false;
+    if (news == NEWS_CONSEQUENCE && is_marked(job->round, "death"))
+        return false;
+    if (news == NEWS_CAUSE || news == NEWS_DEATH)
+        mark(job->round, news == NEWS_CAUSE ? "cause" : "death");
     g_autofree char *sum = digest(key), *name = g_strconcat("told-", sum, NULL);
     /* With a full disk, twice is better than never. */
     return mark(job->round, name) || errno != EEXIST;

@@ -31,8 +31,9 @@ char *job_folder_join(struct job_folder *job, const char *path, char **error);
 void job_folder_leave(const struct job_folder *job);
 
 enum news {
-    NEWS_CONSEQUENCE, /* not told once a cause has been */
     NEWS_CAUSE,
+    NEWS_DEATH,       /* not told once a cause has been */
+    NEWS_CONSEQUENCE, /* nor once a death has been */
     NEWS_ASIDE,
 };
 

@@ -11,15 +11,17 @@ void rank_report_prepare(const struct job_folder *job, const struct options *opt
     job_folder_announce_file(job, options->junit);
 }
 
-static bool is_cause(const struct finding *finding)
+static enum news news_of(const struct finding *finding)
 {
-    return finding->severity == SEVERITY_ERROR && !finding_may_follow_rank(finding);
+    if (!finding_may_follow_rank(finding))
+        return NEWS_CAUSE;
+    return g_str_equal(finding->id, "hang") ? NEWS_CONSEQUENCE : NEWS_DEATH;
 }
 
 bool rank_report_has_cause(const struct report *report)
 {
     FOR_EACH (const struct finding, finding, report->findings)
-        if (is_cause(finding))
+        if (finding->severity == SEVERITY_ERROR && news_of(finding) == NEWS_CAUSE)
             return true;
     return false;
 }
@@ -34,8 +36,7 @@ static bool claim_news(const struct job_folder *job, const struct report *report
     bool is_new = false;
     FOR_EACH (const struct finding, finding, report->findings)
         if (finding->severity == SEVERITY_ERROR)
-            is_new |= job_folder_may_tell(job, finding->fingerprint,
-                                          is_cause(finding) ? NEWS_CAUSE : NEWS_CONSEQUENCE);
+            is_new |= job_folder_may_tell(job, finding->fingerprint, news_of(finding));
     return is_new;
 }
 

@@ -54,7 +54,7 @@ static char *remote_name(const struct relay *relay, const struct workspace *work
 
 static int update(struct mirror *mirror)
 {
-    return mirror_update(mirror, NULL) ? PERIOD_MS : RETRY_MS;
+    return mirror_update(mirror) ? PERIOD_MS : RETRY_MS;
 }
 
 /* The keeper records for a killed launcher to the end, and then removes the scratch folder. */

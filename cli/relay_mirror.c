@@ -12,6 +12,7 @@
 
 /* A stream file that LTTng has started anew has another first packet header. */
 enum { BLOCK = 64 * 1024, HEAD_SIZE = 128, DEPTH_MAX = 8 };
+enum { LONG_WAIT_US = 2 * G_USEC_PER_SEC };
 
 struct copy {
     struct relay_stream stream;
@@ -26,6 +27,8 @@ struct mirror {
     struct relay_link link;
     bool connected, last;
     uint64_t pass;
+    char *failure;    /* of the last pass */
+    gint64 timed_out; /* when a pass last failed after a long wait */
     GHashTable *copies; /* by path in the trace */
 };
 
@@ -51,6 +54,7 @@ void mirror_destroy(struct mirror *mirror)
 {
     relay_link_deinit(&mirror->link);
     g_hash_table_unref(mirror->copies);
+    g_free(mirror->failure);
     g_free(mirror);
 }
 
@@ -209,8 +213,11 @@ static void forget_copy(void *path, void *value, void *unused)
 }
 
 /* The manifest says that a trace is finished, so its final version goes last. */
-static bool send_all(struct mirror *mirror, char **error)
+static bool send_all(struct mirror *mirror)
 {
+    gint64 began = g_get_monotonic_time();
+    char **error = &mirror->failure;
+    g_clear_pointer(error, g_free);
     struct arena *arena = arena_create();
     mirror->pass++;
     mirror->connected =
@@ -221,6 +228,8 @@ static bool send_all(struct mirror *mirror, char **error)
         (!mirror->last || send_file(mirror, TRACE_MANIFEST, error));
     arena_destroy(arena);
     if (!mirror->connected) {
+        gint64 now = g_get_monotonic_time();
+        mirror->timed_out = now - began > LONG_WAIT_US ? now : 0;
         relay_link_deinit(&mirror->link);
         g_hash_table_remove(mirror->copies, TRACE_MANIFEST);
         g_hash_table_foreach(mirror->copies, forget_copy, NULL);
@@ -228,14 +237,18 @@ static bool send_all(struct mirror *mirror, char **error)
     return mirror->connected;
 }
 
-bool mirror_update(struct mirror *mirror, char **error)
+bool mirror_update(struct mirror *mirror)
 {
-    return send_all(mirror, error);
+    return send_all(mirror);
 }
 
 bool mirror_complete(struct mirror *mirror, char **error)
 {
     mirror->last = true;
     /* An old connection may have died unnoticed, with a relay that has since been restarted. */
-    return (mirror->connected && send_all(mirror, NULL)) || send_all(mirror, error);
+    if (mirror->connected && send_all(mirror))
+        return true;
+    bool just_waited =
+        mirror->timed_out && g_get_monotonic_time() - mirror->timed_out < LONG_WAIT_US;
+    return (!just_waited && send_all(mirror)) || FAIL(error, "%s", mirror->failure);
 }

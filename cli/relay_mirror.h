@@ -12,7 +12,7 @@ struct mirror *mirror_create(const struct relay_address *address, const char *tr
 void mirror_destroy(struct mirror *mirror);
 
 /* Sends what is new in a growing trace. After a failure, the next call starts over. */
-bool mirror_update(struct mirror *mirror, char **error);
+bool mirror_update(struct mirror *mirror);
 
 /* Sends the rest. True once the relay has written all of it. */
 bool mirror_complete(struct mirror *mirror, char **error);
