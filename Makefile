@@ -9,11 +9,15 @@ DEPS := $(BUILD)/deps
 
 # What the goals need is installed while this file is read, as the rules below ask pkg-config.
 # With CUTRACE naming another copy, such as a bundle's, the GPU goals build none of ours.
-GOALS := $(filter-out clean kernels $(if $(CUTRACE),gpu-test bench),$(or $(MAKECMDGOALS),all))
-NEEDS := $(if $(GOALS),build $(if $(CUDA_INCLUDE),,cuda)) \
-         $(if $(filter test lint sanitize fuzz,$(GOALS)),test) $(filter lint,$(GOALS))
+GOALS := $(filter-out clean uninstall kernels $(if $(CUTRACE),gpu-test bench), \
+                      $(or $(MAKECMDGOALS),all))
+# cutrace builds with any CUDA 12 headers, but the fake driver imitates one for CUDA 13.
+HEADERS := $(if $(filter-out all install bundle deb,$(GOALS)),cuda,cuda-12-or-later)
+NEEDS := $(if $(GOALS),build $(if $(CUDA_INCLUDE),,$(HEADERS))) \
+         $(if $(filter test lint sanitize fuzz,$(GOALS)),test) $(filter lint deb,$(GOALS))
 ifneq ($(strip $(NEEDS)),)
-FOUND_CUDA_INCLUDE := $(shell scripts/install-deps $(DEPS) $(NEEDS))
+FOUND_CUDA_INCLUDE := $(shell LAST_CUDA_INCLUDE='$(file <$(GEN)/cuda-include)' \
+                              scripts/install-deps $(DEPS) $(NEEDS))
 ifneq ($(.SHELLSTATUS),0)
 $(error something that the build needs is missing; see above)
 endif
@@ -32,24 +36,16 @@ ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
 objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
 
 .DELETE_ON_ERROR:
-.PHONY: all bundle clean demo lint FORCE
+.PHONY: all clean demo lint FORCE
 all:
 
 include $(wildcard format/build.mk preload/build.mk cupti_tracer/build.mk analyzer/build.mk \
-                   cli/build.mk kernels/build.mk tests/fake/build.mk tests/build.mk)
+                   cli/build.mk packaging/build.mk kernels/build.mk tests/fake/build.mk \
+                   tests/build.mk)
 
 $(OBJ)/%.o: %.c | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
-
-BUNDLE := $(BUILD)/cutrace-$(VERSION)-x86_64.tar.xz
-
-bundle: $(BUNDLE)
-
-$(BUNDLE): scripts/bundle $(BIN)/cutrace $(LIB)/libcutrace-daemon.so $(LIB)/libcutrace-cupti.so \
-           $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so | all
-	scripts/bundle $(BUILD) $(BUILD)/bundle/cutrace
-	tar -C $(BUILD)/bundle --owner=0 --group=0 -I 'xz -0 -T0' -cf $@ cutrace
 
 demo: all fake
 	scripts/demo "$(BUILD)"

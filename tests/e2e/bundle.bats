@@ -116,5 +116,19 @@ print(os.environ["LD_LIBRARY_PATH"], open("/proc/self/maps").read(), sep="\n")' 
     for package in lttng-tools liblttng-ust1 libbabeltrace2-0 libunwind8; do
         [[ $(find "$BUNDLE/share/licenses" -path "*/$package*/copyright") ]]
     done
+    libraries=("$BUNDLE"/lib/cutrace/runtime/*)
+    packages=$(dpkg-query --search "${libraries[@]/*\//*/x86_64-linux-gnu/}" | cut -d: -f1 | sort -u)
+    for package in $packages; do
+        [[ -s $BUNDLE/share/licenses/$package/copyright ]]
+        grep -q "^$package"$'\t' "$BUNDLE/share/sources.txt"
+    done
+    [[ -s $BUNDLE/share/licenses/common-licenses/LGPL-2.1 ]]
     [[ -z $(find "$BUNDLE" -name 'libc.so*' -o -name 'libm.so*' -o -name 'ld-linux*') ]]
+}
+
+@test "it has the manual, the completion and a relay that runs" {
+    [[ -s $BUNDLE/share/man/man1/cutrace.1 && -s $BUNDLE/share/doc/cutrace/docs/use.md ]]
+    [[ -s $BUNDLE/share/bash-completion/completions/cutrace ]]
+    run -0 "$BUNDLE/lib/cutrace/lttng/lttng-relayd" --version
+    [[ $output == 2.* ]]
 }

@@ -1,0 +1,55 @@
+# What is installed. Each file lies in the build where it will lie below the prefix.
+PREFIX ?= /usr/local
+SHARE := $(BUILD)/share
+DOCUMENTS := README.md $(wildcard docs/*)
+LIBRARY_FILES := $(patsubst %,lib/cutrace/libcutrace-%.so,preload recorder cupti daemon)
+DATA_FILES := share/man/man1/cutrace.1 share/bash-completion/completions/cutrace \
+              share/cutrace/report.schema.json $(addprefix share/doc/cutrace/,$(DOCUMENTS))
+INSTALLED_FILES := bin/cutrace $(LIBRARY_FILES) $(DATA_FILES)
+SHIPPED := $(addprefix $(BUILD)/,$(INSTALLED_FILES))
+BUNDLE := $(BUILD)/cutrace-$(VERSION)-x86_64.tar.xz
+DEB := $(BUILD)/cutrace_$(VERSION)_amd64.deb
+
+.PHONY: bundle deb install uninstall
+all: $(SHIPPED)
+bundle: $(BUNDLE)
+deb: $(DEB)
+
+$(SHARE)/man/man1/cutrace.1: packaging/cutrace.1 Makefile
+	@mkdir -p $(@D)
+	sed 's/@VERSION@/$(VERSION)/' $< >$@
+
+$(SHARE)/bash-completion/completions/cutrace: packaging/completion.bash
+	@install -D -m 644 $< $@
+
+$(SHARE)/cutrace/report.schema.json: docs/report.schema.json
+	@install -D -m 644 $< $@
+
+$(SHARE)/doc/cutrace/%: %
+	@install -D -m 644 $< $@
+
+# Through the environment, so that any path is safe from the shell.
+install uninstall: export ROOT = $(DESTDIR)$(PREFIX)
+CHECK_ROOT = $(if $(filter /%,$(firstword $(PREFIX))),,$(error PREFIX must be an absolute path, not '$(PREFIX)'))
+
+install: $(SHIPPED)
+	$(CHECK_ROOT)
+	@scripts/install-files $(BUILD) "$$ROOT" $(INSTALLED_FILES)
+	@echo "Installed $$ROOT/bin/cutrace"
+
+uninstall:
+	$(CHECK_ROOT)
+	@for file in $(INSTALLED_FILES); do rm -f "$$ROOT/$$file" || exit; done
+	@for folder in lib/cutrace share/cutrace share/doc/cutrace/docs share/doc/cutrace; do \
+	    rmdir "$$ROOT/$$folder" 2>/dev/null || true; done
+
+$(BUNDLE): scripts/bundle $(SHIPPED)
+	rm -rf $(BUILD)/bundle
+	scripts/install-files $(BUILD) $(BUILD)/bundle/cutrace $(INSTALLED_FILES)
+	scripts/bundle $(BUILD) $(BUILD)/bundle/cutrace
+	tar -C $(BUILD)/bundle --owner=0 --group=0 -I 'xz -0 -T0' -cf $@ cutrace
+
+$(DEB): scripts/deb $(SHIPPED)
+	rm -rf $(BUILD)/deb
+	scripts/install-files $(BUILD) $(BUILD)/deb/debian/cutrace/usr $(INSTALLED_FILES)
+	scripts/deb $(BUILD)/deb $(VERSION) $@
