@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "analyzer/outputs/json_text.h"
-#include "analyzer/trace/load.h"
+#include "analyzer/trace/files.h"
 #include "format/api.h"
 #include "format/run.h"
 
@@ -110,12 +110,9 @@ bool sighting_write(const struct sighting *item, const char *path)
 
 static struct sighting *read_sighting(struct arena *arena, const char *path)
 {
-    int file = open_regular(path);
-    if (file < 0)
+    json_t *object = read_json(path, NULL);
+    if (!object)
         return NULL;
-    FILE *stream = fdopen(file, "r");
-    json_t *object = stream ? json_loadf(stream, 0, NULL) : NULL;
-    stream ? fclose(stream) : close(file);
     struct sighting *item = sighting_create(arena);
     FIELDS_sighting(LOAD_FIELD);
     load_streams(arena, json_object_get(object, "streams"), item->streams);
