@@ -241,6 +241,14 @@ no_hang() {
     [[ -z $(find . -type p -o -name 'core*') ]]
 }
 
+# The dump is of `kernels/hang stuck sync` on an H100, with the driver's own cubins blanked.
+@test "the dump that --hang-kill asks for names the spinning line, and is no fault" {
+    tar -xf "$ROOT/tests/hangs/spin-dump.tar.xz"
+    FAKE_CUDA_COREDUMP=spin.core trace "${KILLING[@]}" --mode deep -- hang spin
+    only_error hang '.dump.exception == "still running"'
+    [[ $stderr == *"running: 2 of 2 warps in spin at hang.cu:12, such as block ("* ]]
+}
+
 @test "report shows stuck work in a run that is still going, also on another host" {
     start -- hang spin
     eventually test -e t/symbols.json
