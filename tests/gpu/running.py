@@ -108,6 +108,18 @@ def end_group(process: subprocess.Popen[bytes]) -> None:
             process.wait(GRACE_SECONDS)
 
 
+def describe_stuck(pid: int) -> list[str]:
+    """Each thread below the process, and the system call that it is in."""
+    lines = []
+    for thread in sorted(Path(f"/proc/{pid}/task").glob("*")):
+        with contextlib.suppress(OSError):
+            facts = [(thread / name).read_text().strip() for name in ("comm", "wchan", "syscall")]
+            lines.append(f"{pid}/{thread.name} {' '.join(facts)}")
+            for child in (thread / "children").read_text().split():
+                lines += describe_stuck(int(child))
+    return lines
+
+
 def execute(command: list[str], env: Mapping[str, str], stem: Path, timeout: float) -> Run:
     out, err = stem.with_suffix(".stdout"), stem.with_suffix(".stderr")
     start = time.monotonic()
@@ -124,6 +136,7 @@ def execute(command: list[str], env: Mapping[str, str], stem: Path, timeout: flo
     try:
         status = process.wait(timeout)
     except subprocess.TimeoutExpired:
+        stem.with_suffix(".stuck").write_text("\n".join(describe_stuck(process.pid)))
         end_group(process)
         raise Failed(f"the {stem.name} run did not end within {timeout:g} s") from None
     seconds = time.monotonic() - start
