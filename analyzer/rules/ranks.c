@@ -28,7 +28,8 @@ struct job {
     struct arena *arena;
     struct membership membership;
     GPtrArray *errors, *processes;
-    GHashTable *hung; /* processes */
+    GPtrArray *cut_off; /* notes of work that was in flight when its process ended */
+    GHashTable *hung;   /* processes */
 };
 
 static bool has_id(const struct finding *finding, const char *id)
@@ -163,6 +164,9 @@ static void blame(const struct job *job, const struct finding *cause)
         if (was_ended(process) && !rank_set_has(failed, rank) && !rank_set_has(hung, rank))
             rank_set_add(ended, rank);
     }
+    FOR_EACH (struct finding, finding, job->cut_off)
+        if (was_ended(finding->process) && !rank_set_has(failed, process_rank(finding->process)))
+            demote(finding, cause);
     tell_fate(job, cause, hung, "ranks_hung", "hung");
     tell_fate(job, cause, ended, "ranks_ended",
               rank_set_count(ended) == 1 ? "was ended" : "were ended");
@@ -206,7 +210,11 @@ static struct job *job_of(struct arena *arena, GHashTable *jobs, const struct pr
     struct job *job = g_hash_table_lookup(jobs, key);
     if (!job) {
         job = ARENA_NEW(arena, struct job);
-        *job = (struct job){arena, membership, arena_list(arena), arena_list(arena),
+        *job = (struct job){arena,
+                            membership,
+                            arena_list(arena),
+                            arena_list(arena),
+                            arena_list(arena),
                             arena_table(arena, NULL, NULL)};
         g_hash_table_insert(jobs, (void *)arena_text(arena, key), job);
     }
@@ -227,6 +235,15 @@ static void mention_restart(const struct job *job, GHashTable *jobs)
         if (g_hash_table_contains(jobs, next))
             finding_note(finding, "%s then restarted the job", job->membership.launcher);
     }
+}
+
+/* Inside a launcher, the command that cutrace ran is only one rank's. */
+static void mention_launcher(struct finding *finding)
+{
+    struct membership own;
+    if (finding->sanitizer_command && trace_membership(finding->process->trace, &own))
+        finding_help(finding, "start that command with %s, in place of cutrace's",
+                     membership_is_by(&own, LAUNCHER_OTHER) ? "the job's launcher" : own.launcher);
 }
 
 static void examine(void *key, void *value, void *jobs)
@@ -252,8 +269,11 @@ void rule_ranks(struct report *report)
         }
     FOR_EACH (struct finding, finding, report->findings) {
         struct job *job = job_of(report->arena, jobs, finding->process);
+        if (job && finding->severity == SEVERITY_NOTE && has_id(finding, "unfinished-work"))
+            g_ptr_array_add(job->cut_off, finding);
         if (!job || finding->severity != SEVERITY_ERROR)
             continue;
+        mention_launcher(finding);
         g_ptr_array_add(job->errors, finding);
         if (has_id(finding, "hang"))
             g_hash_table_add(job->hung, (void *)finding->process);
