@@ -128,7 +128,7 @@ static const struct test_span *find_cause(struct finding *finding, struct name_s
     if (!finding->test && span)
         finding->test = span->name;
     add_name(tests, finding->test ? finding->test : was_asked(finding) ? NO_TEST : UNKNOWN_TEST);
-    return span && strcmp(span->name, finding->test) == 0 ? span : NULL;
+    return span && g_strcmp0(span->name, finding->test) == 0 ? span : NULL;
 }
 
 static void add_error_tests(const struct finding *finding, bool follows, struct name_set *set)

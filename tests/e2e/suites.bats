@@ -120,6 +120,22 @@ noted() {
     report_has '.verdict == "healthy" and .complete and .findings == []'
 }
 
+@test "an error in every test of a long suite stops filling the state channel, and says so" {
+    trace -o trace -- python3 "$SUITES/long_suite.py" errors 6000
+    only_error launch-rejected '.count == 6000 and (.tests | length == 4097 and .[-1] == "(unknown test)")'
+    (($(babeltrace2 trace/ctf | grep -c ':test_error:') == 4097))
+}
+
+@test "victims past the list are counted, and a long name is cut at a whole character" {
+    trace -- python3 "$SUITES/long_suite.py" victims 9000
+    only_error kernel-fault '.victim_count == 9000 and .test == "culprit" + "é" * 508'
+}
+
+@test "threads launch while the environment changes" {
+    trace -- python3 "$SUITES/long_suite.py" race 2000
+    blames racing racing 0
+}
+
 unittest_classes() {
     trace "${OPTIONS[@]}" -- "${PYTHON:-/usr/bin/python3}" "$SUITES/under_unittest.py" "$@"
 }
