@@ -43,7 +43,7 @@ def run(label: str, command: list[str], folder: Path) -> tuple[int, Outcomes]:
     try:
         outcomes = read_outcomes(results)
     except (OSError, ElementTree.ParseError) as error:
-        sys.exit(f"outside_suite: the {label} run (exit {status}) left no results: {error}; see {log}")
+        sys.exit(f"outside_suite: the {label} run left no results ({error}); see {log}")
     counts = ", ".join(f"{n} {name}" for name, n in sorted(Counter(outcomes.values()).items()))
     print(f"{label}: exit {status} in {time.monotonic() - start:.1f} s; {counts}", flush=True)
     return status, outcomes

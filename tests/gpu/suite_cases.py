@@ -24,7 +24,8 @@ def names_tests(evidence: Evidence) -> None:
 
 def counts_victims(evidence: Evidence) -> str:
     """Against the runner's own count of failures."""
-    failed = re.search(r"(\d+) failed|errors=(\d+)", evidence.traced.stdout + evidence.traced.stderr)
+    printed = evidence.traced.stdout + evidence.traced.stderr
+    failed = re.search(r"(\d+) failed|errors=(\d+)", printed)
     if not failed:
         raise Failed(f"the runner counts no failures ({evidence.traced.ending()})")
     victims = c.finding(evidence)["victim_count"]
