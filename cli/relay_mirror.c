@@ -27,8 +27,8 @@ struct mirror {
     struct relay_link link;
     bool connected, last;
     uint64_t pass;
-    char *failure;    /* of the last pass */
-    gint64 timed_out; /* when a pass last failed after a long wait */
+    char *failure;      /* of the last pass */
+    gint64 timed_out;   /* when a pass last failed after a long wait */
     GHashTable *copies; /* by path in the trace */
 };
 

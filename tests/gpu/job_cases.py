@@ -58,10 +58,11 @@ def inside(arguments: list[str], checks: list[Check]) -> Check:
     def check(evidence: Evidence) -> str | None:
         cutrace = str(evidence.setup.cutrace)
         rank = [cutrace, "-o", "job", "--", sys.executable, SCRIPT, *arguments]
+        merge = [cutrace, "report", "--format=json", "job"]
         with tempfile.TemporaryDirectory() as name:
             folder, env = Path(name), evidence.env
             job = execute([*TORCHRUN, "--no-python", *rank], env, folder / "torchrun", TIMEOUT)
-            report = execute([cutrace, "report", "--format=json", "job"], env, folder / "report", 60)
+            report = execute(merge, env, folder / "report", 60)
         if not report.stdout:
             raise Failed(f"no report ({report.ending()}; {job.ending()})")
         merged = replace(evidence, traced=job, report=json.loads(report.stdout))

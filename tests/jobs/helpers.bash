@@ -1,4 +1,5 @@
 # Ranks and relays for the end-to-end tests.
+# shellcheck disable=SC2154  # bats sets $output
 
 mpi() {
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_oob_tcp_if_include=lo \
@@ -60,4 +61,14 @@ stop_relay() {
     kill -KILL "$relay_pid"
     wait "$relay_pid" 2>/dev/null || true
     relay_pid=
+}
+
+# The process and its descendants.
+process_tree() {
+    local child children
+    echo "$1"
+    children=$(cat /proc/"$1"/task/*/children 2>/dev/null) || true
+    for child in $children; do
+        process_tree "$child"
+    done
 }

@@ -45,8 +45,9 @@ static void work_together(void)
             await_file(name);
     }
     /* A test that wants the others' hang noticed first creates this file when it has been. */
-    if (getenv("RANK_AWAITS"))
-        await_file(getenv("RANK_AWAITS"));
+    const char *signal_file = getenv("RANK_AWAITS");
+    if (signal_file)
+        await_file(signal_file);
 }
 
 static int fault(void)
