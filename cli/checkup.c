@@ -11,7 +11,6 @@
 #include "analyzer/ptx_versions.h"
 #include "analyzer/rules/codes.h"
 #include "cli/child.h"
-#include "cli/environment.h"
 #include "cli/gpus.h"
 #include "cli/tracer.h"
 
@@ -283,7 +282,6 @@ static bool try_tracing(struct checkup *checkup)
     g_autofree char *error = NULL;
     signals_hold();
     bool works = workspace_init(&workspace, &options, &error) &&
-                 environment_create_wait_files(&error) &&
                  tracer_init(&tracer, &workspace, &error) && tracer_stop(&tracer, &error);
     tracer_deinit(&tracer);
     workspace_deinit(&workspace);

@@ -4,16 +4,11 @@
 #include "format/events_runtime.h"
 #include "format/run.h"
 
-#include <fcntl.h>
 #include <glib.h>
-#include <lttng/ust-abi.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define WAIT_FILE                                                                                  \
-    SHARED_MEMORY "/lttng-ust-wait-" G_STRINGIFY(LTTNG_UST_ABI_MAJOR_VERSION_OLDEST_COMPATIBLE)
 
 /*
  * Without skip_constbank_memory the driver cuts the dump short. Never add skip_abort: it makes the
@@ -186,33 +181,4 @@ char **environment_create(const struct options *options, const struct workspace 
     variables = g_environ_setenv(variables, ENV_MARKS, options->marks ? "on" : "off", TRUE);
     variables = ask_for_cupti(variables, options, workspace);
     return set_or_unset(variables, ENV_ALL_CALLS, options->all_calls ? "1" : NULL);
-}
-
-/* Every LTTng user on the machine shares these files, so contents and modes are left alone. */
-static bool ensure_wait_file(const char *path, mode_t mode, struct stat *info)
-{
-    mode_t mask = umask(0);
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    umask(mask);
-    if (fd < 0)
-        fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    long size = sysconf(_SC_PAGESIZE);
-    bool ok = fstat(fd, info) == 0 && (info->st_size >= size || ftruncate(fd, size) == 0);
-    close(fd);
-    return ok;
-}
-
-bool environment_create_wait_files(char **error)
-{
-    struct stat info;
-    /* This one fails when a system daemon has made it read-only, which is as good. */
-    ensure_wait_file(WAIT_FILE, 0666, &info);
-
-    g_autofree char *path = g_strdup_printf(WAIT_FILE "-%u", getuid());
-    if (!ensure_wait_file(path, 0640, &info))
-        return FAIL_ERRNO(error, "LTTng needs %s", path);
-    return info.st_uid == getuid() ||
-           FAIL(error, "LTTng records nothing while %s belongs to another user", path);
 }

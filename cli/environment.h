@@ -12,7 +12,4 @@
 char **environment_create(const struct options *options, const struct workspace *workspace,
                           char **error);
 
-/* LTTng-UST forks inside the program to create these when they are missing. */
-bool environment_create_wait_files(char **error);
-
 #endif
