@@ -143,6 +143,14 @@ static void forward(const struct child *child, siginfo_t info)
     }
 }
 
+/* The kernel tells of a child of ours, or of a write of ours that failed. */
+static bool is_about_us(const siginfo_t *info)
+{
+    if (info->si_signo == SIGCHLD)
+        return info->si_code > 0;
+    return (info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ) && info->si_pid == getpid();
+}
+
 /* Before the signal is passed on, while the command is still as the sender found it. */
 static void note_signal(struct watch *watch, const siginfo_t *info)
 {
@@ -164,8 +172,7 @@ int child_wait(struct child *child, const struct workspace *workspace)
         struct timespec pause = watch_step(watch);
         if (sigtimedwait(&all, &info, &pause) < 0)
             continue;
-        /* A positive code means that the kernel tells of a child of ours. */
-        if (info.si_signo != SIGCHLD || info.si_code <= 0) {
+        if (!is_about_us(&info)) {
             note_signal(watch, &info);
             forward(child, info);
         }
