@@ -7,6 +7,8 @@
 /* The driver's CUstreamCaptureMode. */
 enum { MODE_GLOBAL, MODE_THREAD_LOCAL, MODE_RELAXED, MODE_COUNT };
 
+enum { CAPTURE_UNMATCHED = 903 };
+
 static bool is_capture_error(const struct error *error)
 {
     return error->event->code >= ERROR_CAPTURE_UNSUPPORTED &&
@@ -16,6 +18,12 @@ static bool is_capture_error(const struct error *error)
 static bool ends_capture(const struct error *error)
 {
     return call_role(error->event->call) == ROLE_CAPTURE_END;
+}
+
+/* Ending a capture on a stream that only joined it breaks it, for its own stream to find. */
+static bool leaves_capture_open(const struct error *error)
+{
+    return error->event->code == CAPTURE_UNMATCHED;
 }
 
 static bool share_capture(const struct error *a, const struct error *b)
@@ -32,12 +40,13 @@ static bool only_asks(const struct error *error)
 /* How well an earlier error explains a 901; 0 for not at all. */
 static int suspicion(const struct error *error, const struct error *victim)
 {
-    if (error->time >= victim->time || !is_capture_error(error) || ends_capture(error) ||
-        error->event->code == ERROR_CAPTURE_INVALIDATED)
+    if (error->time >= victim->time || !is_capture_error(error) ||
+        error->event->code == ERROR_CAPTURE_INVALIDATED ||
+        (ends_capture(error) && !leaves_capture_open(error)))
         return 0;
     /* An error that recurs is described only with its first capture. */
     if (!share_capture(error, victim))
-        return error->count > 1 || !error->capture || !victim->capture;
+        return !error->capture || !victim->capture || (error->count > 1 && !only_asks(error));
     return only_asks(error) ? 2 : 3;
 }
 
@@ -103,6 +112,8 @@ static struct finding *add_broken_capture(struct report *report, struct error *e
     finding_title(finding,
                   finding->code == ERROR_CAPTURE_INVALIDATED
                       ? "%s in %s found its stream capture already invalidated"
+                  : ends_capture(error) && !leaves_capture_open(error)
+                      ? "%s in %s could not finish a stream capture"
                       : "%s in %s broke a stream capture",
                   call, describe_thread(error->process, error->thread));
     finding_identify(finding, "%s %d", finding->first_seen.call, finding->code);

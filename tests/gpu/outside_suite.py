@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -77,6 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cutrace", required=True, metavar="PATH", help="the command to test")
     parser.add_argument("--options", default="", help="for cutrace, as in --options='--mode light'")
     parser.add_argument("--keep", required=True, type=Path, metavar="DIR", help="a new folder")
+    parser.add_argument("--together", action="store_true", help="make both runs at once")
     parser.add_argument("command", nargs="+", help="after --, a command that takes --junitxml")
     arguments = parser.parse_args()
     if arguments.keep.exists() and any(arguments.keep.iterdir()):
@@ -92,8 +94,10 @@ def main() -> int:
     tracer = [arguments.cutrace, "-o", str(folder / "trace"), "--json", str(report)]
     tracer += shlex.split(arguments.options)
     # The traced run goes first, so that it is the one that finds the compilers' caches empty.
-    traced_status, traced = run("traced", [*tracer, "--", *arguments.command], folder)
-    untraced_status, untraced = run("untraced", arguments.command, folder)
+    with ThreadPoolExecutor(2 if arguments.together else 1) as pool:
+        first = pool.submit(run, "traced", [*tracer, "--", *arguments.command], folder)
+        second = pool.submit(run, "untraced", arguments.command, folder)
+    (traced_status, traced), (untraced_status, untraced) = first.result(), second.result()
 
     changed = differences(untraced, traced)
     print(f"{len(changed)} of {len(untraced)} tests differ")

@@ -36,7 +36,7 @@ def counts_victims(evidence: Evidence) -> str:
 def case(name: str, command: list[str], options: list[str], *modules: str) -> Case:
     checks: list[Check] = [c.found("kernel-fault"), names_tests, counts_victims, c.exits(1)]
     if "light" not in options:
-        checks.append(c.launched_at("python/suite_torch.py", "launch"))
+        checks.append(c.points_to("python/suite_torch.py", "launch"))
     return Case(f"D1-{name}", command, checks, options, QUIET, ["torch", *modules], timeout=120)
 
 

@@ -225,6 +225,22 @@ static void a_capture_is_broken_by_a_call_and_not_by_a_question(void **state)
     }
 }
 
+static void a_question_in_another_capture_is_not_blamed(void **state)
+{
+    (void)state;
+    fail_with("cuStreamIsCapturing", 906, 0);
+    fail_with("cuStreamEndCapture", 903, 0);
+    fail_with("cuStreamEndCapture", 901, 0);
+    ADD(error_count, .error = 1, .count = 2);
+    for (uint32_t id = 1; id <= 3; id++)
+        ADD(error_capture, .error = id, .capture = id == 1 ? 1 : 3, .begun_by = 100);
+    const struct finding *finding = story_report()->findings->pdata[0];
+    assert_int_equal(finding->code, 903);
+    assert_int_equal(finding->follow_on, 1);
+    assert_int_equal(finding->certainty, CERTAINTY_PROVEN);
+    assert_lacks(story_json(), "cuStreamIsCapturing in thread");
+}
+
 static void effects_join_their_cause(void **state)
 {
     (void)state;
@@ -288,6 +304,7 @@ int main(void)
         STORY_TEST(a_process_may_never_have_made_a_context),
         STORY_TEST(a_forked_child_is_judged_by_what_it_wanted),
         STORY_TEST(a_capture_is_broken_by_a_call_and_not_by_a_question),
+        STORY_TEST(a_question_in_another_capture_is_not_blamed),
         STORY_TEST(effects_join_their_cause),
         STORY_TEST(a_copy_to_a_real_address_stands_alone),
         STORY_TEST(a_rejection_before_a_fault_is_only_mentioned),
