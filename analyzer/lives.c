@@ -1,7 +1,6 @@
 #include "analyzer/lives.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "analyzer/outputs/json_text.h"
 #include "analyzer/trace/load.h"
@@ -55,11 +54,9 @@ struct lives lives_read(struct trace *trace)
 {
     struct lives lives = {.deaths = arena_list(trace->arena)};
     g_autofree char *path = g_build_filename(trace->path, TRACE_PAGES, LIVES_NAME, NULL);
-    int file = open_regular(path);
-    if (file < 0 && errno == ENOENT)
+    json_auto_t *root = read_json(path, NULL);
+    if (!root && errno == ENOENT)
         return lives;
-    json_auto_t *root = json_loadfd(file, 0, NULL);
-    close(file);
     if (!json_is_array(json_object_get(root, "deaths"))) {
         trace_add_gap(trace, GAP_STATE, LIVES_NAME " is damaged, so a death may have been missed");
         return lives;

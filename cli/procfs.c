@@ -77,8 +77,25 @@ struct mappings procfs_mappings(pid_t pid)
                              .page = strstr(maps, PAGE_SUFFIX "\n")};
 }
 
+/* Ids rise until they wrap around, which spares us most of a large machine's processes. */
+static void search_for_children(pid_t pid, GArray *children)
+{
+    g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
+    for (const char *name; all && (name = g_dir_read_name(all));) {
+        pid_t other = (pid_t)strtol(name, NULL, 10);
+        struct process_stat stat;
+        if (other > pid && procfs_stat(other, &stat) && stat.parent == pid)
+            g_array_append_val(children, other);
+    }
+}
+
 void procfs_add_children(pid_t pid, GArray *children)
 {
+    /* Not every kernel is built with the lists. */
+    if (access("/proc/thread-self/children", F_OK) != 0) {
+        search_for_children(pid, children);
+        return;
+    }
     g_autofree char *path = path_of(pid, "task");
     g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
     for (const char *thread; threads && (thread = g_dir_read_name(threads));) {

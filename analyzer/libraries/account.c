@@ -1,8 +1,6 @@
 /* Reads the account of libraries into the model. */
 #include "analyzer/libraries/account.h"
 
-#include <unistd.h>
-
 #include "analyzer/libraries/survey.h"
 #include "analyzer/names.h"
 #include "analyzer/trace/load.h"
@@ -178,18 +176,10 @@ static struct process *add_process(struct trace *trace, const json_t *journal)
 
 static json_t *load_stored(struct trace *trace)
 {
-    int file = open_regular(arena_printf(trace->arena, "%s/" TRACE_LIBRARIES, trace->path));
-    if (file < 0)
-        return NULL;
-    /* Given a descriptor, Jansson reads one byte at a time. */
-    FILE *stream = fdopen(file, "r");
-    json_t *root = stream ? json_loadf(stream, 0, NULL) : NULL;
-    if (!root)
+    g_autofree char *path = g_build_filename(trace->path, TRACE_LIBRARIES, NULL);
+    json_t *root = read_json(path, NULL);
+    if (!root && errno != ENOENT)
         trace_add_gap(trace, GAP_STATE, TRACE_LIBRARIES " is damaged");
-    if (stream)
-        fclose(stream);
-    else
-        close(file);
     return root;
 }
 

@@ -32,8 +32,9 @@ static int crash_loading(void)
 {
     work();
     const char *file = option(0, NULL);
-    return file ? cuModuleLoad((CUmodule *)nowhere, file)
-                : cuModuleLoadData((CUmodule *)nowhere, kernels_ptx());
+    if (file)
+        return cuModuleLoad((CUmodule *)nowhere, file);
+    return cuModuleLoadData((CUmodule *)nowhere, kernels_ptx());
 }
 
 static int crash_looking_up(void)

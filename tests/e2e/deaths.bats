@@ -102,14 +102,16 @@ make_cgroup() {
     done
 }
 
-@test "D3: the finding names the test of an xdist worker" {
+@test "D3: the finding names the test, in an xdist worker and in its child" {
     cat >test_job.py <<'END'
 import deaths
 def test_fine(): deaths.use_gpu()
+def test_loader(): deaths.loader_killed("fork")
 def test_greedy(): deaths.work_and_be_killed()
 END
     PYTHONPATH=$ROOT/kernels/python PYTHONDONTWRITEBYTECODE=1 trace -- /usr/bin/python3 -m pytest -q -n 1
-    only_error process-killed '.test == "test_job.py::test_greedy"'
+    report_has '[.findings[] | [.id, .test]] ==
+        [["process-killed", "test_job.py::test_loader"], ["process-killed", "test_job.py::test_greedy"]]'
 }
 
 @test "D4: a crash while the driver loads code names the call and the image" {
