@@ -60,7 +60,7 @@ static void make_job(bool one_host, int64_t skew)
         struct trace *trace = trace_create("trace");
         json_t *manifest = json_pack("{ss sI s{ss ss si si}}", "boot",
                                      arena_printf(trace->arena, "%d", one_host ? 0 : rank),
-                                     "started", (json_int_t)(STARTED + rank * skew / SECOND), "job",
+                                     "started", (json_int_t)STARTED + rank * skew / SECOND, "job",
                                      "launcher", "srun", "id", "9", "rank", rank, "size", SIZE);
         trace->manifest = arena_adopt(trace->arena, manifest, release_json);
         trace->clock_offset = STARTED * SECOND + rank * skew;
