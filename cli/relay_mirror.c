@@ -1,6 +1,7 @@
 #include "cli/relay_mirror.h"
 
 #include "analyzer/arena.h"
+#include "analyzer/hang/sighting.h"
 #include "analyzer/trace/files.h"
 #include "cli/error.h"
 #include "format/run.h"
@@ -63,12 +64,19 @@ static bool only_grows(const char *path)
     return g_str_has_prefix(path, TRACE_CTF "/");
 }
 
-/* A relay cannot remove a file, so those that may yet vanish wait for the end. */
+/* A relay cannot remove a file. These mean nothing when empty. */
+static bool may_be_emptied(const char *path)
+{
+    return only_grows(path) || g_str_has_prefix(path, TRACE_LIVE "/");
+}
+
+/* Any other file that may yet vanish waits for the end. */
 static bool is_sent_early(const char *path)
 {
     if (g_str_has_prefix(path, TRACE_PAGES "/"))
-        return g_str_has_suffix(path, PAGE_SUFFIX) || g_str_has_suffix(path, GAP_SUFFIX);
-    return only_grows(path) || strcmp(path, TRACE_SYMBOLS) == 0;
+        return g_str_has_suffix(path, PAGE_SUFFIX) || g_str_has_suffix(path, GAP_SUFFIX) ||
+               g_str_has_suffix(path, SIGHTING_SUFFIX);
+    return may_be_emptied(path) || strcmp(path, TRACE_SYMBOLS) == 0;
 }
 
 /* LTTng's indexes, and drafts. */
@@ -184,7 +192,7 @@ static bool send_folder(struct mirror *mirror, struct arena *arena, const char *
     return true;
 }
 
-/* Empties the stream files that were dropped for --max-size, and at the end closes the rest. */
+/* Empties the files that were dropped, as for --max-size, and at the end closes the rest. */
 static bool settle(struct mirror *mirror, char **error)
 {
     GHashTableIter at;
@@ -192,7 +200,7 @@ static bool settle(struct mirror *mirror, char **error)
     g_hash_table_iter_init(&at, mirror->copies);
     while (g_hash_table_iter_next(&at, &path, &value)) {
         struct copy *copy = value;
-        bool dropped = copy->pass != mirror->pass && only_grows(path);
+        bool dropped = copy->pass != mirror->pass && may_be_emptied(path);
         if (dropped && !restart_copy(mirror, path, copy, error))
             return false;
         if ((dropped || mirror->last) && !close_copy(mirror, copy, error))

@@ -197,7 +197,7 @@ static bool is_stuck(const struct watched *watched, uint64_t others_active)
 static void show_live(struct watched *watched, int file)
 {
     uint64_t now = watched->stall->looked;
-    if (watched->workspace->temporary ||
+    if ((watched->workspace->temporary && !watched->workspace->options->relay) ||
         (watched->live_time && now < watched->live_time + LIVE_INTERVAL))
         return;
     g_autofree char *path = live_path(watched), *folder = g_path_get_dirname(path);

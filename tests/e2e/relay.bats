@@ -68,6 +68,17 @@ is_mirrored() {
     [[ -n $(find relay -name symbols.json) ]]
 }
 
+@test "stuck work shows on the relay while it lasts, and not afterwards" {
+    start_relay
+    "$CUTRACE" --relay "$relay_url" -- hang spin >/dev/null 3>&- &
+    local launcher=$!
+    eventually relay_shows 'error[hang]'
+    touch go
+    wait $launcher
+    merge relay
+    report_has '.verdict == "healthy" and .complete'
+}
+
 @test "flow files that --max-size drops are emptied on the relay" {
     start_relay
     run -0 "$CUTRACE" --relay "$relay_url" --max-size 16M -o local -- \
