@@ -1,5 +1,6 @@
-#include <cuda.h>
 #include <gtest/gtest.h>
+
+extern "C" int cuInit(unsigned flags);
 
 static void use_gpu_and_abort()
 {

@@ -242,8 +242,7 @@ worker.wait()'
 }
 
 @test "GoogleTest's death tests are no deaths" {
-    c++ -isystem "$(dirname "$(find "$BUILD/deps" /usr/local/cuda/include/ -name cuda.h -print -quit)")" \
-        "$ROOT/tests/deaths/death_test.cc" "$BUILD/fake/libcuda.so.1" -lgtest_main -lgtest -o death_test
+    c++ "$ROOT/tests/deaths/death_test.cc" "$BUILD/fake/libcuda.so.1" -lgtest_main -lgtest -o death_test
     for style in fast threadsafe; do
         trace -- ./death_test --gtest_death_test_style=$style
         ((status == 0))
