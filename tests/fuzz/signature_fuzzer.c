@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct parameter *parameters = signature_read(arena, name, (struct words){layout, count});
     for (uint32_t i = 0; i < count; i++)
         if (parameters[i].size <= sizeof(uint64_t))
-            g_free(parameter_format(&parameters[i], g_str_hash(symbol) * 0x100000001));
+            g_free(parameter_format(&parameters[i], g_str_hash(symbol) * 0x100000001ULL));
     arena_destroy(arena);
     return 0;
 }
