@@ -375,14 +375,9 @@ static void destroy_trace(void *trace)
 static bool load_traces(const char *path, GPtrArray *traces, char **error)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    if (!job_list_traces(path, paths, error))
+    if (!job_list_traces(path, paths, error) ||
+        !trace_load_all((const char *const *)paths->pdata, paths->len, traces, error))
         return false;
-    FOR_EACH (const char, each, paths) {
-        struct trace *trace = trace_load(each, error);
-        if (!trace)
-            return false;
-        g_ptr_array_add(traces, trace);
-    }
     job_align_clocks(traces);
     return true;
 }
