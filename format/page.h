@@ -128,7 +128,8 @@ static inline uint32_t page_op_size(uint32_t args_size)
 /* The newest op known to have finished, given the low 32 bits that the last mark wrote. */
 static inline uint64_t page_stream_done(const struct page_stream *stream, uint32_t mark)
 {
-    uint64_t marked = stream->marked, confirmed = stream->confirmed;
+    uint64_t marked = __atomic_load_n(&stream->marked, __ATOMIC_ACQUIRE);
+    uint64_t confirmed = __atomic_load_n(&stream->confirmed, __ATOMIC_ACQUIRE);
     uint32_t behind = (uint32_t)marked - mark;
     return marked > confirmed && behind < marked - confirmed ? marked - behind : confirmed;
 }

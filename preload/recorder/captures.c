@@ -79,6 +79,7 @@ void capture_ended(struct record *record)
 {
     CUstream stream = (CUstream)record->args[0];
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    thread_current()->ended_capture = (struct event_error_capture){0};
     if (record->result != CUDA_SUCCESS)
         DRIVER(cuStreamIsCapturing, stream ? stream : CU_STREAM_PER_THREAD, &status);
     if (status != CU_STREAM_CAPTURE_STATUS_NONE)
@@ -101,7 +102,7 @@ void capture_describe(const struct record *record, uint32_t error)
 {
     struct event_error_capture facts = {0};
     pthread_mutex_lock(&captures.lock);
-    if (record->api->role == ROLE_CAPTURE_END)
+    if (record->api->role == ROLE_CAPTURE_END && thread_current()->ended_capture.capture)
         facts = thread_current()->ended_capture;
     else if (captures.newest)
         facts = captures.newest->facts;

@@ -112,7 +112,10 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     stream->green = facts->green;
     stream->destroyed = stream->overlapping = stream->ends_with_kernel = false;
     stream->implicit_seen = 0;
-    stream->returned = stream->behind = slot->marked = slot->confirmed = slot->queued;
+    STORE(slot->confirmed, slot->queued);
+    STORE(slot->marked, slot->queued);
+    STORE(stream->behind, slot->queued);
+    STORE(stream->returned, slot->queued);
     slot->number = ++streams.numbered;
     slot->context = facts->context->id;
     slot->kind = (uint16_t)kind;
