@@ -1,20 +1,16 @@
 #include "cli/budget.h"
 
+#include "cli/ended_pages.h"
 #include "cli/error.h"
-#include "cli/files.h"
 #include "cli/flow_files.h"
 #include "cli/room.h"
 #include "cli/session.h"
 #include "format/bounds.h"
-#include "format/page.h"
 #include "format/run.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,7 +18,6 @@
 enum {
     MIB = 1024 * 1024,
     BLOCK = 512,
-    HOLE = 4096,
     FLOW_FILES = FLOW_FILE_NAMES / 4, /* so that names never wrap around onto a file that is kept */
     TEMPORARY_SHARE = 4,              /* of the free disk */
     NAMED_SHARE = 2,
@@ -116,59 +111,6 @@ void budget_deinit(struct budget *budget)
     budget->board = NULL;
 }
 
-/* A process locks its page before it writes the magic number, and for as long as it maps it. */
-static bool page_has_ended(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    uint64_t magic;
-    bool ended = read(fd, &magic, sizeof magic) == sizeof magic && magic == PAGE_MAGIC &&
-                 flock(fd, LOCK_SH | LOCK_NB) == 0;
-    close(fd);
-    return ended;
-}
-
-static bool copy_blocks(int from, int to)
-{
-    static const char zeros[HOLE];
-    char block[HOLE];
-    off_t at = 0;
-    ssize_t count;
-    for (; (count = read(from, block, sizeof block)) > 0; at += count)
-        if (memcmp(block, zeros, count) != 0 && pwrite(to, block, count, at) != count)
-            return false;
-    return count == 0 && ftruncate(to, at) == 0;
-}
-
-static bool copy_page(const char *path, const char *copy)
-{
-    int from = open(path, O_RDONLY | O_CLOEXEC);
-    if (from < 0)
-        return false;
-    int to = open(copy, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    bool ok = to >= 0 && fchmod(to, 0600) == 0 && copy_blocks(from, to);
-    close(from);
-    return to >= 0 && close(to) == 0 && ok;
-}
-
-/* The copy has holes, and takes a tenth of the room. A link keeps the page readable meanwhile. */
-static uint64_t move_page(const struct workspace *workspace, const char *path, const char *name)
-{
-    g_autofree char *folder = g_build_filename(workspace->trace, TRACE_ENDED, NULL);
-    g_autofree char *copy = g_build_filename(folder, name, NULL);
-    g_autofree char *link = g_build_filename(workspace->scratch, "link", NULL);
-    if (mkdir(folder, 0700) == 0)
-        chmod(folder, 0700);
-    struct stat info;
-    if (copy_page(path, copy) && stat(copy, &info) == 0 && symlink(copy, link) == 0 &&
-        rename(link, path) == 0)
-        return (uint64_t)info.st_blocks * BLOCK;
-    unlink(link);
-    unlink(copy);
-    return 0;
-}
-
 /* The gap files that stay already say that the record is incomplete. */
 static void free_shared_memory(struct budget *budget)
 {
@@ -177,8 +119,8 @@ static void free_shared_memory(struct budget *budget)
     g_autoptr(GDir) dir = g_dir_open(workspace->pages, 0, NULL);
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(workspace->pages, name, NULL);
-        if (g_str_has_suffix(name, PAGE_SUFFIX) && page_has_ended(path))
-            budget->ended_size += move_page(workspace, path, name);
+        if (g_str_has_suffix(name, PAGE_SUFFIX))
+            budget->ended_size += ended_page_move(workspace, path);
         else if (g_str_has_suffix(name, GAP_SUFFIX) && ++gaps > GAP_FILES_MAX)
             unlink(path);
     }
@@ -248,15 +190,4 @@ char *budget_find_gap(const struct budget *budget)
                            refused, refused == 1 ? "" : "es",
                            budget->limit < budget->most ? "the trace's share of the disk"
                                                         : "--max-size");
-}
-
-void budget_gather_pages(const char *trace)
-{
-    g_autofree char *ended = g_build_filename(trace, TRACE_ENDED, NULL);
-    g_autofree char *pages = g_build_filename(trace, TRACE_PAGES, NULL);
-    if (access(ended, F_OK) != 0)
-        return;
-    unlink(pages);
-    if (rename(ended, pages) != 0)
-        tree_move(ended, pages, NULL);
 }

@@ -29,7 +29,4 @@ void budget_release(struct budget *budget);
 /* A sentence, to be freed, if something went unrecorded for lack of room; otherwise NULL. */
 char *budget_find_gap(const struct budget *budget);
 
-/* Before workspace_collect: puts the pages that were moved where that puts the rest. */
-void budget_gather_pages(const char *trace);
-
 #endif

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -82,6 +83,12 @@ EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     }
     __typeof__(bind) *next = dlsym(RTLD_NEXT, "bind");
     return next(fd, address, length);
+}
+
+/* Run as root, the daemon would open its folder and the programs' socket to every user. */
+EXPORT int chmod(const char *path, mode_t mode)
+{
+    return fchmodat(AT_FDCWD, path, mode & ~(mode_t)S_IRWXO, 0);
 }
 
 /* The consumer's loops that wait for its threads and for metadata would each add a period. */

@@ -1,7 +1,7 @@
 #include "cli/leftovers.h"
 
-#include "cli/budget.h"
 #include "cli/daemon.h"
+#include "cli/ended_pages.h"
 #include "cli/files.h"
 #include "cli/manifest.h"
 #include "cli/room.h"
@@ -104,7 +104,7 @@ void leftovers_finish_trace(const struct workspace *workspace, const char *gap)
     json_t *manifest = json_load_file(path, 0, NULL);
     if (json_is_false(json_object_get(manifest, "finished"))) {
         char *error = NULL;
-        budget_gather_pages(workspace->trace);
+        ended_pages_gather(workspace->trace);
         workspace_collect(workspace, &error);
         manifest_add_gap(manifest, g_strdup(gap));
         manifest_add_gap(manifest, error);

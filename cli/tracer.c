@@ -2,6 +2,7 @@
 
 #include "cli/budget.h"
 #include "cli/daemon.h"
+#include "cli/ended_pages.h"
 #include "cli/error.h"
 #include "cli/files.h"
 #include "cli/leftovers.h"
@@ -255,7 +256,7 @@ static char *stop(struct controller *controller, const struct workspace *workspa
         error = check_recording(workspace);
     controller_end(controller, workspace);
     budget_enforce(&controller->budget);
-    budget_gather_pages(workspace->trace);
+    ended_pages_gather(workspace->trace);
 
     char *cause = budget_find_gap(&controller->budget);
     if (!cause && !(cause = session_find_full_file(workspace->ctf)))

@@ -45,6 +45,7 @@ static struct {
     sem_t *registered;
     uint64_t patience, deadline;
     bool has_wait_file;
+    pid_t thread;
     unsigned connections;
     const void *command; /* where it reads each command to */
     int descriptors[DESCRIPTORS_MAX];
@@ -249,6 +250,7 @@ static void leave_descriptor_table(void)
 static void *listen_once(void *unused)
 {
     (void)unused;
+    listener.thread = gettid();
     leave_descriptor_table();
     if (!setjmp(listener.done))
         listener.run(listener.argument);
@@ -268,8 +270,15 @@ static void run_listener(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     /* With an old glibc it may need the loader's lock, which our caller may hold. */
     struct timespec until = {.tv_sec = time(NULL) + 2 * (time_t)(listener.patience / SECOND)};
-    if (started && pthread_timedjoin_np(thread, NULL, &until) != 0)
+    if (!started)
+        return;
+    if (pthread_timedjoin_np(thread, NULL, &until) != 0) {
         pthread_detach(thread);
+        return;
+    }
+    /* A thread is joined a moment before the kernel stops counting it. */
+    for (uint64_t end = now() + SECOND; tgkill(getpid(), listener.thread, 0) == 0 && now() < end;)
+        pause_for(20 * MICROSECOND);
 }
 
 static struct board *map_board(void)

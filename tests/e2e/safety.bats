@@ -92,7 +92,7 @@ kib_in() {
 
 @test "processes for which the trace has no room run on, as one gap" {
     in_small disk=6m '"$0" --json report.json -o disk/t -- sh -c "
-        for i in \$(seq 250); do rough alone; done" | grep -c threads; du -sk disk/t'
+        for i in \$(seq 250); do rough alone; done" | grep -c threads'
     [[ ${lines[0]} == 250 && $stderr == *"went unrecorded"*"share of the disk"* ]]
     report_has '.verdict == "unknown"'
 }
@@ -295,6 +295,14 @@ kill_all_of_cutrace() {
         LD_PRELOAD=liblttng-ust.so.1 LTTNG_HOME=$PWD /bin/true' "$CUTRACE"
     grep -q 'name:true' system.log
     run ! grep -q 'name:rough' system.log
+}
+
+@test "a daemon that has to run as root is closed to other users" {
+    require_mount_namespace
+    run -0 unshare --mount sh -c 'mount -t tmpfs none /var/run && exec "$@"' sh \
+        setpriv --bounding-set -all "$CUTRACE" -- sh -c 'ls /var/run/lttng/*sock* &&
+            find /var/run/lttng -perm /007'
+    [[ $output == /var/run/lttng/lttng-ust-sock-? ]]
 }
 
 @test "a program that has LTTng of its own is recorded too" {
