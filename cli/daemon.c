@@ -136,9 +136,13 @@ static _Noreturn void become_daemon(const char *program, const struct folders *f
     raise_limit(RLIMIT_FSIZE);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    /* Slurm sends these to every process of a step, and the record of that moment matters most. */
+    const int meant_for_job[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    sigset_t held;
+    sigemptyset(&held);
+    for (size_t i = 0; i < G_N_ELEMENTS(meant_for_job); i++)
+        sigaddset(&held, meant_for_job[i]);
+    sigprocmask(SIG_SETMASK, &held, NULL);
 
     char *log = g_build_filename(folders->home, LOG_FILE, NULL);
     dup2(open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0660), STDERR_FILENO);

@@ -104,9 +104,10 @@ kib_in() {
 }
 
 @test "with /dev/shm filling up, processes run on and the report has a gap" {
-    in_small /dev/shm=8m '"$0" --json report.json -- sh -c "rough halves 2000; rough crowd 8" &
-        await ready; fill /dev/shm; touch go; wait $!'
-    [[ $status == 0 && ${lines[*]} == "done counted: 1600" ]]
+    in_small /dev/shm=8m '"$0" --json report.json -- sh -c "rough halves 2000 &
+            until [ -e filled ]; do sleep 0.02; done; rough crowd 8; touch go; wait" &
+        await ready; fill /dev/shm; touch filled; wait $!'
+    [[ $status == 0 && ${lines[*]} == "counted: 1600 done" ]]
     report_has '.verdict == "unknown" and .complete == false'
 }
 
@@ -153,6 +154,19 @@ kib_in() {
         report_has '.verdict == "unknown" and .complete == false'
         [[ $(gaps_in "$daemon") == *LTTng* ]]
     done
+}
+
+@test "signals that a scheduler sends to every process of a job leave the recording whole" {
+    start_halves -o t --json report.json
+    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-keeper; do
+        for signal in HUP INT TERM USR1; do
+            kill -"$signal" "$(descendant_named "$launcher" "$daemon")"
+        done
+    done
+    ends_with_its_own_result
+    nothing_is_left
+    report_has .complete
+    [[ $(allocations_in t) -ge 20 ]]
 }
 
 @test "a process that starts while the daemon is stopped runs unrecorded" {
