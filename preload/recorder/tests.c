@@ -11,7 +11,7 @@
 static PER_PROCESS struct {
     uint64_t next_look; /* calls before this time need none */
     test_reader *reader;
-    uint64_t key;
+    uint64_t key, changed; /* what the reader last gave, and since when */
     bool started, announced, seeking_googletest, has_julia;
     uint32_t looks;
 } watch;
@@ -43,6 +43,7 @@ static void start(uint64_t time)
             test_log_owner(&test);
         if (!watch.announced && pytest_current(&test)) {
             STORE(watch.announced, true);
+            STORE(watch.changed, time);
             test_log_change(&test, time);
         }
         STORE(watch.seeking_googletest, true);
@@ -60,20 +61,30 @@ void tests_announce(const struct test *test)
     test_log_unlock();
 }
 
-static bool ask(test_reader *reader, uint64_t time)
+static bool is_news(uint64_t key, uint64_t known)
+{
+    return key != known && key != KEY_CANNOT_TELL;
+}
+
+/* True if a test has begun. */
+static bool ask(test_reader *reader)
 {
     struct test test;
-    uint64_t known = LOAD(watch.key), key = reader(known, &test);
-    if (key == known || key == KEY_CANNOT_TELL)
+    uint64_t known = LOAD(watch.key);
+    if (!is_news(reader(known, &test), known))
         return false;
+    /* Again, or a thread that was held up would bring back a test that has ended. */
     test_log_lock();
-    if (!watch.announced) {
+    uint64_t key = reader(watch.key, &test);
+    if (is_news(key, watch.key) && !watch.announced) {
+        STORE(watch.changed, now());
         STORE(watch.key, key);
-        test_log_change(key == KEY_NO_TEST ? NULL : &test, time);
+        test_log_change(key == KEY_NO_TEST ? NULL : &test, watch.changed);
         test_log_used();
     }
+    bool running = watch.key != KEY_NO_TEST;
     test_log_unlock();
-    return key != KEY_NO_TEST;
+    return running;
 }
 
 static test_reader *seek_runner(uint64_t time)
@@ -82,7 +93,7 @@ static test_reader *seek_runner(uint64_t time)
     if (again && googletest_may_search(time) && find_googletest(&again))
         return googletest_read;
     test_reader *reader = LOAD(watch.has_julia) ? julia_read : unittest_read;
-    if (ask(reader, time))
+    if (ask(reader))
         return reader;
     test_log_lock();
     STORE(watch.seeking_googletest, again);
@@ -111,13 +122,17 @@ __attribute__((noinline)) static void look(uint64_t time)
         test_log_unlock();
     }
     if (reader)
-        ask(reader, time);
+        ask(reader);
 }
 
 void tests_look(struct record *record)
 {
-    if (record->began >= LOAD(watch.next_look))
-        look(record->began);
+    if (record->began < LOAD(watch.next_look))
+        return;
+    look(record->began);
+    /* A call's time is what ties it to its test, which may have been noticed only just now. */
+    uint64_t changed = LOAD(watch.changed);
+    record->began = record->began > changed ? record->began : changed;
 }
 
 void tests_note_error(struct record *record)

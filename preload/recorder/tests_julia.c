@@ -153,6 +153,7 @@ uint64_t julia_read(uint64_t known, struct test *test)
     if (time < LOAD(julia.owner_read) + OTHER_TASK_PERIOD)
         return KEY_CANNOT_TELL;
     key = read_task(owner, symbol, peek_word, known, test);
-    STORE(julia.owner_read, now());
+    if (key == known)
+        STORE(julia.owner_read, now());
     return key;
 }

@@ -38,8 +38,9 @@ static const struct known_code {
 };
 
 static PER_PROCESS struct {
-    uint64_t roles[CODES]; /* a hash of a code object, with its role in the low bits */
-    uint64_t main_hash, main_read;
+    uint64_t roles[CODES];          /* a hash of a code object, with its role in the low bits */
+    uint64_t main_hash, main_read;  /* when another thread last found the test unchanged */
+    uint64_t run_address, run_code; /* the frame that last had a test */
 } seen;
 
 static enum code_role read_role(uint64_t code)
@@ -118,12 +119,36 @@ static bool describe(const struct python_frame *frame, enum code_role role, enum
 
 static bool was_just_read(const struct python_stack *stack)
 {
-    uint64_t time = now();
-    if (stack->hash == LOAD(seen.main_hash) && time < LOAD(seen.main_read) + OTHER_THREAD_PERIOD)
-        return true;
-    STORE(seen.main_hash, stack->hash);
-    STORE(seen.main_read, time);
-    return false;
+    return stack->hash == LOAD(seen.main_hash) &&
+           now() < LOAD(seen.main_read) + OTHER_THREAD_PERIOD;
+}
+
+static uint64_t key_of(enum code_role role, enum code_role inner, uint64_t subject)
+{
+    return test_key(hash_mix(hash_mix(role, inner), subject));
+}
+
+/* When the list of frames cannot be had. One test's frame lies where the last one's did. */
+static uint64_t read_last_frame(uint64_t known, struct test *test)
+{
+    struct python_frame frame = {.address = LOAD(seen.run_address), .code = LOAD(seen.run_code)};
+    if (!frame.address ||
+        (peek_word(frame.address + python.layout.frame.code) & ~3ULL) != frame.code)
+        return KEY_NO_TEST;
+    uint64_t subject = local(&frame, 0, false);
+    if (known == key_of(CODE_RUN, CODE_SETUP, subject) ||
+        known == key_of(CODE_RUN, CODE_TEARDOWN, subject))
+        return known;
+    uint64_t key = key_of(CODE_RUN, CODE_OTHER, subject);
+    return key == known || describe(&frame, CODE_RUN, CODE_OTHER, subject, test) ? key
+                                                                                 : KEY_NO_TEST;
+}
+
+static bool main_may_have_frames(void)
+{
+    return !threads_exiting() && !peek_word(python.runtime + python.layout.runtime.finalizing) &&
+           peek_word(python.runtime + python.layout.runtime.main_thread) !=
+               (uint64_t)pthread_self();
 }
 
 uint64_t unittest_read(uint64_t known, struct test *test)
@@ -133,7 +158,8 @@ uint64_t unittest_read(uint64_t known, struct test *test)
         [CODE_RUN] = 0, [CODE_CLASS_SETUP] = 1, [CODE_CLASS_TEARDOWN] = 3};
     struct python_stack stack;
     if (!python_read_main(&stack))
-        return threads_exiting() ? KEY_NO_TEST : KEY_CANNOT_TELL;
+        return LOAD(seen.run_address) && main_may_have_frames() ? read_last_frame(known, test)
+                                                                : KEY_NO_TEST;
     /* A long list keeps only the innermost frames. */
     bool is_cut = stack.count >= PYTHON_FRAMES_MAX;
     if (stack.of_main && was_just_read(&stack))
@@ -145,8 +171,16 @@ uint64_t unittest_read(uint64_t known, struct test *test)
             continue;
         enum code_role inner = i ? role_of(frame - 1) : CODE_OTHER;
         uint64_t subject = local(frame, subjects[role], !stack.of_main);
-        uint64_t key = test_key(hash_mix(hash_mix(role, inner), subject));
+        uint64_t key = key_of(role, inner, subject);
+        if (key != known && role == CODE_RUN) {
+            STORE(seen.run_code, frame->code);
+            STORE(seen.run_address, frame->address);
+        }
+        if (key == known && stack.of_main) {
+            STORE(seen.main_read, now());
+            STORE(seen.main_hash, stack.hash);
+        }
         return key == known || describe(frame, role, inner, subject, test) ? key : KEY_NO_TEST;
     }
-    return is_cut ? KEY_CANNOT_TELL : KEY_NO_TEST;
+    return is_cut ? read_last_frame(known, test) : KEY_NO_TEST;
 }

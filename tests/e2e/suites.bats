@@ -160,7 +160,9 @@ unittest_classes() {
     blames __main__.Guilty.test_b_inherited __main__.Guilty.test_c_first 5
 }
 
-@test "unittest: setUp, setUpClass and another thread" {
+@test "unittest: setUp, setUpClass, another thread and a deep stack" {
+    unittest_classes Deep
+    blames __main__.Deep.test_b_culprit __main__.Deep.test_c_first 1
     unittest_classes InSetUp
     blames __main__.InSetUp.test_only __main__.InSetUp.test_only 0
     report_has '.findings[0].details.test_phase == "setup"'

@@ -74,5 +74,22 @@ class InThread(unittest.TestCase):
         self.assertEqual(gpu.suite_sync(), 0)
 
 
+def descend(depth, action):
+    return descend(depth - 1, action) if depth else action()
+
+
+class Deep(unittest.TestCase):
+    """The recorder keeps only the innermost frames, and so cannot see the runner's."""
+
+    def test_a_before(self):
+        self.assertEqual(gpu.suite_work(), 0)
+
+    def test_b_culprit(self):
+        descend(300, gpu.suite_fault)
+
+    def test_c_first(self):
+        self.assertEqual(descend(300, gpu.suite_sync), 0)
+
+
 if __name__ == "__main__":
     unittest.main()
