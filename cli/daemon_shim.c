@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +27,12 @@ enum {
     SHORT_POLL_US = 2 * 1000,
     US_PER_S = 1000 * 1000
 };
+
+/* Schedulers send it to a whole job, and a thread of liburcu's unblocks it. */
+__attribute__((constructor)) static void ignore_user_signal(void)
+{
+    signal(SIGUSR1, SIG_IGN);
+}
 
 /*
  * Buffers reach programs as descriptors and need no name. In /dev/shm they would take the command's

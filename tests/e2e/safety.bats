@@ -31,6 +31,7 @@ ends_with_its_own_result() {
     touch go
     local status=0
     wait "$launcher" || status=$?
+    cat ../err
     [[ $status == 7 && $(<../out) == "done" ]]
 }
 

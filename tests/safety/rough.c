@@ -213,7 +213,7 @@ static int torn(void)
                      &timer);
         timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
         for (;;)
-            cuCtxSetCurrent(gpu.context);
+            cuStreamSynchronize(gpu.stream);
     }
     signal(SIGSEGV, die);
     protect_packets();
