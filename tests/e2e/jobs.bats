@@ -168,3 +168,17 @@ blames_rank() {
     as_task 0 1 "$CUTRACE" -o alone -- true
     [[ -f batch/manifest.json && -f shell/manifest.json && -f alone/manifest.json ]]
 }
+
+@test "a SIGTERM to every process of a step, as Slurm sends it, loses no events" {
+    "$CUTRACE" -o trace -- sh -c 'trap "" TERM; touch ready; until [ -e go ]; do sleep 0.05; done
+        fault store' >/dev/null 2>&1 3>&- &
+    local launcher=$!
+    eventually test -e ready
+    for pid in $(process_tree $launcher); do
+        kill -TERM "$pid" 2>/dev/null || true
+    done
+    touch go
+    wait $launcher || true
+    merge trace
+    report_has '.complete and .findings[0].id == "kernel-fault"'
+}
