@@ -106,8 +106,7 @@ static bool start_record(void)
 {
     if (!emit_enabled()) {
         preload->report_gap("cannot reach the tracing session",
-                            "it has ended or stalled, the process is out of descriptors, or "
-                            "LTTNG_HOME was changed or removed");
+                            "it has ended or stalled, or the process is out of descriptors");
         return false;
     }
     uint64_t key;
