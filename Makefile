@@ -43,7 +43,8 @@ include $(wildcard format/build.mk preload/build.mk cupti_tracer/build.mk analyz
                    cli/build.mk packaging/build.mk kernels/build.mk tests/fake/build.mk \
                    tests/build.mk)
 
-$(OBJ)/%.o: %.c | $(GENERATED)
+# This file has the version and the flags.
+$(OBJ)/%.o: %.c Makefile | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 

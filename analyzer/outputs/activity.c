@@ -1,5 +1,7 @@
 #include "analyzer/outputs/activity.h"
 
+#include <string.h>
+
 #include "analyzer/job.h"
 #include "analyzer/names.h"
 #include "analyzer/outputs/test_history.h"
@@ -214,6 +216,10 @@ const char *culprit_role(const struct finding *finding, const struct culprit *cu
 
 const char *finding_symptom(const struct finding *finding)
 {
+    if (strcmp(finding->id, "hang") == 0)
+        return "seen to make no progress";
+    if (g_str_has_prefix(finding->id, "process-"))
+        return "the process ended";
     if (!finding->first_seen.call)
         return finding->when == WHEN_UNREPORTED ? "noticed, but never told to the program"
                                                 : "noticed";

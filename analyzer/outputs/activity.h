@@ -50,7 +50,7 @@ char *stream_label(const struct process *process, uint32_t stream);
 uint64_t culprit_time(const struct finding *finding, const struct culprit *culprit);
 /* "cause" only if it is proven. */
 const char *culprit_role(const struct finding *finding, const struct culprit *culprit);
-/* "first reported by cudaMemcpy" */
+/* What happened at the finding's time, such as "first reported by cudaMemcpy". */
 const char *finding_symptom(const struct finding *finding);
 
 #endif

@@ -86,8 +86,9 @@ static void write_finding(const struct html *html, const struct finding *finding
                     culprit->symbol);
     }
     if (finding->first_seen.call)
-        write_stack(html, "call that got the error", finding->first_seen.call,
-                    finding->first_seen.stack, finding->first_seen.symbol);
+        write_stack(html, finding->code ? "call that got the error" : "call",
+                    finding->first_seen.call, finding->first_seen.stack,
+                    finding->first_seen.symbol);
     if (timeline)
         timeline_write_finding(html, finding);
     HTML(html, "</section>\n");

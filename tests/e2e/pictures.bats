@@ -80,6 +80,16 @@ run_job() {
     [[ $(page 'string(//figcaption)') == *'no longer has the calls'* ]]
 }
 
+@test "a hang or a death is not said to be an error that a call reported" {
+    trace -o hung --hang-timeout 0.3 --hang-kill -- hang spin
+    page_of hung
+    [[ $(page 'string(//div[contains(@class, "flag symptom")])') == *'seen to make no progress' ]]
+    trace -o killed -- stress killed
+    page_of killed
+    [[ $(page 'string(//div[contains(@class, "flag symptom")])') == 'the process ended' ]]
+    [[ $(page 'string((//tr)[last()])') == *'launch 50'* ]]
+}
+
 @test "a redacted page has no timeline and no names" {
     trace -o private-name -- fault store 107
     page_of --redact private-name

@@ -5,7 +5,7 @@ load common
 load verdict
 
 project_make() {
-    env -u LD_LIBRARY_PATH make -s -C "$ROOT" BUILD="$(realpath --relative-base "$ROOT" "$BUILD")" "$@"
+    env -u LD_LIBRARY_PATH make -s -C "$ROOT" BUILD="$(realpath -m --relative-base "$ROOT" "$BUILD")" "$@"
 }
 
 does_the_main_job() {
@@ -69,7 +69,7 @@ offers() {
     headers=$("$ROOT/scripts/install-deps" "$BUILD/deps" cuda-12.0) ||
         skip "cannot fetch the headers of CUDA 12.0"
     old=$BUILD/cuda-12.0
-    env -u LD_LIBRARY_PATH make -s -j"$(nproc)" -C "$ROOT" BUILD="$old" CUDA_INCLUDE="$headers" CFLAGS=-O0
+    BUILD=$old project_make -j"$(nproc)" CUDA_INCLUDE="$headers" CFLAGS=-O0
     grep -q '^CUresult cuCtxSynchronize_v2' "$old/gen/api_newer.h"
 
     # Each function that the recorder treats specially, with its role and the places of its arguments.
