@@ -242,6 +242,8 @@ void trace_add_event(struct trace *trace, const struct event *event)
     process->events_read++;
     process->last_time = event->time;
     trace->clock_offset = event->clock_offset;
+    if (event->type >= EVENT_TYPE_COUNT) /* from a later release, or damaged metadata */
+        return;
     event = event_copy(trace->arena, event);
     append(process->events[event->type], event);
     add_part(process, event);

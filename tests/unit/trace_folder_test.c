@@ -146,6 +146,15 @@ static void damage_that_defeats_babeltrace_is_a_gap(void **state)
     assert_report(VERDICT_UNKNOWN, "the CTF metadata cannot be read past byte 0");
 }
 
+static void an_event_of_a_later_release_is_only_counted(void **state)
+{
+    (void)state;
+    uint64_t before = story.process->events_read;
+    story_add((struct event){.type = EVENT_TYPE_COUNT});
+    assert_int_equal(story.process->events_read, before + 1);
+    assert_int_equal(report_verdict(story_report()), VERDICT_HEALTHY);
+}
+
 #define FOLDER_TEST(name) cmocka_unit_test_setup_teardown(name, folder_init, folder_deinit)
 
 int main(void)
@@ -157,6 +166,7 @@ int main(void)
         FOLDER_TEST(damage_that_defeats_babeltrace_is_a_gap),
         FOLDER_TEST(pages_are_not_trusted),
         FOLDER_TEST(lost_flow_events_leave_the_verdict_alone),
+        STORY_TEST(an_event_of_a_later_release_is_only_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
