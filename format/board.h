@@ -44,10 +44,10 @@ struct board {
     uint32_t rounds; /* of looking for those */
 
     /* From the recorded processes. */
-    _Alignas(64) uint32_t refused; /* processes */
-    uint32_t torn;                 /* threads that died in an event, and whose places were reused */
-    uint32_t unlisted_writing;     /* events in progress, of threads that found no place */
-    uint32_t writer_count;         /* places that have ever been used */
+    uint32_t refused;          /* processes */
+    uint32_t torn;             /* threads that died in an event, and whose places were reused */
+    uint32_t unlisted_writing; /* events in progress, of threads that found no place */
+    uint32_t writer_count;     /* places that have ever been used */
     struct board_writer writers[BOARD_WRITERS];
 };
 

@@ -16,10 +16,10 @@ enum {
 };
 
 static struct watch {
-    int file;
     struct ring *ring;
-    bool stalled;
     uint64_t position, since;
+    int file;
+    bool stalled;
     /* The writers that were in an event when the stall was seen, and which one. */
     bool was_writing[BOARD_WRITERS];
     uint32_t written[BOARD_WRITERS];
