@@ -152,7 +152,7 @@ static bool note_start(int ctf, uint64_t time)
 static void drop(const struct flow_file *file)
 {
     char index[sizeof file->name + 16];
-    snprintf(index, sizeof index, "index/%s.idx", file->name);
+    snprintf(index, sizeof index, "index/%.*s.idx", (int)sizeof file->name, file->name);
     unlinkat(file->folder, index, 0);
     unlinkat(file->folder, file->name, 0);
 }
