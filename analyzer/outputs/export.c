@@ -227,6 +227,9 @@ static void write_activity(const struct activity *activity, void *data)
     struct member *member = g_hash_table_lookup(export->members, activity->process);
     if (!member || ferror(export->events.out))
         return;
+    /* The state channel had no process to count from. */
+    if (export->origin == UINT64_MAX)
+        export->origin = job_time(activity->process->trace, activity->begin);
     uint64_t time = elapsed(export, member, activity->begin);
     uint64_t duration = activity->end - activity->begin;
     if (!is_in_period(export, time, time + duration))

@@ -80,6 +80,15 @@ run_job() {
     [[ $(page 'string(//figcaption)') == *'no longer has the calls'* ]]
 }
 
+@test "calls that --max-size dropped are a note, and the page still has the first failure" {
+    trace -o t --max-size 16M -- sh -c 'fault store 107; stress launches 1000000'
+    run -0 --separate-stderr "$CUTRACE" log --errors t
+    [[ $stderr == 'note: the calls before '[0-9]*' were dropped for --max-size'* ]]
+    [[ $stderr == *incomplete* || $output != *missing* ]]
+    page_of t
+    [[ $(page 'string(//div[contains(@class, "flag cause")])') == 'cause: scatter(int*, long)' ]]
+}
+
 @test "a hang or a death is not said to be an error that a call reported" {
     trace -o hung --hang-timeout 0.3 --hang-kill -- hang spin
     page_of hung
@@ -140,6 +149,14 @@ run_job() {
     from=$("$CUTRACE" log t | awk '/launch 107,/ { print $1 - 0.000001 }')
     "$CUTRACE" export --from "$from" t >timeline.json
     timeline_has '[.[] | select(.cat == "launch").args.launch] | min > 100 and min <= 107'
+}
+
+@test "a trace that lost its state channel is still exported with its times" {
+    trace -o t -- fault store 107
+    find t -name 'state_*' -delete
+    run -0 --separate-stderr "$CUTRACE" export -o timeline.json t
+    [[ $stderr == incomplete:* ]]
+    timeline_has '[.[] | select(.cat == "launch").ts] | length == 200 and .[0] < .[-1]'
 }
 
 @test "ranges and kernel times are exported, and the page says which times are the GPU's" {
