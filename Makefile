@@ -12,7 +12,7 @@ DEPS := $(BUILD)/deps
 GOALS := $(filter-out clean uninstall kernels $(if $(CUTRACE),gpu-test bench), \
                       $(or $(MAKECMDGOALS),all))
 # cutrace builds with any CUDA 12 headers, but the fake driver imitates one for CUDA 13.
-HEADERS := $(if $(filter-out all install bundle deb,$(GOALS)),cuda,cuda-12-or-later)
+HEADERS := $(if $(filter-out all install bundle deb bench-merge,$(GOALS)),cuda,cuda-12-or-later)
 NEEDS := $(if $(GOALS),build $(if $(CUDA_INCLUDE),,$(HEADERS))) \
          $(if $(filter test lint sanitize fuzz,$(GOALS)),test) $(filter lint deb,$(GOALS))
 ifneq ($(strip $(NEEDS)),)
@@ -36,7 +36,7 @@ ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
 objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
 
 .DELETE_ON_ERROR:
-.PHONY: all clean demo lint FORCE
+.PHONY: all bench-merge clean demo lint FORCE
 all:
 
 include $(wildcard format/build.mk preload/build.mk cupti_tracer/build.mk analyzer/build.mk \
@@ -47,6 +47,9 @@ include $(wildcard format/build.mk preload/build.mk cupti_tracer/build.mk analyz
 $(OBJ)/%.o: %.c Makefile | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+bench-merge: all
+	BUILD=$(BUILD) scripts/bench-merge
 
 demo: all fake
 	scripts/demo "$(BUILD)"
