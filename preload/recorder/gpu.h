@@ -41,11 +41,11 @@ struct stream {
     CUstream handle;
     bool blocking, green, destroyed;
 
-    pthread_mutex_t queue_lock; /* guards the slot and this group; not held across driver calls */
-    uint32_t issuing;           /* ops whose calls have not returned */
-    uint64_t returned;          /* the calls of all ops up to here have */
-    uint64_t sync_epoch;        /* of the last call to return */
-    uint64_t dropped_after;     /* `after` of the oldest op that found no room */
+    bool queue_locked;      /* guards the slot and this group; not held across driver calls */
+    uint32_t issuing;       /* ops whose calls have not returned */
+    uint64_t returned;      /* the calls of all ops up to here have */
+    uint64_t sync_epoch;    /* of the last call to return */
+    uint64_t dropped_after; /* `after` of the oldest op that found no room */
 
     pthread_mutex_t order_lock; /* keeps a launch and its marks together, and guards this group */
     uint64_t behind;            /* the newest mark that is surely queued */
@@ -93,6 +93,7 @@ void stream_destroyed(struct record *record);
 CUstream record_stream_handle(const struct record *record);
 
 /* queue.c */
+void queue_await_lock(struct stream *stream);
 void queue_append(struct record *record);
 void queue_settle(struct record *record);
 void queue_skip_index(struct stream *stream);
@@ -147,6 +148,18 @@ void copy_end(struct record *record);
 void unknown_work_begin(struct record *record);
 
 #pragma GCC visibility pop
+
+/* Taken twice at each launch, and a mutex costs twice as much. */
+static inline void queue_lock(struct stream *stream)
+{
+    if (__atomic_exchange_n(&stream->queue_locked, true, __ATOMIC_ACQUIRE))
+        queue_await_lock(stream);
+}
+
+static inline void queue_unlock(struct stream *stream)
+{
+    STORE(stream->queue_locked, false);
+}
 
 static inline bool op_can_fault(const struct page_op *op)
 {

@@ -235,6 +235,11 @@ static COLD struct kernel *look_up(uint64_t key)
     return kernel;
 }
 
+HOT void kernel_prefetch(uint64_t key)
+{
+    prefetch(thread_current()->recent_kernels[recent_place(key)].kernel, sizeof(struct kernel));
+}
+
 HOT struct kernel *kernel_for(uint64_t key)
 {
     struct recent_kernel *recent = &thread_current()->recent_kernels[recent_place(key)];
@@ -291,19 +296,27 @@ int kernel_attribute(uint64_t key, CUfunction_attribute attribute)
     return value;
 }
 
+static void note_differences(uint64_t *varied, const uint64_t *last, const uint64_t *words,
+                             uint32_t count)
+{
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(8), may_alias));
+    for (uint32_t i = 0; i + 1 < count; i += 2)
+        *(pair *)(varied + i) |= *(const pair *)(last + i) ^ *(const pair *)(words + i);
+    if (count % 2)
+        varied[count - 1] |= last[count - 1] ^ words[count - 1];
+}
+
 void kernel_finished(const struct page_op *op, const uint8_t *args)
 {
     struct kernel *kernel = op->args_size ? kernel_by_id(op->subject) : NULL;
     if (!kernel)
         return;
-    const uint64_t *words = (const uint64_t *)args;
-    uint64_t *last = kernel->last_args, *varied = kernel->varied;
     uint32_t count = (op->args_size + 7U) / 8;
+    prefetch(kernel->last_args, 2 * sizeof(uint64_t) * count);
     pthread_mutex_lock(&kernel->history_lock);
-    for (uint32_t i = 0; kernel->finished && i < count; i++)
-        if (last[i] != words[i])
-            varied[i] |= last[i] ^ words[i];
-    memcpy(last, words, count * sizeof *last);
+    if (kernel->finished)
+        note_differences(kernel->varied, kernel->last_args, (const uint64_t *)args, count);
+    memcpy(kernel->last_args, args, count * sizeof(uint64_t));
     kernel->finished++;
     if (op->time > kernel->last_finished)
         kernel->last_finished = op->time;

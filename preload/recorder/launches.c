@@ -67,6 +67,8 @@ static CUstream read_entry(struct record *record, const CUDA_LAUNCH_PARAMS *p)
 
 static HOT void kernel_begin(struct record *record, CUstream handle)
 {
+    if (record->after_pause)
+        kernel_prefetch(record->launch.function);
     struct stream *stream = stream_acquire(record, handle);
     struct kernel *kernel = record->kernel = kernel_for(record->launch.function);
     struct page_op *op = &record->op;

@@ -140,7 +140,7 @@ HOT void op_begin_on(struct record *record, struct stream *stream, enum op_kind 
         if (!record->already_queued && unmarked_ops(stream) >= ops_per_mark(stream, op, overlaps) &&
             !finished_anyway(stream, record))
             mark(stream);
-        stream->overlapping = overlaps;
+        STORE(stream->overlapping, overlaps);
         stream->ends_with_kernel = kind == OP_KERNEL;
     }
     queue_append(record);
@@ -181,7 +181,7 @@ enum gating stream_gating(struct stream *stream)
 static bool marks_at_once(const struct record *record)
 {
     return record->result == CUDA_SUCCESS && op_can_fault(&record->op) &&
-           preload->settings.mode != MODE_LIGHT && !record->stream->overlapping &&
+           preload->settings.mode != MODE_LIGHT && !LOAD(record->stream->overlapping) &&
            !record->stream->green && !streams_crowded() && !polls_see_storm(record->began);
 }
 

@@ -17,6 +17,7 @@
 static PER_PROCESS struct {
     uint64_t next_time, storm_until;
     uint32_t stormy_rounds;
+    const struct stream *alone; /* no other has been given work since all was confirmed */
     int suspensions, running;
 } polls;
 
@@ -76,6 +77,7 @@ static COLD void run_round(const struct context *context, const struct stream *e
 {
     uint64_t ops = 0;
     uint32_t busy = 0;
+    bool alone = except;
     struct stream *stream;
     for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
         if (LOAD(stream->context) != context)
@@ -87,7 +89,10 @@ static COLD void run_round(const struct context *context, const struct stream *e
         busy += added > 0;
         if (stream != except && !(except && added && polls_see_storm(time)))
             polls_ask(stream);
+        alone = alone &&
+                (stream == except || !(added || LOAD(stream->users) || has_unmarked_work(stream)));
     }
+    STORE(polls.alone, alone ? except : NULL);
     bool stormy =
         busy >= STORM_STREAMS && elapsed < ops * STORM_PACE && preload->settings.mode != MODE_DEEP;
     if (!stormy)
@@ -98,8 +103,13 @@ static COLD void run_round(const struct context *context, const struct stream *e
 
 HOT void polls_run(const struct context *context, const struct stream *except, uint64_t time)
 {
+    const struct stream *alone = LOAD(polls.alone);
+    if (alone && alone == except)
+        return;
+    if (alone && except)
+        STORE(polls.alone, NULL);
     uint64_t due = LOAD(polls.next_time);
-    if (time < due || (except && !stream_in_slot(1)))
+    if (time < due)
         return;
     STORE(polls.next_time, time + POLL_INTERVAL);
     run_round(context, except, time, time + POLL_INTERVAL - due);

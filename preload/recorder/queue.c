@@ -5,7 +5,21 @@
 #include "preload/recorder/graph.h"
 #include "preload/recorder/program.h"
 
+#define LOCK_SPINS 200
+
 static PER_PROCESS uint64_t sync_epoch;
+
+COLD void queue_await_lock(struct stream *stream)
+{
+    for (unsigned tries = 0; LOAD(stream->queue_locked) ||
+                             __atomic_exchange_n(&stream->queue_locked, true, __ATOMIC_ACQUIRE);
+         tries++) {
+        if (tries < LOCK_SPINS)
+            __builtin_ia32_pause();
+        else
+            pause_for(10 * MICROSECOND);
+    }
+}
 
 static struct page_chunk *chunk_at(uint32_t number)
 {
@@ -92,9 +106,9 @@ static uint64_t refresh_locked(struct stream *stream)
 
 uint64_t queue_refresh(struct stream *stream)
 {
-    pthread_mutex_lock(&stream->queue_lock);
+    queue_lock(stream);
     uint64_t done = refresh_locked(stream);
-    pthread_mutex_unlock(&stream->queue_lock);
+    queue_unlock(stream);
     return done;
 }
 
@@ -123,7 +137,7 @@ HOT void queue_append(struct record *record)
     struct page_op *op = &record->op;
     uint32_t size = page_op_size(op->args_size);
 
-    pthread_mutex_lock(&stream->queue_lock);
+    queue_lock(stream);
     op->index = ++slot->queued;
     op->after = LOAD(stream->behind);
     /* With another call in progress, the order of the two on the stream is not known. */
@@ -142,14 +156,14 @@ HOT void queue_append(struct record *record)
             stream->dropped_after = op->after;
         slot->dropped = op->index;
     }
-    pthread_mutex_unlock(&stream->queue_lock);
+    queue_unlock(stream);
 }
 
 HOT void queue_settle(struct record *record)
 {
     struct stream *stream = record->stream;
     struct page_op *op = record->queued;
-    pthread_mutex_lock(&stream->queue_lock);
+    queue_lock(stream);
     if (op) {
         if (record->op_args)
             memcpy(op + 1, record->op_args, op->args_size);
@@ -162,17 +176,17 @@ HOT void queue_settle(struct record *record)
     if (--stream->issuing == 0)
         STORE(stream->returned, stream->slot->queued);
     stream->sync_epoch = LOAD(sync_epoch);
-    pthread_mutex_unlock(&stream->queue_lock);
+    queue_unlock(stream);
 }
 
 /* Gives a wait that the program did not spell out an index, for a mark to confirm. */
 void queue_skip_index(struct stream *stream)
 {
-    pthread_mutex_lock(&stream->queue_lock);
+    queue_lock(stream);
     stream->slot->queued++;
     if (stream->issuing == 0)
         STORE(stream->returned, stream->slot->queued);
-    pthread_mutex_unlock(&stream->queue_lock);
+    queue_unlock(stream);
 }
 
 struct position queue_end(struct stream *stream)
@@ -202,13 +216,13 @@ void queue_confirm_context(const struct context *context, uint64_t epoch, bool w
         if (LOAD(stream->slot->confirmed) == LOAD(stream->returned) &&
             !LOAD(stream->slot->first_chunk))
             continue;
-        pthread_mutex_lock(&stream->queue_lock);
+        queue_lock(stream);
         if (stream->context == context) {
             if (stream->sync_epoch < epoch && (with_green || !stream->green))
                 raise_confirmed(stream->slot, stream->returned);
             refresh_locked(stream);
         }
-        pthread_mutex_unlock(&stream->queue_lock);
+        queue_unlock(stream);
     }
 }
 
@@ -217,12 +231,12 @@ void queues_discard(const struct context *context)
 {
     struct stream *stream;
     for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
-        pthread_mutex_lock(&stream->queue_lock);
+        queue_lock(stream);
         if (stream->context == context && !stream->issuing) {
             queue_clear(stream);
             raise_confirmed(stream->slot, stream->slot->queued);
         }
-        pthread_mutex_unlock(&stream->queue_lock);
+        queue_unlock(stream);
     }
 }
 

@@ -201,12 +201,12 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     refresh_all();
     struct stream *stream;
     for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
-        pthread_mutex_lock(&stream->queue_lock);
+        queue_lock(stream);
         uint64_t done = LOAD(stream->slot->confirmed);
         if (includes(stream->context, data) &&
             (done < stream->slot->queued || (flag && stream->slot->first_chunk)))
             describe_stream(&snapshot, stream, done);
-        pthread_mutex_unlock(&stream->queue_lock);
+        queue_unlock(stream);
     }
 
     addresses_sort(&snapshot.addresses);

@@ -104,13 +104,15 @@ static struct stream *new_slot(void)
 static void assign(struct stream *stream, const struct stream *facts, enum stream_kind kind)
 {
     struct page_stream *slot = stream->slot;
-    pthread_mutex_lock(&stream->queue_lock);
+    queue_lock(stream);
     queue_clear(stream);
     STORE(stream->context, facts->context);
     stream->handle = facts->handle;
     stream->blocking = facts->blocking;
     stream->green = facts->green;
-    stream->destroyed = stream->overlapping = stream->ends_with_kernel = false;
+    STORE(stream->destroyed, false);
+    STORE(stream->overlapping, false);
+    stream->ends_with_kernel = false;
     stream->implicit_seen = 0;
     STORE(slot->confirmed, slot->queued);
     STORE(slot->marked, slot->queued);
@@ -121,7 +123,7 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     slot->kind = (uint16_t)kind;
     slot->row = (uint16_t)(facts->context->row < 0 ? 0 : facts->context->row);
     page->marks[slot->row][stream_slot(stream)] = (uint32_t)slot->queued;
-    pthread_mutex_unlock(&stream->queue_lock);
+    queue_unlock(stream);
     STORE(stream->key, facts->key);
 }
 

@@ -4,9 +4,11 @@
 
 #define NEVER UINT64_MAX
 
-/* With no runner in sight, one is looked for at each of the first calls, and then rarely. */
+/* With no runner in sight, one is looked for at each of the first calls, and then ever more rarely.
+ */
 #define EAGER_LOOKS 1024
-#define IDLE_PERIOD MILLISECOND
+#define IDLE_STEP (250 * MICROSECOND)
+#define IDLE_STEPS_MAX 80
 
 static PER_PROCESS struct {
     uint64_t next_look; /* calls before this time need none */
@@ -97,8 +99,9 @@ static test_reader *seek_runner(uint64_t time)
         return reader;
     test_log_lock();
     STORE(watch.seeking_googletest, again);
-    if (++watch.looks >= EAGER_LOOKS && !again && !watch.announced && !watch.reader)
-        STORE(watch.next_look, time + IDLE_PERIOD);
+    watch.looks += watch.looks < EAGER_LOOKS + IDLE_STEPS_MAX;
+    if (watch.looks > EAGER_LOOKS && !again && !watch.announced && !watch.reader)
+        STORE(watch.next_look, time + (watch.looks - EAGER_LOOKS) * IDLE_STEP);
     test_log_unlock();
     return NULL;
 }

@@ -34,6 +34,8 @@ static struct path seen_once;
 
 static bool is_on_stack(const struct path *path, const uint64_t *place)
 {
+    for (uint32_t i = 8; i < path->count; i += 8)
+        __builtin_prefetch(&path->steps[i]);
     for (uint32_t i = 0; i < path->count; i++) {
         place += path->steps[i] >> ADDRESS_BITS;
         if (*place != (path->steps[i] & ADDRESS_MASK))

@@ -17,7 +17,7 @@ from pathlib import Path
 from cases import all_cases
 from running import Case, Failed, Lane, Setup, Skipped, gather
 
-MOST_JOBS = {Lane.QUIET: 3, Lane.ALONE: 1}
+MOST_JOBS = {Lane.QUIET: 6, Lane.ALONE: 1}
 
 
 @dataclass(frozen=True)
