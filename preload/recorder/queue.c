@@ -46,7 +46,7 @@ const struct page_op *queue_next(const struct stream *stream, uint32_t *chunk, u
 static void drop_first_chunk(struct page_stream *slot)
 {
     uint32_t first = slot->first_chunk;
-    slot->first_chunk = chunk_at(first)->next;
+    STORE(slot->first_chunk, chunk_at(first)->next);
     slot->first_offset = 0;
     if (!slot->first_chunk)
         slot->last_chunk = 0;

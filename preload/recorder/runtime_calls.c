@@ -1,12 +1,11 @@
 /* Records what the CUPTI tracer sees: failing runtime calls, ranges and kernel times. */
-#define UNW_LOCAL_ONLY
 #include <errno.h>
-#include <libunwind.h>
 #include <string.h>
 
 #include "preload/recorder/failure.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/runtime.h"
+#include "preload/recorder/unwind.h"
 
 #define STRAY_LOGS_MAX 16
 #define FRAMES_TO_RUNTIME 16
@@ -60,7 +59,7 @@ static void runtime_entered(const struct runtime_function *function)
 static void *caller_of_cupti(void)
 {
     void *frames[FRAMES_TO_RUNTIME];
-    for (int i = unw_backtrace(frames, FRAMES_TO_RUNTIME) - 1; i > 0; i--)
+    for (int i = stack_addresses(frames, FRAMES_TO_RUNTIME) - 1; i > 0; i--)
         if (is_in_cupti(frames[i - 1]))
             return frames[i];
     return NULL;

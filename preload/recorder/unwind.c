@@ -133,10 +133,32 @@ static void keep_at_hand(const struct record *record, const struct path *path)
     recent[0] = (struct recent_path){key, path};
 }
 
+extern void thread_sanitizer(void) __asm__("__tsan_init")
+    __attribute__((weak, visibility("default")));
+
+/*
+ * unw_backtrace() frees its cache, under a lock, in a thread's last round of destructors.
+ * ThreadSanitizer has forgotten the thread by then, and crashes.
+ */
+int stack_addresses(void **addresses, int size)
+{
+    if (!thread_sanitizer)
+        return unw_backtrace(addresses, size);
+    unw_context_t context;
+    unw_cursor_t cursor;
+    int count = 0;
+    if (unw_getcontext(&context) != 0 || unw_init_local(&cursor, &context) != 0)
+        return 0;
+    for (unw_word_t address;
+         count < size && unw_step(&cursor) > 0 && unw_get_reg(&cursor, UNW_REG_IP, &address) == 0;)
+        addresses[count++] = (void *)address;
+    return count;
+}
+
 uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32_t *count)
 {
     void *addresses[FRAMES_MAX];
-    int total = unw_backtrace(addresses, FRAMES_MAX), next = 0;
+    int total = stack_addresses(addresses, FRAMES_MAX), next = 0;
     while (next < total && addresses[next] != record->caller)
         next++;
     uint64_t hash = hash_mix(0, frames[0] = (uint64_t)record->caller);

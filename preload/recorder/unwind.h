@@ -16,6 +16,9 @@ uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32
 
 bool stack_in_signal_handler(void);
 
+/* Return addresses, innermost first. They may begin with its own. */
+int stack_addresses(void **addresses, int size);
+
 #pragma GCC visibility pop
 
 #endif
