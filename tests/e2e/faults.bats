@@ -106,6 +106,7 @@ load verdict
 }
 
 @test "A11: every way to reach the driver is hooked" {
+    [[ -z ${SANITIZER-} ]] || skip "a sanitizer refuses RTLD_DEEPBIND"
     for route in dlsym 'proc-address legacy' 'proc-address per-thread' deepbind deepbind-only; do
         read -ra words <<<"$route"
         trace -- loader "${words[@]}"
