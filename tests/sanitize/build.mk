@@ -1,7 +1,7 @@
 # `make sanitize` builds everything twice more, below $(BUILD), and tests those builds.
 ADDRESS_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 THREAD_FLAGS := -fsanitize=thread -Wno-tsan
-SANITIZED = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) DEPS=$(DEPS) SANITIZER=$(1) \
+SANITIZED = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) DEPS=$(DEPS) SANITIZER=$(1) LTO= \
             CUDA_INCLUDE=$(CUDA_INCLUDE) CFLAGS='-O1 -g -fno-omit-frame-pointer $(2)' \
             LDFLAGS='$(2)' sanitized
 
