@@ -15,7 +15,8 @@ class Suite(unittest.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         cls.table = torch.ones(1000, 64, device="cuda")
-        cls.wild = torch.full((256,), 5000, device="cuda")
+        # One bad index: with hundreds, the driver can hang if other processes assert meanwhile.
+        cls.wild = torch.tensor([1] * 255 + [5000], device="cuda")
 
     def test_a_trains(self) -> None:
         weights = self.table.clone().requires_grad_()

@@ -125,7 +125,7 @@ static __attribute__((noinline)) bool make_room(struct stream *stream)
     uint32_t chunk = page_chunk_take();
     if (!chunk)
         return false;
-    *(slot->last_chunk ? &chunk_at(slot->last_chunk)->next : &slot->first_chunk) = chunk;
+    STORE(*(slot->last_chunk ? &chunk_at(slot->last_chunk)->next : &slot->first_chunk), chunk);
     slot->last_chunk = chunk;
     return true;
 }
