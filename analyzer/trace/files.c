@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -68,12 +69,14 @@ json_t *read_json(const char *path, char **error)
 {
     size_t size = 0;
     json_error_t problem;
-    g_autofree char *text = read_bounded(path, JSON_FILE_MAX, &size);
+    char *text = read_bounded(path, JSON_FILE_MAX, &size);
     int cause = text ? EINVAL : errno;
     json_t *root = text ? json_loadb(text, size, 0, &problem) : NULL;
+    bool was_read = text;
+    g_free(text);
     if (root)
         return root;
-    if (error && text)
+    if (error && was_read)
         *error = g_strdup_printf("cannot read %s: line %d: %s", path, problem.line, problem.text);
     else if (error && cause == EFBIG)
         *error = g_strdup_printf("cannot read %s: it is over the limit of %d MiB", path,

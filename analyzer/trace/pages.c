@@ -78,12 +78,13 @@ static void apply_page(struct process *process, const struct page *page, const c
 
 static void read_page(struct trace *trace, const char *path)
 {
-    g_autofree struct page *page = g_malloc(sizeof *page);
+    struct page *page = g_malloc(sizeof *page);
     ssize_t count = read_start(trace, path, page, sizeof *page);
     if (count == sizeof *page && page->header.magic == PAGE_MAGIC)
         apply_page(trace_process(trace, page->header.process), page, path);
     else if (count >= 0)
         trace_add_gap(trace, GAP_STATE, "the progress page %s is damaged", file_name(path));
+    g_free(page);
 }
 
 static void read_gap(struct trace *trace, const char *path)

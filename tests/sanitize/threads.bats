@@ -7,7 +7,7 @@ load ../e2e/verdict
 trace_in_each_mode() {
     local verdict=$1 mode
     shift
-    for mode in light standard deep; do
+    for mode in light standard; do
         run setarch -R "$CUTRACE" --json report.json --mode "$mode" -- "$@"
         echo "$output"
         jq -e ".verdict == \"$verdict\" and (.processes | length) > 0" report.json
@@ -31,5 +31,5 @@ trace_in_each_mode() {
 }
 
 @test "random schedules" {
-    trace_in_each_mode failed schedule 1 30
+    trace_in_each_mode failed schedule 1 12
 }

@@ -80,7 +80,7 @@ static size_t pick_byte(const char *data, size_t size)
 
 static void do_harm(const char *path, const char *data, size_t size, enum harm harm)
 {
-    g_autofree char *copy = g_realloc(g_memdup2(data, size), size + 64);
+    char *copy = g_realloc(g_memdup2(data, size), size + 64);
     size_t at = pick_byte(data, size);
     remove(path);
     if (harm == FLIP)
@@ -95,6 +95,7 @@ static void do_harm(const char *path, const char *data, size_t size, enum harm h
         assert_int_equal(symlink(file_name(path), path), 0);
     else if (harm != REMOVE)
         put(path, copy, harm == EMPTY ? 0 : harm == CUT ? at : harm == EXTEND ? size + 64 : size);
+    g_free(copy);
 }
 
 static struct report *analyse(void)
@@ -103,6 +104,7 @@ static struct report *analyse(void)
     struct report *report = report_create(&folder, 1, &error);
     if (!report)
         fail_msg("refused: %s", error);
+    g_assert(report);
     story = (struct story){.report = report, .trace = report->traces->pdata[0]};
     story_text();
     story_json();
