@@ -214,7 +214,7 @@ static const char *skip_blanks_and_comments(const char *text)
             text += strcspn(text, "\r\n");
         } else if (strncmp(text, "/*", 2) == 0) {
             const char *end = strstr(text + 2, "*/");
-            text = end ? end + 2 : "";
+            text = end ? end + 2 : strchr(text, 0);
         } else {
             return text;
         }

@@ -124,11 +124,15 @@ static void serve(struct child *child, const struct selection *selection)
     scratch_empty(child->scratch);
 }
 
-static void ignore_signals(void)
+static void set_signals(void)
 {
     static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         signal(ignored[i], SIG_IGN);
+    /* A handler of the parent's would carry on with the parent's work. */
+    static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    for (size_t i = 0; i < G_N_ELEMENTS(fatal); i++)
+        signal(fatal[i], SIG_DFL);
 }
 
 /* A copy of a pipe, a lock or another reader's socket would keep it open behind the parent. */
@@ -149,7 +153,7 @@ static _Noreturn void run_child(int socket, const char *scratch)
     /* If it dies, it does so without a message or a core dump. */
     socket = keep_only(socket);
     prctl(PR_SET_DUMPABLE, 0);
-    ignore_signals();
+    set_signals();
     watchdog_start();
     static char buffer[BUFFER_SIZE];
     struct child child = {fdopen(socket, "w"), scratch, .frame = g_byte_array_new()};

@@ -127,6 +127,12 @@ is_incomplete() {
     [[ $output == *"nested too deeply"* ]]
 }
 
+@test "PTX that ends inside a comment is damaged at its last line" {
+    printf '.version 8.0\n/* cut\nshort' >cut.ptx
+    run -2 "$CUTRACE" inspect cut.ptx
+    [[ $output == *"damaged at line 3: .target does not follow"* ]]
+}
+
 @test "a reader that is killed leaves no scratch folder" {
     use_fake_driver
     "$CUTRACE" -o long -- "$BUILD/programs/stress" launches 20000 >/dev/null
