@@ -50,11 +50,36 @@ static int compare_ends(const void *left, const void *right)
     return (a->ended > b->ended) - (a->ended < b->ended);
 }
 
+static json_t *read_file(const struct trace *trace)
+{
+    g_autofree char *path = g_build_filename(trace->path, TRACE_PAGES, LIVES_NAME, NULL);
+    return read_json(path, NULL);
+}
+
+static GPtrArray *list_deaths(const struct trace *trace, const json_t *root)
+{
+    GPtrArray *deaths = arena_list(trace->arena);
+    size_t i;
+    const json_t *item;
+    json_array_foreach (json_object_get(root, "deaths"), i, item)
+        g_ptr_array_add(deaths, life_from_json(trace->arena, item));
+    g_ptr_array_sort(deaths, compare_ends);
+    return deaths;
+}
+
+const GPtrArray *lives_deaths(const struct trace *trace)
+{
+    if (!trace->deaths) {
+        json_auto_t *root = read_file(trace);
+        ((struct trace *)trace)->deaths = list_deaths(trace, root);
+    }
+    return trace->deaths;
+}
+
 struct lives lives_read(struct trace *trace)
 {
     struct lives lives = {.deaths = arena_list(trace->arena)};
-    g_autofree char *path = g_build_filename(trace->path, TRACE_PAGES, LIVES_NAME, NULL);
-    json_auto_t *root = read_json(path, NULL);
+    json_auto_t *root = read_file(trace);
     if (!root && errno == ENOENT)
         return lives;
     if (!json_is_array(json_object_get(root, "deaths"))) {
@@ -63,9 +88,7 @@ struct lives lives_read(struct trace *trace)
     }
     size_t i;
     const json_t *item;
-    json_array_foreach (json_object_get(root, "deaths"), i, item)
-        g_ptr_array_add(lives.deaths, life_from_json(trace->arena, item));
-    g_ptr_array_sort(lives.deaths, compare_ends);
+    lives.deaths = list_deaths(trace, root);
     json_array_foreach (json_object_get(root, "gaps"), i, item)
         trace_add_gap(trace, json_is_true(json_object_get(item, "cuda")) ? GAP_STATE : GAP_FLOW,
                       "%s", text_at(item, "text"));

@@ -64,6 +64,9 @@ struct lives {
 
 json_t *life_to_json(const struct life *life);
 
+/* Just the deaths, read once. */
+const GPtrArray *lives_deaths(const struct trace *trace);
+
 /* Also adds the gaps for processes that went unrecorded. Older traces have no deaths. */
 struct lives lives_read(struct trace *trace);
 

@@ -107,6 +107,7 @@ struct trace {
     uint64_t events_lost;
     uint64_t flow_start; /* flow events up to this time were dropped for --max-size; or 0 */
     GPtrArray *gaps, *processes;
+    const GPtrArray *deaths; /* see lives_deaths() */
     GHashTable *process_keys;
     struct symbols *symbols;
 };

@@ -2,6 +2,12 @@
 #ifndef CUTRACE_CLI_COMMANDS_H
 #define CUTRACE_CLI_COMMANDS_H
 
+/* For getopt_long: one that worked in a release, and that a later option made ambiguous. */
+#define ABBREVIATION(name, argument, value)                                                        \
+    {                                                                                              \
+        name, argument, NULL, value                                                                \
+    }
+
 int report_command(int argc, char **argv);
 int log_command(int argc, char **argv);
 int export_command(int argc, char **argv);

@@ -45,12 +45,19 @@ static int write_log(const char *trace, const struct log_options *options)
 int log_command(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"errors", no_argument, NULL, 'e'},       {"call", required_argument, NULL, 'c'},
-        {"kernel", required_argument, NULL, 'k'}, {"pid", required_argument, NULL, 'p'},
-        {"thread", required_argument, NULL, 't'}, {"last", required_argument, NULL, 'n'},
-        {"stacks", no_argument, NULL, 's'},       {"summary", no_argument, NULL, 'u'},
-        {"test", required_argument, NULL, 'T'},   {"rank", required_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"errors", no_argument, NULL, 'e'},
+        {"call", required_argument, NULL, 'c'},
+        {"kernel", required_argument, NULL, 'k'},
+        {"pid", required_argument, NULL, 'p'},
+        {"thread", required_argument, NULL, 't'},
+        {"last", required_argument, NULL, 'n'},
+        {"stacks", no_argument, NULL, 's'},
+        {"summary", no_argument, NULL, 'u'},
+        {"test", required_argument, NULL, 'T'},
+        {"rank", required_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        ABBREVIATION("t", required_argument, 't'),
+        {0},
     };
     struct log_options options = {0};
     optind = 0;

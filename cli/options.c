@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "cli/commands.h"
 #include "cli/error.h"
 
 #include <getopt.h>
@@ -47,6 +48,9 @@ static const struct option long_options[] = {
     {"all-calls", no_argument, NULL, OPT_ALL_CALLS},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, OPT_VERSION},
+    ABBREVIATION("j", required_argument, OPT_JSON),
+    ABBREVIATION("ma", required_argument, OPT_MARKS),
+    ABBREVIATION("h", no_argument, 'h'),
     {0},
 };
 

@@ -12,6 +12,7 @@
 #include "analyzer/outputs/test_history.h"
 #include "analyzer/rules/codes.h"
 #include "analyzer/rules/runtime.h"
+#include "analyzer/suppress/suppression.h"
 #include "analyzer/trace/load.h"
 #include "format/api.h"
 #include "format/run.h"
@@ -31,6 +32,7 @@ struct log {
     struct arena *arena;
     struct lines *lines;
     struct test_history *tests;
+    bool met_test;       /* the one asked for */
     GHashTable *kernels; /* struct event_kernel -> struct kernel_names */
     GHashTable *timed;   /* symbol -> struct event_kernel */
     GHashTable *tallies; /* by call */
@@ -249,7 +251,8 @@ static bool wants_test(const struct log *log, const struct process *process,
                        const struct event *event)
 {
     const char *pattern = log->options->test, *test = pattern ? test_of(log, process, event) : NULL;
-    return !pattern || (test && (strcmp(pattern, test) == 0 || matches(pattern, test)));
+    return !pattern || (test && (strcmp(pattern, test) == 0 || matches(pattern, test) ||
+                                 test_name_matches(pattern, test)));
 }
 
 static void handle_event(const struct event *event, void *data)
@@ -265,6 +268,7 @@ static void handle_event(const struct event *event, void *data)
     bool in_test = wants_test(log, process, event);
     if (event->sequence)
         check_sequence(log, process, event, in_test);
+    log->met_test |= in_test;
     if (!in_test)
         return;
     if (event->type == EVENT_runtime_call)
@@ -418,6 +422,8 @@ bool log_write(const char *path, const struct log_options *options, FILE *out, F
         *error = g_strdup_printf("cannot write the log: %s", g_strerror(errno));
         ok = false;
     }
+    if (ok && options->test && !log.met_test)
+        fputs("note: no call was made in a test of that name\n", warnings);
     uint64_t origin = traces_origin(traces);
     FOR_EACH (const struct trace, trace, traces)
         trace_write_gaps(trace, origin, traces->len > 1, warnings);

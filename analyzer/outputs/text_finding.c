@@ -176,11 +176,15 @@ static void put_parties(FILE *out, const struct report *report, const struct fin
 static void put_follow_on(FILE *out, const struct finding *finding)
 {
     uint64_t errors = finding->follow_on, tests = finding->victim_count;
-    g_autofree char *where =
-        tests ? g_strdup_printf(" in %" PRIu64 " test%s", tests, plural(tests)) : g_strdup("");
+    /* The test that got the first error counts too, so there can be more tests than later errors.
+     */
+    g_autofree char *count = g_strdup_printf("%" PRIu64 " test%s", tests, plural(tests));
+    g_autofree char *within = g_strconcat(" in ", count, NULL);
+    g_autofree char *reach = g_strconcat(", which reached ", count, NULL);
     if (errors)
-        text_put(out, NULL, "  note: %" PRIu64 " later error%s%s follow%s from this one", errors,
-                 plural(errors), where, errors == 1 ? "s" : "");
+        text_put(out, NULL, "  note: %" PRIu64 " later error%s%s follow%s from this one%s", errors,
+                 plural(errors), tests && tests <= errors ? within : "", errors == 1 ? "s" : "",
+                 tests > errors ? reach : "");
 }
 
 void text_write_finding(const struct report *report, const struct finding *finding, FILE *out)

@@ -33,13 +33,18 @@ static void draw_process(const struct report *report, struct chart *chart, struc
     const char *program = process->command->len ? file_name(process->command->pdata[0]) : "";
     chart_add(chart, lane, job_time(trace, process_first_time(process)), end, STYLE_PROCESS,
               tests->len ? "" : program);
-    FOR_EACH (const struct test_span, test, tests) {
+    for (guint i = 0; i < tests->len; i++) {
+        /* One bar for all its phases. */
+        const struct test_span *test = tests->pdata[i], *last = test;
+        while (i + 1 < tests->len &&
+               g_str_equal(((const struct test_span *)tests->pdata[i + 1])->name, test->name))
+            last = tests->pdata[++i];
         enum chart_style style = STYLE_TEST;
         FOR_EACH (const struct finding, finding, report->findings)
             if (finding->severity == SEVERITY_ERROR)
                 style = MAX(style, test_style(finding, test->name));
         chart_add(chart, lane, job_time(trace, test->began),
-                  test->ended ? job_time(trace, test->ended) : end, style, test->name);
+                  last->ended ? job_time(trace, last->ended) : end, style, test->name);
     }
     /* Of findings that were merged, only the first kept its time. */
     FOR_EACH (const struct finding, finding, report->findings) {

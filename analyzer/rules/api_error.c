@@ -70,7 +70,7 @@ static void weigh(struct finding *finding, const struct error *error)
     } else if (stake != STAKE_COPY && error_was_retried(error, stake == STAKE_LAUNCH)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, NOTE_RETRIED);
-    } else if (stake == STAKE_SETTING && !trace_command_failed(error->process->trace)) {
+    } else if (stake == STAKE_SETTING && !failure_may_be_of(error->process)) {
         finding->severity = SEVERITY_WARNING;
     }
 }

@@ -21,6 +21,9 @@ bool retry_has_same_site(const struct error *error, const struct event_retry *re
 /* Whether its site got the same error for another kernel, and went on to succeed. */
 bool error_is_tolerated(const struct error *error);
 
+/* Whether the command failed, and not plainly through an interrupt or another rank. */
+bool failure_may_be_of(const struct process *process);
+
 bool call_launches(const char *call);
 bool call_allocates(const char *call);
 

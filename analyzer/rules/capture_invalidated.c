@@ -134,7 +134,7 @@ static struct finding *add_broken_capture(struct report *report, struct error *e
 
 static void weigh_ending(struct finding *finding, const struct error *end)
 {
-    bool retried = error_was_retried(end, trace_command_failed(end->process->trace));
+    bool retried = error_was_retried(end, failure_may_be_of(end->process));
     if (retried && finding->severity == SEVERITY_ERROR)
         finding_note(finding, "a later capture succeeded");
     finding->severity = retried ? SEVERITY_WARNING : SEVERITY_ERROR;
@@ -175,7 +175,7 @@ static void add_lost_captures(struct report *report, const struct process *proce
 void rule_capture_invalidated(struct report *report, const struct process *process)
 {
     add_lost_captures(report, process);
-    if (!trace_command_failed(process->trace))
+    if (!failure_may_be_of(process))
         return;
     /* A program that checks its calls stops before the capture's end can tell it. */
     FOR_EACH (struct error, error, process->errors)

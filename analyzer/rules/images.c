@@ -113,7 +113,7 @@ static bool is_survey(const struct refusal *refusal)
     if (error_stopped_launch(error))
         return false;
     return error_is_tolerated(error) ||
-           (!refusal->fits && !trace_command_failed(error->process->trace) &&
+           (!refusal->fits && !failure_may_be_of(error->process) &&
             error->process->launches > error->event->launches && site_got_others(refusal));
 }
 

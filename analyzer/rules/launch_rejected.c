@@ -219,10 +219,10 @@ static void add_rejection(struct report *report, struct error *error)
     if (!has_shape(error->launch) || !exceeds_a_limit(&rejection))
         quote_driver(&rejection, error);
     if (error_was_retried(error, true) ||
-        (!trace_command_failed(error->process->trace) && error_is_tolerated(error))) {
+        (!failure_may_be_of(error->process) && error_is_tolerated(error))) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "a later launch took its place");
-    } else if (!trace_command_failed(error->process->trace)) {
+    } else if (!failure_may_be_of(error->process)) {
         finding_note(finding, "the kernel did not run, and the program carried on");
         finding_help(finding,
                      "check each launch's result; after <<<...>>>, call cudaGetLastError()");

@@ -97,7 +97,7 @@ static bool did_without(const struct error *error)
     const struct process *process = error->process;
     if (error_loses_work(error))
         return false;
-    return !trace_command_failed(process->trace) || process->launches > error->event->launches;
+    return !failure_may_be_of(process) || process->launches > error->event->launches;
 }
 
 static void add_no_context(struct report *report, struct error *error)

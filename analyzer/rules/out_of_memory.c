@@ -42,7 +42,7 @@ static bool did_without(const struct error *error)
 {
     const struct process *process = error->process;
     bool worked_on = process->launches > error->event->launches;
-    if (!trace_command_failed(process->trace))
+    if (!failure_may_be_of(process))
         return error_was_retried(error, false) || (worked_on && !had_fault(process));
     /* The command failed, so a small and unrelated allocation is no proof. */
     FOR_EACH (const struct event_retry, retry, error->retries)
@@ -184,7 +184,7 @@ void rule_out_of_memory(struct report *report, const struct process *process)
             shortages[host].finding = add_shortage(report, error);
             /* Programs do without registered memory, by copying. */
             if (call_role(error->event->call) == ROLE_HOST_REGISTER &&
-                !trace_command_failed(process->trace)) {
+                !failure_may_be_of(process)) {
                 shortages[host].finding->severity = SEVERITY_WARNING;
                 shortages[host].finding = NULL;
             } else if (error_was_retried(error, false)) {

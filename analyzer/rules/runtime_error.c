@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyzer/names.h"
+#include "analyzer/rules/calls.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/runtime.h"
 #include "analyzer/symbols/frames.h"
@@ -178,7 +179,7 @@ static void weigh(struct finding *finding, const struct event_runtime_error *err
     if (!copies(error) && counted_was_retried(finding->process, error->id, closely)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "a later call of the same kind succeeded");
-    } else if (!loses_work && !trace_command_failed(finding->process->trace)) {
+    } else if (!loses_work && !failure_may_be_of(finding->process)) {
         finding->severity = SEVERITY_WARNING;
     }
 }

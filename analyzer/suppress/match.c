@@ -72,7 +72,7 @@ static guint count_kernels(const char *glob, const struct finding *finding, guin
 }
 
 /* The name may be given without its [parameters], and without the file or class before it. */
-static bool matches_test(const char *glob, const char *name)
+bool test_name_matches(const char *glob, const char *name)
 {
     const char *end = name + strcspn(name, "[");
     for (const char *at = name; at == name || at < end; at++)
@@ -103,7 +103,7 @@ static bool has_every_kernel(const struct suppression *suppression, const struct
 static bool allows_test(const struct suppression *suppression, const char *test)
 {
     const char *glob = suppression->globs[KEY_TEST];
-    return !glob || (test && matches_test(glob, test));
+    return !glob || (test && test_name_matches(glob, test));
 }
 
 /* `test` is NULL for one whose name is not known. */

@@ -19,6 +19,8 @@ struct suppressions {
     GPtrArray *list;
 };
 
+bool test_name_matches(const char *glob, const char *name);
+
 bool code_has_name(const struct code_text *code, const char *glob);
 
 #endif

@@ -85,8 +85,8 @@ static CUresult ask_by(struct context *context, uint64_t deadline)
     pthread_sigmask(SIG_SETMASK, &all, &saved);
     bool started = pthread_create(&thread, NULL, await_work, check) == 0;
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    struct timespec limit = to_timespec(deadline + GRACE);
-    if (started && pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &limit) != 0) {
+    struct timespec limit = to_time_of_day(deadline + GRACE);
+    if (started && pthread_timedjoin_np(thread, NULL, &limit) != 0) {
         pthread_detach(thread); /* `check` is the thread's now */
         return CUDA_ERROR_NOT_READY;
     }

@@ -211,10 +211,18 @@ static inline void pause_for(uint64_t duration)
     nanosleep(&time, NULL);
 }
 
+/* For the older timed calls. A program's ThreadSanitizer does not see those that take a clock. */
+static inline struct timespec to_time_of_day(uint64_t deadline)
+{
+    struct timespec day;
+    clock_gettime(CLOCK_REALTIME, &day);
+    return to_timespec((uint64_t)day.tv_sec * SECOND + (uint64_t)day.tv_nsec + deadline - now());
+}
+
 static inline bool lock_by(pthread_mutex_t *lock, uint64_t deadline)
 {
-    struct timespec time = to_timespec(deadline);
-    return pthread_mutex_clocklock(lock, CLOCK_MONOTONIC, &time) == 0;
+    struct timespec time = to_time_of_day(deadline);
+    return pthread_mutex_timedlock(lock, &time) == 0;
 }
 
 /* What a successful call stored through its argument `position`. */

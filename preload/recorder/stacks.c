@@ -154,8 +154,8 @@ static uint32_t capture(const struct record *record)
 
 bool stacks_suspend(void)
 {
-    struct timespec deadline = to_timespec(now() + 100 * MILLISECOND);
-    return pthread_rwlock_clockwrlock(&stacks.forking, CLOCK_MONOTONIC, &deadline) == 0;
+    struct timespec deadline = to_time_of_day(now() + 100 * MILLISECOND);
+    return pthread_rwlock_timedwrlock(&stacks.forking, &deadline) == 0;
 }
 
 void stacks_resume(void)

@@ -104,3 +104,20 @@ was_recorded() {
     [[ $status == 0 && $output == "$plain" && $stderr == *"cannot reach the tracing session"* ]]
     report_has '.verdict == "unknown" and .complete == false'
 }
+
+@test "ThreadSanitizer finds nothing of ours at a fault, or at an exit with work in flight" {
+    local name
+    build_opener -fsanitize=thread || skip "needs ThreadSanitizer"
+    setarch -R ./opener libcuda.so.1 || skip "ThreadSanitizer does not run here"
+    for name in fault healthy; do
+        cc -fsanitize=thread -pthread "$BUILD"/obj/tests/programs/{"$name",support,host}.o \
+            "$BUILD/fake/libcuda.so.1" -o "$name"
+    done
+    # The fake driver is not built for it, so its own accesses are no races.
+    echo 'called_from_lib:libcuda.so.1' >ignored
+    export TSAN_OPTIONS=suppressions=$PWD/ignored
+    run "$CUTRACE" -- setarch -R ./fault store 107
+    [[ $output == *"error[kernel-fault]"* && $output != *ThreadSanitizer* ]]
+    run -0 "$CUTRACE" -- setarch -R ./healthy exit-running
+    [[ $output != *ThreadSanitizer* ]]
+}

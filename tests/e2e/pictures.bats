@@ -123,6 +123,10 @@ run_job() {
     [[ ${#lines[@]} == 2 && ${lines[0]} == *"--- test $culprit ---" && ${lines[1]} == *scatter* ]]
     run -0 "$CUTRACE" log --test '*test_before*' --kernel 'fill*' --summary t
     [[ ${lines[1]} =~ ^\ +3\  ]]
+    run -0 "$CUTRACE" log --test test_first t
+    [[ ${lines[0]} == *'::test_first ---' ]]
+    run -0 "$CUTRACE" log --test test_absent t
+    [[ $output == "note: no call was made in a test of that name" ]]
     run -0 "$CUTRACE" log --errors t
     [[ ${lines[0]} == *'::test_first ---' && ${lines[1]} == *ILLEGAL_ADDRESS* ]]
 }

@@ -48,7 +48,7 @@ noted() {
     blames "${T}culprit" "${T}first" 7
     only_error kernel-fault ".certainty == \"proven\" and .victims[-1] == \"${T}getter\" and
         .details.later_tests_without_error == null"
-    [[ $output == *"7 failed, 14 passed"* && $stderr == *"in 7 tests follow from this one"* ]]
+    [[ $output == *"7 failed, 14 passed"* && $stderr == *"follow from this one, which reached 7 tests"* ]]
 }
 
 @test "pytest: late in a long suite, which leaves few of its tests in the state channel" {
