@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "format/cuda_api.h"
+#include "format/uuid.h"
 
 #define DRIVER "libcuda.so.1"
 #define KILL_WAIT_MS 1000
@@ -36,15 +37,6 @@ struct answers {
      dlsym(driver, #function) ? ((__typeof__(&function))dlsym(driver, #function))(__VA_ARGS__)     \
                               : CUDA_ERROR_NOT_FOUND)
 
-static void format_uuid(const CUuuid *uuid, char *text)
-{
-    text += sprintf(text, "GPU");
-    for (unsigned i = 0; i < sizeof uuid->bytes; i++) {
-        bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-        text += sprintf(text, "%s%02x", dash ? "-" : "", (unsigned char)uuid->bytes[i]);
-    }
-}
-
 static CUresult ask_gpu(void *driver, struct answers *answers, int ordinal, struct gpu *gpu)
 {
     CUdevice device = 0;
@@ -62,7 +54,7 @@ static CUresult ask_gpu(void *driver, struct answers *answers, int ordinal, stru
     CUuuid uuid = {0};
     size_t memory = 0;
     if (!CALL(cuDeviceGetUuid_v2, &uuid, device) || !CALL(cuDeviceGetUuid, &uuid, device))
-        format_uuid(&uuid, gpu->uuid);
+        uuid_format(uuid.bytes, gpu->uuid);
     if (!CALL(cuDeviceTotalMem_v2, &memory, device))
         gpu->memory = memory;
     return CUDA_SUCCESS;

@@ -1,6 +1,5 @@
 /* Describes the GPUs once the program has initialised the driver. */
-#include <stdio.h>
-
+#include "format/uuid.h"
 #include "preload/recorder/failure.h"
 #include "preload/recorder/gpu.h"
 #include "preload/recorder/runtime.h"
@@ -15,27 +14,15 @@ static int attribute(CUdevice device, int which)
     return DRIVER(cuDeviceGetAttribute, &value, which, device) == CUDA_SUCCESS ? value : 0;
 }
 
-/* As nvidia-smi prints it and CUDA_VISIBLE_DEVICES takes it. */
-static void format_uuid(CUdevice device, char *text, size_t size)
-{
-    CUuuid uuid;
-    if (DRIVER(cuDeviceGetUuid_v2, &uuid, device) != CUDA_SUCCESS)
-        return;
-    size_t length = (size_t)snprintf(text, size, "GPU");
-    for (int i = 0; i < 16; i++) {
-        bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-        length += (size_t)snprintf(text + length, size - length, "%s%02x", starts_group ? "-" : "",
-                                   (unsigned char)uuid.bytes[i]);
-    }
-}
-
 static void describe_device(CUdevice device, int driver_version)
 {
-    char name[128] = "", uuid[48] = "";
+    char name[128] = "", uuid[UUID_TEXT_SIZE] = "";
     size_t memory = 0;
     DRIVER(cuDeviceGetName, name, sizeof name - 1, device);
     DRIVER(cuDeviceTotalMem_v2, &memory, device);
-    format_uuid(device, uuid, sizeof uuid);
+    CUuuid id;
+    if (DRIVER(cuDeviceGetUuid_v2, &id, device) == CUDA_SUCCESS)
+        uuid_format(id.bytes, uuid);
 #define ATTRIBUTE(name) attribute(device, CU_DEVICE_ATTRIBUTE_##name)
     EMIT(device, .ordinal = device, .name = name, .uuid = uuid, .memory = memory,
          .major = ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR), .minor = ATTRIBUTE(COMPUTE_CAPABILITY_MINOR),
