@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import checks as c
-from running import Case, Check, Lane
+from running import Case, Check, Evidence, Failed, Lane
 
 PROVEN = c.found("kernel-fault", certainty="proven")
+FAULTY_GRID = 7777  # only the faulty launch of a schedule or a storm has it
+SCHEDULES = {"standard": range(20), "light": range(20, 26)}
 CODES = {
     "load": 700,
     "store": 700,
@@ -73,5 +75,22 @@ def healthy_programs() -> Iterator[Case]:
     yield healthy("H8", "healthy green", lane=Lane.QUIET)
 
 
+def lists_faulty_grid(evidence: Evidence) -> None:
+    grids = [(culprit.get("grid") or [0])[0] for culprit in c.culprits(evidence)]
+    proven = c.finding(evidence)["certainty"] == "proven"
+    if FAULTY_GRID not in grids or (proven and len(grids) > 1):
+        raise Failed(f"the {'proven' if proven else 'listed'} launches have the grids {grids[:20]}")
+
+
+def long_runs() -> Iterator[Case]:
+    checks = [c.found("kernel-fault"), lists_faulty_grid]
+    for mode, seeds in SCHEDULES.items():
+        for seed in seeds:
+            command = ["@programs/schedule", str(seed), "1"]
+            yield Case(f"schedule-{mode}/{seed}", command, checks, ["--mode", mode], timeout=30)
+    for position in range(3000, 3004):
+        yield Case(f"storm/{position}", ["@programs/storm", str(position)], checks, lane=Lane.ALONE)
+
+
 def driver_cases() -> list[Case]:
-    return [*faults(), *mismatches(), *healthy_programs()]
+    return [*faults(), *mismatches(), *healthy_programs(), *long_runs()]
