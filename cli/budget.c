@@ -6,6 +6,7 @@
 #include "cli/room.h"
 #include "cli/session.h"
 #include "format/bounds.h"
+#include "format/page_size.h"
 #include "format/run.h"
 
 #include <errno.h>
@@ -23,6 +24,7 @@ enum {
     NAMED_SHARE = 2,
     MARGIN_SHARE = 8, /* for the symbols, and for what grows between two looks */
     RESERVE = 4 * MIB,
+    SPARE = MIB / 2,
     LASTING_MINIMUM = 2 * MIB,
     GAP_FILES_MAX = 256,
     SURVEY_PERIOD_US = 5 * 1000 * 1000, /* the trace may be on a server that many ranks share */
@@ -32,6 +34,22 @@ enum {
     IDLE_RATIO = 20, /* of resting to working */
 };
 
+/* Some sandboxes count the holes of a file as taken, and a live page is mostly one. */
+static uint64_t room_taken(const char *path)
+{
+    struct stat info;
+    if (lstat(path, &info) != 0)
+        return 0;
+    uint64_t size = (uint64_t)info.st_blocks * BLOCK;
+    int page =
+        size > MIB && g_str_has_suffix(path, PAGE_SUFFIX) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (page < 0)
+        return size;
+    uint64_t used = (uint64_t)page_file_used(page);
+    close(page);
+    return MIN(size, used);
+}
+
 /* Not counting what lies in its subfolders. */
 static uint64_t folder_size(const char *path)
 {
@@ -39,9 +57,7 @@ static uint64_t folder_size(const char *path)
     g_autoptr(GDir) dir = path ? g_dir_open(path, 0, NULL) : NULL;
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *file = g_build_filename(path, name, NULL);
-        struct stat info;
-        if (lstat(file, &info) == 0)
-            size += (uint64_t)info.st_blocks * BLOCK;
+        size += room_taken(file);
     }
     return size;
 }
@@ -87,6 +103,12 @@ bool budget_init(struct budget *budget, const struct workspace *workspace, char 
     budget->board->flow_file_size = file_size;
     budget->board->ctf_limit = MIN(budget->most / 2, file_size * FLOW_FILES);
 
+    g_autofree char *path = g_build_filename(workspace->ctf, SPARE_FILE, NULL);
+    int spare = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (spare >= 0) {
+        fallocate(spare, FALLOC_FL_KEEP_SIZE, 0, (off_t)MIN(SPARE, share / 8));
+        close(spare);
+    }
     budget->reserve = open(workspace->trace, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     budget->board->reserve = MIN(RESERVE, share / 2);
     if (budget->reserve >= 0)
@@ -99,8 +121,11 @@ void budget_release(struct budget *budget)
     if (budget->reserve >= 0)
         close(budget->reserve);
     budget->reserve = -1;
-    if (budget->board)
-        BOARD_SET(budget->board->stopping, true);
+    if (!budget->board)
+        return;
+    g_autofree char *spare = g_build_filename(budget->workspace->ctf, SPARE_FILE, NULL);
+    unlink(spare);
+    BOARD_SET(budget->board->stopping, true);
 }
 
 void budget_deinit(struct budget *budget)

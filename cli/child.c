@@ -164,16 +164,17 @@ static void note_signal(struct watch *watch, const siginfo_t *info)
 
 int child_wait(struct child *child, const struct workspace *workspace)
 {
-    struct watch *watch = watch_create(workspace, child->pid);
+    struct watch *watch = workspace ? watch_create(workspace, child->pid) : NULL;
     sigset_t all;
     sigfillset(&all);
     for (;;) {
         siginfo_t info;
-        struct timespec pause = watch_step(watch);
+        struct timespec pause = watch ? watch_step(watch) : (struct timespec){.tv_sec = 1};
         if (sigtimedwait(&all, &info, &pause) < 0)
             continue;
         if (!is_about_us(&info)) {
-            note_signal(watch, &info);
+            if (watch)
+                note_signal(watch, &info);
             forward(child, info);
         }
 
@@ -182,8 +183,10 @@ int child_wait(struct child *child, const struct workspace *workspace)
             continue;
         if (!WIFSTOPPED(status)) {
             child->pid = 0;
-            watch_finish(watch, status);
-            watch_destroy(watch);
+            if (watch) {
+                watch_finish(watch, status);
+                watch_destroy(watch);
+            }
             return status;
         }
         /* The shell learns that the job has stopped only if we stop too. */

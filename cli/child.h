@@ -24,7 +24,8 @@ void child_deinit(struct child *child);
 /* Returns 0, or the errno with which exec failed. */
 int child_start(const struct child *child);
 
-/* Forwards signals and follows stops until the command ends. Returns its wait status. */
+/* Forwards signals and follows stops until the command ends. Returns its wait status. An unrecorded
+ * command has no workspace. */
 int child_wait(struct child *child, const struct workspace *workspace);
 
 /* Dies of the command's signal, or returns the status to exit with. */

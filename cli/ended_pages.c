@@ -2,7 +2,7 @@
 
 #include "cli/files.h"
 #include "format/bounds.h"
-#include "format/page.h"
+#include "format/page_size.h"
 #include "format/run.h"
 
 #include <fcntl.h>
@@ -70,7 +70,7 @@ static bool copy_blocks(int from, int to)
 {
     static const char zeros[HOLE];
     char block[HOLE];
-    off_t size = lseek(from, 0, SEEK_END), kept = size_worth_keeping(from, size);
+    off_t size = page_file_used(from), kept = size_worth_keeping(from, size);
     for (off_t at = 0; at < kept; at += HOLE) {
         ssize_t count = pread(from, block, sizeof block, at);
         if (count <= 0 ||

@@ -1,6 +1,8 @@
 #include "cli/files.h"
 
 #include "cli/error.h"
+#include "format/page_size.h"
+#include "format/run.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,13 +36,13 @@ static bool write_at(int fd, const char *data, ssize_t size, off_t offset)
     return true;
 }
 
-static bool copy_data(int from, int to)
+static bool copy_data(int from, int to, off_t most)
 {
     static const char zeros[COPY_BLOCK];
     char block[COPY_BLOCK];
     off_t offset = 0;
     ssize_t count;
-    while ((count = read(from, block, sizeof block)) > 0) {
+    while ((count = pread(from, block, MIN(COPY_BLOCK, most - offset), offset)) > 0) {
         if (memcmp(block, zeros, count) != 0 && !write_at(to, block, count, offset))
             return false;
         offset += count;
@@ -54,7 +56,8 @@ static bool file_copy(const char *from, const char *to, char **error)
     if (in < 0)
         return errno == ENOENT || FAIL_ERRNO(error, "cannot read %s", from);
     int out = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    bool ok = (out >= 0 && copy_data(in, out)) || FAIL_ERRNO(error, "cannot write %s", to);
+    off_t most = g_str_has_suffix(from, PAGE_SUFFIX) ? page_file_used(in) : INT64_MAX;
+    bool ok = (out >= 0 && copy_data(in, out, most)) || FAIL_ERRNO(error, "cannot write %s", to);
     if (out >= 0 && close(out) != 0)
         ok = FAIL_ERRNO(error, "cannot write %s", to);
     close(in);

@@ -4,6 +4,7 @@
 #include "analyzer/hang/sighting.h"
 #include "analyzer/trace/files.h"
 #include "cli/error.h"
+#include "format/page_size.h"
 #include "format/run.h"
 
 #include <errno.h>
@@ -131,7 +132,9 @@ static bool send_rest(const struct mirror *mirror, const char *path, struct copy
 static bool update_copy(const struct mirror *mirror, const char *path, struct copy *copy, int file,
                         char **error)
 {
-    uint64_t size = (uint64_t)MAX(lseek(file, 0, SEEK_END), 0);
+    off_t end =
+        g_str_has_suffix(path, PAGE_SUFFIX) ? page_file_used(file) : lseek(file, 0, SEEK_END);
+    uint64_t size = (uint64_t)MAX(end, 0);
     bool grows = only_grows(path);
     g_autofree char *sum = checksum(file, grows ? MIN(size, HEAD_SIZE) : size);
     bool same = g_strcmp0(sum, copy->sum) == 0 && size >= copy->size;

@@ -1,6 +1,7 @@
 #include "cli/room.h"
 
 #include "analyzer/analyzer.h"
+#include "cli/child.h"
 #include "cli/files.h"
 #include "cli/manifest.h"
 #include "cli/publish.h"
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { KIB = 1024, WORKING_MINIMUM = 4096 * KIB, TRACE_MINIMUM = 256 * KIB, FILES_MINIMUM = 128 };
@@ -39,22 +41,15 @@ const char *room_for_scratch(void)
     return NULL;
 }
 
-static char *find_lack(const struct options *options)
+static bool is_full(const char *output)
 {
-    if (!room_for_scratch())
-        return g_strdup_printf("none of " SHARED_MEMORY ", /tmp and /var/tmp has %d MiB free",
-                               WORKING_MINIMUM / KIB / KIB);
-    if (!options->output)
-        return NULL;
-    g_autofree char *folder = g_canonicalize_filename(options->output, NULL);
+    g_autofree char *folder = g_canonicalize_filename(output, NULL);
     while (access(folder, F_OK) != 0 && errno == ENOENT) {
         char *parent = g_path_get_dirname(folder);
         g_free(folder);
         folder = parent;
     }
-    if (access(folder, W_OK) != 0 || room_in(folder) >= TRACE_MINIMUM)
-        return NULL;
-    return g_strdup_printf("the disk that holds %s is full", options->output);
+    return access(folder, W_OK) == 0 && room_in(folder) < TRACE_MINIMUM;
 }
 
 /* Whoever asked for a report gets one that has no verdict, made from a trace with only the gap. */
@@ -83,18 +78,52 @@ static void publish_gap(const struct options *options, const char *sentence)
     report_destroy(report);
 }
 
-int room_or_run_unrecorded(const struct options *options)
+static int refuse(const struct options *options, int cause)
 {
-    g_autofree char *lack = find_lack(options);
-    if (!lack)
+    fprintf(stderr, "cutrace: cannot run %s: %s\n", options->command[0], strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+/* Whoever asked for a verdict must not take its absence for a pass. */
+static int run_without_passing(const struct options *options)
+{
+    struct child child;
+    g_autofree char *error = NULL;
+    signals_hold();
+    if (!child_init(&child, options->command, environ, &error)) {
+        fprintf(stderr, "cutrace: %s\n", error);
+        return EXIT_LAUNCHER_FAILED;
+    }
+    descriptors_release(NULL, 0);
+    int cause = child_start(&child);
+    int status = cause ? 0 : child_wait(&child, NULL);
+    child_deinit(&child);
+    if (cause)
+        return refuse(options, cause);
+    return status ? child_imitate_exit(status) : EXIT_LAUNCHER_FAILED;
+}
+
+int room_or_run_unrecorded(struct options *options)
+{
+    if (room_for_scratch()) {
+        if (options->output && is_full(options->output)) {
+            fprintf(
+                stderr,
+                "cutrace: the disk that holds %s is full, so the run is recorded as without -o\n",
+                options->output);
+            options->output = NULL;
+        }
         return 0;
-    g_autofree char *sentence = g_strdup_printf("the command is not recorded: %s", lack);
+    }
+    g_autofree char *sentence = g_strdup_printf(
+        "the command is not recorded: none of " SHARED_MEMORY ", /tmp and /var/tmp has %d MiB free",
+        WORKING_MINIMUM / KIB / KIB);
     fprintf(stderr, "cutrace: %s\n", sentence);
     if (publish_has_files(options))
         publish_gap(options, sentence);
     fflush(NULL);
+    if (publish_has_files(options) || options->error_exitcode >= 0)
+        return run_without_passing(options);
     execvp(options->command[0], options->command);
-    int cause = errno;
-    fprintf(stderr, "cutrace: cannot run %s: %s\n", options->command[0], strerror(cause));
-    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return refuse(options, errno);
 }

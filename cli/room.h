@@ -16,9 +16,9 @@ const char *room_for_scratch(void);
 bool room_for_temporary_trace(const char *folder);
 
 /*
- * If there is no room to record, says so and becomes the command, which matters more than its
- * trace. Returns 0 if there is room, or else the status for a command that cannot be run.
+ * Drops -o if its disk is full, and returns 0. If there is no room anywhere, says so and runs the
+ * command, which matters more than its trace. Then it returns the status to exit with, never 0.
  */
-int room_or_run_unrecorded(const struct options *options);
+int room_or_run_unrecorded(struct options *options);
 
 #endif

@@ -9,6 +9,7 @@
 #include "cli/environment.h"
 #include "cli/error.h"
 #include "cli/files.h"
+#include "cli/gap_box.h"
 #include "cli/manifest.h"
 #include "cli/program.h"
 #include "cli/publish.h"
@@ -31,6 +32,7 @@ struct run {
     struct workspace workspace;
     struct tracer tracer;
     struct relay relay;
+    struct gap_box *gap_box;
     json_t *manifest;
     pid_t pid;
     int status; /* how we will end, as a wait status */
@@ -98,6 +100,7 @@ static bool execute(struct run *run, char **error)
     g_auto(GStrv) environment = environment_create(run->options, &run->workspace, error);
     if (!environment || !relay_start(&run->relay, &run->workspace, run->tracer.keeper, error))
         return false;
+    run->gap_box = gap_box_create(&run->workspace, &environment);
     struct child child;
     descendants_prepare(&run->workspace);
     if (!child_init(&child, run->options->command, environment, error))
@@ -118,6 +121,8 @@ static void finish_trace(struct run *run)
     if (!tracer_stop(&run->tracer, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!workspace_collect(&run->workspace, &error))
+        manifest_add_gap(run->manifest, g_steal_pointer(&error));
+    if (!gap_box_store(run->gap_box, &run->workspace, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     json_object_set_new(run->manifest, "files", inventory_create(run->workspace.trace));
     manifest_finish(run->manifest, run->status);
@@ -217,11 +222,12 @@ static void conclude(struct run *run)
 
 int run_command(const struct options *options)
 {
-    struct run run = {.options = options, .status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0)};
+    struct options possible = *options;
+    struct run run = {.options = &possible, .status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0)};
     reserve_standard_streams();
-    int unrunnable = room_or_run_unrecorded(options);
-    if (unrunnable)
-        return unrunnable;
+    int unrecorded = room_or_run_unrecorded(&possible);
+    if (unrecorded)
+        return unrecorded;
     signals_hold();
 
     char *error = NULL;
@@ -240,6 +246,7 @@ int run_command(const struct options *options)
         workspace_discard_trace(&run.workspace);
     }
     manifest_destroy(run.manifest);
+    gap_box_destroy(run.gap_box);
     tracer_deinit(&run.tracer);
     workspace_deinit(&run.workspace);
     return child_imitate_exit(run.status);

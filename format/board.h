@@ -20,6 +20,9 @@
 /* The recorder's export that must run between the relocation of that and its constructors. */
 #define RECORDER_PREPARE "cutrace_recorder_prepare"
 
+/* In the daemons' working folder: room for a first process, should the disk fill before it. */
+#define SPARE_FILE ".spare"
+
 #define BOARD_WRITERS 2048
 
 /* A thread that writes events. It never unlocks `life`, so the kernel marks its end there. */
@@ -41,9 +44,11 @@ struct board {
     /* From the consumer. */
     bool disk_full;  /* it had to give up writing */
     bool stalled;    /* some buffer holds a packet that was never finished */
-    uint32_t rounds; /* of looking for those */
+    uint32_t waits;  /* for room on the disk */
+    uint32_t rounds; /* of looking for unfinished packets */
 
     /* From the recorded processes. */
+    bool jammed;               /* the latest could not join while the consumer waited for room */
     uint32_t refused;          /* processes */
     uint32_t torn;             /* threads that died in an event, and whose places were reused */
     uint32_t unlisted_writing; /* events in progress, of threads that found no place */

@@ -1,5 +1,6 @@
 /* Loads the recorder, out of the program's sight. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +66,7 @@ static const struct recorder *open_recorder(void)
     char path[PATH_MAX + sizeof RECORDER_FILE];
     /* The launcher may have named this object by a link, to keep spaces out of LD_PRELOAD. */
     if (!dladdr((void *)open_recorder, &self) || !realpath(self.dli_fname, path)) {
-        report_gap("cannot find the recorder", NULL);
+        report_gap("cannot find the recorder, as after a change of root or user", strerror(errno));
         return NULL;
     }
     memcpy(strrchr(path, '/') + 1, RECORDER_FILE, sizeof RECORDER_FILE);

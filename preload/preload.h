@@ -14,6 +14,10 @@ extern void *const known_wrappers[API_COUNT];
 
 /* settings.c. False outside a run. */
 bool settings_read(void);
+
+/* gap.c */
+extern int gap_box_id;
+void gap_prepare(void); /* while the process is still the user that it was started as */
 void report_gap(const char *what, const char *detail);
 
 struct wrapped {

@@ -1,11 +1,8 @@
-/* What the launcher asked for, and the way to tell it of a gap when nothing else works. */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+/* What the launcher asked for. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "format/gap_box.h"
 #include "format/run.h"
 #include "preload/preload.h"
 
@@ -29,22 +26,8 @@ bool settings_read(void)
                                                          : MODE_STANDARD;
         settings->marks = !variable_is(ENV_MARKS, "off");
         settings->all_calls = variable_is(ENV_ALL_CALLS, "1");
+        const char *box = getenv(ENV_GAP_BOX);
+        gap_box_id = box ? (int)strtol(box, NULL, 10) : -1;
     }
     return settings->pages[0];
-}
-
-void report_gap(const char *what, const char *detail)
-{
-    int saved = errno;
-    __atomic_store_n(&preload.missed_calls, true, __ATOMIC_RELAXED);
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%d" GAP_SUFFIX, preload.settings.pages, getpid());
-    /* The first reason is the cause of any others. */
-    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file >= 0) {
-        dprintf(file, "process %d (%s): %s%s%s\n", getpid(), program_invocation_short_name, what,
-                detail ? ": " : "", detail ? detail : "");
-        close(file);
-    }
-    errno = saved;
 }

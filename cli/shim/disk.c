@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -38,7 +39,13 @@ static bool disk_was_full;
 /* After a call that failed: whether to repeat it. Meanwhile the buffers count what they drop. */
 static bool await_room(void)
 {
-    if (!board || (errno != ENOSPC && errno != EDQUOT))
+    int cause = errno;
+    if (cause != ENOSPC && cause != EDQUOT)
+        return false;
+    if (unlink(SPARE_FILE) == 0)
+        return true;
+    errno = cause;
+    if (!board)
         return false;
     BOARD_SET(disk_was_full, true);
     static _Thread_local bool last_chance;
@@ -47,9 +54,19 @@ static bool await_room(void)
         return false;
     }
     last_chance = BOARD_GET(board->stopping);
+    __atomic_add_fetch(&board->waits, 1, __ATOMIC_SEQ_CST);
     flow_files_prune(".", 0, 0);
     nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
     return true;
+}
+
+/* The session daemon makes its folders for the first process, and tries only once. */
+EXPORT int mkdirat(int folder, const char *path, mode_t mode)
+{
+    long result;
+    while ((result = syscall(SYS_mkdirat, folder, path, mode)) < 0 && await_room())
+        continue;
+    return (int)result;
 }
 
 static bool is_flow_file(const char *path)

@@ -27,6 +27,7 @@
 #include "preload/recorder/recorder.h"
 
 #define DEFAULT_PATIENCE (3 * SECOND)
+#define JAM_CHECK (200 * MILLISECOND)
 #define UNLIMITED_PATIENCE (3600 * SECOND)
 
 enum {
@@ -54,7 +55,8 @@ static struct {
 } listener = {.patience = DEFAULT_PATIENCE};
 
 static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
-static bool begun;
+static bool begun, disk_is_full;
+static int board_error;
 
 /* ---- What the constructor calls ---- */
 
@@ -281,6 +283,20 @@ static void run_listener(void)
         pause_for(20 * MICROSECOND);
 }
 
+/* Once one process has waited in vain for the disk, the others only look whether it is still so. */
+static void join(void)
+{
+    uint32_t waits = BOARD_GET(board->waits);
+    for (uint64_t end = now() + JAM_CHECK; BOARD_GET(board->jammed) && now() < end;) {
+        pause_for(5 * MILLISECOND);
+        if ((disk_is_full = BOARD_GET(board->waits) != waits))
+            return;
+    }
+    run_listener();
+    disk_is_full = now() + MILLISECOND >= listener.deadline && BOARD_GET(board->waits) != waits;
+    BOARD_SET(board->jammed, disk_is_full);
+}
+
 static struct board *map_board(void)
 {
     int folder = open(preload->settings.pages, O_PATH | O_CLOEXEC);
@@ -315,7 +331,23 @@ void attach(void)
     hold();
     begun = true;
     board = map_board();
-    if (board && listener.run && !BOARD_GET(board->stopping))
-        run_listener();
+    if (!board)
+        board_error = errno;
+    else if (listener.run && !BOARD_GET(board->stopping))
+        join();
     let_go();
+}
+
+void attach_report_failure(void)
+{
+    char text[512];
+    const char *cause = "it has ended or stalled, or the process is out of descriptors or memory";
+    if (board_error) {
+        snprintf(text, sizeof text, "%.256s: %s%s", preload->settings.pages, strerror(board_error),
+                 board_error == ENOENT ? " (the process has other mounts or another root)" : "");
+        cause = text;
+    } else if (disk_is_full) {
+        cause = "the disk that holds the trace is full";
+    }
+    preload->report_gap("cannot reach the tracing session", cause);
 }

@@ -10,6 +10,7 @@ extern struct board *board; /* NULL until attach(), or if the run has ended */
 
 /* Afterwards the tracepoints are enabled, unless it failed. A forked child inherits the result. */
 void attach(void);
+void attach_report_failure(void);
 
 /* writers.c */
 extern __thread struct board_writer *this_writer;

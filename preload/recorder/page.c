@@ -7,71 +7,81 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "format/page_size.h"
 #include "format/run.h"
 #include "preload/recorder/attach.h"
 #include "preload/recorder/recorder.h"
 
 #define PAGE_BYTES_MAX (sizeof(struct page) + (size_t)PAGE_CHUNKS * CHUNK_SIZE)
 #define CHUNKS_AT_ONCE 16
+#define BLOCK 4096
 
 PER_PROCESS struct page *page;
 
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     uint32_t allocated, first_free;
+    size_t file_size;
     bool full;
 } chunks;
 
-/*
- * Reserves the memory now, so that a full /dev/shm is an error here and not a SIGBUS later. No
- * descriptor is kept, as the program may close it.
- */
-static int open_with_size(uint64_t process, size_t size, int flags)
+static void set_used(size_t size)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
-        errno = EFBIG; /* trying would raise SIGXFSZ */
-        return -1;
-    }
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%016" PRIx64 PAGE_SUFFIX, preload->settings.pages, process);
-    int file = open(path, O_RDWR | O_CLOEXEC | flags, 0600);
-    if (file < 0)
-        return -1;
+    STORE(*(uint64_t *)((char *)page + PAGE_USED_OFFSET), size);
+}
+
+/*
+ * The file has its full size at once, since the process may later be unable to open it. Memory is
+ * reserved before use, so that a full /dev/shm is an error and not a SIGBUS.
+ */
+static void *map_file(int file)
+{
     int error;
-    while ((error = posix_fallocate(file, 0, (off_t)size)) == EINTR)
+    while ((error = posix_fallocate(file, 0, sizeof *page)) == EINTR)
         continue;
-    if (error == 0)
-        return file;
-    close(file);
-    if (flags & O_CREAT)
-        unlink(path);
     errno = error;
-    return -1;
+    if (error || ftruncate(file, (off_t)chunks.file_size) != 0)
+        return MAP_FAILED;
+    /* The lock lasts as long as the mapping, and so tells others that this process lives. */
+    flock(file, LOCK_EX | LOCK_NB);
+    return mmap(NULL, chunks.file_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 }
 
 bool page_create(uint64_t process)
 {
+    static const char failure[] = "cannot make its progress page";
     if (BOARD_GET(board->refusing)) {
         ADD(board->refused, 1);
         return false;
     }
-    int file = open_with_size(process, sizeof(struct page), O_CREAT | O_EXCL);
-    void *memory = file < 0
-                       ? MAP_FAILED
-                       : mmap(NULL, PAGE_BYTES_MAX, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (memory == MAP_FAILED)
-        preload->report_gap("cannot make its progress page", strerror(errno));
-    if (file >= 0) {
-        /* The lock lasts as long as the mapping, and so tells others that this process lives. */
-        flock(file, LOCK_EX | LOCK_NB);
-        close(file);
-    }
-    if (memory == MAP_FAILED)
+    /* Going past this limit kills the process. */
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    if (limit.rlim_cur < sizeof *page) {
+        preload->report_gap(failure, "its limit on the size of files (ulimit -f) is too low");
         return false;
+    }
+    chunks.file_size = limit.rlim_cur < PAGE_BYTES_MAX ? limit.rlim_cur : PAGE_BYTES_MAX;
+
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%016" PRIx64 PAGE_SUFFIX, preload->settings.pages, process);
+    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    void *memory = file < 0 ? MAP_FAILED : map_file(file);
+    int cause = errno;
+    if (file >= 0)
+        close(file);
+    if (memory == MAP_FAILED) {
+        if (file >= 0)
+            unlink(path);
+        snprintf(path, sizeof path, "%s in %.256s", failure, preload->settings.pages);
+        preload->report_gap(cause == ENOMEM ? failure : path, strerror(cause));
+        return false;
+    }
     page = memory;
+    set_used(sizeof *page);
     page->header.process = process;
     page->header.pid = (uint32_t)getpid();
     page->header.magic = PAGE_MAGIC;
@@ -81,7 +91,7 @@ bool page_create(uint64_t process)
 void page_drop(void)
 {
     if (page)
-        munmap(page, PAGE_BYTES_MAX);
+        munmap(page, chunks.file_size);
 }
 
 static void push_free(uint32_t number)
@@ -90,15 +100,26 @@ static void push_free(uint32_t number)
     chunks.first_free = number;
 }
 
+/* Where our own first write would get SIGBUS, that of a system call fails, on any kernel. */
+static bool reserve(char *memory, size_t size)
+{
+    for (size_t at = 0; at < size; at += BLOCK) {
+        if (syscall(SYS_clock_gettime, CLOCK_MONOTONIC, memory + at) != 0)
+            return false;
+        memset(memory + at, 0, sizeof(struct timespec));
+    }
+    return true;
+}
+
 static void add_chunks(void)
 {
     uint32_t total = chunks.allocated + CHUNKS_AT_ONCE;
     size_t size = sizeof(struct page) + (size_t)total * CHUNK_SIZE;
-    int file = total <= PAGE_CHUNKS ? open_with_size(page->header.process, size, 0) : -1;
-    chunks.full = file < 0;
+    chunks.full = size > chunks.file_size || !reserve((char *)&page->chunks[chunks.allocated],
+                                                      (size_t)CHUNKS_AT_ONCE * CHUNK_SIZE);
     if (chunks.full)
         return;
-    close(file);
+    set_used(size);
     while (chunks.allocated < total)
         push_free(++chunks.allocated);
 }

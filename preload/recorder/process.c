@@ -7,6 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "preload/recorder/attach.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/tools.h"
 
@@ -105,8 +106,7 @@ void process_note_driver(void)
 static bool start_record(void)
 {
     if (!emit_enabled()) {
-        preload->report_gap("cannot reach the tracing session",
-                            "it has ended or stalled, or the process is out of descriptors");
+        attach_report_failure();
         return false;
     }
     uint64_t key;

@@ -110,13 +110,86 @@ kib_in() {
             until [ -e filled ]; do sleep 0.02; done; rough crowd 8; touch go; wait" &
         await ready; fill /dev/shm; touch filled; wait $!'
     [[ $status == 0 && ${lines[*]} == "counted: 1600 done" ]]
+    report_has '.verdict == "unknown" and any(.gaps[]; test("/dev/shm.*No space left"))'
+}
+
+@test "with the disk of -o full from the start, the run is recorded elsewhere" {
+    in_small disk=64k 'fill disk; "$0" --error-exitcode 9 --json report.json -o disk/t -- fault store 7'
+    planted=7
+    [[ $status == 9 && $stderr == *"is full"* ]]
+    proves_planted
+    "$CUTRACE" log cutrace-fault-* | grep -q cuLaunchKernel
+}
+
+@test "with no room anywhere, the command runs unrecorded and a missing verdict is no pass" {
+    # The build may lie in /tmp.
+    in_small "/dev/shm=1m /var/tmp=1m" 'exec 8<"$0"; mount -t tmpfs -o size=1m none /tmp; set +e
+        c=/proc/self/fd/8
+        $c -- true; echo $?
+        $c --error-exitcode 9 -- true; echo $?
+        $c --error-exitcode 9 -- sh -c "exit 7"; echo $?
+        $c --error-exitcode 9 -- sh -c "kill \$PPID; exec sleep 60"; echo $?
+        $c --error-exitcode 9 -- ./none; echo $?
+        $c --json /var/tmp/report.json -- true; echo $?; cat /var/tmp/report.json >report.json'
+    [[ ${lines[*]} == "0 125 7 143 127 125" && $stderr == *"not recorded"* ]]
     report_has '.verdict == "unknown" and .complete == false'
 }
 
-@test "with the disk full from the start, the command runs unrecorded" {
-    in_small disk=64k 'fill disk; touch go; "$0" --json report.json -o disk/t -- rough halves 1 7'
-    [[ $status == 7 && $output == "done" && $stderr == *"not recorded"*"is full"* ]]
-    report_has '.verdict == "unknown" and .complete == false'
+@test "with the disk full before the first process, processes are still recorded" {
+    in_small disk=40m '"$0" --json report.json -o disk/t -- sh -c "
+        cat /dev/zero >disk/filler; rough alone; fault store 7"'
+    planted=7
+    proves_planted
+    report_has .complete
+}
+
+@test "a process that cannot join for lack of disk says so" {
+    in_small disk=40m '"$0" --json report.json -o disk/t -- sh -c "rm disk/t/ctf/.spare
+        cat /dev/zero >disk/filler; rough alone; rough alone"'
+    [[ $status == 0 ]]
+    report_has '[.gaps[] | select(test("rough.*disk that holds the trace is full"))] | length == 2'
+}
+
+# has_gap PATTERN COMMAND...: the command succeeds, and a gap in the report names the cause.
+has_gap() {
+    "$CUTRACE" --json report.json -- "${@:2}"
+    jq -e --arg cause "$1" '.verdict == "unknown" and any(.gaps[]; test($cause))' report.json
+}
+
+@test "a program that may write no file is not killed, and is a gap" {
+    for blocks in 0 1 100; do
+        has_gap "ulimit -f" bash -c 'set -o pipefail; (ulimit -f "$0"; exec rough alone) | cat' "$blocks"
+    done
+}
+
+@test "a program that may write only small files is recorded" {
+    trace -- bash -c 'set -o pipefail; (ulimit -f 500; exec fault store 7) 2>&1 | cat'
+    proves_planted
+}
+
+@test "a process that is cut off before its first call is a gap that names the cause" {
+    has_gap "Too many open files" rough confined descriptors open fault
+    require_mount_namespace
+    has_gap "change of root" rough confined root open fault
+    has_gap "Permission denied" rough confined user open fault
+    has_gap "other mounts" unshare --mount sh -c 'mount -t tmpfs none /dev/shm; rough confined open fault'
+}
+
+@test "a process that is cut off before its first launch still has its culprit, in a small page" {
+    ((EUID == 0)) || skip "needs root, to change user and root"
+    for step in descriptors root user; do
+        trace -o "$step" -- rough confined open "$step" fault
+        report_has '.findings[0] | .certainty == "proven" and .culprits[0].launch == $planted'
+        [[ -z $(find "$step/pages" -size +512k) ]]
+    done
+}
+
+@test "a process that cannot map its page leaves no damaged one" {
+    for ((kib = 20000; kib <= 120000; kib += 4000)); do
+        echo "(ulimit -v $kib; exec rough alone)"
+    done >script
+    "$CUTRACE" --json report.json -- sh script || true
+    report_has 'any(.gaps[]; test("progress page: Cannot allocate")) and all(.gaps[]; test("damaged") | not)'
 }
 
 @test "with the disk filling up, a later fault is still explained" {
@@ -129,7 +202,7 @@ kib_in() {
 
 @test "with the disk full to the end, the report has a gap" {
     in_small disk=8m '"$0" --json report.json -o disk/t -- sh -c "rough halves; rough fail-first 150000" &
-        await ready; fill disk; touch go; wait $!'
+        await ready; rm disk/t/ctf/.spare; fill disk; touch go; wait $!'
     [[ $status == 0 && ${lines[0]} == "done" ]]
     report_has '.complete == false and .findings[0].id == "kernel-fault"'
 }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -223,11 +224,47 @@ static int torn(void)
     return 1;
 }
 
+static void exhaust_descriptors(void)
+{
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){FILES, FILES});
+    while (open("/dev/null", O_RDONLY) >= 0)
+        continue;
+}
+
+/* Takes its steps in order: open, fault, descriptors, root or user. */
+static int confined(void)
+{
+    const char *step;
+    for (int i = 0; (step = option(i, NULL)); i++) {
+        if (strcmp(step, "open") == 0) {
+            gpu_open();
+        } else if (strcmp(step, "descriptors") == 0) {
+            exhaust_descriptors();
+        } else if (strcmp(step, "root") == 0) {
+            expect(chroot(".") == 0, "another root");
+        } else if (strcmp(step, "user") == 0) {
+            expect(setuid(54321) == 0, "another user");
+        } else {
+            healthy_work(gpu.stream, 6);
+            plant_wild_store(gpu.stream);
+            NOTE(cuCtxSynchronize());
+        }
+    }
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"descriptors", descriptors}, {"alone", alone}, {"halves", halves}, {"torn", torn},
-        {"fail-first", fail_first},   {"storm", storm}, {"crowd", crowd},   {NULL, NULL},
+        {"descriptors", descriptors},
+        {"alone", alone},
+        {"halves", halves},
+        {"torn", torn},
+        {"fail-first", fail_first},
+        {"storm", storm},
+        {"crowd", crowd},
+        {"confined", confined},
+        {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
 }
