@@ -7,4 +7,7 @@
 /* Moves the findings that report->suppressions covers to report->suppressed. Before merging. */
 void suppressions_apply(struct report *report);
 
+/* For a finding that is made after suppressions_apply(). */
+bool suppressions_cover(const struct report *report, struct finding *finding);
+
 #endif

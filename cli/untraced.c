@@ -159,11 +159,22 @@ static struct start *add_start(struct untraced *untraced, pid_t pid, const struc
     return kept;
 }
 
+/* Under root, each cutrace runs its daemon as another user. */
+static bool is_inner_daemon(const struct news_item *news)
+{
+    return g_str_has_prefix(news->name, "cutrace");
+}
+
 void untraced_hear(struct untraced *untraced, const struct news_item *news, const char *text)
 {
-    if (news->kind == NEWS_EXEC) {
+    if (news->kind == NEWS_EXEC && news->value == LACKS_OUR_PAGES) {
+        untraced_add_gap(untraced, text, true,
+                         g_strdup_printf("an inner cutrace took over the recording of %s (process "
+                                         "%d), so its use of CUDA is only in that one's report",
+                                         text, news->other));
+    } else if (news->kind == NEWS_EXEC) {
         add_start(untraced, news->other, news, text, text + strlen(text) + 1)->lack = news->value;
-    } else if (news->kind == NEWS_NEW_USER) {
+    } else if (news->kind == NEWS_NEW_USER && !is_inner_daemon(news)) {
         struct start *start = add_start(untraced, news->pid, news, news->name, "");
         start->new_user = true;
         start->reason = g_strdup_printf("became user %u", (unsigned)news->value);

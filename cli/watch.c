@@ -108,7 +108,9 @@ static void look(struct watch *watch, uint64_t now)
             continue;
         watched_finish(watched, false);
         /* How the command ends may yet tell why this process did. */
-        if (watched->open || watched->stall->length < SECOND)
+        const struct sighting *last = watched->open;
+        if ((last && (last->stuck || last->trigger != TRIGGER_END)) ||
+            watched->stall->length < SECOND)
             g_ptr_array_remove_index(watch->processes, i);
     }
 }

@@ -120,6 +120,7 @@ static void sight(struct watched *watched, int file, enum trigger trigger, bool 
     watched->open->signal = (uint32_t)watched->signal;
     watched->open->stuck = stuck;
     watched->open->killed = killed;
+    watched->open->usual = watched->stall->usual;
     watched->open_streams = g_array_copy(watched->stall->streams);
     watched->open_length = watched->stall->length;
     store(watched);
@@ -292,6 +293,8 @@ void watched_finish(struct watched *watched, bool asked)
         sight(watched, file, watched->signal ? TRIGGER_SIGNAL : TRIGGER_END, true);
     else if (!has_hang(watched) && watched->signal && watched->stall->pending)
         sight(watched, file, TRIGGER_SIGNAL, false);
+    else if (!has_hang(watched) && !page.header.exited && watched->stall->length >= SECOND)
+        sight(watched, file, TRIGGER_END, false);
     close(file);
 }
 

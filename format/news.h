@@ -25,7 +25,7 @@ enum news_kind {
 };
 
 enum news_trait { TRAIT_FORKED = 1, TRAIT_DEATH_TEST = 2, TRAIT_TIED = 4 };
-enum news_lack { LACKS_NOTHING, LACKS_PRELOAD, LACKS_PAGES };
+enum news_lack { LACKS_NOTHING, LACKS_PRELOAD, LACKS_PAGES, LACKS_OUR_PAGES };
 
 /* A record is this and then `text_size` bytes, written at once. */
 struct news_item {

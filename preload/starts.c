@@ -81,7 +81,10 @@ static enum news_lack find_lack(char *const *environment)
     if (!preloads || !strstr(preloads, PRELOAD_FILE))
         return LACKS_PRELOAD;
     const char *pages = variable(environment, ENV_PAGES);
-    return pages && *pages ? LACKS_NOTHING : LACKS_PAGES;
+    if (!pages || !*pages)
+        return LACKS_PAGES;
+    return settings_read() && strcmp(pages, preload.settings.pages) != 0 ? LACKS_OUR_PAGES
+                                                                         : LACKS_NOTHING;
 }
 
 static void tell_launcher(pid_t pid, const char *program, char *const *environment, uint64_t time)

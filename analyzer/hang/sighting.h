@@ -23,9 +23,10 @@ enum trigger {
 /*
  * `stalled` is for how long nothing was seen to finish, and `stuck` that this was long enough to
  * call it a hang. `resumed` is the stall's whole length, if it ended. `killed` is for --hang-kill.
+ * `usual` is the longest stall that the process had come out of.
  */
 #define FIELDS_sighting(F) F(U64, process) F(U32, trigger) F(U32, signal) F(U64, time) \
-    F(U64, stalled) F(U32, stuck) F(U64, resumed) F(U32, killed)
+    F(U64, stalled) F(U32, stuck) F(U64, resumed) F(U32, killed) F(U64, usual)
 /*
  * A stream with unconfirmed work, as in a snapshot. `marked` says that a mark has yet to land, which
  * proves that the work is unfinished, and `moving` that some finished during the stall. `behind`

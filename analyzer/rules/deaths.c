@@ -5,13 +5,11 @@
 
 #include "analyzer/lives.h"
 #include "analyzer/names.h"
+#include "analyzer/rules/death_cause.h"
 #include "analyzer/rules/last_moments.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/unfinished_work.h"
 #include "analyzer/tests.h"
-
-#define SECOND UINT64_C(1000000000)
-/* How long a program may take to die of an error, or a job to fail of a death. */
-#define AFTERMATH (30 * SECOND)
 
 enum weight {
     ORDINARY,
@@ -111,43 +109,15 @@ static enum weight weigh(const struct death *death)
     return MIN(weight, death->soon_before_end || life->signal == SIGKILL ? SUSPICIOUS : MINOR);
 }
 
-static uint64_t last_trouble(const struct finding *finding)
-{
-    uint64_t time = finding->time;
-    FOR_EACH (const struct error, error, finding->process->errors)
-        if (finding->code && error->event->code == finding->code)
-            time = MAX(time, error->time);
-    return time;
-}
-
 /* What a process did to itself follows from its error. So does being stopped for a hang. */
 static struct finding *find_cause(const struct report *report, const struct death *death)
 {
     const struct life *life = death->life;
     if (!death->process || life->shortage)
         return NULL;
-    bool own_doing = is_crash(life) || life->sender == SENDER_SELF || !life->signal;
-    struct finding *cause = NULL;
-    FOR_EACH (struct finding, finding, report->findings) {
-        bool hang = strcmp(finding->id, "hang") == 0;
-        if (finding->process != death->process || finding->severity != SEVERITY_ERROR ||
-            (hang ? life->signal != SIGTERM : !own_doing))
-            continue;
-        bool lasting = hang || death->process->progress.failed;
-        if ((lasting || last_trouble(finding) + AFTERMATH > life->ended) &&
-            (!cause || finding->time < cause->time))
-            cause = finding;
-    }
-    return cause;
-}
-
-static struct finding *find_cut_off(const struct report *report, const struct process *process)
-{
-    FOR_EACH (struct finding, finding, report->findings)
-        if (finding->process == process && !process->progress.exited &&
-            finding->severity == SEVERITY_NOTE && strcmp(finding->id, "unfinished-work") == 0)
-            return finding;
-    return NULL;
+    if (is_crash(life) || life->sender == SENDER_SELF || !life->signal)
+        return find_fatal_error(report, death->process, life->ended);
+    return life->signal == SIGTERM ? find_fatal_hang(report, death->process) : NULL;
 }
 
 static const char *describe_sender(struct arena *arena, const struct life *life)
@@ -254,7 +224,7 @@ static const char *describe_subject(struct arena *arena, const struct death *dea
                         *life->parent_name ? life->parent_name : "the job");
 }
 
-static void add_finding(struct report *report, const struct death *death, enum weight weight)
+static struct finding *add_finding(struct report *report, const struct death *death, enum weight weight)
 {
     const struct life *life = death->life;
     bool crash = is_crash(life);
@@ -304,31 +274,63 @@ static void add_finding(struct report *report, const struct death *death, enum w
     if (death->recorded)
         finding_help(finding, "for its last calls, run: cutrace log --pid %d --last 20 %s",
                      life->pid, finding_trace(finding));
+    if (described && death->process->progress.failed)
+        finding_note(finding, "the process had had a fault on the GPU before");
+    return finding;
+}
+
+/* The job itself had no more use for the process, and did not end with it as under timeout(1). */
+static bool was_dismissed(const struct death *death)
+{
+    enum { TIMED_OUT = 124, SIGNALLED = 128 };
+    const struct life *life = death->life;
+    const struct trace *trace = death->trace;
+    bool by_job = life->sender == SENDER_ANCESTOR || life->sender == SENDER_OF_GROUP ||
+                  life->sender == SENDER_OTHER || (life->with_parent && life->tied);
+    return life->death_test || (by_job && !trace->exit_signal && trace->exit_code != TIMED_OUT &&
+                                trace->exit_code != SIGNALLED + life->signal);
+}
+
+static void settle_cut_off(struct report *report, const struct death *death, enum weight weight)
+{
+    const struct life *life = death->life;
+    struct finding *note = death->recorded ? unfinished_work_find(report, death->process) : NULL;
+    if (!note)
+        return;
+    const char *sender = describe_sender(report->arena, life);
+    if (life->signal)
+        unfinished_work_explain(note, arena_printf(report->arena, "it was ended by %s%s%s",
+                                                   signal_name(report->arena, life->signal),
+                                                   sender ? " from " : "", sender ? sender : ""));
+    bool needless = weight == ORDINARY ? was_dismissed(death) && !unfinished_work_is_suspect(note)
+                                       : weight > MINOR && !unfinished_work_stalled(note);
+    if (needless)
+        g_ptr_array_remove(report->findings, note);
+    else if (weight > MINOR)
+        note->may_hide_error = false;
 }
 
 static void consider(struct report *report, const struct death *death)
 {
     const struct life *life = death->life;
     enum weight weight = weigh(death);
-    struct finding *cut_off = death->recorded ? find_cut_off(report, death->process) : NULL;
-    if (weight == ORDINARY) {
-        const char *sender = describe_sender(report->arena, life);
-        if (cut_off && life->signal)
-            finding_note(cut_off, "it was ended by %s%s%s",
-                         signal_name(report->arena, life->signal), sender ? " from " : "",
-                         sender ? sender : "");
+    struct finding *cause = weight == ORDINARY ? NULL : find_cause(report, death);
+    settle_cut_off(report, death, cause ? GRAVE : weight);
+    if (!cause) {
+        if (weight != ORDINARY)
+            add_finding(report, death, weight);
         return;
     }
-    struct finding *cause = find_cause(report, death);
-    if (!cause)
-        add_finding(report, death, weight);
-    else if (life->signal && !finding_has_detail(cause, "signal")) {
+    bool elsewhere = !arose_in_last_test(cause);
+    if (life->signal && !finding_has_detail(cause, "signal")) {
         finding_detail(cause, "signal", signal_name(report->arena, life->signal));
-        finding_note(cause, "the process then died of %s",
-                     signal_name(report->arena, life->signal));
+        finding_note(cause, "the process then died of %s%s%s",
+                     signal_name(report->arena, life->signal), elsewhere ? " in " : "",
+                     elsewhere ? process_last_test(death->process) : "");
     }
-    if (cut_off && (cause || weight > MINOR))
-        g_ptr_array_remove(report->findings, cut_off);
+    /* This one stays only if its cause is suppressed: see suppressions_apply(). */
+    if (elsewhere && report->suppressions)
+        finding_detail(add_finding(report, death, weight), "follows_from", cause->fingerprint);
 }
 
 void rule_deaths(struct report *report)

@@ -1,8 +1,13 @@
 /* unfinished-work: the process ended before its GPU work did, so nobody knows how that ended. */
+#include "analyzer/rules/unfinished_work.h"
+
 #include "analyzer/hang/stuck.h"
 #include "analyzer/names.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/suspects.h"
+
+#define SECOND UINT64_C(1000000000)
+#define GUESS "it was killed, crashed or replaced itself, or it is still running"
 
 static struct finding *add_note(struct report *report, const struct process *process, uint64_t time)
 {
@@ -31,8 +36,8 @@ static void note_cut_off(struct report *report, const struct process *process)
     finding_identify(finding, "cut off");
     finding_title(finding, "the record of a process ends with unconfirmed work on %u stream%s",
                   streams, plural(streams));
-    finding_note(finding, "it was killed, crashed or replaced itself, or it is still running; "
-                          "a fault in that work would not have been seen");
+    finding_note(finding, GUESS);
+    finding_note(finding, "a fault in that work would not have been seen");
     finding_help(finding, "for its last calls, run: cutrace log --pid %u --last 20 %s",
                  process->pid, finding_trace(finding));
 }
@@ -44,9 +49,14 @@ static void note_interrupted(struct report *report, const struct stuck *stuck)
     finding->may_hide_error = trace_command_failed(process->trace);
     finding->culprits = stuck->culprits;
     finding_weigh_culprits(finding, false);
-    finding_title(finding, "%s was in flight when the process ended, after %s",
+    const struct sighting *sighting = stuck->sighting;
+    finding_title(finding, "%s was in flight when the process ended%s%s",
                   finding->culprits->len == 1 ? finding->kernel : "work on the GPU",
-                  sighting_signal_name(stuck->sighting));
+                  sighting->signal ? ", after " : "",
+                  sighting->signal ? sighting_signal_name(sighting) : "");
+    if (sighting->stalled >= SECOND)
+        finding_detail(finding, "stalled_seconds",
+                       arena_printf(finding->arena, "%.1f", (double)sighting->stalled / SECOND));
     stuck_describe(finding, stuck);
     finding_note(finding, "it had not stood still for long enough to call it a hang");
 }
@@ -72,8 +82,47 @@ void rule_unfinished_work(struct report *report, const struct process *process)
     const struct progress *progress = &process->progress;
     if (!progress->busy_streams || progress->exited || progress->failed)
         return;
-    if (stuck && stuck->sighting->signal && stuck->culprits->len && process->trace->finished)
+    if (stuck && stuck->culprits->len &&
+        (stuck->sighting->trigger == TRIGGER_END ||
+         (stuck->sighting->signal && process->trace->finished)))
         note_interrupted(report, stuck);
     else
         note_cut_off(report, process);
+}
+
+struct finding *unfinished_work_find(const struct report *report, const struct process *process)
+{
+    FOR_EACH (struct finding, finding, report->findings)
+        if (finding->process == process && !process->progress.exited &&
+            finding->severity == SEVERITY_NOTE && g_str_equal(finding->id, "unfinished-work"))
+            return finding;
+    return NULL;
+}
+
+void unfinished_work_explain(struct finding *note, const char *how)
+{
+    guint guess;
+    if (g_ptr_array_find_with_equal_func(note->notes, GUESS, g_str_equal, &guess))
+        note->notes->pdata[guess] = (void *)how;
+    else
+        finding_note(note, "%s", how);
+}
+
+bool unfinished_work_stalled(const struct finding *note)
+{
+    return finding_has_detail(note, "stalled_seconds");
+}
+
+/* An idle program may keep a stream at a wait, and a busy one may always take this long. */
+bool unfinished_work_is_suspect(const struct finding *note)
+{
+    if (!unfinished_work_stalled(note))
+        return false;
+    const struct stuck *stuck = last_seen(note->arena, note->process);
+    if (!stuck || stuck->sighting->stalled < 2 * stuck->sighting->usual)
+        return false;
+    FOR_EACH (const struct culprit, culprit, stuck->culprits)
+        if (culprit->op->kind < OP_WAIT)
+            return true;
+    return stuck->waiters->len;
 }

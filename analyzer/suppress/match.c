@@ -163,12 +163,31 @@ static bool suppress(const struct suppressions *all, struct finding *finding)
     return false;
 }
 
+static bool has_shown_cause(const GPtrArray *shown, const struct finding *effect)
+{
+    FOR_EACH (const struct detail, detail, effect->details)
+        if (g_str_equal(detail->name, "follows_from"))
+            FOR_EACH (const struct finding, cause, shown)
+                if (cause->process == effect->process &&
+                    g_strcmp0(cause->fingerprint, detail->value) == 0)
+                    return true;
+    return false;
+}
+
+bool suppressions_cover(const struct report *report, struct finding *finding)
+{
+    return report->suppressions && suppress(report->suppressions, finding);
+}
+
 void suppressions_apply(struct report *report)
 {
     if (!report->suppressions)
         return;
     GPtrArray *kept = arena_list(report->arena);
     FOR_EACH (struct finding, finding, report->findings) {
+        /* A death in another test than its cause is told with that cause, or else alone. */
+        if (has_shown_cause(kept, finding))
+            continue;
         /* What only says that the evidence is lacking is no error to expect. */
         bool is_doubt = finding->may_hide_error && finding->severity != SEVERITY_ERROR;
         bool silenced = !is_doubt && suppress(report->suppressions, finding);
