@@ -56,22 +56,29 @@ static json_t *read_file(const struct trace *trace)
     return read_json(path, NULL);
 }
 
-static GPtrArray *list_deaths(const struct trace *trace, const json_t *root)
+static GPtrArray *list_lives(const struct trace *trace, const json_t *root, bool exits)
 {
-    GPtrArray *deaths = arena_list(trace->arena);
+    GPtrArray *list = arena_list(trace->arena);
     size_t i;
     const json_t *item;
     json_array_foreach (json_object_get(root, "deaths"), i, item)
-        g_ptr_array_add(deaths, life_from_json(trace->arena, item));
-    g_ptr_array_sort(deaths, compare_ends);
-    return deaths;
+        if (json_is_integer(json_object_get(item, "exit_code")) == exits)
+            g_ptr_array_add(list, life_from_json(trace->arena, item));
+    g_ptr_array_sort(list, compare_ends);
+    return list;
+}
+
+const GPtrArray *lives_read_exits(const struct trace *trace)
+{
+    json_auto_t *root = read_file(trace);
+    return list_lives(trace, root, true);
 }
 
 const GPtrArray *lives_deaths(const struct trace *trace)
 {
     if (!trace->deaths) {
         json_auto_t *root = read_file(trace);
-        ((struct trace *)trace)->deaths = list_deaths(trace, root);
+        ((struct trace *)trace)->deaths = list_lives(trace, root, false);
     }
     return trace->deaths;
 }
@@ -88,7 +95,7 @@ struct lives lives_read(struct trace *trace)
     }
     size_t i;
     const json_t *item;
-    lives.deaths = list_deaths(trace, root);
+    lives.deaths = list_lives(trace, root, false);
     json_array_foreach (json_object_get(root, "gaps"), i, item)
         trace_add_gap(trace, json_is_true(json_object_get(item, "cuda")) ? GAP_STATE : GAP_FLOW,
                       "%s", text_at(item, "text"));

@@ -28,7 +28,8 @@ enum shortage { SHORTAGE_NONE, SHORTAGE_OF_HOST, SHORTAGE_OF_CGROUP };
     F(uint64_t, began) /* when it first asked for a CUDA library; 0 if it never did */             \
     F(uint64_t, ended)                                                                             \
     F(int, signal)                                                                                 \
-    F(int, code) /* with a signal: its handler for that signal exited so */                        \
+    F(int, code)      /* with a signal: its handler for that signal exited so */                   \
+    F(int, exit_code) /* of a plain exit with a failure, which is no death */                      \
     F(enum sender, sender)                                                                         \
     F(int, sender_pid)                                                                             \
     F(enum shortage, shortage)                                                                     \
@@ -69,5 +70,8 @@ const GPtrArray *lives_deaths(const struct trace *trace);
 
 /* Also adds the gaps for processes that went unrecorded. Older traces have no deaths. */
 struct lives lives_read(struct trace *trace);
+
+/* struct life: the processes with a CUDA library that exited with a failure, earliest first. */
+const GPtrArray *lives_read_exits(const struct trace *trace);
 
 #endif

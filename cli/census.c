@@ -167,10 +167,21 @@ static void age_journal(struct census *census, const struct member *member)
     }
 }
 
+/* It is no death, but the other ranks of a job may wait for the process in vain. */
+static void note_failed_exit(struct member *member)
+{
+    struct life *life = &member->life;
+    life->exit_code = member->status != NO_STATUS ? WEXITSTATUS(member->status)
+                                                  : member->handled_code & UINT8_MAX;
+    member->explained = life->exit_code;
+}
+
 static void retire(struct census *census, struct member *member)
 {
     if (member->life.ended)
         explain(census, member);
+    if (member->life.ended && member->life.began && !member->life.replaced && !member->explained)
+        note_failed_exit(member);
     if (member->explained) {
         /* We may have heard of the signal only since. */
         if (!member->life.sender && !member->life.shortage)

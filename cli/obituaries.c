@@ -18,7 +18,8 @@ void obituaries_add(struct obituaries *obituaries, const struct life *life)
                     life->signal == SIGPIPE || life->death_test;
     if (!member && !life->shortage && (ordinary || !life->parent_joined) && !life->began)
         return;
-    enum obituary_kind kind = ordinary                   ? OBITUARY_ORDINARY
+    enum obituary_kind kind = life->exit_code            ? OBITUARY_OF_EXIT
+                              : ordinary                 ? OBITUARY_ORDINARY
                               : member || life->shortage ? OBITUARY_OF_MEMBER
                                                          : OBITUARY_OF_STRANGER;
     GQueue *queue = &obituaries->kinds[kind];

@@ -4,7 +4,13 @@
 
 #include "analyzer/lives.h"
 
-enum obituary_kind { OBITUARY_ORDINARY, OBITUARY_OF_STRANGER, OBITUARY_OF_MEMBER, OBITUARY_KINDS };
+enum obituary_kind {
+    OBITUARY_ORDINARY,
+    OBITUARY_OF_STRANGER,
+    OBITUARY_OF_MEMBER,
+    OBITUARY_OF_EXIT,
+    OBITUARY_KINDS
+};
 
 /* All zeros is an empty list. */
 struct obituaries {

@@ -5,6 +5,8 @@
 #include "analyzer/rules/ranks.h"
 #include "cli/publish.h"
 
+#define EXITED "exited"
+
 void rank_report_prepare(const struct job_folder *job, const struct options *options)
 {
     job_folder_announce_file(job, options->json);
@@ -86,17 +88,55 @@ static bool write_files(const struct job_folder *job, const struct options *opti
     return (!shared || !job_folder_is_last(job) || publish_whole_job(job, options, error)) && ok;
 }
 
+/* The first rank to fail with nothing to tell leaves the name of its trace for the others. */
+static void leave_word_of_exit(const struct job_folder *job, const struct report *report)
+{
+    const struct trace *trace = report->traces->pdata[0];
+    g_autofree char *folder = g_build_filename(job->round, EXITED, NULL);
+    g_autofree char *word = g_build_filename(folder, file_name(trace->path), NULL);
+    if (trace->exit_code > 0 && folder_create(folder))
+        folder_create(word);
+}
+
+/* A report on that rank and this one, if its exit is why this one waited; or NULL. */
+static struct report *join_exited_rank(const struct job_folder *job, const struct report *report)
+{
+    g_autofree char *folder = g_build_filename(job->round, EXITED, NULL), *ignored = NULL;
+    g_autoptr(GDir) words = g_dir_open(folder, 0, NULL);
+    const char *name = words ? g_dir_read_name(words) : NULL;
+    if (!name)
+        return NULL;
+    const struct trace *own = report->traces->pdata[0];
+    g_autofree char *theirs = g_build_filename(job->path, name, NULL);
+    const char *paths[] = {arena_text(report->arena, theirs), own->path};
+    struct report *both = publish_analyse(paths, G_N_ELEMENTS(paths), &ignored);
+    const struct finding *first = both && both->findings->len ? both->findings->pdata[0] : NULL;
+    if (first && g_str_equal(first->id, "process-exited"))
+        return both;
+    report_destroy(both);
+    return NULL;
+}
+
 bool rank_report_publish(const struct job_folder *job, const struct options *options,
                          const struct report *report, bool command_failed, char **error)
 {
     /* Without -o, a rank has only now found a place among the others. */
     if (!options->output)
         rank_report_prepare(job, options);
+    bool may_follow = job->round && !rank_report_has_cause(report);
+    if (may_follow && report_verdict(report) == VERDICT_HEALTHY)
+        leave_word_of_exit(job, report);
     if (!rank_report_has_cause(report) && (command_failed || report_has_news(report)))
         job_folder_await_others(job);
+    struct report *joined =
+        may_follow && report_has_news(report) ? join_exited_rank(job, report) : NULL;
+    if (joined)
+        report = joined;
     bool told = claim_news(job, report);
     if (told)
         tell(job, options, report);
     job_folder_set_busy(job, false);
-    return write_files(job, options, report, told, error);
+    bool written = write_files(job, options, report, told, error);
+    report_destroy(joined);
+    return written;
 }

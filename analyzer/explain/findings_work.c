@@ -156,7 +156,8 @@ const struct finding_text findings_work[] = {
      .meaning =
          "A process ended with a signal such as SIGSEGV, SIGBUS or SIGABRT. The finding names its "
          "test, the CUDA call in progress or the last one, and any device code that the driver was "
-         "loading. A crash that follows another error in the process is a note on that error.",
+         "loading. A crash straight after another error, in the same test, is a note on that "
+         "error.",
      .causes = "Host code reading a device pointer; a bad pointer or a damaged image given to the "
                "driver; an uncaught exception; libraries of versions that do not go together.",
      .fix = "Deal with any earlier finding first. Then get the host's stack from a debugger or a "
@@ -166,6 +167,15 @@ const struct finding_text findings_work[] = {
      .corrected = "float one = 1;\n"
                   "cudaMalloc(&data, sizeof one);\n"
                   "cudaMemcpy(data, &one, sizeof one, cudaMemcpyHostToDevice);"},
+    {.id = "process-exited",
+     .summary = "a rank exited with a failure, and left other ranks waiting",
+     .meaning = "One rank of a job exited with a status other than 0, and no CUDA error explains "
+                "that. Other ranks then hung on the GPU, or were ended with work in flight. They "
+                "are its consequences. An exit that keeps nobody waiting is not reported.",
+     .causes = "An exception in host code; a bad batch or a missing file on one host; a failed "
+               "check that only one rank makes.",
+     .fix = "Look in that rank's own output for an exception or a message. Have the launcher end "
+            "the job when a rank fails, as with srun --kill-on-bad-exit."},
     {.id = "process-killed",
      .summary = "a process was ended from outside",
      .meaning =

@@ -19,6 +19,7 @@ static const char *const public_details[] = {
     "device",
     "driver_cuda_version",
     "exceeded",
+    "exit_code",
     "free",
     "gpu",
     "held",

@@ -224,7 +224,8 @@ static const char *describe_subject(struct arena *arena, const struct death *dea
                         *life->parent_name ? life->parent_name : "the job");
 }
 
-static struct finding *add_finding(struct report *report, const struct death *death, enum weight weight)
+static struct finding *add_finding(struct report *report, const struct death *death,
+                                   enum weight weight)
 {
     const struct life *life = death->life;
     bool crash = is_crash(life);

@@ -9,7 +9,9 @@
 #include "analyzer/job.h"
 #include "analyzer/names.h"
 #include "analyzer/rank_set.h"
+#include "analyzer/rules/rank_exit.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/suppressions.h"
 #include "format/api.h"
 
 /* A kernel that was stuck for this long before a rank failed was not waiting for that failure. */
@@ -246,6 +248,57 @@ static void mention_launcher(struct finding *finding)
                      membership_is_by(&own, LAUNCHER_OTHER) ? "the job's launcher" : own.launcher);
 }
 
+/* Whether that rank's exit left another waiting, and no trouble came before it. */
+static bool exit_explains(const struct report *report, const struct job *job,
+                          const struct rank_exit *exit)
+{
+    const struct trace *trace = exit->process->trace;
+    int rank = process_rank(exit->process);
+    uint64_t time = job_time(trace, exit->time);
+    bool waited = false;
+    FOR_EACH (const struct finding, finding, report->suppressed)
+        if (finding->process == exit->process && finding->severity == SEVERITY_ERROR)
+            return false;
+    FOR_EACH (const struct finding, finding, job->errors) {
+        enum kind kind = kind_of(job, finding);
+        uint64_t doubt = traces_share_clock(trace, finding->process->trace) ? 0 : LONG_BEFORE_NS;
+        if (process_rank(finding->process) == rank ||
+            (kind == KIND_CAUSE && stopped_its_rank(job, finding)) ||
+            (kind == KIND_ENDED && time_of(finding) < time + doubt) ||
+            (kind == KIND_STUCK && time_of(finding) + LONG_BEFORE_NS < time))
+            return false;
+        waited |= g_hash_table_contains(job->hung, finding->process) &&
+                  !finding_has_detail(finding, "finished_after_seconds");
+    }
+    FOR_EACH (const struct finding, note, job->cut_off)
+        waited |= was_ended(note->process) && process_rank(note->process) != rank;
+    return waited;
+}
+
+/* Only the first rank to exit can be the cause. */
+static void add_exits(struct report *report, GHashTable *jobs)
+{
+    g_autoptr(GHashTable) first = g_hash_table_new(NULL, NULL);
+    const GPtrArray *exits = rank_exits_find(report);
+    FOR_EACH (struct rank_exit, exit, exits) {
+        struct job *job = job_of(report->arena, jobs, exit->process);
+        const struct rank_exit *other = g_hash_table_lookup(first, job);
+        if (job && (!other || job_time(exit->process->trace, exit->time) <
+                                  job_time(other->process->trace, other->time)))
+            g_hash_table_insert(first, job, exit);
+    }
+    FOR_EACH (const struct rank_exit, exit, exits) {
+        struct job *job = job_of(report->arena, jobs, exit->process);
+        if (g_hash_table_lookup(first, job) != exit || !exit_explains(report, job, exit))
+            continue;
+        struct finding *finding = rank_exit_describe(report->arena, exit);
+        bool silenced = suppressions_cover(report, finding);
+        g_ptr_array_add(silenced ? report->suppressed : report->findings, finding);
+        if (!silenced)
+            g_ptr_array_add(job->errors, finding);
+    }
+}
+
 static void examine(void *key, void *value, void *jobs)
 {
     (void)key;
@@ -261,6 +314,7 @@ static void examine(void *key, void *value, void *jobs)
 void rule_ranks(struct report *report)
 {
     GHashTable *jobs = arena_table(report->arena, g_str_hash, g_str_equal);
+    bool troubled = false;
     FOR_EACH (const struct trace, trace, report->traces)
         FOR_EACH (struct process, process, trace->processes) {
             struct job *job = job_of(report->arena, jobs, process);
@@ -269,6 +323,7 @@ void rule_ranks(struct report *report)
         }
     FOR_EACH (struct finding, finding, report->findings) {
         struct job *job = job_of(report->arena, jobs, finding->process);
+        troubled |= job != NULL;
         if (job && finding->severity == SEVERITY_NOTE && has_id(finding, "unfinished-work"))
             g_ptr_array_add(job->cut_off, finding);
         if (!job || finding->severity != SEVERITY_ERROR)
@@ -278,5 +333,7 @@ void rule_ranks(struct report *report)
         if (has_id(finding, "hang"))
             g_hash_table_add(job->hung, (void *)finding->process);
     }
+    if (troubled)
+        add_exits(report, jobs);
     g_hash_table_foreach(jobs, examine, jobs);
 }

@@ -1,0 +1,85 @@
+#include "analyzer/rules/rank_exit.h"
+
+#include "analyzer/job.h"
+#include "analyzer/lives.h"
+#include "analyzer/names.h"
+#include "analyzer/tests.h"
+
+enum { TIMED_OUT = 124, SIGNALLED = 128 };
+
+/* A wrapper exits so for a child that something else has ended. */
+static bool is_own_failure(int code)
+{
+    return code > 0 && code != TIMED_OUT && (code <= SIGNALLED || code == UINT8_MAX);
+}
+
+static const struct life *exit_of(const GPtrArray *lives, const struct process *process)
+{
+    const struct life *found = NULL;
+    FOR_EACH (const struct life, life, lives)
+        if ((uint32_t)life->pid == process->pid && !found && life->ended >= process->last_time)
+            found = life;
+    return found;
+}
+
+static void add_exit(struct arena *arena, GPtrArray *exits, const struct process *process,
+                     const struct life *life)
+{
+    struct membership own;
+    /* Inside a launcher, the command's status is the rank's. */
+    int code = life ? life->exit_code : 0;
+    if (trace_membership(process->trace, &own) && (!life || !trace_command_failed(process->trace)))
+        code = process->progress.exited ? process->trace->exit_code : 0;
+    if (!is_own_failure(code) || (life && life->told_to_end))
+        return;
+    struct rank_exit exit = {process, life ? life->ended : process->last_time, code};
+    g_ptr_array_add(exits, arena_copy(arena, &exit, sizeof exit));
+}
+
+/* One that never exited has outlasted the others, whenever it was last heard of. */
+static uint64_t end_of(const struct process *process)
+{
+    return process->progress.exited ? process->last_time : UINT64_MAX;
+}
+
+const GPtrArray *rank_exits_find(const struct report *report)
+{
+    struct arena *arena = report->arena;
+    GPtrArray *exits = arena_list(arena);
+    FOR_EACH (const struct trace, trace, report->traces) {
+        g_autoptr(GHashTable) last = g_hash_table_new(g_str_hash, g_str_equal);
+        FOR_EACH (struct process, process, trace->processes) {
+            struct membership membership;
+            if (!process->progress.present || !process_membership(process, &membership))
+                continue;
+            g_autofree char *job = membership_key(&membership);
+            const char *key =
+                arena_printf(arena, "%s %d %d", job, membership.restarts, membership.rank);
+            const struct process *other = g_hash_table_lookup(last, key);
+            if (!other || end_of(process) > end_of(other))
+                g_hash_table_insert(last, (void *)key, process);
+        }
+        const GPtrArray *lives = lives_read_exits(trace);
+        GHashTableIter iterator;
+        g_hash_table_iter_init(&iterator, last);
+        for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
+            add_exit(arena, exits, process, exit_of(lives, process));
+    }
+    return exits;
+}
+
+struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *exit)
+{
+    const struct process *process = exit->process;
+    struct finding *finding = finding_create(arena, "process-exited", process, exit->time);
+    const char *name = process->command->len ? file_name(process->command->pdata[0]) : "a process";
+    finding->certainty = CERTAINTY_LIKELY;
+    finding->test = process_last_test(process);
+    finding_identify(finding, "%s %d", name, exit->code);
+    finding_title(finding, "rank %d (%s) exited with %d, and left other ranks waiting",
+                  process_rank(process), name, exit->code);
+    finding_detail(finding, "exit_code", arena_printf(arena, "%d", exit->code));
+    finding_note(finding, "no CUDA error explains its exit");
+    finding_help(finding, "look in that rank's own output for an exception or a message");
+    return finding;
+}
