@@ -98,6 +98,17 @@ static void leave_word_of_exit(const struct job_folder *job, const struct report
         folder_create(word);
 }
 
+/* The other ranks' traces are not missing: we did not ask for them. */
+static void forget_absences(struct report *report)
+{
+    GPtrArray *gaps = ((struct trace *)report->traces->pdata[0])->gaps;
+    for (guint i = gaps->len; i-- > 0;)
+        if (g_ptr_array_find_with_equal_func(report->absences, ((struct gap *)gaps->pdata[i])->text,
+                                             g_str_equal, NULL))
+            g_ptr_array_remove_index(gaps, i);
+    g_ptr_array_set_size(report->absences, 0);
+}
+
 /* A report on that rank and this one, if its exit is why this one waited; or NULL. */
 static struct report *join_exited_rank(const struct job_folder *job, const struct report *report)
 {
@@ -111,8 +122,10 @@ static struct report *join_exited_rank(const struct job_folder *job, const struc
     const char *paths[] = {arena_text(report->arena, theirs), own->path};
     struct report *both = publish_analyse(paths, G_N_ELEMENTS(paths), &ignored);
     const struct finding *first = both && both->findings->len ? both->findings->pdata[0] : NULL;
-    if (first && g_str_equal(first->id, "process-exited"))
+    if (first && g_str_equal(first->id, "process-exited")) {
+        forget_absences(both);
         return both;
+    }
     report_destroy(both);
     return NULL;
 }

@@ -76,11 +76,11 @@ static void add_start_gap(struct untraced *untraced, const struct start *start, 
                                           : "any use of CUDA there was not recorded"));
 }
 
-static char *find_file(const struct start *start)
+static char *find_file(const char *program, const char *cwd)
 {
-    if (!strchr(start->program, '/'))
-        return g_find_program_in_path(start->program);
-    char *path = g_canonicalize_filename(start->program, *start->cwd == '/' ? start->cwd : "/");
+    if (!strchr(program, '/'))
+        return g_find_program_in_path(program);
+    char *path = g_canonicalize_filename(program, *cwd == '/' ? cwd : "/");
     if (access(path, X_OK) != 0)
         g_clear_pointer(&path, g_free);
     return path;
@@ -89,7 +89,7 @@ static char *find_file(const struct start *start)
 /* False if it is only slow to start. */
 static bool judge(struct untraced *untraced, struct start *start)
 {
-    g_autofree char *file = find_file(start);
+    g_autofree char *file = find_file(start->program, start->cwd);
     struct program program = file ? program_examine(file) : (struct program){0};
     if (start->lack)
         start->reason = g_strdup_printf("was started without %s",
@@ -165,6 +165,29 @@ static bool is_inner_daemon(const struct news_item *news)
     return g_str_has_prefix(news->name, "cutrace");
 }
 
+static bool names_cuda_program(const char *lines, const char *cwd)
+{
+    g_auto(GStrv) words = g_strsplit(lines, "\n", 0);
+    for (char **word = words; *word; word++) {
+        g_autofree char *file = **word && **word != '-' ? find_file(*word, cwd) : NULL;
+        if (file && g_file_test(file, G_FILE_TEST_IS_REGULAR) && program_examine(file).uses_cuda)
+            return true;
+    }
+    return false;
+}
+
+static void hear_new_user(struct untraced *untraced, const struct news_item *news, const char *text)
+{
+    struct start *start = add_start(untraced, news->pid, news, news->name, "");
+    start->new_user = true;
+    start->reason = g_strdup_printf("became user %u", (unsigned)news->value);
+    /* A recording that has begun goes on, so only what the process starts can go unseen. */
+    if (!news->other)
+        add_start_gap(untraced, start,
+                      census_has_member(untraced->census, news->pid) ||
+                          names_cuda_program(text, text + strlen(text) + 1));
+}
+
 void untraced_hear(struct untraced *untraced, const struct news_item *news, const char *text)
 {
     if (news->kind == NEWS_EXEC && news->value == LACKS_OUR_PAGES) {
@@ -175,10 +198,7 @@ void untraced_hear(struct untraced *untraced, const struct news_item *news, cons
     } else if (news->kind == NEWS_EXEC) {
         add_start(untraced, news->other, news, text, text + strlen(text) + 1)->lack = news->value;
     } else if (news->kind == NEWS_NEW_USER && !is_inner_daemon(news)) {
-        struct start *start = add_start(untraced, news->pid, news, news->name, "");
-        start->new_user = true;
-        start->reason = g_strdup_printf("became user %u", (unsigned)news->value);
-        add_start_gap(untraced, start, false);
+        hear_new_user(untraced, news, text);
     } else if (news->kind == NEWS_STARTED || news->kind == NEWS_EXEC_FAILED) {
         g_hash_table_remove(untraced->starts, GINT_TO_POINTER(news->pid));
     }

@@ -17,7 +17,9 @@ enum news_kind {
     NEWS_EXEC,        /* `other` is to run the program in the text; `value` is a news_lack */
     NEWS_EXEC_FAILED, /* and the process goes on as it was */
     NEWS_TIED,        /* it will get signal `value` when its parent ends */
-    NEWS_NEW_USER,    /* it is about to become user `value` */
+    /* It is about to become user `value`. `other` is set if it is being recorded already, and the
+     * text has its arguments, one on each line. */
+    NEWS_NEW_USER,
     NEWS_SIGNAL,      /* signal `value` is about to go to `other`, a group if negative */
     NEWS_SIGNAL_DOWN, /* the same, to a descendant */
     NEWS_REAPED,      /* child `other`, or 0 from system() or pclose(), had wait status `value` */

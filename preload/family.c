@@ -3,6 +3,7 @@
  * whoever sends a signal says so, and whoever collects a status passes it on.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -181,11 +182,25 @@ EXPORTED int prctl(int option, ...)
     return next.prctl(option, words[0], words[1], words[2], words[3]);
 }
 
-/* Beforehand too: another user cannot reach the folder. */
+/* Beforehand too: another user cannot reach the folder. A tool such as setpriv has the program
+ * that it will run among its arguments. */
 static void announce_user(uid_t real, uid_t effective)
 {
-    if (real == effective && real != 0 && real != (uid_t)-1 && getuid() == 0)
-        news_send((struct news_item){NEWS_NEW_USER, .value = (int32_t)real}, NULL);
+    if (real != effective || real == 0 || real == (uid_t)-1 || getuid() != 0)
+        return;
+    int saved = errno;
+    char words[NEWS_TEXT_MAX / 2] = "";
+    long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        for (long at = syscall(SYS_read, file, words, sizeof words - 1); at-- > 0;)
+            if (!words[at])
+                words[at] = '\n';
+        syscall(SYS_close, file);
+    }
+    news_send((struct news_item){NEWS_NEW_USER, .other = recorder_loaded() != NULL,
+                                 .value = (int32_t)real},
+              strchrnul(words, '\n'));
+    errno = saved;
 }
 
 EXPORTED int setuid(uid_t user)

@@ -159,6 +159,40 @@ static int stay_as_daemon(void)
     return stay();
 }
 
+/* Always has work in flight, and always gets it done. */
+static int keep_busy(void)
+{
+    work();
+    busy_work(gpu.stream, 50);
+    announce_id();
+    for (int step = 0; step < 2000; step++) {
+        busy_work(gpu.stream, 50);
+        CHECK(cuStreamSynchronize(gpu.stream));
+    }
+    return 0;
+}
+
+static int abort_after_shortage(void)
+{
+    work();
+    CUdeviceptr buffer;
+    expect(cuMemAlloc(&buffer, (size_t)1 << 50) != 0, "a failed allocation");
+    if (option(0, NULL))
+        healthy_work(gpu.stream, 3);
+    abort();
+}
+
+static int drop_root(void)
+{
+    if (option(0, NULL))
+        gpu_open();
+    expect(setuid(65534) == 0, "another user");
+    if (!option(0, NULL))
+        gpu_open();
+    plant_wild_store(gpu.stream);
+    return cuStreamSynchronize(gpu.stream) == 0;
+}
+
 static int just_work(void)
 {
     work();
@@ -175,6 +209,9 @@ int main(int argc, char **argv)
         {"crash-looking-up", crash_looking_up},
         {"crash-launching", crash_launching},
         {"abort-after-fault", abort_after_fault},
+        {"abort-after-shortage", abort_after_shortage},
+        {"keep-busy", keep_busy},
+        {"drop-root", drop_root},
         {"stay", stay},
         {"stay-with-parent", stay_with_parent},
         {"handle-and-exit", handle_and_exit},

@@ -192,7 +192,52 @@ END
         trace -- sh -c "mortal stay & $AWAIT; $end; wait; exit 1"
         no_death
     done
-    [[ $stderr == *"ended by SIGTERM from process "*" (kill)"* ]]
+}
+
+@test "a busy worker's shutdown leaves no doubt when something else fails" {
+    trace -- sh -c "mortal keep-busy & $AWAIT; kill \$!; wait; exit 1"
+    report_has '.verdict == "healthy" and .findings == []'
+    rm id
+    trace -- sh -c "mortal keep-busy & $AWAIT; env kill \$!; wait \$!"
+    report_has '.verdict == "unknown" and [.findings[].id] == ["unfinished-work"]'
+    [[ $stderr == *"ended by SIGTERM from process "*" (kill)"* && $stderr != *"still running"* ]]
+}
+
+@test "a worker that is ended in a long wait shows its kernel and its call" {
+    local stalled='until ls t/live/*.stall >/dev/null 2>&1; do sleep 0.05; done'
+    for signal in TERM KILL ALRM ABRT; do
+        rm -rf t
+        trace -o t -- sh -c "mortal stay & $stalled; kill -$signal \$!; wait; exit 1"
+        report_has '.verdict != "healthy" and (.findings[-1] | .id == "unfinished-work" and
+            (.culprits[0].kernel | test("wait_for")) and .first_seen.call == "cuStreamSynchronize")'
+        [[ $stderr == *"ended by SIG$signal from its parent"* ]]
+    done
+}
+
+@test "a crash follows from an error only if no work succeeded in between" {
+    trace -- mortal abort-after-shortage
+    only_error out-of-memory '.details.signal == "SIGABRT"'
+    echo id=out-of-memory >rules
+    trace --suppress rules -- mortal abort-after-shortage and-work
+    only_error process-crashed
+}
+
+@test "a crash in a later test is its own, and no suppression of an earlier error hides it" {
+    cp "$ROOT/tests/deaths/later_crash.py" .
+    export PYTHONPATH=$ROOT/kernels/python PYTHONDONTWRITEBYTECODE=1 PTX=$ROOT/tests/programs/kernels.ptx
+    local pytest=(/usr/bin/python3 -m pytest -q later_crash.py -k)
+    printf 'id=%s\n' out-of-memory kernel-fault >rules
+    for cause in shortage fault; do
+        trace -- "${pytest[@]}" "$cause or segv"
+        report_has 'any(.findings[]; .id == "process-crashed" and .test == "later_crash.py::test_segv")'
+        trace --suppress rules -- "${pytest[@]}" "$cause or segv"
+        only_error process-crashed '.test == "later_crash.py::test_segv"'
+    done
+    trace --suppress rules -- "${pytest[@]}" "fault or victim"
+    only_error process-crashed '.test == "later_crash.py::test_victim"'
+    echo id=hang >rules
+    trace --suppress rules -- "${pytest[@]}" "fault or victim"
+    only_error kernel-fault '.details.signal == "SIGABRT"'
 }
 
 @test "so may timeout, a signal to the group, and the parent's own end" {
@@ -322,6 +367,18 @@ worker.wait()'
     ((EUID == 0)) || skip "needs root"
     trace -- setpriv --reuid 65534 true
     report_has '.verdict == "healthy" and (.complete | not)'
+    trace -- setpriv --reuid 65534 mortal work
+    report_has '.verdict == "unknown"'
+    trace -- mortal drop-root
+    report_has '.verdict == "unknown"'
+    trace -- mortal drop-root late
+    proves_planted
+}
+
+@test "so is one that an inner cutrace records" {
+    trace -- sh -c '"$1" -- mortal crash; true' sh "$CUTRACE"
+    report_has '.verdict == "unknown" and .findings == [] and (.gaps | length) == 1 and
+        (.gaps[0] | startswith("an inner cutrace took over the recording of mortal"))'
 }
 
 @test "other tools may run without the variables, or be static" {

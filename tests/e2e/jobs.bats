@@ -49,6 +49,32 @@ blames_rank() {
     blames_rank process-killed 1
 }
 
+@test "a rank that exits with a failure is the cause of the others' wait" {
+    run --separate-stderr mpi mpirun -n 3 "$CUTRACE" -o job -- rank gives-up 1
+    echo "$stderr"
+    [[ $(count_in 'error[' "$stderr") == 1 && $stderr == *"rank 1 (rank) exited with 3"* ]]
+    [[ $stderr != *"there is no trace"* ]]
+    merge job
+    blames_rank process-exited 1
+    report_has '.findings[0].details.exit_code == "3" and .findings[1].severity == "note"'
+    run -1 "$CUTRACE" report --redact job
+    [[ $output == *"exit_code: 3"* ]]
+    echo id=process-exited >rules
+    merge --suppress rules job
+    report_has 'all(.findings[]; .id != "process-exited")'
+}
+
+@test "the same with cutrace outside, but not if the exit keeps nobody waiting" {
+    local rank='export OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK'
+    local stalled='until ls t/live/*.stall >/dev/null 2>&1; do sleep 0.05; done'
+    trace -o t -- sh -c "($rank=0; exec rank gives-up 1) & $stalled
+        ($rank=1; exec rank gives-up 1); kill \$!; wait; exit 1"
+    blames_rank process-exited 1
+    trace -- sh -c "($rank=0; exec healthy basic); ($rank=1; exec rank gives-up 1)"
+    ((status == 3))
+    report_has '.verdict == "healthy" and .findings == []'
+}
+
 @test "D2: 56 workers with two causes give two findings that list their workers" {
     trace -- bash -c 'for i in {0..55}; do
         case $i in 7 | 8 | 40) set -- fault store ;; 21) set -- arch older-cubin ;; *) set -- healthy basic ;; esac
