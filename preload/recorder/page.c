@@ -113,13 +113,12 @@ static bool reserve(char *memory, size_t size)
 
 static void add_chunks(void)
 {
-    uint32_t total = chunks.allocated + CHUNKS_AT_ONCE;
-    size_t size = sizeof(struct page) + (size_t)total * CHUNK_SIZE;
-    chunks.full = size > chunks.file_size || !reserve((char *)&page->chunks[chunks.allocated],
-                                                      (size_t)CHUNKS_AT_ONCE * CHUNK_SIZE);
+    size_t left = (chunks.file_size - sizeof *page) / CHUNK_SIZE - chunks.allocated;
+    size_t count = left < CHUNKS_AT_ONCE ? left : CHUNKS_AT_ONCE, total = chunks.allocated + count;
+    chunks.full = !count || !reserve((char *)&page->chunks[chunks.allocated], count * CHUNK_SIZE);
     if (chunks.full)
         return;
-    set_used(size);
+    set_used(sizeof *page + total * CHUNK_SIZE);
     while (chunks.allocated < total)
         push_free(++chunks.allocated);
 }

@@ -163,7 +163,7 @@ has_gap() {
 }
 
 @test "a program that may write only small files is recorded" {
-    trace -- bash -c 'set -o pipefail; (ulimit -f 500; exec fault store 7) 2>&1 | cat'
+    trace -- bash -c 'set -o pipefail; (ulimit -f 250; exec fault store 7) 2>&1 | cat'
     proves_planted
 }
 
@@ -201,7 +201,9 @@ has_gap() {
 }
 
 @test "with the disk full to the end, the report has a gap" {
-    in_small disk=8m '"$0" --json report.json -o disk/t -- sh -c "rough halves; rough fail-first 150000" &
+    # On one CPU, so that the calls overflow their buffer.
+    cpu=$(taskset -pc $$ | grep -o '[0-9]*$') in_small disk=8m '"$0" --json report.json -o disk/t -- \
+            sh -c "rough halves; taskset -c $cpu rough fail-first 250000" &
         await ready; rm disk/t/ctf/.spare; fill disk; touch go; wait $!'
     [[ $status == 0 && ${lines[0]} == "done" ]]
     report_has '.complete == false and .findings[0].id == "kernel-fault"'
