@@ -181,11 +181,10 @@ static void hear_new_user(struct untraced *untraced, const struct news_item *new
     struct start *start = add_start(untraced, news->pid, news, news->name, "");
     start->new_user = true;
     start->reason = g_strdup_printf("became user %u", (unsigned)news->value);
-    /* A recording that has begun goes on, so only what the process starts can go unseen. */
-    if (!news->other)
-        add_start_gap(untraced, start,
-                      census_has_member(untraced->census, news->pid) ||
-                          names_cuda_program(text, text + strlen(text) + 1));
+    /* A process with the driver still reports for itself. A program that it runs cannot. */
+    bool cuda = names_cuda_program(text, text + strlen(text) + 1);
+    if (cuda || !news->other)
+        add_start_gap(untraced, start, cuda);
 }
 
 void untraced_hear(struct untraced *untraced, const struct news_item *news, const char *text)
