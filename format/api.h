@@ -82,11 +82,18 @@ struct api_param {
     enum api_kind kind;
 };
 
+/* Each name is a relocation in every process, and the preloaded object needs none of them. */
+#ifdef API_WITHOUT_PARAMS
+#define API_PARAMS(...) 0
+#else
+#define API_PARAMS(...) ((const struct api_param[]){__VA_ARGS__})
+#endif
+
 #define API_NO_ARG (-1)
 
 struct api {
     const char *name;
-    const struct api_param *params;
+    const struct api_param *params; /* NULL in the preloaded object */
     uint8_t param_count;
     uint8_t role;
     uint8_t flags;

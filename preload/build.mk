@@ -1,4 +1,5 @@
-PRELOAD_OBJECTS := $(call objects,$(wildcard preload/*.c)) $(OBJ)/gen/wrappers.o
+PRELOAD_OBJECTS := $(call objects,$(wildcard preload/*.c)) $(OBJ)/gen/wrappers.o \
+    $(OBJ)/gen/api_table_bare.o
 RECORDER_OBJECTS := $(call objects,$(wildcard preload/recorder/*.c) preload/object.c)
 GUEST_LDFLAGS = -shared -Wl,-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions,-soname,$(@F) $(LDFLAGS)
 
@@ -9,7 +10,11 @@ GUEST_LDFLAGS += $(LTO) $(CFLAGS)
 
 all: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so
 
-$(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(OBJ)/format/api.o $(OBJ)/gen/api_table.o
+$(OBJ)/gen/api_table_bare.o: $(GEN)/api_table.c | $(GENERATED)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -DAPI_WITHOUT_PARAMS $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(OBJ)/format/api.o
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@
 

@@ -129,7 +129,7 @@ def table_row(f: Function) -> str:
     )
     fields = [
         f'"{f.name}"',
-        f"(const struct api_param[]){{{params}}}" if params else "0",
+        f"API_PARAMS({params})" if params else "0",
         str(len(f.params)),
         f"ROLE_{f.role}",
         " | ".join(f"API_{flag}" for flag in f.flags) or "0",
