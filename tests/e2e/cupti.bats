@@ -115,7 +115,7 @@ state_events() {
     prepare
     NVTX_INJECTION64_PATH=/theirs.so run -0 "$CUTRACE" --cupti on -- printenv NVTX_INJECTION64_PATH
     [[ $output == /theirs.so ]]
-    run -1 "$CUTRACE" --kernel-times -- "$CUTRACE" --cupti off -- \
+    run -1 --separate-stderr "$CUTRACE" --kernel-times -- "$CUTRACE" --cupti off -- \
         printenv NVTX_INJECTION64_PATH CUTRACE_CUPTI CUTRACE_KERNEL_TIMES
     [[ -z $output ]]
 }
