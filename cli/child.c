@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,8 +20,13 @@ enum { TWIN_DELAY_NS = 5 * 1000 * 1000 };
 static sigset_t inherited_mask;
 static sighandler_t inherited_sigchld;
 
+/* glibc takes this signal when a thread starts, and its sigaction() refuses to touch it. */
+enum { GLIBC_SIGNAL = 33, KERNEL_SIGSET_SIZE = 8 };
+static unsigned long inherited_glibc_action[4];
+
 void signals_hold(void)
 {
+    syscall(SYS_rt_sigaction, GLIBC_SIGNAL, NULL, inherited_glibc_action, KERNEL_SIGSET_SIZE);
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &inherited_mask);
@@ -49,6 +55,7 @@ static _Noreturn void become_command(int gate, char **command, char **environmen
         _exit(EXIT_LAUNCHER_FAILED);
 
     signal(SIGCHLD, inherited_sigchld);
+    syscall(SYS_rt_sigaction, GLIBC_SIGNAL, inherited_glibc_action, NULL, KERNEL_SIGSET_SIZE);
     sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
     execvpe(command[0], command, environment);
     int cause = errno;
