@@ -49,7 +49,7 @@ static inline bool rows_next(struct words rows, size_t *at, struct event_launch 
     static const char *const calls[] = {ROW_CALLS(ROW_CALL_NAME)};
     size_t left = rows.count * sizeof *rows.data - *at;
     struct launch_row row;
-    if (left < sizeof row)
+    if (!rows.data || left < sizeof row)
         return false;
     const uint8_t *start = (const uint8_t *)rows.data + *at;
     memcpy(&row, start, sizeof row);

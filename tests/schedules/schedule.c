@@ -127,7 +127,9 @@ static void wait_for_work(struct actor *actor, CUstream stream, CUevent event)
         cuEventSynchronize(event);
         break;
     case 2:
-        cuMemcpyDtoH(&word, gpu.data, sizeof word);
+        /* It holds a lock of the driver's, which a thread with a closed gate may need to launch. */
+        if (plan.threads == 1 || !plan.holding)
+            cuMemcpyDtoH(&word, gpu.data, sizeof word);
         break;
     default:
         cuStreamSynchronize(stream);

@@ -42,8 +42,8 @@ static void launch_below(int depth, unsigned path, CUstream stream)
 {
     if (depth == 0)
         CHECK(launch(FILL, stream, gpu.data, 1));
-    else if (path & 1) /* NOLINT(bugprone-branch-clone): the two places are the point */
-        launch_below(depth - 1, path >> 1, stream);
+    else if (path & 1)
+        launch_below(depth - 1, path / 2, stream);
     else
         launch_below(depth - 1, path >> 1, stream);
 }
