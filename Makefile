@@ -48,6 +48,10 @@ $(OBJ)/%.o: %.c Makefile | $(GENERATED)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
+.PHONY: bench-verdict
+bench-verdict: all fake
+	BUILD=$(BUILD) scripts/bench-verdict
+
 bench-merge: all
 	BUILD=$(BUILD) scripts/bench-merge
 
