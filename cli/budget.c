@@ -25,6 +25,8 @@ enum {
     MARGIN_SHARE = 8, /* for the symbols, and for what grows between two looks */
     RESERVE = 4 * MIB,
     SPARE = MIB / 2,
+    HELD_SHARE = 32, /* of the free disk, for each of those two: the program may need it */
+    RESERVE_MINIMUM = MIB / 8,
     LASTING_MINIMUM = 2 * MIB,
     GAP_FILES_MAX = 256,
     SURVEY_PERIOD_US = 5 * 1000 * 1000, /* the trace may be on a server that many ranks share */
@@ -103,14 +105,15 @@ bool budget_init(struct budget *budget, const struct workspace *workspace, char 
     budget->board->flow_file_size = file_size;
     budget->board->ctf_limit = MIN(budget->most / 2, file_size * FLOW_FILES);
 
+    uint64_t held = room_in(workspace->trace) / HELD_SHARE;
     g_autofree char *path = g_build_filename(workspace->ctf, SPARE_FILE, NULL);
     int spare = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (spare >= 0) {
-        fallocate(spare, FALLOC_FL_KEEP_SIZE, 0, (off_t)MIN(SPARE, share / 8));
+        fallocate(spare, FALLOC_FL_KEEP_SIZE, 0, (off_t)MIN(SPARE, held));
         close(spare);
     }
     budget->reserve = open(workspace->trace, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    budget->board->reserve = MIN(RESERVE, share / 2);
+    budget->board->reserve = CLAMP(held, RESERVE_MINIMUM, RESERVE);
     if (budget->reserve >= 0)
         fallocate(budget->reserve, FALLOC_FL_KEEP_SIZE, 0, (off_t)budget->board->reserve);
     return true;

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { KIB = 1024, WORKING_MINIMUM = 4096 * KIB, TRACE_MINIMUM = 256 * KIB, FILES_MINIMUM = 128 };
+enum { KIB = 1024, WORKING_MINIMUM = 4096 * KIB, TRACE_MINIMUM = 768 * KIB, FILES_MINIMUM = 128 };
 
 uint64_t room_in(const char *folder)
 {
