@@ -23,6 +23,8 @@ enum {
     FLOW_PACKET = 128 * KIB,
     FLOW_BUFFERS_TOTAL = 16 * MIB, /* a busy process has all of them resident */
     MEMORY_SHARE = 16,
+    DAEMON_DESCRIPTORS = 64, /* measured in all: 84 with 2 buffers, 96 with 4, 144 with 8 */
+    DESCRIPTORS_PER_BUFFER = 12,
     /* With a read timer the consumer polls, and programs write no wake-up bytes to descriptors. */
     READ_TIMER_US = 5 * 1000,
     SWITCH_TIMER_US = 500 * 1000,
@@ -76,6 +78,11 @@ static uint64_t file_size(const struct buffer_sizes *sizes)
 bool session_check_limits(char **error)
 {
     struct rlimit limit;
+    /* The daemon raises its soft limit to the hard one. */
+    unsigned descriptors = DAEMON_DESCRIPTORS + DESCRIPTORS_PER_BUFFER * session_buffer_count();
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < descriptors)
+        return FAIL(error, "open files are limited to %lu (ulimit -Hn), and recording needs %u",
+                    limit.rlim_max, descriptors);
     uint64_t needed = file_size(&buffer_sizes[G_N_ELEMENTS(buffer_sizes) - 1]);
     /* The soft limit binds the command, which writes its progress page. */
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= needed ||
