@@ -25,6 +25,8 @@ static struct watch {
     int fifo, failure;
     size_t capacity;
     char *buffer;
+    const struct gap_box *box;
+    uint32_t heard[GAP_BOX_SIGNALS]; /* the serial last seen in each of its slots */
     struct census *census;
     struct untraced *untraced;
     uint64_t stored_version, ended;
@@ -45,10 +47,28 @@ static void end_work(void)
     pthread_mutex_unlock(&working);
 }
 
+/* From senders that cannot open the FIFO: another user, or one with no free descriptor. */
+static void hear_box(void)
+{
+    for (size_t i = 0; watch.box && i < GAP_BOX_SIGNALS; i++) {
+        uint32_t serial = __atomic_load_n(&watch.box->signals[i].serial, __ATOMIC_ACQUIRE);
+        if (serial == watch.heard[i])
+            continue;
+        if (serial - watch.heard[i] > GAP_BOX_SIGNALS)
+            census_note_lost_news(watch.census);
+        watch.heard[i] = serial;
+        struct news_item news = watch.box->signals[i].news;
+        news.name[sizeof news.name - 1] = 0;
+        if (news.kind == NEWS_SIGNAL || news.kind == NEWS_SIGNAL_DOWN)
+            census_hear(watch.census, &news);
+    }
+}
+
 static void hear_all(void)
 {
     /* Records are written whole and we take all there is, so none is ever split. */
     ssize_t size = read(watch.fifo, watch.buffer, watch.capacity);
+    hear_box();
     if (size > 0 && (size_t)size > watch.capacity / 2)
         census_note_lost_news(watch.census);
     struct news_item news;
@@ -153,8 +173,9 @@ static int start_listening(void)
     return pthread_create(&watch.thread, NULL, listen_to_job, NULL);
 }
 
-void descendants_prepare(const struct workspace *workspace)
+void descendants_prepare(const struct workspace *workspace, const struct gap_box *box)
 {
+    watch.box = box;
     watch.fifo = -1;
     watch.fifo_path = g_build_filename(workspace->pages, NEWS_NAME, NULL);
     watch.lives_path = g_build_filename(workspace->pages, LIVES_NAME, NULL);

@@ -3,10 +3,12 @@
 #define CUTRACE_CLI_DESCENDANTS_H
 
 #include "cli/workspace.h"
+#include "format/gap_box.h"
 
 #include <jansson.h>
 
-void descendants_prepare(const struct workspace *workspace);
+/* `box` may be NULL. */
+void descendants_prepare(const struct workspace *workspace, const struct gap_box *box);
 
 /* A signal that asks the job to end reached cutrace. With its own id, cutrace is ending the job. */
 void descendants_note_signal(int signal, pid_t sender);

@@ -102,7 +102,7 @@ static bool execute(struct run *run, char **error)
         return false;
     run->gap_box = gap_box_create(&run->workspace, &environment);
     struct child child;
-    descendants_prepare(&run->workspace);
+    descendants_prepare(&run->workspace, run->gap_box);
     if (!child_init(&child, run->options->command, environment, error))
         return false;
     bool started = start(run, &child, error);

@@ -186,9 +186,12 @@ EXPORTED int prctl(int option, ...)
  * that it will run among its arguments. */
 static void announce_user(uid_t real, uid_t effective)
 {
+    int saved = errno;
+    if (effective != (uid_t)-1 && effective != geteuid() && settings_read())
+        gap_prepare();
+    errno = saved;
     if (real != effective || real == 0 || real == (uid_t)-1 || getuid() != 0)
         return;
-    int saved = errno;
     char words[NEWS_TEXT_MAX / 2] = "";
     long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (file >= 0) {

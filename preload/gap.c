@@ -59,6 +59,18 @@ static void put_in_box(const char *line)
         memcpy(ours->lines[index], line, strlen(line) + 1);
 }
 
+void gap_leave_signal(const struct news_item *news)
+{
+    gap_prepare();
+    struct gap_box *ours = __atomic_load_n(&box, __ATOMIC_RELAXED);
+    if (!ours)
+        return;
+    uint32_t index = __atomic_fetch_add(&ours->signal_count, 1, __ATOMIC_SEQ_CST);
+    struct boxed_signal *slot = &ours->signals[index % GAP_BOX_SIGNALS];
+    slot->news = *news;
+    __atomic_store_n(&slot->serial, index + 1, __ATOMIC_RELEASE);
+}
+
 void report_gap(const char *what, const char *detail)
 {
     static pid_t reported_as;

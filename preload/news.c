@@ -13,16 +13,17 @@
 static pid_t joined_as;
 static uint64_t journal_number_in_name;
 
-static void write_news(const struct iovec *parts, int count)
+static bool write_news(const struct iovec *parts, int count)
 {
     struct journal_path path;
     journal_path_init(&path, 0, 0, &NEWS_NAME[1]);
     /* Being a reader too, we can get no SIGPIPE. */
     long file = syscall(SYS_openat, AT_FDCWD, path.text, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
-        return;
-    syscall(SYS_writev, file, parts, count);
+        return false;
+    bool written = syscall(SYS_writev, file, parts, count) > 0;
     syscall(SYS_close, file);
+    return written;
 }
 
 /* Apart, so that only an exec needs its stack. */
@@ -52,8 +53,9 @@ void news_send(struct news_item news, const char *program)
         memcpy(news.name, name, strnlen(name, sizeof news.name - 1));
     if (program)
         write_with_program(&news, program);
-    else
-        write_news(&(struct iovec){&news, sizeof news}, 1);
+    else if (!write_news(&(struct iovec){&news, sizeof news}, 1) &&
+             (news.kind == NEWS_SIGNAL || news.kind == NEWS_SIGNAL_DOWN))
+        gap_leave_signal(&news);
     errno = saved;
 }
 

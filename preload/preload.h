@@ -19,6 +19,8 @@ bool settings_read(void);
 extern int gap_box_id;
 void gap_prepare(void); /* while the process is still the user that it was started as */
 void report_gap(const char *what, const char *detail);
+struct news_item;
+void gap_leave_signal(const struct news_item *news);
 
 struct wrapped {
     void *function; /* NULL if the address is no wrapper's */

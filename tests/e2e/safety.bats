@@ -431,3 +431,40 @@ kill_all_of_cutrace() {
         [[ $(allocations_in "t$owner") -ge 20 && -z $(find "t$owner" -perm /077) ]]
     done
 }
+
+@test "a parent with no free descriptor, or that became another user, may kill its own worker" {
+    cat >parent.py <<'END'
+import os, resource, subprocess, sys, time
+worker = subprocess.Popen(["rough", "halves", "10"])
+while not os.path.exists("ready"):
+    time.sleep(0.01)
+os.unlink("ready")
+if sys.argv[1] == "user":
+    os.setresuid(0, 65534, 0)
+else:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+worker.kill()
+worker.wait()
+END
+    for how in descriptors user; do
+        [[ $how != user || $EUID == 0 ]] || skip "changing user needs root"
+        "$CUTRACE" --error-exitcode 9 --json report.json -- /usr/bin/python3 parent.py "$how"
+        report_has '.findings == []'
+    done
+}
+
+@test "most of a small disk of -o is left to the program" {
+    in_small disk=8m '"$0" --json report.json -o disk/t -- sh -c "head -c 7500K /dev/zero >disk/out"'
+    [[ $status == 0 ]]
+    report_has .complete
+}
+
+@test "a nearly full disk of -o either holds the whole trace or is not used" {
+    for kib in 292 392 772; do
+        in_small "disk=${kib}k" '"$0" --json report.json -o disk/t -- fault store 7'
+        planted=7
+        [[ $stderr != *"cannot write"* && ($kib == 772 || $stderr == *"as without -o"*) ]]
+        proves_planted
+        report_has .complete
+    done
+}
