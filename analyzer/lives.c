@@ -74,6 +74,12 @@ const GPtrArray *lives_read_exits(const struct trace *trace)
     return list_lives(trace, root, true);
 }
 
+uint64_t lives_command_end(const struct trace *trace)
+{
+    json_auto_t *root = read_file(trace);
+    return (uint64_t)json_integer_value(json_object_get(root, "ended"));
+}
+
 const GPtrArray *lives_deaths(const struct trace *trace)
 {
     if (!trace->deaths) {

@@ -65,6 +65,9 @@ struct lives {
 
 json_t *life_to_json(const struct life *life);
 
+/* When the command ended, or 0. */
+uint64_t lives_command_end(const struct trace *trace);
+
 /* Just the deaths, read once. */
 const GPtrArray *lives_deaths(const struct trace *trace);
 

@@ -170,7 +170,7 @@ const struct finding_text findings_work[] = {
     {.id = "process-exited",
      .summary = "a rank exited with a failure, and left other ranks waiting",
      .meaning = "One rank of a job exited with a status other than 0, and no CUDA error explains "
-                "that. Other ranks then hung on the GPU, or were ended with work in flight. They "
+                "that. Other ranks then hung on the GPU, or were ended with stalled work. They "
                 "are its consequences. An exit that keeps nobody waiting is not reported.",
      .causes = "An exception in host code; a bad batch or a missing file on one host; a failed "
                "check that only one rank makes.",

@@ -84,6 +84,13 @@ struct finding *find_fatal_error(const struct report *report, const struct proce
     return fault ? fault : recent;
 }
 
+bool abort_is_ending_of(const struct finding *cause, uint64_t time)
+{
+    const uint64_t at_once = UINT64_C(1000000000);
+    return (!cause->api && api_error_is_sticky(cause->code)) || cause->dump ||
+           last_trouble(cause) + at_once > time;
+}
+
 struct finding *find_fatal_hang(const struct report *report, const struct process *process)
 {
     FOR_EACH (struct finding, finding, report->findings)

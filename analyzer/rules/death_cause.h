@@ -17,4 +17,7 @@ struct finding *find_fatal_hang(const struct report *report, const struct proces
 /* Whether the finding arose in the process's last test, or the process died in none. */
 bool arose_in_last_test(const struct finding *finding);
 
+/* Whether an abort at that time is plainly how the process gave up over that error. */
+bool abort_is_ending_of(const struct finding *cause, uint64_t time);
+
 #endif

@@ -329,8 +329,10 @@ static void consider(struct report *report, const struct death *death)
                      signal_name(report->arena, life->signal), elsewhere ? " in " : "",
                      elsewhere ? process_last_test(death->process) : "");
     }
+    bool own_matter =
+        is_crash(life) && (life->signal != SIGABRT || !abort_is_ending_of(cause, life->ended));
     /* This one stays only if its cause is suppressed: see suppressions_apply(). */
-    if (elsewhere && report->suppressions)
+    if ((elsewhere || own_matter) && report->suppressions)
         finding_detail(add_finding(report, death, weight), "follows_from", cause->fingerprint);
 }
 

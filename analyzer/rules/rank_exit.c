@@ -1,11 +1,16 @@
 #include "analyzer/rules/rank_exit.h"
 
+#include "analyzer/hang/sighting.h"
 #include "analyzer/job.h"
 #include "analyzer/lives.h"
 #include "analyzer/names.h"
 #include "analyzer/tests.h"
 
 enum { TIMED_OUT = 124, SIGNALLED = 128 };
+
+/* A launcher takes a few seconds to end the other ranks. A wrapper has nothing left to do. */
+#define LAUNCHER_LAG_NS UINT64_C(5000000000)
+#define WRAPPER_LAG_NS UINT64_C(1000000000)
 
 /* A wrapper exits so for a child that something else has ended. */
 static bool is_own_failure(int code)
@@ -22,6 +27,43 @@ static const struct life *exit_of(const GPtrArray *lives, const struct process *
     return found;
 }
 
+/* A process that started another rank too is the launcher. */
+static bool is_child_of_launcher(const struct process *process)
+{
+    int rank = process_rank(process);
+    FOR_EACH (const struct process, other, process->trace->processes)
+        if (process->event && other->event && other->event->ppid == process->event->ppid &&
+            process_rank(other) >= 0 && process_rank(other) != rank)
+            return true;
+    return false;
+}
+
+static bool was_interrupted(struct arena *arena, const struct trace *trace)
+{
+    FOR_EACH (const struct process, process, trace->processes) {
+        const GPtrArray *sightings = sightings_read(arena, process, NULL);
+        FOR_EACH (const struct sighting, sighting, sightings)
+            if (sighting->signal)
+                return true;
+    }
+    return false;
+}
+
+/* A rank may run a CUDA program, ignore its failure and live on. */
+static bool ended_its_rank(struct arena *arena, const struct process *process, uint64_t time)
+{
+    const struct trace *trace = process->trace;
+    if (process->pid == trace->pid || is_child_of_launcher(process))
+        return true;
+    struct membership own, its;
+    bool inside = trace_membership(trace, &own) && process_membership(process, &its) &&
+                  own.size == its.size && g_str_equal(own.launcher, its.launcher);
+    uint64_t ended = lives_command_end(trace);
+    return is_own_failure(trace->exit_code) && ended &&
+           ended < time + (inside ? WRAPPER_LAG_NS : LAUNCHER_LAG_NS) &&
+           !was_interrupted(arena, trace);
+}
+
 static void add_exit(struct arena *arena, GPtrArray *exits, const struct process *process,
                      const struct life *life)
 {
@@ -33,7 +75,8 @@ static void add_exit(struct arena *arena, GPtrArray *exits, const struct process
     if (!is_own_failure(code) || (life && life->told_to_end))
         return;
     struct rank_exit exit = {process, life ? life->ended : process->last_time, code};
-    g_ptr_array_add(exits, arena_copy(arena, &exit, sizeof exit));
+    if (ended_its_rank(arena, process, exit.time))
+        g_ptr_array_add(exits, arena_copy(arena, &exit, sizeof exit));
 }
 
 /* One that never exited has outlasted the others, whenever it was last heard of. */

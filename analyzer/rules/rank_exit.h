@@ -10,7 +10,7 @@ struct rank_exit {
     int code;
 };
 
-/* struct rank_exit: each rank whose last process exited with a failure, and was not asked to. */
+/* struct rank_exit: each rank that was seen to end with a failure, and was not asked to. */
 const GPtrArray *rank_exits_find(const struct report *report);
 
 /* The finding is not in the report yet. */

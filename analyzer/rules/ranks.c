@@ -11,6 +11,7 @@
 #include "analyzer/rank_set.h"
 #include "analyzer/rules/rank_exit.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/unfinished_work.h"
 #include "analyzer/suppressions.h"
 #include "format/api.h"
 
@@ -271,7 +272,8 @@ static bool exit_explains(const struct report *report, const struct job *job,
                   !finding_has_detail(finding, "finished_after_seconds");
     }
     FOR_EACH (const struct finding, note, job->cut_off)
-        waited |= was_ended(note->process) && process_rank(note->process) != rank;
+        waited |= was_ended(note->process) && process_rank(note->process) != rank &&
+                  unfinished_work_stood_still(note);
     return waited;
 }
 

@@ -2,6 +2,7 @@
 #include "analyzer/rules/unfinished_work.h"
 
 #include "analyzer/hang/stuck.h"
+#include "analyzer/job.h"
 #include "analyzer/names.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/suspects.h"
@@ -42,11 +43,22 @@ static void note_cut_off(struct report *report, const struct process *process)
                  process->pid, finding_trace(finding));
 }
 
+/* The launcher looks four times a second, so a shorter difference means nothing. */
+static bool was_progressing(const struct sighting *sighting)
+{
+    return sighting->stalled < sighting->usual + SECOND / 2;
+}
+
 static void note_interrupted(struct report *report, const struct stuck *stuck)
 {
     const struct process *process = stuck->snapshot->process;
+    bool harmless = stuck->sighting->signal && was_progressing(stuck->sighting);
+    struct membership membership;
+    /* A launcher ends all its ranks in mid-stride, whatever ends the job. */
+    if (harmless && process_membership(process, &membership) && membership.size > 1)
+        return;
     struct finding *finding = add_note(report, process, stuck->sighting->time);
-    finding->may_hide_error = trace_command_failed(process->trace);
+    finding->may_hide_error = !harmless && trace_command_failed(process->trace);
     finding->culprits = stuck->culprits;
     finding_weigh_culprits(finding, false);
     const struct sighting *sighting = stuck->sighting;
@@ -111,6 +123,13 @@ void unfinished_work_explain(struct finding *note, const char *how)
 bool unfinished_work_stalled(const struct finding *note)
 {
     return finding_has_detail(note, "stalled_seconds");
+}
+
+bool unfinished_work_stood_still(const struct finding *note)
+{
+    const struct stuck *stuck = last_seen(note->arena, note->process);
+    return stuck && !was_progressing(stuck->sighting) &&
+           stuck->sighting->stalled >= 2 * stuck->sighting->usual;
 }
 
 /* An idle program may keep a stream at a wait, and a busy one may always take this long. */

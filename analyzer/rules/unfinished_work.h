@@ -14,4 +14,7 @@ void unfinished_work_explain(struct finding *note, const char *how);
 bool unfinished_work_stalled(const struct finding *note);
 bool unfinished_work_is_suspect(const struct finding *note);
 
+/* Whether the work had stood still for much longer than the process's work ever had. */
+bool unfinished_work_stood_still(const struct finding *note);
+
 #endif

@@ -185,7 +185,7 @@ void suppressions_apply(struct report *report)
         return;
     GPtrArray *kept = arena_list(report->arena);
     FOR_EACH (struct finding, finding, report->findings) {
-        /* A death in another test than its cause is told with that cause, or else alone. */
+        /* A death that may be a matter of its own is told with its cause, or else alone. */
         if (has_shown_cause(kept, finding))
             continue;
         /* What only says that the evidence is lacking is no error to expect. */

@@ -182,6 +182,14 @@ static int abort_after_shortage(void)
     abort();
 }
 
+static int crash_after_shortage(void)
+{
+    work();
+    CUdeviceptr buffer;
+    expect(cuMemAlloc(&buffer, (size_t)1 << 50) != 0, "a failed allocation");
+    return raise(SIGSEGV);
+}
+
 static int drop_root(void)
 {
     if (option(0, NULL))
@@ -210,6 +218,7 @@ int main(int argc, char **argv)
         {"crash-launching", crash_launching},
         {"abort-after-fault", abort_after_fault},
         {"abort-after-shortage", abort_after_shortage},
+        {"crash-after-shortage", crash_after_shortage},
         {"keep-busy", keep_busy},
         {"drop-root", drop_root},
         {"stay", stay},

@@ -222,6 +222,17 @@ END
     only_error process-crashed
 }
 
+@test "suppressing an error hides its own abort, but no other crash" {
+    printf 'id=%s\n' out-of-memory kernel-fault >rules
+    trace --suppress rules -- mortal crash-after-shortage
+    only_error process-crashed '.details.signal == "SIGSEGV"'
+    trace --suppress rules -- mortal abort-after-fault
+    report_has '.verdict == "healthy" and .suppressed == 1'
+    echo id=hang >rules
+    trace --suppress rules -- mortal crash-after-shortage
+    only_error out-of-memory '.details.signal == "SIGSEGV"'
+}
+
 @test "a crash in a later test is its own, and no suppression of an earlier error hides it" {
     cp "$ROOT/tests/deaths/later_crash.py" .
     export PYTHONPATH=$ROOT/kernels/python PYTHONDONTWRITEBYTECODE=1 PTX=$ROOT/tests/programs/kernels.ptx

@@ -50,7 +50,8 @@ blames_rank() {
 }
 
 @test "a rank that exits with a failure is the cause of the others' wait" {
-    run --separate-stderr mpi mpirun -n 3 "$CUTRACE" -o job -- rank gives-up 1
+    (eventually compgen -G 'job/*/live/*.stall' && touch noticed) >/dev/null 3>&- &
+    RANK_AWAITS=noticed run --separate-stderr mpi mpirun -n 3 "$CUTRACE" -o job -- rank gives-up 1
     echo "$stderr"
     [[ $(count_in 'error[' "$stderr") == 1 && $stderr == *"rank 1 (rank) exited with 3"* ]]
     [[ $stderr != *"there is no trace"* ]]
@@ -72,6 +73,24 @@ blames_rank() {
     blames_rank process-exited 1
     trace -- sh -c "($rank=0; exec healthy basic); ($rank=1; exec rank gives-up 1)"
     ((status == 3))
+    report_has '.verdict == "healthy" and .findings == []'
+}
+
+@test "a rank that outlives a program's failure has not exited" {
+    local rank='export OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK'
+    local stalled='until ls t/live/*.stall >/dev/null 2>&1; do sleep 0.05; done'
+    trace -o t --hang-timeout 0.5 -- sh -c "($rank=0; exec rank gives-up 1) & $stalled
+        ($rank=1; rank gives-up 1; true); kill \$!; wait; exit 124"
+    blames_rank hang 0
+}
+
+@test "a rank whose work progresses was not left waiting, and its end leaves no doubt" {
+    local program='[ "$OMPI_COMM_WORLD_RANK" = 0 ] || exec mortal keep-busy
+        until [ -s id ]; do sleep 0.05; done; exec rank gives-up 0'
+    touch waiting-1
+    run -3 mpi mpirun -n 2 "$CUTRACE" -o job -- sh -c "$program"
+    [[ $output != *unfinished-work* && $output != *process-exited* ]]
+    merge job
     report_has '.verdict == "healthy" and .findings == []'
 }
 
