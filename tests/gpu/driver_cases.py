@@ -87,7 +87,9 @@ def long_runs() -> Iterator[Case]:
     for mode, seeds in SCHEDULES.items():
         for seed in seeds:
             command = ["@programs/schedule", str(seed), "1"]
-            yield Case(f"schedule-{mode}/{seed}", command, checks, ["--mode", mode], timeout=30)
+            # Some leave the fault to the exit check, whose second a crowded GPU can use up.
+            options, name = ["--mode", mode], f"schedule-{mode}/{seed}"
+            yield Case(name, command, checks, options, lane=Lane.ALONE, timeout=30)
     for position in range(3000, 3004):
         yield Case(f"storm/{position}", ["@programs/storm", str(position)], checks, lane=Lane.ALONE)
 
