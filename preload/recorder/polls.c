@@ -54,7 +54,7 @@ static void query(struct stream *stream, uint64_t key)
 void polls_ask(struct stream *stream)
 {
     uint64_t key = LOAD(stream->key);
-    if (!has_unmarked_work(stream) || !stream->handle || !stream_hold(stream, key))
+    if (!has_unmarked_work(stream) || !LOAD(stream->handle) || !stream_hold(stream, key))
         return;
     ADD(polls.running, 1);
     if (!__atomic_load_n(&polls.suspensions, __ATOMIC_SEQ_CST))

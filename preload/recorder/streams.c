@@ -107,7 +107,7 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     queue_lock(stream);
     queue_clear(stream);
     STORE(stream->context, facts->context);
-    stream->handle = facts->handle;
+    STORE(stream->handle, facts->handle);
     stream->blocking = facts->blocking;
     stream->green = facts->green;
     STORE(stream->destroyed, false);
@@ -188,7 +188,8 @@ static COLD struct stream *meet(struct record *record, CUstream handle, uint64_t
 /* The driver is also asked after a failure, when its refusal keeps useless ops off the queues. */
 static bool may_be_captured(const struct stream *recent, CUstream handle)
 {
-    return captures_possible() || !recent || recent->handle != handle || LOAD(page->header.failed);
+    return captures_possible() || !recent || LOAD(recent->handle) != handle ||
+           LOAD(page->header.failed);
 }
 
 /* NULL inside a capture, or if the driver will refuse the program's call too. */

@@ -2,39 +2,14 @@
 # Traces of format 1, recorded on an H100 by `make gpu-test GPU_TEST_FLAGS='--keep DIR'`. Every later
 # release must read them whole, so they are added to but never recorded again.
 load common
+load recorded
 
 setup_file() {
     tar -C "$BATS_FILE_TMPDIR" -xf "$ROOT/tests/fixtures/traces-1.tar.xz"
 }
 
-setup() {
-    cd "$BATS_FILE_TMPDIR" || return
-}
-
-# The trace has one error, with that id; the jq condition holds for it, and its text has the words.
-gives() {
-    local trace=$1 id=$2 condition=$3 word
-    shift 3
-    run -1 "$CUTRACE" report "$trace"
-    echo "$output"
-    for word in "error[$id]" "$@"; do
-        [[ $output == *"$word"* ]]
-    done
-    run -1 "$CUTRACE" report --format json "$trace"
-    jq -e ".complete and (.findings | map(select(.severity == \"error\")) |
-        length == 1 and (.[0] | .id == \"$id\" and $condition))" <<<"$output"
-}
-
-proven() {
-    echo ".certainty == \"proven\" and [.culprits[].launch] == [$1]"
-}
-
 @test "every trace opens whole, in report and in log" {
-    for trace in */; do
-        "$CUTRACE" report --format json "$trace" | jq -e '.complete and (.processes | length) > 0'
-        run -0 "$CUTRACE" log "$trace"
-        [[ -n $output && $output != *incomplete:* ]]
-    done
+    all_open_whole
 }
 
 @test "A1, A2, A3, A11: the launch, its line, and the call that noticed" {
