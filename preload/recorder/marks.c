@@ -32,6 +32,14 @@ static uint64_t unmarked_ops(const struct stream *stream)
     return returned > known ? returned - known : 0;
 }
 
+/* stream_gating() looks at the index without the lock. */
+static void set_gate(struct stream *stream, struct gate gate)
+{
+    stream->gate.work_before = gate.work_before;
+    stream->gate.prompt = gate.prompt;
+    STORE(stream->gate.index, gate.index);
+}
+
 /* Whether the stream stands at a wait that the host may release only after queueing much more. */
 static HOT bool held_at_gate(struct stream *stream)
 {
@@ -39,7 +47,7 @@ static HOT bool held_at_gate(struct stream *stream)
         return false;
     uint64_t done = queue_refresh(stream);
     if (done >= stream->gate.index) {
-        stream->gate = done < stream->last_gate.index ? stream->last_gate : (struct gate){0};
+        set_gate(stream, done < stream->last_gate.index ? stream->last_gate : (struct gate){0});
         stream->marks_behind_gate = 0;
     }
     return stream->gate.index && (!stream->gate.prompt || done >= stream->gate.work_before);
@@ -164,7 +172,7 @@ void op_gates_stream(struct record *record, bool prompt)
     stream->last_gate = (struct gate){record->op.index, LOAD(stream->slot->risky), prompt};
     held_at_gate(stream);
     if (!stream->gate.index)
-        stream->gate = stream->last_gate;
+        set_gate(stream, stream->last_gate);
 }
 
 enum gating stream_gating(struct stream *stream)
