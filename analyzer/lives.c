@@ -50,61 +50,53 @@ static int compare_ends(const void *left, const void *right)
     return (a->ended > b->ended) - (a->ended < b->ended);
 }
 
-static json_t *read_file(const struct trace *trace)
+static void note_gap(struct arena *arena, struct lives *lives, enum gap_kind kind, const char *text)
 {
+    struct gap gap = {kind, arena_text(arena, text)};
+    g_ptr_array_add(lives->gaps, arena_copy(arena, &gap, sizeof gap));
+}
+
+static struct lives *read_lives(const struct trace *trace)
+{
+    struct arena *arena = trace->arena;
+    struct lives *lives = ARENA_NEW(arena, struct lives);
+    *lives = (struct lives){
+        .deaths = arena_list(arena), .exits = arena_list(arena), .gaps = arena_list(arena)};
     g_autofree char *path = g_build_filename(trace->path, TRACE_PAGES, LIVES_NAME, NULL);
-    return read_json(path, NULL);
-}
-
-static GPtrArray *list_lives(const struct trace *trace, const json_t *root, bool exits)
-{
-    GPtrArray *list = arena_list(trace->arena);
-    size_t i;
-    const json_t *item;
-    json_array_foreach (json_object_get(root, "deaths"), i, item)
-        if (json_is_integer(json_object_get(item, "exit_code")) == exits)
-            g_ptr_array_add(list, life_from_json(trace->arena, item));
-    g_ptr_array_sort(list, compare_ends);
-    return list;
-}
-
-const GPtrArray *lives_read_exits(const struct trace *trace)
-{
-    json_auto_t *root = read_file(trace);
-    return list_lives(trace, root, true);
-}
-
-uint64_t lives_command_end(const struct trace *trace)
-{
-    json_auto_t *root = read_file(trace);
-    return (uint64_t)json_integer_value(json_object_get(root, "ended"));
-}
-
-const GPtrArray *lives_deaths(const struct trace *trace)
-{
-    if (!trace->deaths) {
-        json_auto_t *root = read_file(trace);
-        ((struct trace *)trace)->deaths = list_lives(trace, root, false);
-    }
-    return trace->deaths;
-}
-
-struct lives lives_read(struct trace *trace)
-{
-    struct lives lives = {.deaths = arena_list(trace->arena)};
-    json_auto_t *root = read_file(trace);
+    json_auto_t *root = read_json(path, NULL);
     if (!root && errno == ENOENT)
         return lives;
     if (!json_is_array(json_object_get(root, "deaths"))) {
-        trace_add_gap(trace, GAP_STATE, LIVES_NAME " is damaged, so a death may have been missed");
+        note_gap(arena, lives, GAP_STATE,
+                 LIVES_NAME " is damaged, so a death may have been missed");
         return lives;
     }
     size_t i;
     const json_t *item;
-    lives.deaths = list_lives(trace, root, false);
+    json_array_foreach (json_object_get(root, "deaths"), i, item)
+        g_ptr_array_add(json_is_integer(json_object_get(item, "exit_code")) ? lives->exits
+                                                                            : lives->deaths,
+                        life_from_json(arena, item));
+    g_ptr_array_sort(lives->deaths, compare_ends);
+    g_ptr_array_sort(lives->exits, compare_ends);
     json_array_foreach (json_object_get(root, "gaps"), i, item)
-        trace_add_gap(trace, json_is_true(json_object_get(item, "cuda")) ? GAP_STATE : GAP_FLOW,
-                      "%s", text_at(item, "text"));
-    lives.ended = (uint64_t)json_integer_value(json_object_get(root, "ended"));
+        note_gap(arena, lives, json_is_true(json_object_get(item, "cuda")) ? GAP_STATE : GAP_FLOW,
+                 text_at(item, "text"));
+    lives->ended = (uint64_t)json_integer_value(json_object_get(root, "ended"));
     return lives;
+}
+
+const struct lives *trace_lives(const struct trace *trace)
+{
+    if (!trace->lives)
+        ((struct trace *)trace)->lives = read_lives(trace);
+    return trace->lives;
+}
+
+const struct life *lives_find(const GPtrArray *list, const struct process *process)
+{
+    FOR_EACH (const struct life, life, list)
+        if ((uint32_t)life->pid == process->pid && life->ended >= process->last_time)
+            return life;
+    return NULL;
 }

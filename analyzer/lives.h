@@ -60,21 +60,17 @@ struct life {
 
 struct lives {
     GPtrArray *deaths; /* struct life: those that did not simply exit, earliest first */
+    GPtrArray *exits;  /* likewise, those with a CUDA library that exited with a failure */
+    GPtrArray *gaps;   /* struct gap: processes that went unrecorded */
     uint64_t ended;    /* when the command did, or 0 */
 };
 
 json_t *life_to_json(const struct life *life);
 
-/* When the command ended, or 0. */
-uint64_t lives_command_end(const struct trace *trace);
+/* Read at first use. Older traces have none. */
+const struct lives *trace_lives(const struct trace *trace);
 
-/* Just the deaths, read once. */
-const GPtrArray *lives_deaths(const struct trace *trace);
-
-/* Also adds the gaps for processes that went unrecorded. Older traces have no deaths. */
-struct lives lives_read(struct trace *trace);
-
-/* struct life: the processes with a CUDA library that exited with a failure, earliest first. */
-const GPtrArray *lives_read_exits(const struct trace *trace);
+/* The process's end among the deaths or the exits, or NULL. */
+const struct life *lives_find(const GPtrArray *list, const struct process *process);
 
 #endif

@@ -107,7 +107,7 @@ struct trace {
     uint64_t events_lost;
     uint64_t flow_start; /* flow events up to this time were dropped for --max-size; or 0 */
     GPtrArray *gaps, *processes;
-    const GPtrArray *deaths; /* see lives_deaths() */
+    const struct lives *lives; /* see trace_lives() */
     GHashTable *process_keys;
     struct symbols *symbols;
 };

@@ -14,15 +14,9 @@ static bool asks_to_end(int signal)
 
 static bool was_ended_by_launcher(const struct process *process)
 {
-    const struct trace *trace = process->trace;
-    const struct life *last = NULL;
-    const GPtrArray *deaths = lives_deaths(trace);
-    FOR_EACH (const struct life, life, deaths)
-        if ((uint32_t)life->pid == process->pid && life->ended >= process->last_time && !last)
-            last = life;
-    if (last && last->shortage == SHORTAGE_NONE && last->sender != SENDER_SELF)
-        return asks_to_end(last->signal) || last->signal == SIGKILL;
-    return false;
+    const struct life *life = lives_find(trace_lives(process->trace)->deaths, process);
+    return life && life->shortage == SHORTAGE_NONE && life->sender != SENDER_SELF &&
+           (asks_to_end(life->signal) || life->signal == SIGKILL);
 }
 
 bool failure_may_be_of(const struct process *process)

@@ -339,11 +339,13 @@ static void consider(struct report *report, const struct death *death)
 void rule_deaths(struct report *report)
 {
     FOR_EACH (struct trace, trace, report->traces) {
-        struct lives lives = lives_read(trace);
-        FOR_EACH (const struct life, life, lives.deaths) {
+        const struct lives *lives = trace_lives(trace);
+        FOR_EACH (const struct gap, gap, lives->gaps)
+            trace_add_gap(trace, gap->kind, "%s", gap->text);
+        FOR_EACH (const struct life, life, lives->deaths) {
             struct death death = {.life = life,
                                   .trace = trace,
-                                  .soon_before_end = life->ended + AFTERMATH > lives.ended};
+                                  .soon_before_end = life->ended + AFTERMATH > lives->ended};
             if (life->began)
                 death.process = find_process(trace, life->pid, life->began, life->ended);
             death.recorded = death.process && death.process->progress.present && !life->replaced;

@@ -18,15 +18,6 @@ static bool is_own_failure(int code)
     return code > 0 && code != TIMED_OUT && (code <= SIGNALLED || code == UINT8_MAX);
 }
 
-static const struct life *exit_of(const GPtrArray *lives, const struct process *process)
-{
-    const struct life *found = NULL;
-    FOR_EACH (const struct life, life, lives)
-        if ((uint32_t)life->pid == process->pid && !found && life->ended >= process->last_time)
-            found = life;
-    return found;
-}
-
 /* A process that started another rank too is the launcher. */
 static bool is_child_of_launcher(const struct process *process)
 {
@@ -58,7 +49,7 @@ static bool ended_its_rank(struct arena *arena, const struct process *process, u
     struct membership own, its;
     bool inside = trace_membership(trace, &own) && process_membership(process, &its) &&
                   own.size == its.size && g_str_equal(own.launcher, its.launcher);
-    uint64_t ended = lives_command_end(trace);
+    uint64_t ended = trace_lives(trace)->ended;
     return is_own_failure(trace->exit_code) && ended &&
            ended < time + (inside ? WRAPPER_LAG_NS : LAUNCHER_LAG_NS) &&
            !was_interrupted(arena, trace);
@@ -102,11 +93,10 @@ const GPtrArray *rank_exits_find(const struct report *report)
             if (!other || end_of(process) > end_of(other))
                 g_hash_table_insert(last, (void *)key, process);
         }
-        const GPtrArray *lives = lives_read_exits(trace);
         GHashTableIter iterator;
         g_hash_table_iter_init(&iterator, last);
         for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
-            add_exit(arena, exits, process, exit_of(lives, process));
+            add_exit(arena, exits, process, lives_find(trace_lives(trace)->exits, process));
     }
     return exits;
 }
