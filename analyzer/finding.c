@@ -166,3 +166,13 @@ const char *finding_keep(const struct finding *finding, char *text)
 {
     return arena_adopt(finding->arena, text, g_free);
 }
+
+bool finding_is(const struct finding *finding, const char *id)
+{
+    return strcmp(finding->id, id) == 0;
+}
+
+const char *finding_size(const struct finding *finding, uint64_t bytes)
+{
+    return finding_keep(finding, format_size(bytes));
+}

@@ -108,6 +108,11 @@ const char *finding_first_call(const struct finding *finding);
 /* The trace's path, as a word of a shell command. */
 const char *finding_trace(const struct finding *finding);
 
+bool finding_is(const struct finding *finding, const char *id);
+
+/* format_size(), kept for as long as the finding. */
+const char *finding_size(const struct finding *finding, uint64_t bytes);
+
 /* Keeps text from g_malloc() for as long as the finding. */
 const char *finding_keep(const struct finding *finding, char *text);
 

@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "analyzer/outputs/json_text.h"
 #include "analyzer/trace/load.h"
 
 /* A relay's folder has the traces at cutrace/FOLDER.../JOB/RANK. */
@@ -11,12 +12,6 @@ enum { FOLDER_DEPTH_MAX = 8 };
 /* Ranks that seem to start further apart than this have clocks that differ. */
 #define START_SPREAD_S 5
 #define NS_PER_S INT64_C(1000000000)
-
-static const char *text_in(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
 
 static int number_in(const json_t *object, const char *name)
 {
@@ -27,9 +22,9 @@ static int number_in(const json_t *object, const char *name)
 bool trace_membership(const struct trace *trace, struct membership *membership)
 {
     const json_t *job = json_object_get(trace->manifest, "job");
-    *membership = (struct membership){.launcher = text_in(job, "launcher"),
-                                      .job = text_in(job, "id"),
-                                      .step = text_in(job, "step"),
+    *membership = (struct membership){.launcher = json_text_at(job, "launcher"),
+                                      .job = json_text_at(job, "id"),
+                                      .step = json_text_at(job, "step"),
                                       .rank = number_in(job, "rank"),
                                       .size = number_in(job, "size"),
                                       .restarts = number_in(job, "restarts")};
@@ -111,8 +106,8 @@ const char *finding_gpu(const struct finding *finding)
 
 bool traces_share_clock(const struct trace *a, const struct trace *b)
 {
-    const char *boot = text_in(a->manifest, "boot");
-    return a == b || (*boot && strcmp(boot, text_in(b->manifest, "boot")) == 0);
+    const char *boot = json_text_at(a->manifest, "boot");
+    return a == b || (*boot && strcmp(boot, json_text_at(b->manifest, "boot")) == 0);
 }
 
 /* How far the file server's clock was ahead of the host's. */
@@ -153,7 +148,7 @@ void job_align_clocks(const GPtrArray *traces)
         /* Only events carry the offset. */
         if (!trace->clock_offset)
             continue;
-        const char *boot = text_in(trace->manifest, "boot");
+        const char *boot = json_text_at(trace->manifest, "boot");
         const struct trace *neighbour = g_hash_table_lookup(boots, boot);
         if (neighbour) {
             trace->clock_offset = neighbour->clock_offset;

@@ -26,18 +26,12 @@ json_t *life_to_json(const struct life *life)
     return object;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static struct life *life_from_json(struct arena *arena, const json_t *object)
 {
     struct life *life = ARENA_NEW(arena, struct life);
 #define GET_NUMBER(type, key) life->key = (type)json_integer_value(json_object_get(object, #key));
 #define GET_FLAG(type, key) life->key = json_is_true(json_object_get(object, #key));
-#define GET_NAME(key) g_strlcpy(life->key, text_at(object, #key), sizeof life->key);
+#define GET_NAME(key) g_strlcpy(life->key, json_text_at(object, #key), sizeof life->key);
     LIFE_NUMBERS(GET_NUMBER)
     LIFE_FLAGS(GET_FLAG)
     LIFE_NAMES(GET_NAME)
@@ -81,7 +75,7 @@ static struct lives *read_lives(const struct trace *trace)
     g_ptr_array_sort(lives->exits, compare_ends);
     json_array_foreach (json_object_get(root, "gaps"), i, item)
         note_gap(arena, lives, json_is_true(json_object_get(item, "cuda")) ? GAP_STATE : GAP_FLOW,
-                 text_at(item, "text"));
+                 json_text_at(item, "text"));
     lives->ended = (uint64_t)json_integer_value(json_object_get(root, "ended"));
     return lives;
 }

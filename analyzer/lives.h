@@ -7,6 +7,9 @@
 
 #include "analyzer/model.h"
 
+/* Exit codes: timeout(1)'s, and a shell's for a signal, less its number. */
+enum { TIMED_OUT = 124, SIGNALLED = 128 };
+
 /* Stored as numbers, like the next, so new ones go at the end. */
 enum sender {
     SENDER_UNKNOWN, /* the kernel, the process through raise(), or somebody outside the job */

@@ -34,6 +34,11 @@ void trace_destroy(struct trace *trace)
     arena_destroy(trace->arena);
 }
 
+void trace_release(void *trace)
+{
+    trace_destroy(trace);
+}
+
 void trace_add_gap(struct trace *trace, enum gap_kind kind, const char *format, ...)
 {
     va_list arguments;

@@ -114,6 +114,7 @@ struct trace {
 
 struct trace *trace_create(const char *path);
 void trace_destroy(struct trace *trace);
+void trace_release(void *trace); /* the same, for an arena or a list that owns it */
 
 /* State events, in the order of time. */
 void trace_add_event(struct trace *trace, const struct event *event);

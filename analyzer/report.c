@@ -16,11 +16,6 @@ struct finding *report_add(struct report *report, const char *id, const struct p
     return finding;
 }
 
-static void destroy_trace(void *trace)
-{
-    trace_destroy(trace);
-}
-
 static struct report *create_empty(void)
 {
     struct arena *arena = arena_create();
@@ -31,7 +26,7 @@ static struct report *create_empty(void)
                               .suppressed = arena_list(arena),
                               .paths = arena_list(arena),
                               .absences = arena_list(arena)};
-    g_ptr_array_set_free_func(report->traces, destroy_trace);
+    g_ptr_array_set_free_func(report->traces, trace_release);
     return report;
 }
 

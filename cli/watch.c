@@ -1,5 +1,6 @@
 #include "cli/watch.h"
 
+#include "analyzer/lives.h"
 #include "cli/alarm.h"
 #include "cli/hang_kill.h"
 #include "cli/watched.h"
@@ -193,7 +194,6 @@ void watch_interrupt(struct watch *watch, int signal)
 /* Directly, or as a shell or timeout(1) tells of it. */
 static bool was_asked_to_end(int status)
 {
-    enum { TIMED_OUT = 124, SIGNALLED = 128 };
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - SIGNALLED;
     return signal == SIGINT || signal == SIGTERM || signal == TIMED_OUT - SIGNALLED;
 }

@@ -3,6 +3,7 @@
 
 #include "analyzer/libraries/survey.h"
 #include "analyzer/names.h"
+#include "analyzer/outputs/json_text.h"
 #include "analyzer/trace/load.h"
 #include "format/run.h"
 
@@ -14,12 +15,6 @@ struct reader {
     struct account *account;
 };
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static uint64_t number_at(const json_t *object, const char *key)
 {
     return (uint64_t)json_integer_value(json_object_get(object, key));
@@ -27,10 +22,10 @@ static uint64_t number_at(const json_t *object, const char *key)
 
 static struct library_copy *read_copy(struct arena *arena, const json_t *object)
 {
-    struct library_copy copy = {text_at(object, "path"),
-                                text_at(object, "version"),
-                                text_at(object, "origin"),
-                                text_at(object, "soname"),
+    struct library_copy copy = {json_text_at(object, "path"),
+                                json_text_at(object, "version"),
+                                json_text_at(object, "origin"),
+                                json_text_at(object, "soname"),
                                 json_is_true(json_object_get(object, "stub")),
                                 arena_list(arena)};
     size_t i;
@@ -48,7 +43,7 @@ static GPtrArray *read_copies(const struct reader *reader, const char *family, c
     size_t i;
     const json_t *copy;
     json_array_foreach (json_object_get(json_object_get(reader->root, "copies"), family), i, copy)
-        if (!except || strcmp(text_at(copy, "file"), text_at(except, "file")) != 0)
+        if (!except || strcmp(json_text_at(copy, "file"), json_text_at(except, "file")) != 0)
             g_ptr_array_add(copies, read_copy(reader->arena, copy));
     return copies;
 }
@@ -63,12 +58,12 @@ static struct library_choice *read_choice(const struct reader *reader, const jso
 {
     const json_t *copy = json_object_get(load, "copy");
     const char *library_path = reader->account->library_path;
-    struct library_choice choice = {text_at(load, "family"),
-                                    text_at(load, "name"),
-                                    text_at(load, "requester"),
-                                    text_at(load, "reason"),
+    struct library_choice choice = {json_text_at(load, "family"),
+                                    json_text_at(load, "name"),
+                                    json_text_at(load, "requester"),
+                                    json_text_at(load, "reason"),
                                     read_copy(reader->arena, copy),
-                                    read_copies(reader, text_at(load, "family"), copy),
+                                    read_copies(reader, json_text_at(load, "family"), copy),
                                     *library_path ? library_path : NULL,
                                     number_at(load, "time")};
     g_ptr_array_sort(choice.others, newest_first);
@@ -92,21 +87,21 @@ static struct library_failure *read_failure(const struct reader *reader, const j
     const json_t *winner = json_object_get(object, "winner"), *item;
     struct library_failure failure = {
         .time = number_at(object, "time"),
-        .stage = index_of(text_at(object, "stage"), stages),
-        .problem = {index_of(text_at(object, "kind"), kinds), text_at(object, "library"),
-                    text_at(object, "symbol"), text_at(object, "requester"),
-                    text_at(object, "message")},
-        .family = text_at(object, "family"),
+        .stage = index_of(json_text_at(object, "stage"), stages),
+        .problem = {index_of(json_text_at(object, "kind"), kinds), json_text_at(object, "library"),
+                    json_text_at(object, "symbol"), json_text_at(object, "requester"),
+                    json_text_at(object, "message")},
+        .family = json_text_at(object, "family"),
         .dependency = json_is_true(json_object_get(object, "dependency")),
         .answered_later = json_is_true(json_object_get(object, "answered_later")),
         .while_starting = json_is_true(json_object_get(object, "while_starting")),
         .sought = arena_list(arena),
         .choice = winner ? read_choice(reader, winner) : NULL,
-        .copies = read_copies(reader, text_at(object, "family"), NULL),
+        .copies = read_copies(reader, json_text_at(object, "family"), NULL),
         .providers = arena_list(arena)};
     size_t i;
     json_array_foreach (json_object_get(object, "sought"), i, item) {
-        struct place place = {text_at(item, "reason"), text_at(item, "folder")};
+        struct place place = {json_text_at(item, "reason"), json_text_at(item, "folder")};
         g_ptr_array_add(failure.sought, arena_copy(arena, &place, sizeof place));
     }
     json_array_foreach (json_object_get(object, "providers"), i, item)
@@ -121,9 +116,9 @@ static struct account *read_account(struct arena *arena, const json_t *root, con
     const json_t *status = json_object_get(object, "status"), *item;
     struct reader reader = {arena, root, ARENA_NEW(arena, struct account)};
     *reader.account =
-        (struct account){text_at(object, "program"),
-                         text_at(object, "library_path"),
-                         text_at(root, "library_path"),
+        (struct account){json_text_at(object, "program"),
+                         json_text_at(object, "library_path"),
+                         json_text_at(root, "library_path"),
                          json_is_integer(status) ? (int)json_integer_value(status) : -1,
                          arena_list(arena),
                          arena_list(arena),
@@ -170,7 +165,7 @@ static struct process *add_process(struct trace *trace, const json_t *journal)
     struct process *process = trace_process(trace, key);
     process->pid = (uint32_t)number_at(journal, "pid");
     process->last_time = number_at(journal, "time");
-    g_ptr_array_add(process->command, (void *)text_at(journal, "program"));
+    g_ptr_array_add(process->command, (void *)json_text_at(journal, "program"));
     return process;
 }
 

@@ -13,6 +13,12 @@ json_t *json_text_or_null(const char *bytes)
     return bytes && *bytes ? json_text(bytes) : json_null();
 }
 
+const char *json_text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 struct sink {
     FILE *out;
     char last;

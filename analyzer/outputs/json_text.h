@@ -9,6 +9,9 @@ json_t *json_text(const char *bytes);
 /* Null for a missing or empty string. */
 json_t *json_text_or_null(const char *bytes);
 
+/* The string under that key, or an empty one. */
+const char *json_text_at(const json_t *object, const char *key);
+
 /* Indented, and safe to show on a terminal or in a CI log. */
 void json_write(const json_t *root, FILE *out);
 

@@ -371,11 +371,6 @@ static bool read_trace(struct log *log, struct trace *trace, char **error)
     return true;
 }
 
-static void destroy_trace(void *trace)
-{
-    trace_destroy(trace);
-}
-
 static bool load_traces(const char *path, GPtrArray *traces, char **error)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
@@ -397,7 +392,7 @@ static bool has_wanted_process(const struct log_options *options, const struct t
 bool log_write(const char *path, const struct log_options *options, FILE *out, FILE *warnings,
                char **error)
 {
-    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(destroy_trace);
+    g_autoptr(GPtrArray) traces = g_ptr_array_new_with_free_func(trace_release);
     struct lines *lines =
         load_traces(path, traces, error) ? lines_create(options, traces, out, error) : NULL;
     if (!lines)

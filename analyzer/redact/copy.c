@@ -44,18 +44,13 @@ static void copy_process(const struct copier *copier, const struct process *proc
     g_hash_table_insert(copier->copies, (void *)process, copy);
 }
 
-static void destroy_trace(void *trace)
-{
-    trace_destroy(trace);
-}
-
 static struct trace *copy_trace(const struct copier *copier, const struct trace *trace)
 {
     static const char *const gaps[] = {
         [GAP_FLOW] = "a part of the list of calls is missing",
         [GAP_STATE] = "a part of the record is missing, which could hide an error",
         [GAP_HOOKING] = "some calls went unrecorded, which could hide an error or its cause"};
-    struct trace *copy = arena_adopt(copier->arena, trace_create(""), destroy_trace);
+    struct trace *copy = arena_adopt(copier->arena, trace_create(""), trace_release);
     copy->host = censor_host(copier->censor, trace->host);
     copy->finished = trace->finished;
     copy->pid = trace->pid;

@@ -82,11 +82,6 @@ static bool is_starved(const struct finding *cause, const struct error *earlier,
            call_role(later->event->call) != ROLE_COPY && !call_launches(later->event->call);
 }
 
-static bool has_id(const struct finding *finding, const char *id)
-{
-    return strcmp(finding->id, id) == 0;
-}
-
 /* Maps each error to the finding that was made for it, or that took it in as more of the same. */
 static GHashTable *map_findings(const struct report *report, const struct process *process)
 {
@@ -94,7 +89,7 @@ static GHashTable *map_findings(const struct report *report, const struct proces
     FOR_EACH (struct finding, finding, report->findings) {
         if (finding->process != process || api_error_is_sticky(finding->code))
             continue;
-        bool shortage = has_id(finding, "out-of-memory") && finding->severity == SEVERITY_ERROR;
+        bool shortage = finding_is(finding, "out-of-memory") && finding->severity == SEVERITY_ERROR;
         FOR_EACH (struct error, error, process->errors)
             if (error->event->code == finding->code &&
                 (error->time == finding->time || (shortage && error->time > finding->time)))
@@ -126,14 +121,14 @@ static struct finding *join_to_cause(struct report *report, GHashTable *findings
 {
     const struct error *error = process->errors->pdata[position];
     struct finding *effect = g_hash_table_lookup(findings, error);
-    if (!effect || !(has_id(effect, "api-error") || has_id(effect, "no-context") ||
-                     has_id(effect, "launch-rejected")))
+    if (!effect || !(finding_is(effect, "api-error") || finding_is(effect, "no-context") ||
+                     finding_is(effect, "launch-rejected")))
         return NULL;
     while (position--) {
         struct error *earlier = process->errors->pdata[position];
         struct finding *cause = g_hash_table_lookup(findings, earlier);
         const char *link = link_between(earlier, error);
-        if (!link && has_id(effect, "api-error") && is_starved(cause, earlier, error))
+        if (!link && finding_is(effect, "api-error") && is_starved(cause, earlier, error))
             link = "";
         if (!link)
             continue;
@@ -165,7 +160,7 @@ static void mention_rejections(struct finding *fault, GHashTable *findings)
     unsigned shown = 0;
     FOR_EACH (const struct error, error, fault->process->errors) {
         struct finding *rejection = g_hash_table_lookup(findings, error);
-        if (!rejection || !has_id(rejection, "launch-rejected") ||
+        if (!rejection || !finding_is(rejection, "launch-rejected") ||
             rejection->severity != SEVERITY_ERROR || !is_just_before(error, fault))
             continue;
         rejection->severity = SEVERITY_WARNING;
@@ -186,6 +181,6 @@ void rule_consequences(struct report *report, const struct process *process)
             g_hash_table_insert(findings, process->errors->pdata[i], cause);
     }
     FOR_EACH (struct finding, finding, report->findings)
-        if (finding->process == process && has_id(finding, "kernel-fault"))
+        if (finding->process == process && finding_is(finding, "kernel-fault"))
             mention_rejections(finding, findings);
 }

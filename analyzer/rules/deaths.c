@@ -132,25 +132,21 @@ static const char *describe_sender(struct arena *arena, const struct life *life)
                         *life->sender_name ? ")" : "");
 }
 
-static const char *size_text(struct finding *finding, uint64_t bytes)
-{
-    return finding_keep(finding, format_size(bytes));
-}
-
 static void note_memory(struct finding *finding, const struct life *life)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     if (life->size) {
-        g_string_append_printf(text, "; it held %s when last seen", size_text(finding, life->size));
+        g_string_append_printf(text, "; it held %s when last seen",
+                               finding_size(finding, life->size));
         finding_detail(finding, "resident_bytes",
                        arena_printf(finding->arena, "%" PRIu64, life->size));
     }
     if (life->limit)
-        g_string_append_printf(text, "; its cgroup may use %s", size_text(finding, life->limit));
+        g_string_append_printf(text, "; its cgroup may use %s", finding_size(finding, life->limit));
     if (life->total)
         g_string_append_printf(text, "; the host had %s of %s available",
-                               size_text(finding, life->available),
-                               size_text(finding, life->total));
+                               finding_size(finding, life->available),
+                               finding_size(finding, life->total));
     if (text->len)
         finding_note(finding, "host memory: %s", text->str + strlen("; "));
 }
@@ -283,7 +279,6 @@ static struct finding *add_finding(struct report *report, const struct death *de
 /* The job itself had no more use for the process, and did not end with it as under timeout(1). */
 static bool was_dismissed(const struct death *death)
 {
-    enum { TIMED_OUT = 124, SIGNALLED = 128 };
     const struct life *life = death->life;
     const struct trace *trace = death->trace;
     bool by_job = life->sender == SENDER_ANCESTOR || life->sender == SENDER_OF_GROUP ||

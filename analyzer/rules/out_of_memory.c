@@ -9,11 +9,6 @@
 
 enum { LATER_SHOWN = 2, NEIGHBOURS_SHOWN = 4 };
 
-static const char *size_text(const struct finding *finding, uint64_t bytes)
-{
-    return finding_keep(finding, format_size(bytes));
-}
-
 static bool wants_host_memory(const struct error *error)
 {
     enum api_role role = call_role(error->event->call);
@@ -95,12 +90,12 @@ static void account_for_gpu(struct finding *finding, const struct error *error)
     uint64_t held = MIN(memory->held, used), rest = used - held;
     finding_note(finding, "%s%s had %s of %s free", error->count > 1 ? "the first time, " : "",
                  device ? describe_device(finding->arena, device) : "the GPU",
-                 size_text(finding, memory->free), size_text(finding, memory->total));
-    finding_note(finding, "this process held %s in allocations", size_text(finding, held));
+                 finding_size(finding, memory->free), finding_size(finding, memory->total));
+    finding_note(finding, "this process held %s in allocations", finding_size(finding, held));
     finding_note(
         finding,
         "other processes, and this one's context, code and memory pools, held the other %s",
-        size_text(finding, rest));
+        finding_size(finding, rest));
     detail_bytes(finding, "free", memory->free);
     detail_bytes(finding, "total", memory->total);
     detail_bytes(finding, "held", held);
@@ -134,7 +129,8 @@ static struct finding *add_shortage(struct report *report, struct error *error)
     finding_identify(finding, "%s", kind);
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     if (asked) {
-        finding_title(finding, "%s could not get %s of %s", call, size_text(finding, asked), kind);
+        finding_title(finding, "%s could not get %s of %s", call, finding_size(finding, asked),
+                      kind);
         detail_bytes(finding, "asked", asked);
     } else {
         finding_title(finding, "%s ran out of %s", call, kind);
@@ -156,8 +152,9 @@ static void note_later(struct finding *finding, const struct error *error)
     const struct event_error_memory *memory = error->memory;
     const char *sizes = "";
     if (memory && memory->asked && memory->total && !wants_host_memory(error))
-        sizes = arena_printf(finding->arena, " to get %s with %s free",
-                             size_text(finding, memory->asked), size_text(finding, memory->free));
+        sizes =
+            arena_printf(finding->arena, " to get %s with %s free",
+                         finding_size(finding, memory->asked), finding_size(finding, memory->free));
     finding_note(
         finding, "then %s failed%s%s", describe_call(finding->arena, error), sizes,
         describe_origin(finding->arena, process_stack(error->process, error->event->stack)));

@@ -6,8 +6,6 @@
 #include "analyzer/names.h"
 #include "analyzer/tests.h"
 
-enum { TIMED_OUT = 124, SIGNALLED = 128 };
-
 /* A launcher takes a few seconds to end the other ranks. A wrapper has nothing left to do. */
 #define LAUNCHER_LAG_NS UINT64_C(5000000000)
 #define WRAPPER_LAG_NS UINT64_C(1000000000)

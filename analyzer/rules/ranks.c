@@ -35,11 +35,6 @@ struct job {
     GHashTable *hung;   /* processes */
 };
 
-static bool has_id(const struct finding *finding, const char *id)
-{
-    return strcmp(finding->id, id) == 0;
-}
-
 static bool detail_is(const struct finding *finding, const char *name, const char *value)
 {
     FOR_EACH (const struct detail, detail, finding->details)
@@ -50,11 +45,11 @@ static bool detail_is(const struct finding *finding, const char *name, const cha
 
 bool finding_may_follow_rank(const struct finding *finding)
 {
-    if (has_id(finding, "process-killed"))
+    if (finding_is(finding, "process-killed"))
         return !detail_is(finding, "cause", "host-memory");
-    if (has_id(finding, "process-crashed"))
+    if (finding_is(finding, "process-crashed"))
         return detail_is(finding, "signal", "SIGABRT");
-    return has_id(finding, "hang");
+    return finding_is(finding, "hang");
 }
 
 static enum kind kind_of(const struct job *job, const struct finding *finding)
@@ -62,7 +57,7 @@ static enum kind kind_of(const struct job *job, const struct finding *finding)
     static const char *const collectives[] = {"nccl", "nvshmem"};
     if (!finding_may_follow_rank(finding))
         return KIND_CAUSE;
-    if (!has_id(finding, "hang"))
+    if (!finding_is(finding, "hang"))
         return g_hash_table_contains(job->hung, finding->process) ? KIND_WAITING : KIND_ENDED;
     return finding->kernel && HAS_ANY_PART(finding->kernel, collectives) ? KIND_WAITING
                                                                          : KIND_STUCK;
@@ -194,10 +189,10 @@ static void point_at_absentees(const struct job *job)
     const char *gone = rank_set_count(left) ? rank_set_describe(left) : NULL;
     const char *elsewhere = rank_set_count(idle) ? rank_set_describe(idle) : NULL;
     FOR_EACH (struct finding, finding, job->errors) {
-        if (gone && has_id(finding, "hang"))
+        if (gone && finding_is(finding, "hang"))
             finding_note(finding, "%s exited without hanging; this work may be waiting for %s",
                          gone, rank_set_count(left) == 1 ? "it" : "them");
-        if (elsewhere && has_id(finding, "hang") && kind_of(job, finding) == KIND_WAITING)
+        if (elsewhere && finding_is(finding, "hang") && kind_of(job, finding) == KIND_WAITING)
             finding_note(finding, "%s had no stuck GPU work, and may never have joined in",
                          elsewhere);
     }
@@ -306,7 +301,7 @@ static void examine(void *key, void *value, void *jobs)
     (void)key;
     const struct job *job = value;
     const struct finding *cause = find_cause(job);
-    if (job->errors->len && (!cause || has_id(cause, "hang")))
+    if (job->errors->len && (!cause || finding_is(cause, "hang")))
         point_at_absentees(job);
     if (cause)
         blame(job, cause);
@@ -326,13 +321,13 @@ void rule_ranks(struct report *report)
     FOR_EACH (struct finding, finding, report->findings) {
         struct job *job = job_of(report->arena, jobs, finding->process);
         troubled |= job != NULL;
-        if (job && finding->severity == SEVERITY_NOTE && has_id(finding, "unfinished-work"))
+        if (job && finding->severity == SEVERITY_NOTE && finding_is(finding, "unfinished-work"))
             g_ptr_array_add(job->cut_off, finding);
         if (!job || finding->severity != SEVERITY_ERROR)
             continue;
         mention_launcher(finding);
         g_ptr_array_add(job->errors, finding);
-        if (has_id(finding, "hang"))
+        if (finding_is(finding, "hang"))
             g_hash_table_add(job->hung, (void *)finding->process);
     }
     if (troubled)
