@@ -1,5 +1,7 @@
 #include "cli/process_tree.h"
 
+#include "cli/procfs.h"
+
 #include <glib.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -15,18 +17,10 @@ struct status {
     char state; /* 0 if there is no such process */
 };
 
-static char *read_proc(pid_t pid, const char *name)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-    char *text = NULL;
-    g_file_get_contents(path, &text, NULL, NULL);
-    return text;
-}
-
 static struct status status_of(pid_t pid)
 {
-    g_autofree char *line = read_proc(pid, "stat");
-    const char *rest = line ? g_strrstr(line, ") ") : NULL;
+    g_autofree char *line = procfs_read(pid, "stat", NULL);
+    const char *rest = g_strrstr(line, ") ");
     g_auto(GStrv) fields = g_strsplit(rest ? rest + 2 : "", " ", FIELD_STARTED + 2);
     if (g_strv_length(fields) <= FIELD_STARTED)
         return (struct status){0};
@@ -41,8 +35,8 @@ bool process_is_stopped(pid_t pid)
 
 bool process_maps_file(pid_t pid, const char *name)
 {
-    g_autofree char *maps = read_proc(pid, "maps");
-    return maps && strstr(maps, name);
+    g_autofree char *maps = procfs_read(pid, "maps", NULL);
+    return strstr(maps, name);
 }
 
 struct process_tree {

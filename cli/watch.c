@@ -3,6 +3,7 @@
 #include "analyzer/lives.h"
 #include "cli/alarm.h"
 #include "cli/hang_kill.h"
+#include "cli/procfs.h"
 #include "cli/watched.h"
 #include "format/run.h"
 
@@ -29,11 +30,6 @@ struct watch {
     struct hang_kill *kill;
 };
 
-static uint64_t time_now(void)
-{
-    return (uint64_t)g_get_monotonic_time() * 1000;
-}
-
 static void release_watched(void *watched)
 {
     watched_destroy(watched);
@@ -49,7 +45,7 @@ struct watch *watch_create(const struct workspace *workspace, pid_t command)
         .period = timeout > 0 && timeout < 1
                       ? MAX((uint64_t)(timeout * (double)LONGEST_PERIOD), SHORTEST_PERIOD)
                       : LONGEST_PERIOD,
-        .looked = time_now(),
+        .looked = clock_now(),
         .known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .processes = g_ptr_array_new_with_free_func(release_watched)};
     return watch;
@@ -167,7 +163,7 @@ static void act(struct watch *watch, uint64_t now)
 
 struct timespec watch_step(struct watch *watch)
 {
-    uint64_t now = time_now(), pause = SHORTEST_PERIOD;
+    uint64_t now = clock_now(), pause = SHORTEST_PERIOD;
     if (!watch->kill) {
         if (now >= watch->looked + watch->period)
             look(watch, now);
@@ -183,7 +179,7 @@ void watch_interrupt(struct watch *watch, int signal)
 {
     if (watch->kill)
         return;
-    uint64_t now = time_now(), active = begin_round(watch, now);
+    uint64_t now = clock_now(), active = begin_round(watch, now);
     FOR_EACH (struct watched, watched, watch->processes)
         if (watched->alive)
             watched_interrupt(watched, signal, now, active);
