@@ -34,14 +34,15 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -DCUTRACE_VERSION='"$(VERSION)"' -I. -I$(GEN) \
 ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS) $(CFLAGS)
 
 objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
+# The C files in those folders, at any depth.
+sources = $(sort $(shell find $(1) -name '*.c'))
 
 .DELETE_ON_ERROR:
 .PHONY: all bench-merge clean demo lint FORCE
 all:
 
-include $(wildcard format/build.mk preload/build.mk cupti_tracer/build.mk analyzer/build.mk \
-                   cli/build.mk packaging/build.mk kernels/build.mk tests/fake/build.mk \
-                   tests/build.mk)
+include $(wildcard $(addsuffix /build.mk,format common preload cupti_tracer analyzer cli \
+                                        packaging kernels tests))
 
 # This file has the version and the flags.
 $(OBJ)/%.o: %.c Makefile | $(GENERATED)

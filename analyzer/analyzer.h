@@ -36,7 +36,7 @@ void report_destroy(struct report *report);
 enum verdict report_verdict(const struct report *report);
 
 /* False when a run should print nothing. */
-bool report_has_news(const struct report *report);
+bool report_should_print(const struct report *report);
 
 /* About a screen, in colour on a terminal. */
 void report_write_text(const struct report *report, FILE *out);

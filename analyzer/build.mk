@@ -1,8 +1,8 @@
 ANALYZER_PACKAGES := babeltrace2 glib-2.0 jansson libdw libelf zlib
-ANALYZER_OBJECTS := $(call objects,$(wildcard analyzer/*.c analyzer/*/*.c))
+ANALYZER_OBJECTS := $(call objects,$(call sources,analyzer)) $(COMMON_OBJECTS)
 ANALYZER_LIBS := $(shell pkg-config --libs $(ANALYZER_PACKAGES) 2>/dev/null) -liberty
 
 BABELTRACE_LIBDIR := $(shell pkg-config --variable=libdir babeltrace2 2>/dev/null)
 ALL_CPPFLAGS += -DSYSTEM_PLUGINS='"$(BABELTRACE_LIBDIR)/babeltrace2/plugins"'
 
-$(OBJ)/analyzer/outputs/html.o: analyzer/outputs/html.css
+$(OBJ)/analyzer/output/html/html.o: analyzer/output/html/html.css

@@ -1,5 +1,5 @@
 CLI_PACKAGES := lttng-ctl glib-2.0 jansson libelf
-CLI_OBJECTS := $(call objects,$(filter-out cli/daemon_shim.c,$(wildcard cli/*.c)))
+CLI_OBJECTS := $(call objects,$(filter-out cli/lttng/shim/%,$(call sources,cli)))
 
 all: $(BIN)/cutrace $(LIB)/libcutrace-daemon.so
 
@@ -7,6 +7,6 @@ $(BIN)/cutrace: $(CLI_OBJECTS) $(ANALYZER_OBJECTS) $(FORMAT_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) $(shell pkg-config --libs $(CLI_PACKAGES)) -o $@
 
-$(LIB)/libcutrace-daemon.so: $(call objects,cli/daemon_shim.c)
+$(LIB)/libcutrace-daemon.so: $(call objects,$(call sources,cli/lttng/shim) cli/storage/flow_files.c)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -shared $^ -ldl -o $@

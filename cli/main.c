@@ -1,8 +1,8 @@
 /* Chooses between a subcommand and a run. */
-#include "analyzer/names.h"
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/run.h"
 #include "cli/options.h"
-#include "cli/run.h"
+#include "common/text.h"
 
 #include <glib.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "cli/options.h"
 
-#include "cli/commands.h"
-#include "cli/error.h"
+#include "cli/commands/commands.h"
+#include "common/error.h"
 
 #include <getopt.h>
 #include <glib.h>

@@ -1,6 +1,6 @@
 all: $(LIB)/libcutrace-cupti.so
 
-$(LIB)/libcutrace-cupti.so: $(call objects,$(wildcard cupti_tracer/*.c) preload/object.c)
+$(LIB)/libcutrace-cupti.so: $(call objects,$(wildcard cupti_tracer/*.c) preload/elf/loaded_object.c)
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@
 

@@ -20,10 +20,10 @@ struct cupti {
 extern const struct tracer_host *host; /* NULL until the recorder has opened the tracer */
 extern struct cupti cupti;
 
-/* search.c: fills in `path`, or `detail` if there is no copy that suits. */
+/* find_cupti.c: fills in `path`, or `detail` if there is no copy that suits. */
 bool search_cupti(int driver_version, struct tracer_status *status, bool *is_loaded);
 
-/* library.c */
+/* load.c */
 bool library_load(int driver_version, struct tracer_status *status);
 bool library_holds(const void *address);
 
@@ -36,7 +36,7 @@ int times_start(const char **call);
 void times_flush(void);
 void times_stop(void);
 
-/* ranges.c */
+/* nvtx_ranges.c */
 void range_push(const char *name);
 void range_pop(void);
 uint64_t range_start(const char *name);

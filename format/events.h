@@ -244,7 +244,7 @@ enum flag_evidence {
 #define FLOW_ARGS_MAX 128
 #define FIELDS_launch(F) F(STR, call) F(I32, result) F(U64, launch) F(U32, kernel) F(U32, graph) \
     F(U32, stream) GEOMETRY(F) F(U32, flags) F(U32, stack) F(BYTES, args) F(U64, time)
-/* Stands for several `launch` events, the first of which has its `sequence`; see format/rows.h. */
+/* Stands for several `launch` events, the first of which has its `sequence`; see format/launch_rows.h. */
 #define FIELDS_launch_rows(F) F(WORDS, rows)
 /* Any other. `value` is the handle or address that it gave back, for calls that make one. */
 #define FIELDS_call(F) F(STR, call) F(I32, result) F(WORDS, args) F(HEX, value) F(U32, stream) \

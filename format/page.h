@@ -5,7 +5,9 @@
 #ifndef CUTRACE_FORMAT_PAGE_H
 #define CUTRACE_FORMAT_PAGE_H
 
+#include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "format/events.h"
 
@@ -57,11 +59,11 @@ struct page_stream {
     uint16_t kind;
     uint16_t row; /* of `marks` */
     uint32_t first_chunk, first_offset, last_chunk;
-    uint64_t queued;    /* the newest op */
-    uint64_t risky;     /* the newest op that could fault */
-    uint64_t marked;    /* the value of the newest mark: the ops before it */
-    uint64_t confirmed; /* ops up to here had finished when the recorder last looked */
-    uint64_t dropped;   /* the newest op that could fault and found no room */
+    uint64_t queued;         /* the newest op */
+    uint64_t last_faultable; /* the newest op that could fault */
+    uint64_t marked;         /* the value of the newest mark: the ops before it */
+    uint64_t confirmed;      /* ops up to here had finished when the recorder last looked */
+    uint64_t dropped;        /* the newest op that could fault and found no room */
 };
 
 /* What a thread's `launch_chunk` holds in format 1. */
@@ -90,7 +92,7 @@ struct page_header {
     uint32_t failed; /* the newest snapshot with a sticky error */
     /* The newest image that a thread began to load, or to look for a kernel in. */
     uint32_t loading_image, loading_thread;
-    uint32_t has_rows; /* a `launch_chunk` holds those of format/rows.h */
+    uint32_t has_rows; /* a `launch_chunk` holds those of format/launch_rows.h */
     /* A recent poll that found work unfinished: the ops of `stream` up to `index`. */
     struct page_poll {
         uint64_t time, index;
@@ -98,9 +100,21 @@ struct page_header {
     } poll;
 };
 
+/*
+ * The device code that a thread is handing to the driver, which has no event until the call
+ * returns. Valid while `loading_thread` is in a call that loads. Each text is cut short to fit.
+ */
+struct page_load {
+    uint64_t address; /* 0 for a file */
+    char path[504];
+    char code[256]; /* as in the image event */
+};
+
 struct page {
     struct page_header header;
-    uint8_t reserved[1024 - sizeof(struct page_header)];
+    uint8_t reserved[248 - sizeof(struct page_header)];
+    uint64_t used; /* bytes of the file that are in use, or 0 for all of it */
+    struct page_load load;
     /* These two are all zeros in format 1. */
     uint32_t thread_stacks[PAGE_THREADS]; /* of each call in progress, or 0 */
     union {
@@ -119,6 +133,16 @@ _Static_assert(sizeof(struct page_tests) <= 2048, "the tests have outgrown their
 _Static_assert(sizeof(struct page) == 167936, "the page's layout has changed");
 _Static_assert(sizeof(struct page_op) == 96, "an op's layout has changed");
 _Static_assert(sizeof(struct page_launch) == 256, "a batched launch's layout has changed");
+
+/* A live page is a sparse file with room for all its chunks. Copies leave out the unused ones. */
+static inline off_t page_file_used(int file)
+{
+    uint64_t used = 0;
+    off_t size = lseek(file, 0, SEEK_END);
+    if (size < 0 || pread(file, &used, sizeof used, offsetof(struct page, used)) != sizeof used)
+        return size;
+    return used >= sizeof(struct page) && used < (uint64_t)size ? (off_t)used : size;
+}
 
 static inline uint32_t page_op_size(uint32_t args_size)
 {

@@ -1,6 +1,6 @@
-PRELOAD_OBJECTS := $(call objects,$(wildcard preload/*.c)) $(OBJ)/gen/wrappers.o \
-    $(OBJ)/gen/api_table_bare.o
-RECORDER_OBJECTS := $(call objects,$(wildcard preload/recorder/*.c) preload/object.c)
+PRELOAD_OBJECTS := $(call objects,$(filter-out preload/recorder/%,$(call sources,preload))) \
+    $(OBJ)/gen/wrappers.o $(OBJ)/gen/api_table_bare.o
+RECORDER_OBJECTS := $(call objects,$(call sources,preload/recorder) preload/elf/loaded_object.c)
 GUEST_LDFLAGS = -shared -Wl,-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions,-soname,$(@F) $(LDFLAGS)
 
 # A launch passes through many small functions, in as many files.
@@ -23,5 +23,3 @@ $(LIB)/libcutrace-recorder.so: $(RECORDER_OBJECTS) $(FORMAT_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@ -Wl,--no-as-needed -lgcc_s -Wl,--as-needed -lunwind \
 	    -llttng-ust -llttng-ust-common
-
-include cli/shim/build.mk

@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 
-#include "preload/interface.h"
+#include "preload/recorder_interface.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -15,39 +15,39 @@ extern void *const known_wrappers[API_COUNT];
 /* settings.c. False outside a run. */
 bool settings_read(void);
 
-/* gap.c */
-extern int gap_box_id;
+/* notify/gap.c */
+extern int fallback_shm_id;
 void gap_prepare(void); /* while the process is still the user that it was started as */
 void report_gap(const char *what, const char *detail);
-struct news_item;
-void gap_leave_signal(const struct news_item *news);
+struct process_event;
+void gap_leave_signal(const struct process_event *event);
 
 struct wrapped {
     void *function; /* NULL if the address is no wrapper's */
     const char *name;
 };
 
-/* dladdr.c */
+/* driver/dladdr.c */
 void dladdr_prepare(void);
 int unwrapping_dladdr(const void *address, Dl_info *info);
 int unwrapping_dladdr1(const void *address, Dl_info *info, void **extra, int flags);
 
-/* hook.c */
+/* driver/patch_driver.c */
 struct wrapped driver_wrapped_by(const void *address);
 bool driver_unhooked(void);
 void *wrapper_for(const char *name, void *function);
 
-/* unknown.c. Returns the entry, or ENTRY_COUNT if there is no room. */
+/* driver/unknown_wrappers.c. Returns the entry, or ENTRY_COUNT if there is no room. */
 unsigned unknown_entry_add(const char *name);
 void *unknown_wrapper(unsigned entry);
 
-/* load.c. NULL if the recorder cannot be had, or has not been needed yet. */
+/* recorder_loader.c. NULL if the recorder cannot be had, or has not been needed yet. */
 const struct recorder *recorder_load(void);
 const struct recorder *recorder_loaded(void);
 void *recorder_export(const char *name); /* loads it too */
 void recorder_loading(void);             /* to be called ahead of any library's constructors */
 
-/* forward.c */
+/* driver/forward.c */
 void busy_begin(void);
 void busy_end(void);
 void call_begin(struct call *call);

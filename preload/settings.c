@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "format/gap_box.h"
-#include "format/run.h"
+#include "format/fallback_shm.h"
+#include "format/trace_layout.h"
 #include "preload/preload.h"
 
 static bool variable_is(const char *name, const char *value)
@@ -26,8 +26,8 @@ bool settings_read(void)
                                                          : MODE_STANDARD;
         settings->marks = !variable_is(ENV_MARKS, "off");
         settings->all_calls = variable_is(ENV_ALL_CALLS, "1");
-        const char *box = getenv(ENV_GAP_BOX);
-        gap_box_id = box ? (int)strtol(box, NULL, 10) : -1;
+        const char *box = getenv(ENV_FALLBACK_SHM);
+        fallback_shm_id = box ? (int)strtol(box, NULL, 10) : -1;
     }
     return settings->pages[0];
 }

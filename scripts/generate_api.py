@@ -169,7 +169,7 @@ def wrappers_source(functions: list[Function]) -> str:
     hooked = [f for f in functions if f.role != "UNHOOKED"]
     table = "".join(f"    [API_{f.name}] = (void *)wrap_{f.name},\n" for f in hooked)
     return (
-        '#include "preload/forward.h"\n'
+        '#include "preload/driver/forward.h"\n'
         + "".join(map(wrapper, hooked))
         + f"void *const known_wrappers[API_COUNT] = {{\n{table}}};\n"
     )

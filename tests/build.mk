@@ -1,4 +1,6 @@
-include $(filter-out tests/fake/build.mk,$(wildcard tests/*/build.mk))
+# The other programs link to the fake driver, so it comes first.
+include tests/fakes/cuda/build.mk
+include $(filter-out tests/fakes/cuda/build.mk,$(wildcard tests/*/build.mk tests/*/*/build.mk))
 
 # Each tests/unit/*_test.c is a program; the folder's other C files are linked into all of them.
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)

@@ -65,7 +65,7 @@ bool scan_fatbins(struct scan *scan, const struct bytes *bytes, const struct fat
             at++;
         if (at == fatbins->end)
             return true;
-        struct image_walk walk = tally_walk(scan, bytes);
+        struct image_walk walk = summary_walk(scan, bytes);
         walk.limit = fatbins->end;
         if (!image_walk_fatbin(&walk, at))
             return scan_damaged(scan, walk.error_at,
@@ -76,7 +76,7 @@ bool scan_fatbins(struct scan *scan, const struct bytes *bytes, const struct fat
         enum role role = other ? GPOINTER_TO_UINT(found) : fatbins->role;
         if (!other && role == ROLE_STUB && !could_be_stub(scan->entries))
             role = ROLE_EMBEDDED;
-        tally_image(scan, role, at);
+        summary_image(scan, role, at);
         at = walk.end;
     }
 }
@@ -93,10 +93,10 @@ void scan_embedded(struct scan *scan, const struct bytes *bytes, uint64_t start,
         at = (uint64_t)(hit - 1 - bytes->data);
         if (memcmp(hit - 1, signature, sizeof signature) != 0)
             continue;
-        struct image_walk walk = tally_walk(scan, bytes);
+        struct image_walk walk = summary_walk(scan, bytes);
         walk.limit = end;
         if (image_walk_fatbin(&walk, at)) {
-            tally_image(scan, ROLE_EMBEDDED, at);
+            summary_image(scan, ROLE_EMBEDDED, at);
             at = walk.end - 1;
         }
     }
@@ -104,7 +104,7 @@ void scan_embedded(struct scan *scan, const struct bytes *bytes, uint64_t start,
 
 static bool scan_fatbin_file(struct scan *scan, const struct bytes *bytes)
 {
-    struct image_walk walk = tally_walk(scan, bytes);
+    struct image_walk walk = summary_walk(scan, bytes);
     if (!image_walk_fatbin(&walk, 0) && !walk.error)
         return false;
     scan->type = "fat binary";
@@ -163,11 +163,11 @@ struct binary *binary_create_from(const char *path, const void *data, size_t siz
 {
     struct binary *binary = g_new0(struct binary, 1);
     binary->groups = g_ptr_array_new_with_free_func(group_destroy);
-    binary->holdings = g_ptr_array_new_with_free_func(g_free);
+    binary->target_summaries = g_ptr_array_new_with_free_func(g_free);
     struct scan scan = {.binary = binary, .path = path};
-    tally_init(&scan);
+    summary_init(&scan);
     bool read = scan_any(&scan, data, size) || scan_fail(&scan, "%s", describe_foreign(data, size));
-    tally_deinit(&scan);
+    summary_deinit(&scan);
     if (!read) {
         *error = scan.error;
         binary_destroy(binary);
@@ -194,7 +194,7 @@ void binary_destroy(struct binary *binary)
     if (!binary)
         return;
     g_ptr_array_unref(binary->groups);
-    g_ptr_array_unref(binary->holdings);
+    g_ptr_array_unref(binary->target_summaries);
     g_free(binary);
 }
 

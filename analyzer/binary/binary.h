@@ -26,7 +26,7 @@ struct group {
 };
 
 /* The entries for one target in the images of one role. */
-struct holding {
+struct target_summary {
     enum role role;
     struct code code;
     uint64_t images, entries, bytes;
@@ -36,8 +36,8 @@ struct holding {
 struct binary {
     const char *type; /* such as "shared library" */
     uint64_t by_role[ROLE_STUB + 1];
-    GPtrArray *groups;   /* in the order found */
-    GPtrArray *holdings; /* sorted */
+    GPtrArray *groups;           /* in the order found */
+    GPtrArray *target_summaries; /* sorted */
     uint64_t unread_entries, unread_members;
 };
 

@@ -179,11 +179,12 @@ static bool scan_host(struct object *object)
 
 static bool scan_cubin(struct object *object)
 {
-    struct image_walk walk = tally_walk(object->scan, object->bytes);
+    struct image_walk walk = summary_walk(object->scan, object->bytes);
     if (!image_walk_cubin(&walk, 0))
         return scan_damaged(object->scan, walk.error_at,
                             walk.error ? walk.error : "the cubin's header is not valid");
-    tally_image(object->scan, object->header.e_type == ET_REL ? ROLE_RELOCATABLE : ROLE_MODULE, 0);
+    summary_image(object->scan, object->header.e_type == ET_REL ? ROLE_RELOCATABLE : ROLE_MODULE,
+                  0);
     return true;
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analyzer/binary/fit.h"
+#include "analyzer/binary/arch_fit.h"
 
 struct inspection {
     const char *path;

@@ -2,7 +2,7 @@
 #include <jansson.h>
 
 #include "analyzer/binary/inspection.h"
-#include "analyzer/outputs/json_text.h"
+#include "common/json.h"
 
 enum { SCHEMA = 1 };
 
@@ -35,22 +35,22 @@ static json_t *add_array(json_t *object, const char *name)
     return array;
 }
 
-static json_t *holding_json(const struct holding *holding)
+static json_t *target_summary_json(const struct target_summary *target_summary)
 {
     static const char *const kinds[] = {
         [CODE_CUBIN] = "cubin", [CODE_PTX] = "ptx", [CODE_LTO] = "lto"};
     char name[CODE_NAME_SIZE];
-    code_name(&holding->code, name);
+    code_name(&target_summary->code, name);
     json_t *object = json_object();
     set_text(object, "target", name);
-    set_text(object, "kind", kinds[holding->code.kind]);
-    set_ptx(object, "ptx_version", holding->code.ptx_version);
-    set_text(object, "role", roles[holding->role]);
-    set_count(object, "images", holding->images);
-    set_count(object, "entries", holding->entries);
-    set_count(object, "bytes", holding->bytes);
-    set_count(object, "lz4_entries", holding->by_compression[COMPRESSION_LZ4]);
-    set_count(object, "zstd_entries", holding->by_compression[COMPRESSION_ZSTD]);
+    set_text(object, "kind", kinds[target_summary->code.kind]);
+    set_ptx(object, "ptx_version", target_summary->code.ptx_version);
+    set_text(object, "role", roles[target_summary->role]);
+    set_count(object, "images", target_summary->images);
+    set_count(object, "entries", target_summary->entries);
+    set_count(object, "bytes", target_summary->bytes);
+    set_count(object, "lz4_entries", target_summary->by_compression[COMPRESSION_LZ4]);
+    set_count(object, "zstd_entries", target_summary->by_compression[COMPRESSION_ZSTD]);
     return object;
 }
 
@@ -110,8 +110,8 @@ void inspection_write_json(const struct inspection *inspection, FILE *out)
     set_count(root, "unread_entries", binary->unread_entries);
     set_count(root, "unread_members", binary->unread_members);
     json_t *code = add_array(root, "code"), *gpus = add_array(root, "gpus");
-    for (unsigned i = 0; i < binary->holdings->len; i++)
-        json_array_append_new(code, holding_json(binary->holdings->pdata[i]));
+    for (unsigned i = 0; i < binary->target_summaries->len; i++)
+        json_array_append_new(code, target_summary_json(binary->target_summaries->pdata[i]));
     for (unsigned i = 0; i < inspection->fit_count; i++)
         json_array_append_new(gpus, fit_json(&inspection->fits[i], binary));
     set_text(root, "no_gpu", inspection->no_gpu);

@@ -2,33 +2,33 @@
 #include <inttypes.h>
 
 #include "analyzer/binary/inspection.h"
-#include "analyzer/names.h"
+#include "common/text.h"
 
 enum { LACKING_SHOWN = 4 };
 
-static void write_holding(const struct holding *holding, FILE *out)
+static void write_target_summary(const struct target_summary *target_summary, FILE *out)
 {
     char name[CODE_NAME_SIZE], kind[24];
-    const struct code *code = &holding->code;
+    const struct code *code = &target_summary->code;
     code_name(code, name);
     if (code->kind == CODE_PTX)
         snprintf(kind, sizeof kind, "PTX ISA %u.%u", code->ptx_version / 10,
                  code->ptx_version % 10);
     else
         g_strlcpy(kind, code->kind == CODE_LTO ? "LTO code" : "machine code", sizeof kind);
-    fprintf(out, "  %-13s %-12s  in %" PRIu64 " image%s", name, kind, holding->images,
-            plural(holding->images));
-    if (holding->bytes) {
-        g_autofree char *size = g_format_size(holding->bytes);
+    fprintf(out, "  %-13s %-12s  in %" PRIu64 " image%s", name, kind, target_summary->images,
+            plural(target_summary->images));
+    if (target_summary->bytes) {
+        g_autofree char *size = g_format_size(target_summary->bytes);
         g_auto(GStrv) words = g_strsplit(size, "\u00a0", -1);
         g_autofree char *plain = g_strjoinv(" ", words);
         fprintf(out, ", %s", plain);
     }
-    fprintf(out, "%s%s\n", holding->by_compression[COMPRESSION_LZ4] ? ", LZ4" : "",
-            holding->by_compression[COMPRESSION_ZSTD] ? ", zstd" : "");
+    fprintf(out, "%s%s\n", target_summary->by_compression[COMPRESSION_LZ4] ? ", LZ4" : "",
+            target_summary->by_compression[COMPRESSION_ZSTD] ? ", zstd" : "");
 }
 
-static void write_holdings(const struct binary *binary, FILE *out)
+static void write_target_summaries(const struct binary *binary, FILE *out)
 {
     static const char *const headings[] = {[ROLE_MODULE] = "device code",
                                            [ROLE_LINKED] = "device-linked code",
@@ -38,10 +38,10 @@ static void write_holdings(const struct binary *binary, FILE *out)
         uint64_t images = binary->by_role[role];
         if (images)
             fprintf(out, "%s, %" PRIu64 " image%s:\n", headings[role], images, plural(images));
-        for (unsigned i = 0; i < binary->holdings->len; i++) {
-            const struct holding *holding = binary->holdings->pdata[i];
-            if (holding->role == role)
-                write_holding(holding, out);
+        for (unsigned i = 0; i < binary->target_summaries->len; i++) {
+            const struct target_summary *target_summary = binary->target_summaries->pdata[i];
+            if (target_summary->role == role)
+                write_target_summary(target_summary, out);
         }
     }
 }
@@ -140,7 +140,7 @@ void inspection_write_text(const struct inspection *inspection, FILE *out)
     bool empty = binary_images(binary) == 0;
     g_autofree char *path = printable(inspection->path);
     fprintf(out, "%s: %s%s\n", path, binary->type, empty ? " with no device code" : "");
-    write_holdings(binary, out);
+    write_target_summaries(binary, out);
     if (binary->unread_entries)
         fprintf(out, "note: entries of an unknown kind, not listed: %" PRIu64 "\n",
                 binary->unread_entries);

@@ -61,13 +61,13 @@ bool scan_ptx(struct scan *scan, const struct bytes *bytes)
     g_autofree char *text = decode(bytes);
     if (!text)
         return false;
-    struct image_walk walk = tally_walk(scan, bytes);
+    struct image_walk walk = summary_walk(scan, bytes);
     if (!image_walk_ptx(&walk, text))
         return walk.error && damaged(scan, text, text + walk.error_at, walk.error);
     const char *block = unclosed_block(text);
     if (block)
         return damaged(scan, text, block, "the file ends inside the block that begins here");
-    tally_image(scan, ROLE_MODULE, 0);
+    summary_image(scan, ROLE_MODULE, 0);
     scan->type = "PTX text";
     return true;
 }

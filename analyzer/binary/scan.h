@@ -14,7 +14,7 @@ struct scan {
 
     GArray *entries;          /* of the image being read */
     struct image_codes codes; /* and its targets */
-    GHashTable *groups, *holdings;
+    GHashTable *groups, *target_summaries;
 };
 
 /* A whole file, or a member of an archive. */
@@ -47,10 +47,10 @@ bool scan_damaged(struct scan *scan, uint64_t offset, const char *why);
 
 GMappedFile *scan_map(struct scan *scan, const char *path);
 
-/* The walk gathers one image's entries, and tally_image then counts them. */
-void tally_init(struct scan *scan);
-void tally_deinit(struct scan *scan);
-struct image_walk tally_walk(struct scan *scan, const struct bytes *bytes);
-void tally_image(struct scan *scan, enum role role, uint64_t offset);
+/* The walk gathers one image's entries, and summary_image then counts them. */
+void summary_init(struct scan *scan);
+void summary_deinit(struct scan *scan);
+struct image_walk summary_walk(struct scan *scan, const struct bytes *bytes);
+void summary_image(struct scan *scan, enum role role, uint64_t offset);
 
 #endif

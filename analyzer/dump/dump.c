@@ -1,8 +1,8 @@
 #include "analyzer/dump/dump.h"
 
-#include "analyzer/arena.h"
 #include "analyzer/dump/fault.h"
 #include "analyzer/dump/lines.h"
+#include "common/arena.h"
 
 #include <errno.h>
 #include <fcntl.h>

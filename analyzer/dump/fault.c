@@ -1,6 +1,6 @@
 #include "analyzer/dump/fault.h"
 
-#include "analyzer/rules/codes.h"
+#include "format/cuda_codes.h"
 
 enum { INSTRUCTION_SIZE = 16, WARP_SIZE = 32 };
 enum { EXCEPTION_DEVICE_ADDRESS = 10, EXCEPTION_ASSERT = 12 };

@@ -1,6 +1,6 @@
 #include "analyzer/dump/lines.h"
 
-#include "analyzer/arena.h"
+#include "common/arena.h"
 
 #include <dwarf.h>
 

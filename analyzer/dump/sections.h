@@ -2,7 +2,7 @@
 #ifndef CUTRACE_ANALYZER_DUMP_SECTIONS_H
 #define CUTRACE_ANALYZER_DUMP_SECTIONS_H
 
-#include "analyzer/dump/cursor.h"
+#include "common/cursor.h"
 
 #include <gelf.h>
 

@@ -1,5 +1,5 @@
 /* Looks up and prints the explanations. */
-#include "analyzer/explain.h"
+#include "analyzer/explain/explain.h"
 
 #include <glib.h>
 #include <stdlib.h>

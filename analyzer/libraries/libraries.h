@@ -8,7 +8,7 @@
 #ifndef CUTRACE_ANALYZER_LIBRARIES_LIBRARIES_H
 #define CUTRACE_ANALYZER_LIBRARIES_LIBRARIES_H
 
-#include "analyzer/finding.h"
+#include "analyzer/findings/finding.h"
 
 struct library_copy {
     const char *path;

@@ -1,6 +1,6 @@
 #include "analyzer/rules/rules.h"
 
-#include "analyzer/suppressions.h"
+#include "analyzer/findings/suppressions.h"
 
 /* An earlier rule has the first pick of the errors. */
 static rule *const rules[] = {
@@ -13,8 +13,8 @@ static rule *const rules[] = {
     rule_tools,
     rule_ptx_too_new,
     rule_arch_mismatch,
-    rule_routine, /* after the rules that know better when a probe fails
-                   */
+    rule_benign_errors, /* after the rules that know better when a probe fails
+                         */
     rule_capture_invalidated,
     rule_out_of_memory,
     rule_no_context,

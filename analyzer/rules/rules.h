@@ -5,7 +5,7 @@
 #ifndef CUTRACE_ANALYZER_RULES_RULES_H
 #define CUTRACE_ANALYZER_RULES_RULES_H
 
-#include "analyzer/report.h"
+#include "analyzer/findings/report.h"
 
 void rules_apply(struct report *report);
 
@@ -13,7 +13,7 @@ typedef void rule(struct report *report, const struct process *process);
 
 rule rule_kernel_fault;
 rule rule_kernel_exception;
-rule rule_routine;
+rule rule_benign_errors;
 rule rule_ptx_too_new;
 rule rule_arch_mismatch;
 rule rule_unfinished_work;
@@ -39,6 +39,6 @@ job_rule rule_tests;
 job_rule rule_ranks;
 
 /* Whether healthy programs get this error too. */
-bool error_is_routine(const struct error *error);
+bool error_is_benign(const struct error *error);
 
 #endif

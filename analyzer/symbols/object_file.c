@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/trace/load.h"
+#include "common/read_file.h"
 
 #define DEBUGINFOD_VARIABLE "DEBUGINFOD_URLS"
 

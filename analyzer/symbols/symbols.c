@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 #include "analyzer/analyzer.h"
-#include "analyzer/bounds.h"
-#include "analyzer/names.h"
+#include "analyzer/read/load.h"
 #include "analyzer/symbols/object_file.h"
-#include "analyzer/trace/load.h"
-#include "format/run.h"
+#include "common/input_limits.h"
+#include "common/text.h"
+#include "format/trace_layout.h"
 
 struct store {
     struct arena *arena;

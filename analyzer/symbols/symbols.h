@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "analyzer/model.h"
+#include "analyzer/model/model.h"
 
 /* Strings are empty where unknown. */
 struct frame {

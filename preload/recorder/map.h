@@ -2,8 +2,8 @@
  * A hash map from non-zero words to pointers. Its own, because a guest in another program's process
  * can neither bring a large library nor abort when memory runs out. All zeros is an empty map.
  */
-#ifndef CUTRACE_RECORDER_MAP_H
-#define CUTRACE_RECORDER_MAP_H
+#ifndef CUTRACE_PRELOAD_RECORDER_MAP_H
+#define CUTRACE_PRELOAD_RECORDER_MAP_H
 
 #include <stdbool.h>
 #include <stddef.h>

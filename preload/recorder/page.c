@@ -10,10 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "format/page_size.h"
-#include "format/run.h"
-#include "preload/recorder/attach.h"
-#include "preload/recorder/recorder.h"
+#include "format/page.h"
+#include "format/trace_layout.h"
+#include "preload/recorder/dispatch.h"
+#include "preload/recorder/lttng/ust_attach.h"
 
 #define PAGE_BYTES_MAX (sizeof(struct page) + (size_t)PAGE_CHUNKS * CHUNK_SIZE)
 #define CHUNKS_AT_ONCE 16
@@ -30,7 +30,7 @@ static PER_PROCESS struct {
 
 static void set_used(size_t size)
 {
-    STORE(*(uint64_t *)((char *)page + PAGE_USED_OFFSET), size);
+    STORE(page->used, size);
 }
 
 /*
@@ -53,8 +53,8 @@ static void *map_file(int file)
 bool page_create(uint64_t process)
 {
     static const char failure[] = "cannot make its progress page";
-    if (BOARD_GET(board->refusing)) {
-        ADD(board->refused, 1);
+    if (SESSION_GET(session_state->refusing)) {
+        ADD(session_state->refused, 1);
         return false;
     }
     /* Going past this limit kills the process. */

@@ -7,9 +7,9 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "preload/recorder/attach.h"
+#include "preload/recorder/libraries/library_errors.h"
+#include "preload/recorder/lttng/ust_attach.h"
 #include "preload/recorder/map.h"
-#include "preload/recorder/tools.h"
 
 /* Exported by liblttng-ust-common, which installs no header for them. */
 void lttng_ust_urcu_before_fork(void);

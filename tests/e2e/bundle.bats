@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # The archive, unpacked somewhere awkward on a machine without LTTng.
 # shellcheck disable=SC2016  # inner shells expand the quoted text
-load common
-load ../launcher/helpers
+load ../lib/common
+load ../lib/launcher
 
 # Outside bats' own folder, which other users cannot enter.
 setup_file() {

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # An error that a program survived is not blamed for a failure that plainly lies elsewhere.
 # shellcheck disable=SC2016  # the ranks' shells expand these
-load common
-load verdict
-load ../jobs/helpers
+load ../lib/common
+load ../lib/verdict
+load ../lib/jobs
 
 shortage_is() {
     report_has "[.findings[] | select(.id == \"out-of-memory\") | .severity] == [\"$1\"]"

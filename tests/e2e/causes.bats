@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Failures that are not faults: each gives one error, and a program that recovers gives none.
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 rejects() {
     trace -- causes rejected "$1"

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # What a CI job needs: JUnit, the schema, suppressions, redaction, and manners on a terminal.
 # shellcheck disable=SC2154,SC2016  # bats sets $stderr; jq and inner shells expand their own $
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 setup_file() {
     mkdir "$BATS_FILE_TMPDIR/recorded"
@@ -34,7 +34,7 @@ on_terminal() {
         xmllint --noout - <<<"$output"
         diff <(jq -c "$facts" "$name.json") <(jq -c "$facts" "$name.redacted.json")
     done
-    run -0 "$ROOT/tests/reports/validate.py" ./*.json
+    run -0 "$ROOT/tests/lib/reports/validate.py" ./*.json
     run -1 grep -E '"/|/(tmp|usr|opt|home)/|GPU-[0-9a-f]|0x[0-9a-f]{9}' ./*.redacted.json
 }
 
@@ -42,7 +42,7 @@ on_terminal() {
     "$CUTRACE" report --format json "$RECORDED/B1-struct" >good || true
     for change in 'del(.verdict)' '.findings[0].culprits[0].launch = "7"' '.findings[0].extra = 1'; do
         jq "$change" good >bad
-        run -1 "$ROOT/tests/reports/validate.py" good bad
+        run -1 "$ROOT/tests/lib/reports/validate.py" good bad
         [[ ${lines[0]} == "bad: "* && ${lines[1]} == "1 of 2 reports are valid" ]]
     done
 }
@@ -101,7 +101,7 @@ on_terminal() {
 }
 
 @test "D7: a suppression for one test leaves the same error in another test or worker" {
-    cp "$ROOT/tests/reports/provoking.py" test_api.py
+    cp "$ROOT/tests/lib/reports/provoking.py" test_api.py
     echo 'test=test_on_purpose' >one
     echo 'code=1 test=test_api.py::test_by_*' >other
     for workers in 0 2; do

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # Run-time compilers: NVIDIA's real NVVM, NVRTC and nvJitLink, and the fake driver's JIT.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031  # jq has variables, bats sets $stderr, and each test is a subshell
-load common
-load verdict
-load nvidia
+load ../lib/common
+load ../lib/verdict
+load ../lib/nvidia
 
 KERNEL='__global__ void k() {}'
 PTX=$'.version 8.0\n.target sm_52\n.address_size 64\n'
@@ -15,7 +15,7 @@ use_toolkit() {
 
 link_compile() {
     use_toolkit "$@"
-    cc "$BUILD/obj/tests/programs/compile.o" -L"$NVIDIA/toolkit/lib" -lnvrtc -lnvJitLink \
+    cc "$BUILD/obj/tests/programs/core/compile.o" -L"$NVIDIA/toolkit/lib" -lnvrtc -lnvJitLink \
         -Wl,-z,now -o compile
 }
 
@@ -118,7 +118,7 @@ link_compile() {
 @test "a compilation that succeeds does not load the recorder" {
     link_compile
     is_undisturbed ./compile nvrtc "$KERNEL" -arch=sm_90
-    LD_LIBRARY_PATH=$NVIDIA/toolkit/lib trace -o kept -- python3 "$ROOT/tests/programs/tools.py" \
+    LD_LIBRARY_PATH=$NVIDIA/toolkit/lib trace -o kept -- python3 "$ROOT/tests/programs/core/tools.py" \
         compile libnvvm.so -arch=compute_90
     succeeds_quietly
     [[ $(babeltrace2 kept/ctf 2>/dev/null) != *cutrace_state* ]]
@@ -150,7 +150,7 @@ link_compile() {
 
 @test "an ignored failure is an error once the program loads the code that it never got" {
     use_toolkit
-    trace -o kept -- python3 "$ROOT/tests/programs/tools.py" careless libnvrtc.so -arch=sm_52
+    trace -o kept -- python3 "$ROOT/tests/programs/core/tools.py" careless libnvrtc.so -arch=sm_52
     ((status == 0))
     only_error compiler-rejected '.follow_on == 1'
     # The record began before the driver was loaded.

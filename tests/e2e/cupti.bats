@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
-# The CUPTI tracer, on a fake runtime and CUPTI. tests/fake_cupti/program.c lists the steps.
+# The CUPTI tracer, on a fake runtime and CUPTI. tests/fakes/cupti/program.c lists the steps.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031  # jq has variables; bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 # A toolkit whose CUPTI is not on the search path, and a second copy.
 prepare() {
@@ -263,7 +263,7 @@ state_events() {
     prepare
     local include=${CUDA_INCLUDE:-/usr/local/cuda/include}
     [[ -r $include/cupti.h && -d $include/nvtx3 ]] || skip "needs the CUPTI and NVTX headers"
-    cc -I"$ROOT" -isystem "$include" "$ROOT/tests/fake_cupti/headers.cc" -o ranges \
+    cc -I"$ROOT" -isystem "$include" "$ROOT/tests/fakes/cupti/headers.cc" -o ranges \
         "$BUILD/fake_cupti/runtime/libcudart.so.13" -Wl,-rpath-link,"$BUILD/fake" -fno-exceptions
     trace --cupti on -- ./ranges
     only_error no-device

@@ -2,7 +2,7 @@
 # Traces that have travelled, lost something, or are past a limit. tests/unit/damage_test.c harms
 # every file in turn.
 # shellcheck disable=SC2154  # bats sets $stderr
-load common
+load ../lib/common
 
 setup_file() {
     use_fake_driver

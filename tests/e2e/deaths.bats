@@ -2,8 +2,8 @@
 # Processes that are killed or crash, and those that are ended in the ordinary way.
 # shellcheck disable=SC2016,SC2154  # inner shells expand; bats sets $output and $stderr
 
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 PYTHON=(/usr/bin/python3 "$ROOT/kernels/python/deaths.py")
 AWAIT='until [ -e id ]; do sleep 0.01; done'
@@ -120,7 +120,7 @@ END
     only_error process-crashed '.details.signal == "SIGSEGV" and
         .first_seen.call == "cuModuleLoadData" and (.details.image | endswith("/mortal")) and
         (.details.image_code | contains("compute_")) and any(.first_seen.stack[]; .function == "crash_loading")'
-    cp "$ROOT/tests/programs/kernels.ptx" .
+    cp "$ROOT/tests/programs/core/kernels.ptx" .
     trace -- mortal crash-loading kernels.ptx
     only_error process-crashed ".details.image == \"$(realpath kernels.ptx)\""
     trace -- mortal crash-looking-up
@@ -234,8 +234,8 @@ END
 }
 
 @test "a crash in a later test is its own, and no suppression of an earlier error hides it" {
-    cp "$ROOT/tests/deaths/later_crash.py" .
-    export PYTHONPATH=$ROOT/kernels/python PYTHONDONTWRITEBYTECODE=1 PTX=$ROOT/tests/programs/kernels.ptx
+    cp "$ROOT/tests/programs/deaths/later_crash.py" .
+    export PYTHONPATH=$ROOT/kernels/python PYTHONDONTWRITEBYTECODE=1 PTX=$ROOT/tests/programs/core/kernels.ptx
     local pytest=(/usr/bin/python3 -m pytest -q later_crash.py -k)
     printf 'id=%s\n' out-of-memory kernel-fault >rules
     for cause in shortage fault; do
@@ -298,7 +298,7 @@ worker.wait()'
 }
 
 @test "GoogleTest's death tests are no deaths" {
-    c++ "$ROOT/tests/deaths/death_test.cc" "$BUILD/fake/libcuda.so.1" -lgtest_main -lgtest -o death_test
+    c++ "$ROOT/tests/programs/deaths/death_test.cc" "$BUILD/fake/libcuda.so.1" -lgtest_main -lgtest -o death_test
     for style in fast threadsafe; do
         trace -- ./death_test --gtest_death_test_style=$style
         ((status == 0))
@@ -308,7 +308,7 @@ worker.wait()'
 
 @test "a JVM keeps its handlers, and its children are judged like any others" {
     command -v java >/dev/null || skip "needs a JDK"
-    local java=(java -Xshare:auto -XX:TieredStopAtLevel=1 "$ROOT/tests/deaths/Runner.java" "$BUILD/fake/libcuda.so.1")
+    local java=(java -Xshare:auto -XX:TieredStopAtLevel=1 "$ROOT/tests/programs/deaths/Runner.java" "$BUILD/fake/libcuda.so.1")
     trace -- "${java[@]}" wait mortal crash
     [[ $output == $'caught 3\n139' ]]
     only_error process-crashed
@@ -319,7 +319,7 @@ worker.wait()'
 
 @test "so does Go, whose kills cannot be seen and are no error" {
     command -v go >/dev/null || skip "needs Go"
-    GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o runner "$ROOT/tests/deaths/runner.go"
+    GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o runner "$ROOT/tests/programs/deaths/runner.go"
     trace -- sh -c './runner kill mortal stay; true'
     [[ $output == $'recovered: true\nsignal: killed' ]]
     report_has '.verdict == "healthy" and .complete'

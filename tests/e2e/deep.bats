@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # What the launcher sets up for GPU core dumps.
 # shellcheck disable=SC2016,SC2154  # inner shells expand the quoted text; bats sets $stderr
-load common
-load ../launcher/helpers
+load ../lib/common
+load ../lib/launcher
 
 # Writes a file where the driver would, from another working folder, and prints the process id.
 DUMP='cd /; umask 0; echo dump >"${CUDA_COREDUMP_FILE//%p/$$}"; echo $$'

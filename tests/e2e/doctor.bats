@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # cutrace doctor, on the fake driver, on NVIDIA's own libraries and with no driver.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154  # jq expands; bats sets $stderr
-load common
-load nvidia
-load ../libraries/helpers
+load ../lib/common
+load ../lib/nvidia
+load ../lib/libraries
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # A driver that cannot be used: the stub, no GPU, versions that do not fit, and NVML.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031  # bats sets $stderr, and each test is a subshell
-load common
-load verdict
-load nvidia
+load ../lib/common
+load ../lib/verdict
+load ../lib/nvidia
 
 require_no_gpu() {
     [[ ! -e /dev/nvidia0 && ! -e /proc/driver/nvidia ]] || skip "needs a machine without a GPU"
@@ -11,7 +11,7 @@ require_no_gpu() {
 
 link_runtime() {
     require_libraries toolkit "$@"
-    local object=$BUILD/obj/tests/programs/needs_runtime.o folder=$NVIDIA/toolkit/lib
+    local object=$BUILD/obj/tests/programs/core/needs_runtime.o folder=$NVIDIA/toolkit/lib
     c++ "$object" "$folder/libcudart_static.a" -ldl -lpthread -lrt -o static
     cc "$object" -L"$folder" -Wl,-rpath,"$folder" -lcudart -o shared
 }
@@ -142,7 +142,7 @@ install_driver() {
 
 @test "C9: NVML does not match the kernel module (fake)" {
     LD_LIBRARY_PATH+=:$BUILD/fake/nvml
-    FAKE_NVML_INIT=18 trace_with_module 570.86.15 python3 "$ROOT/tests/programs/tools.py" nvml
+    FAKE_NVML_INIT=18 trace_with_module 570.86.15 python3 "$ROOT/tests/programs/core/tools.py" nvml
     only_error driver-mismatch '.details.library_version == "580.95.05" and
         .details.module_version == "570.86.15" and any(.help[]; test("reboot"))'
 }
@@ -165,7 +165,7 @@ install_driver() {
     succeeds_quietly
     FAKE_NVML_PROCESSES=4 tools nvml optional
     succeeds_quietly
-    FAKE_NVML_INIT=18 is_undisturbed python3 "$ROOT/tests/programs/tools.py" nvml optional
+    FAKE_NVML_INIT=18 is_undisturbed python3 "$ROOT/tests/programs/core/tools.py" nvml optional
     only_warning driver-mismatch
 }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Things that programs do around CUDA calls, and that a tracer can get wrong.
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 @test "a frame whose size changes between launches" {
     is_undisturbed edges frame-sizes

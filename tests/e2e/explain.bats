@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # cutrace explain knows every finding id and every error code.
 # shellcheck disable=SC2154  # bats sets $stderr
-load common
+load ../lib/common
 
 DOCUMENTED_IDS=(kernel-fault kernel-exception arch-mismatch ptx-too-new launch-rejected
     out-of-memory no-context fork-after-init capture-invalidated library-missing library-shadowed

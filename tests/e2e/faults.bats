@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Kernel faults and exceptions, through the real preload, LTTng and analyzer.
 # shellcheck disable=SC2016,SC2154  # $planted is jq's; bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 @test "A1: each kind of fault is proven, with its launch, its line and the call that noticed" {
     for kind in load:700:gather store:700:scatter atomic:700:tally shared:700:stage \

@@ -1,13 +1,13 @@
 #!/usr/bin/env bats
 # H7: the preload leaves the loader, the runtimes and other tools as they were.
 # shellcheck disable=SC2016,SC2154  # $ORIGIN is the loader's; bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 PRELOAD=$BUILD/lib/cutrace/libcutrace-preload.so
 
 build_opener() {
-    cc -D_GNU_SOURCE -o opener "$ROOT/tests/guest/opener.c" "$@" -ldl
+    cc -D_GNU_SOURCE -o opener "$ROOT/tests/programs/guest/opener.c" "$@" -ldl
 }
 
 was_recorded() {
@@ -46,7 +46,7 @@ was_recorded() {
 }
 
 @test "another preload that wraps the driver with RTLD_NEXT" {
-    cc -D_GNU_SOURCE -shared -fPIC -o next.so "$ROOT/tests/guest/next.c" -ldl
+    cc -D_GNU_SOURCE -shared -fPIC -o next.so "$ROOT/tests/programs/guest/next.c" -ldl
     LD_PRELOAD=$PWD/next.so trace -- fault store 107
     [[ $output == *"the other preload ran"* ]]
     proves_planted
@@ -54,7 +54,7 @@ was_recorded() {
 
 @test "C++ exceptions" {
     command -v c++ >/dev/null || skip "needs a C++ compiler"
-    c++ -o throws "$ROOT/tests/guest/throws.cc" "$BUILD/fake/libcuda.so.1"
+    c++ -o throws "$ROOT/tests/programs/guest/throws.cc" "$BUILD/fake/libcuda.so.1"
     is_undisturbed ./throws
     was_recorded
 }
@@ -110,7 +110,7 @@ was_recorded() {
     build_opener -fsanitize=thread || skip "needs ThreadSanitizer"
     setarch -R ./opener libcuda.so.1 || skip "ThreadSanitizer does not run here"
     for name in fault healthy; do
-        cc -fsanitize=thread -pthread "$BUILD"/obj/tests/programs/{"$name",support,host}.o \
+        cc -fsanitize=thread -pthread "$BUILD"/obj/tests/programs/core/{"$name",support,host}.o \
             "$BUILD/fake/libcuda.so.1" -o "$name"
     done
     # The fake driver is not built for it, so its own accesses are no races.

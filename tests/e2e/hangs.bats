@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # D5: interrupts, --hang-timeout, --hang-kill, and reports on a run that is still going.
 # shellcheck disable=SC2016,SC2154,SC2034  # jq and inner shells expand; the helpers share variables
-load common
-load verdict
-load ../launcher/helpers
+load ../lib/common
+load ../lib/verdict
+load ../lib/launcher
 
 KILLING=(--hang-timeout 0.3 --hang-kill)
 SPIN='[.certainty, [.culprits[].launch]] == ["proven", [$planted]]'
@@ -95,7 +95,7 @@ no_hang() {
 }
 
 @test "Python stuck in a sync is reported with its tests and lines" {
-    start -- /usr/bin/python3 -B -m pytest -q -p no:cacheprovider "$ROOT/tests/hangs/test_stuck.py"
+    start -- /usr/bin/python3 -B -m pytest -q -p no:cacheprovider "$ROOT/tests/programs/hangs/test_stuck.py"
     kill -INT -- -"$launcher"
     eventually has_printed
     kill "$launcher"
@@ -243,7 +243,7 @@ no_hang() {
 
 # The dump is of `kernels/hang stuck sync` on an H100, with the driver's own cubins blanked.
 @test "the dump that --hang-kill asks for names the spinning line, and is no fault" {
-    tar -xf "$ROOT/tests/hangs/spin-dump.tar.xz"
+    tar -xf "$ROOT/tests/fixtures/spin-dump.tar.xz"
     FAKE_CUDA_COREDUMP=spin.core trace "${KILLING[@]}" --mode deep -- hang spin
     only_error hang '.dump.exception == "still running"'
     [[ $stderr == *"running: 2 of 2 warps in spin at hang.cu:12, such as block ("* ]]

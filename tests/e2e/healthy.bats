@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Healthy CUDA programs: the same output and status as without cutrace, and no report.
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 @test "H1: launches, memory of every kind, and several contexts" {
     for scenario in basic memory contexts; do

@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Device code that the GPU or the driver cannot use.
 # shellcheck disable=SC2154  # bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 @test "A5: code for other GPUs, by each route, names the code, the GPU and the flag" {
     for case in newer-gpu:data:compute_120 other-a:library:compute_100a older-cubin:library:sm_80 \

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # cutrace inspect, on one small kernel in every kind of file.
 # shellcheck disable=SC2154  # `run` sets stderr
-load common
+load ../lib/common
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

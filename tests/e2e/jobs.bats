@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # Jobs of several ranks: real Open MPI, and the variables of srun and torchrun.
 # shellcheck disable=SC2154,SC2016  # bats sets $stderr; the ranks' shells expand the rest
-load common
-load verdict
-load ../jobs/helpers
+load ../lib/common
+load ../lib/verdict
+load ../lib/jobs
 
 blames_rank() {
     report_has '[.findings[] | select(.severity == "error")] | length == 1'

@@ -1,16 +1,16 @@
 #!/usr/bin/env bats
 # Libraries that are missing, or are the wrong copy, as the dynamic loader meets them.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2154  # jq and inner shells expand; bats sets $stderr
-load common
-load verdict
-load nvidia
-load ../libraries/helpers
+load ../lib/common
+load ../lib/verdict
+load ../lib/nvidia
+load ../lib/libraries
 
 setup_file() {
     export K=$BATS_FILE_TMPDIR
     local link='int nvJitLinkOld(void) { return 0; }'
     local use='int nvJitLinkNew(void); int use(void) { return nvJitLinkNew(); }'
-    cc -D_GNU_SOURCE -o "$K/opener" "$ROOT/tests/libraries/opener.c"
+    cc -D_GNU_SOURCE -o "$K/opener" "$ROOT/tests/programs/libraries/opener.c"
     make_library "$K/kit/extras/CUPTI/lib64/libcupti.so.77" 'int cupti;'
     make_library "$K/kit/lib64/libcublas.so.77.1.2" 'int cublasWork(void) { return 0; }'
     make_library "$K/kit/lib64/libcufft.so.77" 'int cufftWork(void) { return 0; }'
@@ -269,7 +269,7 @@ help_fixes() {
 
 @test "a loader built with a sanitizer is watched too" {
     for sanitizer in address thread; do
-        cc -D_GNU_SOURCE -fsanitize=$sanitizer -o checked "$ROOT/tests/libraries/opener.c" 2>/dev/null &&
+        cc -D_GNU_SOURCE -fsanitize=$sanitizer -o checked "$ROOT/tests/programs/libraries/opener.c" 2>/dev/null &&
             ./checked || skip "-fsanitize=$sanitizer does not work here"
         trace -- ./checked spawn:true libcupti.so.77
         only_error library-missing

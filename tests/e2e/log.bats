@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # cutrace log, and paths that are no trace.
 # shellcheck disable=SC2154  # bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 @test "launches are listed in order, with their kernel, geometry and number" {
     trace -o t -- fault store 107

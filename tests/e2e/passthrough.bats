@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # The command gets the same streams, variables, signals and terminal as it would without cutrace.
 # shellcheck disable=SC2016,SC2154  # inner shells expand the quoted text; bats sets $stderr
-load common
-load ../launcher/helpers
+load ../lib/common
+load ../lib/launcher
 
 setup() {
     enter_empty_folder

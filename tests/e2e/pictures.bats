@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # The HTML page, the export for Perfetto, and the log of tests and jobs.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031  # jq has variables; bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 page_of() {
     "$CUTRACE" report --format html "$@" >page.html || (($? == 1))
@@ -23,7 +23,7 @@ timeline_has() {
 
 run_suite() {
     LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$BUILD/programs trace -o t -- /usr/bin/python3 -B -m pytest -q \
-        -p no:cacheprovider --rootdir "$ROOT/tests/pictures" "$ROOT/tests/pictures/suite.py"
+        -p no:cacheprovider --rootdir "$ROOT/tests/programs/pictures" "$ROOT/tests/programs/pictures/suite.py"
     only_error kernel-fault
     culprit=$(jq -r '.findings[0].test' report.json)
     [[ $culprit == *'<script>'* ]]

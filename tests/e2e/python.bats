@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # Stacks carry the lines that Python itself sees. Runs on each interpreter on PATH, in pyenv and in
 # CUTRACE_TEST_PYTHONS (paths, separated by colons).
-load common
+load ../lib/common
 
-PROGRAMS=$ROOT/tests/programs
+PROGRAMS=$ROOT/tests/programs/core
 
 setup_file() {
     local folder candidate version

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Traces of format 2, recorded on an H100 like those of recorded.bats, and as lasting.
-load common
-load recorded
+load ../lib/common
+load ../lib/recorded
 
 setup_file() {
     tar -C "$BATS_FILE_TMPDIR" -xf "$ROOT/tests/fixtures/traces-2.tar.xz"

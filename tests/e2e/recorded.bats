@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # Traces of format 1, recorded on an H100 by `make gpu-test GPU_TEST_FLAGS='--keep DIR'`. Every later
 # release must read them whole, so they are added to but never recorded again.
-load common
-load recorded
+load ../lib/common
+load ../lib/recorded
 
 setup_file() {
     tar -C "$BATS_FILE_TMPDIR" -xf "$ROOT/tests/fixtures/traces-1.tar.xz"

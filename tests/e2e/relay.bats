@@ -1,9 +1,9 @@
 #!/usr/bin/env bats
 # --relay, with a real lttng-relayd on loopback.
 # shellcheck disable=SC2154,SC2016  # bats and the helpers set variables; the command expands the rest
-load common
-load verdict
-load ../jobs/helpers
+load ../lib/common
+load ../lib/verdict
+load ../lib/jobs
 
 teardown() {
     touch go

@@ -2,9 +2,9 @@
 # Whatever happens to cutrace or around it, the program finishes as it would have. See docs/safety.md.
 # shellcheck disable=SC2016,SC2154  # inner shells expand the quoted text; bats sets $stderr
 # shellcheck disable=SC2030,SC2031,SC2034  # helpers share $launcher and $planted with their test
-load common
-load verdict
-load ../launcher/helpers
+load ../lib/common
+load ../lib/verdict
+load ../lib/launcher
 
 setup() {
     enter_empty_folder

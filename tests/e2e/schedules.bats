@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Random schedules of streams, events, waits and syncs with one fault, through the real recorder.
 # For a longer search: SEED=5000 SCHEDULES=2000 make test TESTS=tests/e2e/schedules.bats
-load common
+load ../lib/common
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

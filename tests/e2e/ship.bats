@@ -1,8 +1,8 @@
 #!/usr/bin/env bats
 # make install, the Debian package, the oldest headers, the man page and the completion.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031  # jq has variables; bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 project_make() {
     env -u LD_LIBRARY_PATH make -s -C "$ROOT" BUILD="$(realpath -m --relative-base "$ROOT" "$BUILD")" "$@"
@@ -98,7 +98,7 @@ offers() {
 @test "each command's help lists just the options that it takes" {
     (($(subcommands | wc -l) >= 6))
     for command in "" $(subcommands); do
-        source=$ROOT/cli/${command:-options}.c
+        source=$ROOT/cli/${command:+commands/}${command:-options}.c
         diff <(options_in_help ${command:+"$command"}) \
             <(grep -oE '\{"[a-z-]+", (no|required|optional)_argument' "$source" |
                 sed 's/{"/--/' | long_options)

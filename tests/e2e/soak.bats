@@ -2,8 +2,8 @@
 # What a long or a frantic run does to the recorder.
 # shellcheck disable=SC2016  # the $ names are jq's
 
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 heap_after() {
     "$@" | sed -n 's/^heap: //p'

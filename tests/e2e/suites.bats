@@ -1,10 +1,10 @@
 #!/usr/bin/env bats
 # Launches and errors are given to their tests, under the real runners.
 # shellcheck disable=SC2154,SC2030,SC2031  # bats sets $output and $stderr; each test is a subshell
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
-SUITES=$ROOT/tests/suites
+SUITES=$ROOT/tests/programs/suites
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return

@@ -1,12 +1,12 @@
 #!/usr/bin/env bats
 # Why a kernel faulted: its arguments, its graph, its Python line and the next step.
 # shellcheck disable=SC2016,SC2154  # $planted is jq's; bats sets $stderr
-load common
-load verdict
+load ../lib/common
+load ../lib/verdict
 
 # The number of the one line of causes.c that holds the text.
 line_of() {
-    grep -nF "$1" "$ROOT/tests/programs/causes.c" | cut -d: -f1
+    grep -nF "$1" "$ROOT/tests/programs/core/causes.c" | cut -d: -f1
 }
 
 @test "B1: a freed buffer, given directly or in a struct, with where it was freed" {
@@ -79,7 +79,7 @@ def wait():
     cuda.cuCtxSynchronize()
 END
     printf '%s\n' 'import framework' 'def step():' '    framework.scatter()' 'step()' 'framework.wait()' >train.py
-    PYTHONPATH=$PWD/site-packages trace -- python3 train.py "$ROOT/tests/programs/kernels.ptx"
+    PYTHONPATH=$PWD/site-packages trace -- python3 train.py "$ROOT/tests/programs/core/kernels.ptx"
     only_error kernel-fault '[.culprits[0].stack[] | select(.language == "python") | .function] ==
         ["scatter", "step", "<module>"]'
     [[ $stderr == *"from step at train.py:3"* && $stderr == *"by cuCtxSynchronize at train.py:5"* ]]

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "analyzer/binary/inspection.h"
-#include "analyzer/libraries/elf_file.h"
+#include "common/elf_dynamic.h"
 #include "tests/fuzz/fuzz.h"
 
 struct input {

@@ -18,7 +18,7 @@ $(BUILD)/programs/make_tape: $(call objects,tests/fuzz/make_tape.c tests/fuzz/ta
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) -o $@
 
 $(BUILD)/trace_fuzzer: WRAPPED := reader_ask reader_receive object_file_create
-$(BUILD)/layouts_fuzzer: $(OBJ)/cli/shim/layouts.o
+$(BUILD)/layouts_fuzzer: $(OBJ)/cli/lttng/shim/event_sizes.o
 
 $(FUZZERS:%=$(BUILD)/%_fuzzer): $(BUILD)/%: $(OBJ)/tests/fuzz/%.o \
     $(call objects,tests/fuzz/fuzz.c tests/fuzz/tape.c) $(ANALYZER_OBJECTS) $(FORMAT_OBJECTS)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/shim/layouts.h"
+#include "cli/lttng/shim/event_sizes.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FOLDER "ust/uid/0/64-bit"

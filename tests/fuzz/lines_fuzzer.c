@@ -1,6 +1,6 @@
 /* Line tables, which are too small a part of a dump to be reached often through one. */
-#include "analyzer/arena.h"
 #include "analyzer/dump/lines.h"
+#include "common/arena.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

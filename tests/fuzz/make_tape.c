@@ -1,8 +1,8 @@
 /* make_tape TRACE [FILE...]: a seed for trace_fuzzer, with the trace's events and those files. */
 #include <string.h>
 
-#include "analyzer/trace/load.h"
-#include "format/run.h"
+#include "analyzer/read/load.h"
+#include "format/trace_layout.h"
 #include "tests/fuzz/tape.h"
 
 /* Long runs of one kind would take most of the mutations, and teach nothing. */

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "analyzer/trace/metadata.h"
-#include "analyzer/trace/streams.h"
+#include "analyzer/read/ctf/metadata.h"
+#include "analyzer/read/ctf/packet_index.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,8 +1,8 @@
 /* A kernel's name, mangled or not, then a NUL and a byte for the size of each parameter. */
 #include <string.h>
 
-#include "analyzer/names.h"
-#include "analyzer/signature.h"
+#include "analyzer/model/signature.h"
+#include "common/text.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/dump/cursor.h"
-#include "format/run.h"
+#include "common/cursor.h"
+#include "format/trace_layout.h"
 
 enum { TAPE_FILE = 0xff, FILE_SIZE_MAX = 1 << 20, ZEROS_KEPT = 8 };
 

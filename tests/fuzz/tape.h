@@ -5,7 +5,7 @@
 #ifndef CUTRACE_TESTS_FUZZ_TAPE_H
 #define CUTRACE_TESTS_FUZZ_TAPE_H
 
-#include "analyzer/event.h"
+#include "analyzer/model/event.h"
 
 struct tape {
     GByteArray *bytes;

@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 
 #include "analyzer/analyzer.h"
-#include "analyzer/outputs/export.h"
-#include "analyzer/outputs/html.h"
-#include "analyzer/outputs/log.h"
+#include "analyzer/output/html/html.h"
+#include "analyzer/output/log.h"
+#include "analyzer/output/timeline/perfetto.h"
+#include "analyzer/read/ctf/reader_process.h"
 #include "analyzer/symbols/object_file.h"
-#include "analyzer/trace/isolation.h"
-#include "format/run.h"
+#include "format/trace_layout.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/tape.h"
 

@@ -1,4 +1,4 @@
-"""Cases for the driver-API programs of tests/programs, which `make test` runs on the fake."""
+"""Cases for the driver-API programs of tests/programs/core, which `make test` runs on the fake."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -22,7 +22,7 @@ $(PRELOAD_OBJECTS) $(OBJ)/format/api.o $(OBJ)/gen/api_table.o: \
     override CFLAGS += -fno-sanitize=address
 $(LIB)/libcutrace-preload.so: override LDFLAGS += -fno-sanitize=address
 # A thread that is cancelled would leave its frames marked as out of bounds.
-$(OBJ)/tests/programs/edges.o: override CFLAGS += -fno-sanitize=address
+$(OBJ)/tests/programs/core/edges.o: override CFLAGS += -fno-sanitize=address
 endif
 
 ifeq ($(SANITIZER),thread)
@@ -32,5 +32,5 @@ $(LIB)/libcutrace-recorder.so: $(OBJ)/tests/sanitize/clock_waits.o
 $(LIB)/libcutrace-recorder.so: override LDFLAGS += \
     -Wl,--wrap=pthread_mutex_clocklock,--wrap=pthread_clockjoin_np
 # The fake GPU writes to host memory unannounced, as a real one does.
-$(OBJ)/tests/fake/%.o: override CFLAGS += -fno-sanitize=thread
+$(OBJ)/tests/fakes/cuda/%.o: override CFLAGS += -fno-sanitize=thread
 endif

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # The recorder under ThreadSanitizer. tests/sanitize/run looks for its reports.
-load ../e2e/common
-load ../e2e/verdict
+load ../lib/common
+load ../lib/verdict
 
 # ThreadSanitizer cannot start under every layout that the kernel may choose.
 trace_in_each_mode() {

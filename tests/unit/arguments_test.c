@@ -1,4 +1,4 @@
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #define LIVE 0x7f0000000000
 #define FREED 0x7f1000000000
@@ -44,8 +44,8 @@ static void good_launches(struct words last, struct words varied)
 
 static const char *finish(void)
 {
-    story_end_snapshot(1);
-    return story_text();
+    fake_trace_end_snapshot(1);
+    return fake_trace_text();
 }
 
 static void values_are_shown_by_type(void **state)
@@ -59,8 +59,8 @@ static void values_are_shown_by_type(void **state)
                     LIVE, 0));
     assert_contains(finish(), "args: 0x7f0000000040, -1, 4294967295, 0.1, 2.5, true, -1.5, 3, "
                               "{+8: 0x7f0000000000}, null\n");
-    assert_contains(story_json(), "\"type\": \"n::Pair<int, int>\"");
-    assert_contains(story_json(), "\"offset\": 64");
+    assert_contains(fake_trace_json(), "\"type\": \"n::Pair<int, int>\"");
+    assert_contains(fake_trace_json(), "\"offset\": 64");
 }
 
 static void types_that_do_not_fit_the_layout_are_ignored(void **state)
@@ -105,7 +105,7 @@ static void a_pointer_is_pointed_out_only_with_reason(void **state)
         {"untyped", 700, WILD, NONE, NULL},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         begin(cases[i].code, cases[i].kernel,
               strcmp(cases[i].kernel, IN_STRUCT) == 0 ? ONE_STRUCT : TWO_WORDS);
         launch(1, WORDS(LIVE, cases[i].value));
@@ -125,15 +125,15 @@ static void what_else_is_known_can_clear_a_pointer(void **state)
     launch(1, WORDS(FREED, WILD));
     BUFFER(.address = FREED);
     ADD(snapshot_end, .snapshot = 1, .streams = 1, .ops = 1, .buffers_lost = 1);
-    assert_lacks(story_text(), "argument");
+    assert_lacks(fake_trace_text(), "argument");
 
-    story_restart();
+    fake_trace_restart();
     ADD(device, .ordinal = 1, .pageable_access = 1);
     ADD(context, .id = 1, .device = 1);
     begin(700, TYPED, TWO_WORDS);
     launch(1, WORDS(LIVE, HOST));
     assert_lacks(finish(), "argument 1");
-    assert_contains(story_text(), "argument 0 points to a 1 MiB buffer on GPU 0, which GPU 1");
+    assert_contains(fake_trace_text(), "argument 0 points to a 1 MiB buffer on GPU 0, which GPU 1");
 }
 
 static void a_caching_allocator_has_only_blocks(void **state)
@@ -143,7 +143,7 @@ static void a_caching_allocator_has_only_blocks(void **state)
     begin(700, TYPED, TWO_WORDS);
     launch(1, WORDS(LIVE, FREED));
     assert_contains(finish(), "a 1 MiB block freed");
-    assert_lacks(story_text(), "buffer");
+    assert_lacks(fake_trace_text(), "buffer");
 }
 
 static void a_failed_allocation_explains_a_new_null(void **state)
@@ -160,7 +160,7 @@ static void a_failed_allocation_explains_a_new_null(void **state)
         CASES
     };
     for (int how = 0; how < CASES; how++) {
-        story_restart();
+        fake_trace_restart();
         ADD(error, .id = 1, .call = "cuMemAlloc_v2", .code = 2, .stack = STACK("app main a.cu 5"));
         if (how == RECOVERED || how == OTHER_VARIABLE)
             ADD(retry, .error = 1, .count = 1, .same_stack = 1, .compared = 1,
@@ -178,7 +178,7 @@ static void a_failed_allocation_explains_a_new_null(void **state)
             continue;
         }
         assert_contains(finish(), "the likely cause: an allocation by cuMemAlloc at a.cu:5");
-        story_only_finding("kernel-fault");
+        fake_trace_only_finding("kernel-fault");
     }
 }
 
@@ -187,7 +187,7 @@ static void a_later_free_is_blamed_only_if_nothing_orders_it(void **state)
     (void)state;
     enum { IDLE, WAITS_FOR_LESS, WAITS, UNLISTED, LEGACY, SAME_STREAM, PLAIN_FREE, CASES };
     for (int how = 0; how < CASES; how++) {
-        story_restart();
+        fake_trace_restart();
         begin(700, TYPED, TWO_WORDS);
         launch(1, WORDS(LIVE, WILD));
         BUFFER(.address = WILD, .kind = BUFFER_POOLED, .freed = QUEUED_AT + 1, .free_index = 1,
@@ -217,12 +217,12 @@ static void only_clear_evidence_makes_a_candidate_likely(void **state)
                  {FREED, FREED, CERTAINTY_CANDIDATES, 1},
                  {LIVE, LIVE, CERTAINTY_CANDIDATES, 1}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         begin(700, TYPED, TWO_WORDS);
         launch(1, WORDS(LIVE, cases[i].first));
         launch(2, WORDS(LIVE, cases[i].second));
         finish();
-        const struct finding *finding = story_only_finding("kernel-fault");
+        const struct finding *finding = fake_trace_only_finding("kernel-fault");
         assert_int_equal(finding->certainty, cases[i].certainty);
         assert_int_equal(finding->culprits->len, 2);
         assert_int_equal(((struct culprit *)finding->culprits->pdata[0])->op->launch,
@@ -244,7 +244,7 @@ static void a_freed_pointer_that_did_no_harm_is_no_evidence(void **state)
 {
     (void)state;
     for (int since = 0; since < 2; since++) {
-        story_restart();
+        fake_trace_restart();
         begin(700, TYPED, TWO_WORDS);
         launch(1, WORDS(LIVE, LIVE));
         launch(2, WORDS(LIVE, FREED));
@@ -252,7 +252,7 @@ static void a_freed_pointer_that_did_no_harm_is_no_evidence(void **state)
             .args = bytes_of(WORDS(LIVE, FREED)), .varied = bytes_of(WORDS(0, LIVE ^ FREED)),
             .last_finished = since ? FREED_AT + 1 : FREED_AT - 1);
         finish();
-        assert_int_equal(story_only_finding("kernel-fault")->certainty,
+        assert_int_equal(fake_trace_only_finding("kernel-fault")->certainty,
                          since ? CERTAINTY_CANDIDATES : CERTAINTY_LIKELY);
     }
 }
@@ -283,7 +283,7 @@ static void good_replays_clear_a_nodes_arguments(void **state)
     } cases[] = {
         {FREED, FREED_AT - 1, true}, {FREED, FREED_AT + 1, false}, {0, 0, true}, {0, 1, false}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         launch_graph();
         add_nodes(cases[i].pointer, cases[i].last_good);
         assert_int_equal(strstr(finish(), "argument 1 of node 2") != NULL, cases[i].noted);
@@ -296,8 +296,8 @@ static void what_is_unknown_about_a_graph_is_said(void **state)
     launch_graph();
     assert_contains(finish(), "contents at that launch were not kept");
 
-    story_restart();
-    story.trace->mode = "deep";
+    fake_trace_restart();
+    fake_trace.trace->mode = "deep";
     launch_graph();
     add_nodes(LIVE, 0);
     assert_contains(finish(), "without marks even in deep mode");
@@ -306,18 +306,18 @@ static void what_is_unknown_about_a_graph_is_said(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(values_are_shown_by_type),
-        STORY_TEST(types_that_do_not_fit_the_layout_are_ignored),
-        STORY_TEST(a_pointer_is_pointed_out_only_with_reason),
-        STORY_TEST(what_else_is_known_can_clear_a_pointer),
-        STORY_TEST(a_caching_allocator_has_only_blocks),
-        STORY_TEST(a_failed_allocation_explains_a_new_null),
-        STORY_TEST(a_later_free_is_blamed_only_if_nothing_orders_it),
-        STORY_TEST(only_clear_evidence_makes_a_candidate_likely),
-        STORY_TEST(a_later_buffer_does_not_hide_a_freed_one),
-        STORY_TEST(a_freed_pointer_that_did_no_harm_is_no_evidence),
-        STORY_TEST(good_replays_clear_a_nodes_arguments),
-        STORY_TEST(what_is_unknown_about_a_graph_is_said),
+        FAKE_TRACE_TEST(values_are_shown_by_type),
+        FAKE_TRACE_TEST(types_that_do_not_fit_the_layout_are_ignored),
+        FAKE_TRACE_TEST(a_pointer_is_pointed_out_only_with_reason),
+        FAKE_TRACE_TEST(what_else_is_known_can_clear_a_pointer),
+        FAKE_TRACE_TEST(a_caching_allocator_has_only_blocks),
+        FAKE_TRACE_TEST(a_failed_allocation_explains_a_new_null),
+        FAKE_TRACE_TEST(a_later_free_is_blamed_only_if_nothing_orders_it),
+        FAKE_TRACE_TEST(only_clear_evidence_makes_a_candidate_likely),
+        FAKE_TRACE_TEST(a_later_buffer_does_not_hide_a_freed_one),
+        FAKE_TRACE_TEST(a_freed_pointer_that_did_no_harm_is_no_evidence),
+        FAKE_TRACE_TEST(good_replays_clear_a_nodes_arguments),
+        FAKE_TRACE_TEST(what_is_unknown_about_a_graph_is_said),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,11 @@
 /* The rules for causes that are not faults. */
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #define GIB (UINT64_C(1) << 30)
 
 static uint32_t fail_with(const char *call, int code, uint32_t stack)
 {
-    uint32_t id = story.process->errors->len + 1;
+    uint32_t id = fake_trace.process->errors->len + 1;
     ADD(error, .id = id, .call = call, .code = code, .stack = stack);
     return id;
 }
@@ -31,7 +31,7 @@ static void a_rejection_names_the_limit(void **state)
         {3, 1, 1, 0, 912, 1024, 32, "INVALID_CLUSTER_SIZE", "the driver says: why"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         ADD(device, .ordinal = 1, .max_threads = 1024, .max_block_x = 1024, .max_block_z = 64,
             .max_grid_x = INT32_MAX, .max_shared_opt_in = 232448, .max_registers = 65536);
         ADD(error, .id = 1, .call = "cuLaunchKernel", .code = cases[i].code, .device = 1,
@@ -40,26 +40,26 @@ static void a_rejection_names_the_limit(void **state)
             .block_x = cases[i].block_x, .block_y = 1, .block_z = cases[i].block_z,
             .shared = cases[i].shared, .max_threads = cases[i].max_threads,
             .registers = cases[i].registers, .max_dynamic_shared = 49152);
-        assert_contains(story_only_finding("launch-rejected")->title, cases[i].title);
-        assert_contains(story_text(), cases[i].help);
+        assert_contains(fake_trace_only_finding("launch-rejected")->title, cases[i].title);
+        assert_contains(fake_trace_text(), cases[i].help);
     }
 }
 
 static void memory_is_accounted_for_once(void **state)
 {
     (void)state;
-    story.trace->exit_code = 1;
+    fake_trace.trace->exit_code = 1;
     fail_with("cuMemAlloc_v2", 2, STACK("app fill a.c 3"));
     ADD(error_memory, .error = 1, .asked = 4 * GIB, .free = GIB, .total = 80 * GIB,
         .held = 9 * GIB);
     fail_with("cuMemAlloc_v2", 2, STACK("app create a.c 9"));
     fail_with("cuStreamCreate", 999, 0);
-    assert_int_equal(story_only_finding("out-of-memory")->follow_on, 2);
-    assert_contains(story_text(), "4 GiB of GPU memory");
-    assert_contains(story_text(), "1 GiB of 80 GiB free");
-    assert_contains(story_text(), "this process held 9 GiB");
-    assert_contains(story_text(), "the other 70 GiB");
-    assert_contains(story_text(), "a.c:9");
+    assert_int_equal(fake_trace_only_finding("out-of-memory")->follow_on, 2);
+    assert_contains(fake_trace_text(), "4 GiB of GPU memory");
+    assert_contains(fake_trace_text(), "1 GiB of 80 GiB free");
+    assert_contains(fake_trace_text(), "this process held 9 GiB");
+    assert_contains(fake_trace_text(), "the other 70 GiB");
+    assert_contains(fake_trace_text(), "a.c:9");
 }
 
 static void pinned_memory_is_not_the_gpus(void **state)
@@ -67,8 +67,8 @@ static void pinned_memory_is_not_the_gpus(void **state)
     (void)state;
     fail_with("cuMemHostAlloc", 2, 0);
     ADD(error_memory, .error = 1, .asked = GIB, .free = GIB, .total = 80 * GIB);
-    assert_contains(story_text(), "1 GiB of pinned host memory");
-    assert_null(strstr(story_text(), "80 GiB"));
+    assert_contains(fake_trace_text(), "1 GiB of pinned host memory");
+    assert_null(strstr(fake_trace_text(), "80 GiB"));
 }
 
 static void an_unrelated_allocation_is_no_recovery(void **state)
@@ -85,13 +85,13 @@ static void an_unrelated_allocation_is_no_recovery(void **state)
         {"app grow a.c 5", 1, 0, SEVERITY_ERROR},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
-        story.trace->exit_code = cases[i].exit_code;
+        fake_trace_restart();
+        fake_trace.trace->exit_code = cases[i].exit_code;
         fail_with("cuMemAlloc_v2", 2, STACK("app grow a.c 3"));
         uint32_t later = STACK(cases[i].retry);
         ADD(retry, .error = 1, .count = 1, .stack = later);
         ADD(exit, .launches = cases[i].launches);
-        assert_int_equal(story_only_finding("out-of-memory")->severity, cases[i].severity);
+        assert_int_equal(fake_trace_only_finding("out-of-memory")->severity, cases[i].severity);
     }
 }
 
@@ -112,13 +112,13 @@ static void only_a_launch_on_the_same_buffers_makes_up_for_a_rejected_one(void *
         {true, true, false, "app run a.c 4", 5, SEVERITY_ERROR},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         uint32_t failed = STACK("app run a.c 3"), later = STACK(cases[i].site);
         ADD(error, .id = 1, .call = "cuLaunchKernel", .code = 1, .stack = failed, .launches = 4);
         ADD(retry, .error = 1, .count = 1, .stack = later, .compared = cases[i].compared,
             .same_target = cases[i].same_target, .same_kernel = cases[i].same_kernel,
             .launches = cases[i].launches);
-        assert_int_equal(story_only_finding("launch-rejected")->severity, cases[i].severity);
+        assert_int_equal(fake_trace_only_finding("launch-rejected")->severity, cases[i].severity);
     }
 }
 
@@ -126,10 +126,10 @@ static void memory_that_was_not_missed_is_a_warning(void **state)
 {
     (void)state;
     for (unsigned launches = 0; launches < 2; launches++) {
-        story_restart();
+        fake_trace_restart();
         fail_with("cuMemAlloc_v2", 2, 0);
         ADD(exit, .launches = launches);
-        assert_int_equal(story_only_finding("out-of-memory")->severity,
+        assert_int_equal(fake_trace_only_finding("out-of-memory")->severity,
                          launches ? SEVERITY_WARNING : SEVERITY_ERROR);
     }
 }
@@ -138,12 +138,12 @@ static void an_error_with_effects_is_not_called_recovered(void **state)
 {
     (void)state;
     for (int code = 1; code <= 2; code++) {
-        story_restart();
+        fake_trace_restart();
         fail_with("cuMemAlloc_v2", code, 0);
         ADD(error, .id = 2, .call = "cuMemsetD8_v2", .code = 1, .args = WORDS(0, 0, 64));
         ADD(retry, .error = 1, .count = 1);
-        assert_contains(story_text(), "on a null address");
-        assert_lacks(story_text(), "succeeded");
+        assert_contains(fake_trace_text(), "on a null address");
+        assert_lacks(fake_trace_text(), "succeeded");
     }
 }
 
@@ -152,14 +152,15 @@ static void a_destroyed_context_is_named(void **state)
     (void)state;
     ADD(context_end, .id = 1);
     fail_with("cuMemAlloc_v2", 709, 0);
-    assert_contains(story_only_finding("no-context")->title, "after its context was destroyed");
-    assert_contains(story_text(), "destroyed it before this call");
+    assert_contains(fake_trace_only_finding("no-context")->title,
+                    "after its context was destroyed");
+    assert_contains(fake_trace_text(), "destroyed it before this call");
 }
 
 static void start_bare_process(uint64_t parent)
 {
-    story.process = trace_process(story.trace, 101);
-    story.process->progress = (struct progress){.present = true, .exited = true};
+    fake_trace.process = trace_process(fake_trace.trace, 101);
+    fake_trace.process->progress = (struct progress){.present = true, .exited = true};
     ADD(process, .pid = 101, .host = "node", .parent = parent);
 }
 
@@ -168,8 +169,8 @@ static void a_process_may_never_have_made_a_context(void **state)
     (void)state;
     start_bare_process(0);
     fail_with("cuMemAlloc_v2", 201, 0);
-    story_only_finding("no-context");
-    assert_contains(story_text(), "never made a context");
+    fake_trace_only_finding("no-context");
+    assert_contains(fake_trace_text(), "never made a context");
 }
 
 static void a_forked_child_is_judged_by_what_it_wanted(void **state)
@@ -188,19 +189,19 @@ static void a_forked_child_is_judged_by_what_it_wanted(void **state)
         {"cuInit", "app probe", 1, SEVERITY_ERROR},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
-        story.trace->exit_code = cases[i].exit_code;
+        fake_trace_restart();
+        fake_trace.trace->exit_code = cases[i].exit_code;
         uint32_t init = STACK("/bin/python3 start a.c 7");
         ADD(init, .stack = init);
         start_bare_process(100);
         fail_with(cases[i].call, 3, STACK(cases[i].caller, "app work a.c 9"));
-        assert_int_equal(story_report()->findings->len
-                             ? (int)story_only_finding("fork-after-init")->severity
+        assert_int_equal(fake_trace_report()->findings->len
+                             ? (int)fake_trace_only_finding("fork-after-init")->severity
                              : SILENT,
                          cases[i].severity);
         if (cases[i].severity != SILENT) {
-            assert_contains(story_json(), "a.c:7");
-            assert_contains(story_json(), "spawn");
+            assert_contains(fake_trace_json(), "a.c:7");
+            assert_contains(fake_trace_json(), "spawn");
         }
     }
 }
@@ -209,7 +210,7 @@ static void a_capture_is_broken_by_a_call_and_not_by_a_question(void **state)
 {
     (void)state;
     for (int retried = 0; retried < 2; retried++) {
-        story_restart();
+        fake_trace_restart();
         fail_with("cuStreamGetId", 900, 0);
         fail_with("cuMemAlloc_v2", 900, 0);
         fail_with("cuLaunchKernel", 901, 0);
@@ -218,10 +219,11 @@ static void a_capture_is_broken_by_a_call_and_not_by_a_question(void **state)
             ADD(error_capture, .error = id, .capture = 1, .begun_by = 100);
         if (retried)
             ADD(retry, .error = 4, .count = 1);
-        const struct finding *finding = story_report()->findings->pdata[0];
+        const struct finding *finding = fake_trace_report()->findings->pdata[0];
         assert_contains(finding->title, "cuMemAlloc in thread 100 (the main thread) broke");
         assert_int_equal(finding->follow_on, 2);
-        assert_int_equal(report_verdict(story.report), retried ? VERDICT_HEALTHY : VERDICT_FAILED);
+        assert_int_equal(report_verdict(fake_trace.report),
+                         retried ? VERDICT_HEALTHY : VERDICT_FAILED);
     }
 }
 
@@ -234,11 +236,11 @@ static void a_question_in_another_capture_is_not_blamed(void **state)
     ADD(error_count, .error = 1, .count = 2);
     for (uint32_t id = 1; id <= 3; id++)
         ADD(error_capture, .error = id, .capture = id == 1 ? 1 : 3, .begun_by = 100);
-    const struct finding *finding = story_report()->findings->pdata[0];
+    const struct finding *finding = fake_trace_report()->findings->pdata[0];
     assert_int_equal(finding->code, 903);
     assert_int_equal(finding->follow_on, 1);
     assert_int_equal(finding->certainty, CERTAINTY_PROVEN);
-    assert_lacks(story_json(), "cuStreamIsCapturing in thread");
+    assert_lacks(fake_trace_json(), "cuStreamIsCapturing in thread");
 }
 
 static void effects_join_their_cause(void **state)
@@ -255,12 +257,12 @@ static void effects_join_their_cause(void **state)
         {"cuCtxCreate_v2", "cuMemAlloc_v2", 2, 201},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         fail_with(cases[i].cause, cases[i].cause_code, 0);
         ADD(error, .id = 2, .call = cases[i].effect, .code = cases[i].effect_code,
             .args = WORDS(0, 0, 64));
-        assert_int_equal(story_report()->findings->len, 1);
-        const struct finding *finding = story.report->findings->pdata[0];
+        assert_int_equal(fake_trace_report()->findings->len, 1);
+        const struct finding *finding = fake_trace.report->findings->pdata[0];
         assert_int_equal(finding->code, cases[i].cause_code);
         assert_int_equal(finding->severity, SEVERITY_ERROR);
         assert_int_equal(finding->follow_on, 1);
@@ -272,8 +274,8 @@ static void a_copy_to_a_real_address_stands_alone(void **state)
     (void)state;
     fail_with("cuMemAlloc_v2", 2, 0);
     ADD(error, .id = 2, .call = "cuMemsetD8_v2", .code = 1, .args = WORDS(0x7f0000000000, 0, 64));
-    assert_int_equal(story_report()->findings->len, 2);
-    assert_contains(story_text(), "cutrace explain 1");
+    assert_int_equal(fake_trace_report()->findings->len, 2);
+    assert_contains(fake_trace_text(), "cutrace explain 1");
 }
 
 static void a_rejection_before_a_fault_is_only_mentioned(void **state)
@@ -284,30 +286,31 @@ static void a_rejection_before_a_fault_is_only_mentioned(void **state)
     ADD(snapshot_stream, .snapshot = 1, .stream = 1, .context = 1, .queued = 1);
     ADD(snapshot_op, .snapshot = 1, .stream = 1, .index = 1, .state = OP_QUEUED, .launch = 1,
         .call = "cuLaunchKernel", .time = UINT32_MAX);
-    story_end_snapshot(1);
-    assert_string_equal(((struct finding *)story_report()->findings->pdata[0])->id, "kernel-fault");
-    assert_contains(story_text(), "shortly before, a launch");
-    assert_contains(story_text(), "warning[launch-rejected]");
+    fake_trace_end_snapshot(1);
+    assert_string_equal(((struct finding *)fake_trace_report()->findings->pdata[0])->id,
+                        "kernel-fault");
+    assert_contains(fake_trace_text(), "shortly before, a launch");
+    assert_contains(fake_trace_text(), "warning[launch-rejected]");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(a_rejection_names_the_limit),
-        STORY_TEST(memory_is_accounted_for_once),
-        STORY_TEST(pinned_memory_is_not_the_gpus),
-        STORY_TEST(an_unrelated_allocation_is_no_recovery),
-        STORY_TEST(only_a_launch_on_the_same_buffers_makes_up_for_a_rejected_one),
-        STORY_TEST(memory_that_was_not_missed_is_a_warning),
-        STORY_TEST(an_error_with_effects_is_not_called_recovered),
-        STORY_TEST(a_destroyed_context_is_named),
-        STORY_TEST(a_process_may_never_have_made_a_context),
-        STORY_TEST(a_forked_child_is_judged_by_what_it_wanted),
-        STORY_TEST(a_capture_is_broken_by_a_call_and_not_by_a_question),
-        STORY_TEST(a_question_in_another_capture_is_not_blamed),
-        STORY_TEST(effects_join_their_cause),
-        STORY_TEST(a_copy_to_a_real_address_stands_alone),
-        STORY_TEST(a_rejection_before_a_fault_is_only_mentioned),
+        FAKE_TRACE_TEST(a_rejection_names_the_limit),
+        FAKE_TRACE_TEST(memory_is_accounted_for_once),
+        FAKE_TRACE_TEST(pinned_memory_is_not_the_gpus),
+        FAKE_TRACE_TEST(an_unrelated_allocation_is_no_recovery),
+        FAKE_TRACE_TEST(only_a_launch_on_the_same_buffers_makes_up_for_a_rejected_one),
+        FAKE_TRACE_TEST(memory_that_was_not_missed_is_a_warning),
+        FAKE_TRACE_TEST(an_error_with_effects_is_not_called_recovered),
+        FAKE_TRACE_TEST(a_destroyed_context_is_named),
+        FAKE_TRACE_TEST(a_process_may_never_have_made_a_context),
+        FAKE_TRACE_TEST(a_forked_child_is_judged_by_what_it_wanted),
+        FAKE_TRACE_TEST(a_capture_is_broken_by_a_call_and_not_by_a_question),
+        FAKE_TRACE_TEST(a_question_in_another_capture_is_not_blamed),
+        FAKE_TRACE_TEST(effects_join_their_cause),
+        FAKE_TRACE_TEST(a_copy_to_a_real_address_stands_alone),
+        FAKE_TRACE_TEST(a_rejection_before_a_fault_is_only_mentioned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

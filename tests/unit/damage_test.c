@@ -1,15 +1,15 @@
 /* Harms each file of a real trace in turn. A9's program exited with 0, unaware of a fault. */
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/names.h"
-#include "analyzer/trace/inventory.h"
-#include "analyzer/trace/load.h"
-#include "analyzer/trace/streams.h"
-#include "format/run.h"
+#include "analyzer/read/checksums.h"
+#include "analyzer/read/ctf/packet_index.h"
+#include "analyzer/read/load.h"
+#include "common/text.h"
+#include "format/trace_layout.h"
 
 enum { FAULTY_LAUNCH = 128, SEED = 11 };
 enum { BABELTRACE_BATCH = 15 }; /* it aborts at some cuts, with the events in hand */
@@ -60,10 +60,10 @@ static void put(const char *path, const char *data, size_t size)
         g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
 }
 
-static void add_inventory(void)
+static void add_checksums(void)
 {
     json_t *manifest = read_json(path_of(TRACE_MANIFEST), NULL);
-    json_object_set_new(manifest, "files", inventory_create(folder));
+    json_object_set_new(manifest, "files", checksums_create(folder));
     assert_int_equal(json_dump_file(manifest, path_of(TRACE_MANIFEST), 0), 0);
     json_decref(manifest);
 }
@@ -105,9 +105,9 @@ static struct report *analyse(void)
     if (!report)
         fail_msg("refused: %s", error);
     g_assert(report);
-    story = (struct story){.report = report, .trace = report->traces->pdata[0]};
-    story_text();
-    story_json();
+    fake_trace = (struct fake_trace){.report = report, .trace = report->traces->pdata[0]};
+    fake_trace_text();
+    fake_trace_json();
     return report;
 }
 
@@ -140,7 +140,7 @@ static void harm_each_file(objection *object)
             struct report *report = analyse();
             const char *complaint = object(report, path, turn % HARM_COUNT);
             if (complaint)
-                fail_msg("%s after harm %u to %s:\n%s", complaint, turn, path, story_text());
+                fail_msg("%s after harm %u to %s:\n%s", complaint, turn, path, fake_trace_text());
             report_destroy(report);
         }
         put(path, data, size);
@@ -176,7 +176,7 @@ static const char *mind_everything(const struct report *report, const char *path
 static void any_harm_shows_and_misleads_nobody(void **state)
 {
     (void)state;
-    add_inventory();
+    add_checksums();
     struct report *report = analyse();
     assert_true(report_is_complete(report));
     report_destroy(report);
@@ -192,7 +192,7 @@ static void a_trace_without_an_inventory_shows_what_it_lost(void **state)
 static uint64_t events_read(void)
 {
     struct report *report = analyse();
-    const struct process *process = story.trace->processes->pdata[0];
+    const struct process *process = fake_trace.trace->processes->pdata[0];
     uint64_t count = process->events_read;
     report_destroy(report);
     return count;

@@ -2,7 +2,7 @@
  */
 #include "analyzer/dump/dump.h"
 #include "analyzer/dump/tables.h"
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #include <glib/gstdio.h>
 

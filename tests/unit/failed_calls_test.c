@@ -1,5 +1,5 @@
 /* The rules for errors that leave the context usable. */
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 enum retry { NEVER, ELSEWHERE, CLOSELY, BEFORE_THE_LAST };
 enum { SILENT = -1 };
@@ -31,18 +31,19 @@ static void severity_follows_what_was_lost(void **state)
         {"cuMemcpyDtoH_v2", 1, 0, CLOSELY, SEVERITY_ERROR},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
-        story.trace->exit_code = cases[i].exit_code;
+        fake_trace_restart();
+        fake_trace.trace->exit_code = cases[i].exit_code;
         ADD(error, .id = 1, .call = cases[i].call, .code = cases[i].code);
         ADD(error_count, .error = 1, .count = 2);
         if (cases[i].retry != NEVER)
             ADD(retry, .error = 1, .count = cases[i].retry == BEFORE_THE_LAST ? 1 : 2,
                 .same_kernel = cases[i].retry == CLOSELY);
-        int severity =
-            story_report()->findings->len ? (int)story_only_finding("api-error")->severity : SILENT;
+        int severity = fake_trace_report()->findings->len
+                           ? (int)fake_trace_only_finding("api-error")->severity
+                           : SILENT;
         if (severity != cases[i].severity)
             fail_msg("case %zu, %s: severity %d", i, cases[i].call, severity);
-        assert_int_equal(report_has_news(story.report),
+        assert_int_equal(report_should_print(fake_trace.report),
                          severity == SEVERITY_ERROR || (severity != SILENT && cases[i].exit_code));
     }
 }
@@ -71,11 +72,11 @@ static void the_images_code_decides_the_finding(void **state)
         {"compute_80:9.9", 222, "ptx-too-new", "CUDA 12.6, and reads PTX ISA up to 8.5"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         refuse(1, cases[i].code, cases[i].result, 0);
         refuse(2, cases[i].code, cases[i].result, 0);
-        assert_int_equal(story_only_finding(cases[i].id)->count, 2);
-        assert_contains(story_text(), cases[i].text);
+        assert_int_equal(fake_trace_only_finding(cases[i].id)->count, 2);
+        assert_contains(fake_trace_text(), cases[i].text);
     }
 }
 
@@ -85,19 +86,19 @@ static void help_names_the_gpu_that_fits_and_pytorchs_variable(void **state)
     ADD(device, .ordinal = 1, .name = "A100", .uuid = "GPU-second", .major = 8);
     ADD(object, .path = "/lib/libtorch_cuda.so");
     refuse(1, "sm_80", 209, 0);
-    assert_contains(story_text(), "CUDA_VISIBLE_DEVICES=GPU-second");
-    assert_contains(story_text(), "TORCH_CUDA_ARCH_LIST=\"9.0\"");
+    assert_contains(fake_trace_text(), "CUDA_VISIBLE_DEVICES=GPU-second");
+    assert_contains(fake_trace_text(), "TORCH_CUDA_ARCH_LIST=\"9.0\"");
 }
 
 static void only_the_same_loader_can_recover(void **state)
 {
     (void)state;
     for (int same = 0; same < 2; same++) {
-        story_restart();
+        fake_trace_restart();
         refuse(1, "sm_80", 209, STACK("app load a.c 1"));
         ADD(image, .id = 2, .stack = STACK(same ? "app load a.c 2" : "app other a.c 9"));
         ADD(retry, .error = 1, .count = 1);
-        assert_int_equal(story_only_finding("arch-mismatch")->severity,
+        assert_int_equal(fake_trace_only_finding("arch-mismatch")->severity,
                          same ? SEVERITY_WARNING : SEVERITY_ERROR);
     }
 }
@@ -128,8 +129,8 @@ static void a_survey_of_kernels_may_end_with_a_refusal(void **state)
         {"app cudaLaunchKernel", "sm_90", false, 0, SEVERITY_ERROR},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
-        story.trace->exit_code = cases[i].exit_code;
+        fake_trace_restart();
+        fake_trace.trace->exit_code = cases[i].exit_code;
         uint32_t load = STACK(cases[i].runtime, "app start a.c 5");
         uint32_t lookup = STACK(cases[i].runtime, "app start a.c 5");
         look_up(1, cases[i].first, load, lookup);
@@ -137,8 +138,8 @@ static void a_survey_of_kernels_may_end_with_a_refusal(void **state)
             ADD(retry, .error = 1, .count = 1, .same_stack = 1);
         look_up(2, "sm_100f", load, lookup);
         ADD(exit, .launches = 3);
-        if (story_only_finding("arch-mismatch")->severity != cases[i].severity)
-            fail_msg("case %zu: %s", i, story_json());
+        if (fake_trace_only_finding("arch-mismatch")->severity != cases[i].severity)
+            fail_msg("case %zu: %s", i, fake_trace_json());
     }
 }
 
@@ -147,20 +148,21 @@ static void hostile_text_reaches_no_terminal(void **state)
     (void)state;
     ADD(error, .id = 1, .call = "cuMemAlloc_v2", .code = 1, .args = WORDS(0x10, 64),
         .log = "a\033[2J\xff\xc2\x9b b\xc3\xa9\nReturning 2");
-    assert_contains(story_text(), "says: a\\x1b[2J\\xff\\xc2\\x9b b\xc3\xa9\n  note: arguments: "
-                                  "dptr=0x10, bytesize=64\n");
-    assert_contains(story_json(), "a\\u001B[2J\\uFFFD\\u009B b\\u00E9");
+    assert_contains(fake_trace_text(),
+                    "says: a\\x1b[2J\\xff\\xc2\\x9b b\xc3\xa9\n  note: arguments: "
+                    "dptr=0x10, bytesize=64\n");
+    assert_contains(fake_trace_json(), "a\\u001B[2J\\uFFFD\\u009B b\\u00E9");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(severity_follows_what_was_lost),
-        STORY_TEST(the_images_code_decides_the_finding),
-        STORY_TEST(help_names_the_gpu_that_fits_and_pytorchs_variable),
-        STORY_TEST(only_the_same_loader_can_recover),
-        STORY_TEST(a_survey_of_kernels_may_end_with_a_refusal),
-        STORY_TEST(hostile_text_reaches_no_terminal),
+        FAKE_TRACE_TEST(severity_follows_what_was_lost),
+        FAKE_TRACE_TEST(the_images_code_decides_the_finding),
+        FAKE_TRACE_TEST(help_names_the_gpu_that_fits_and_pytorchs_variable),
+        FAKE_TRACE_TEST(only_the_same_loader_can_recover),
+        FAKE_TRACE_TEST(a_survey_of_kernels_may_end_with_a_refusal),
+        FAKE_TRACE_TEST(hostile_text_reaches_no_terminal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

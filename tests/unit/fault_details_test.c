@@ -1,5 +1,5 @@
 /* Graphs, core dumps (from an H200) and the sanitizer's command. */
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #include <glib/gstdio.h>
 #include <unistd.h>
@@ -24,7 +24,7 @@ static int unpack(void **state G_GNUC_UNUSED)
 
 static const char *dump_path(const char *name)
 {
-    return arena_printf(story.trace->arena, "%s/dumps/%s.core", folder, name);
+    return arena_printf(fake_trace.trace->arena, "%s/dumps/%s.core", folder, name);
 }
 
 static int clean_up(void **state G_GNUC_UNUSED)
@@ -35,7 +35,7 @@ static int clean_up(void **state G_GNUC_UNUSED)
 
 static void leave_dump(const char *name)
 {
-    story.trace->path = folder;
+    fake_trace.trace->path = folder;
     g_unlink(dump_path("100"));
     assert_int_equal(symlink(dump_path(name), dump_path("100")), 0);
 }
@@ -50,14 +50,14 @@ static void begin(enum snapshot_reason reason, int code)
 #define ON_STREAM(id, ...)                                                                         \
     (ADD(snapshot_stream, .snapshot = 1, .stream = (id), .context = 1, .queued = 1),               \
      ADD(snapshot_op, .snapshot = 1, .stream = (id), .index = 1, .state = OP_QUEUED,               \
-         .launch = (id), .issued_by = story.process->pid, __VA_ARGS__))
+         .launch = (id), .issued_by = fake_trace.process->pid, __VA_ARGS__))
 #define GRID(blocks)                                                                               \
     .grid_x = (blocks), .grid_y = 1, .grid_z = 1, .block_x = 128, .block_y = 1, .block_z = 1
 
 static const struct finding *finish(void)
 {
-    story_end_snapshot(1);
-    return story_only_finding("kernel-fault");
+    fake_trace_end_snapshot(1);
+    return fake_trace_only_finding("kernel-fault");
 }
 
 static const struct culprit *first_of(const struct finding *finding)
@@ -87,7 +87,7 @@ static void a_node_is_proven_only_if_no_other_could_have_run(void **state)
     } cases[] = {{1, 0, 0, 1, 1},  {1, 1, 0, 1, 2},  {40, 0, 0, 1, 40},
                  {40, 0, 7, 1, 1}, {40, 2, 7, 1, 2}, {40, 0, 7, 2, 80}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         begin(SNAPSHOT_EXIT, 700);
         for (uint32_t id = 1; id <= cases[i].replays; id++)
             ON_STREAM(id, .kind = OP_GRAPH, .graph = 1, .stack = STACK("app main a.cu 30"));
@@ -99,10 +99,10 @@ static void a_node_is_proven_only_if_no_other_could_have_run(void **state)
             assert_int_equal(first_of(finding)->node, MAX(cases[i].running, 1));
         if (cases[i].culprits != 40)
             continue;
-        assert_contains(story_text(),
+        assert_contains(fake_trace_text(),
                         "a graph, launch 1 of 1, stream 1, from main at a.cu:30\n"
                         "  --> other, its node 1 and 39 more, from capture at a.cu:9");
-        assert_contains(story_text(), "--mode deep");
+        assert_contains(fake_trace_text(), "--mode deep");
     }
 }
 
@@ -112,10 +112,10 @@ static void a_graph_can_set_an_exception_flag(void **state)
     begin(SNAPSHOT_FLAG, 0);
     ON_STREAM(1, .kind = OP_GRAPH, .graph = 1, .has_flag = 1);
     add_graph(3, 0, 2);
-    story_end_snapshot(1);
+    fake_trace_end_snapshot(1);
     ADD(flag_set, .snapshot = 1, .flag = 1, .size = 8, .evidence = FLAG_JULIA,
         .fields = WORDS(1, 0));
-    assert_int_equal(story_only_finding("kernel-exception")->culprits->len, 3);
+    assert_int_equal(fake_trace_only_finding("kernel-exception")->culprits->len, 3);
 }
 
 static void a_dump_picks_the_launch_by_name_shape_and_parameters(void **state)
@@ -136,9 +136,10 @@ static void a_dump_picks_the_launch_by_name_shape_and_parameters(void **state)
     assert_int_equal(finding->certainty, CERTAINTY_PROVEN);
     assert_int_equal(finding->code, 700);
     assert_int_equal(first_of(finding)->op->launch, 4);
-    assert_contains(story_text(), "fault: illegal address in wild_load at faults.cu:14, block (");
-    assert_contains(story_text(), "one of the 32 threads from (");
-    assert_contains(story_json(), "\"suspect_threads\": 32");
+    assert_contains(fake_trace_text(),
+                    "fault: illegal address in wild_load at faults.cu:14, block (");
+    assert_contains(fake_trace_text(), "one of the 32 threads from (");
+    assert_contains(fake_trace_json(), "\"suspect_threads\": 32");
     assert_null(finding->sanitizer_command);
 }
 
@@ -146,14 +147,14 @@ static void a_dump_that_fits_no_suspect_proves_none(void **state)
 {
     (void)state;
     for (int recorded = 0; recorded < 2; recorded++) {
-        story_restart();
+        fake_trace_restart();
         leave_dump("load");
         if (recorded) {
             begin(SNAPSHOT_ABORT, 0);
             ON_STREAM(1, .kernel = 2);
-            story_end_snapshot(1);
+            fake_trace_end_snapshot(1);
         }
-        const struct finding *finding = story_only_finding("kernel-fault");
+        const struct finding *finding = fake_trace_only_finding("kernel-fault");
         assert_int_not_equal(finding->certainty, CERTAINTY_PROVEN);
         assert_string_equal(finding->title,
                             "wild_load(float*, long) made an illegal memory access (700)");
@@ -164,17 +165,17 @@ static void an_abort_without_a_dump_needs_work_in_flight(void **state)
 {
     (void)state;
     begin(SNAPSHOT_ABORT, 0);
-    story_end_snapshot(1);
-    assert_int_equal(story_report()->findings->len, 0);
+    fake_trace_end_snapshot(1);
+    assert_int_equal(fake_trace_report()->findings->len, 0);
 
-    story_restart();
+    fake_trace_restart();
     assert_true(g_file_set_contents(dump_path("short"), "cut", -1, NULL));
     leave_dump("short");
     begin(SNAPSHOT_ABORT, 0);
     ON_STREAM(1, .kernel = 2);
     assert_int_equal(finish()->certainty, CERTAINTY_LIKELY);
-    assert_contains(story_text(), "other probably faulted\n");
-    assert_contains(story_text(), "is cut short");
+    assert_contains(fake_trace_text(), "other probably faulted\n");
+    assert_contains(fake_trace_text(), "is cut short");
 }
 
 static void the_sanitizer_is_narrowed_as_far_as_is_safe(void **state)
@@ -192,9 +193,9 @@ static void the_sanitizer_is_narrowed_as_far_as_is_safe(void **state)
         "compute-sanitizer --target-processes all --kernel-name kns=wild_load app",
     };
     for (int how = 0; how < CASES; how++) {
-        story_restart();
-        g_ptr_array_add(story.trace->command, "app");
-        g_ptr_array_add(story.trace->command, "a b");
+        fake_trace_restart();
+        g_ptr_array_add(fake_trace.trace->command, "app");
+        g_ptr_array_add(fake_trace.trace->command, "a b");
         ADD(process, .pid = 100, .command = {(const uint8_t *)"app\0a b", 8});
         if (how >= CHILD)
             ADD(process, .pid = 101, .parent = how == FORK,
@@ -203,27 +204,27 @@ static void the_sanitizer_is_narrowed_as_far_as_is_safe(void **state)
         ON_STREAM(1, .kernel = 1);
         if (how == SIMILAR_NAME)
             ADD(kernel, .id = 3, .name = "wild_load_2");
-        ((struct event_snapshot *)process_snapshot(story.process, 1)->event)->has_graphs =
+        ((struct event_snapshot *)process_snapshot(fake_trace.process, 1)->event)->has_graphs =
             how == GRAPHS;
         if (how == TWO_STREAMS)
             ON_STREAM(2, .kernel = 2, .time = 1);
         if (how == TORCH)
             ADD(object, .path = "/lib/libc10_cuda.so");
-        story.process->progress.threads = how == THREADS ? 2 : 1;
+        fake_trace.process->progress.threads = how == THREADS ? 2 : 1;
         assert_contains(finish()->sanitizer_command, wanted[how]);
-        assert_contains(story_text(), wanted[how]);
+        assert_contains(fake_trace_text(), wanted[how]);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(a_node_is_proven_only_if_no_other_could_have_run),
-        STORY_TEST(a_graph_can_set_an_exception_flag),
-        STORY_TEST(a_dump_picks_the_launch_by_name_shape_and_parameters),
-        STORY_TEST(a_dump_that_fits_no_suspect_proves_none),
-        STORY_TEST(an_abort_without_a_dump_needs_work_in_flight),
-        STORY_TEST(the_sanitizer_is_narrowed_as_far_as_is_safe),
+        FAKE_TRACE_TEST(a_node_is_proven_only_if_no_other_could_have_run),
+        FAKE_TRACE_TEST(a_graph_can_set_an_exception_flag),
+        FAKE_TRACE_TEST(a_dump_picks_the_launch_by_name_shape_and_parameters),
+        FAKE_TRACE_TEST(a_dump_that_fits_no_suspect_proves_none),
+        FAKE_TRACE_TEST(an_abort_without_a_dump_needs_work_in_flight),
+        FAKE_TRACE_TEST(the_sanitizer_is_narrowed_as_far_as_is_safe),
     };
     return cmocka_run_group_tests(tests, unpack, clean_up);
 }

@@ -1,13 +1,13 @@
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
-#include "analyzer/names.h"
-#include "analyzer/symbols/frames.h"
+#include "analyzer/model/frames.h"
+#include "common/text.h"
 
 #define KERNEL "_ZN7kernels5scaleEPf"
 
 static void assert_site(uint32_t stack, const char *wanted)
 {
-    const struct frame *site = stack_site(process_stack(story.process, stack), KERNEL);
+    const struct frame *site = stack_site(process_stack(fake_trace.process, stack), KERNEL);
     assert_non_null(site);
     g_autofree char *text = frame_describe(site);
     assert_string_equal(text, wanted);
@@ -60,10 +60,10 @@ static void long_names_are_demangled_and_shortened(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(the_runtime_and_stubs_are_skipped),
-        STORY_TEST(the_users_lookalikes_are_kept),
-        STORY_TEST(libraries_yield_to_the_user),
-        STORY_TEST(long_names_are_demangled_and_shortened),
+        FAKE_TRACE_TEST(the_runtime_and_stubs_are_skipped),
+        FAKE_TRACE_TEST(the_users_lookalikes_are_kept),
+        FAKE_TRACE_TEST(libraries_yield_to_the_user),
+        FAKE_TRACE_TEST(long_names_are_demangled_and_shortened),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

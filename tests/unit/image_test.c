@@ -1,6 +1,6 @@
 /* The archive holds one small kernel as four CUDA releases compile it. */
 #include "analyzer/binary/inspection.h"
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 /* Snapshot 1, caused by a sync, with ops 1 to 6 of stream 1 finished. */
 static void begin_fault(int code)
@@ -28,8 +28,8 @@ static void add_copy(uint64_t size)
 
 static const struct finding *finish(void)
 {
-    story_end_snapshot(1);
-    return story_only_finding("kernel-fault");
+    fake_trace_end_snapshot(1);
+    return fake_trace_only_finding("kernel-fault");
 }
 
 static uint64_t launch_of(const struct finding *finding, guint rank)
@@ -46,20 +46,20 @@ static void one_started_launch_is_proven(void **state)
     add_launch(1, 7, 6, 107);
     add_launch(1, 8, 7, 108);
     assert_int_equal(finish()->certainty, CERTAINTY_PROVEN);
-    assert_contains(story_text(),
+    assert_contains(fake_trace_text(),
                     "error[kernel-fault]: scatter(float*, long, int) made an illegal memory access "
                     "(700)\n  --> launch 107 of 210, stream 1, <<<8, 128>>>, from main at "
                     "bins.cu:41\n  note: first reported 103 launches later by "
                     "cudaStreamSynchronize at bins.cu:52\n");
-    assert_contains(story_json(), "\"call\": \"cuStreamSynchronize\"");
-    assert_int_equal(report_verdict(story.report), VERDICT_FAILED);
+    assert_contains(fake_trace_json(), "\"call\": \"cuStreamSynchronize\"");
+    assert_int_equal(report_verdict(fake_trace.report), VERDICT_FAILED);
 }
 
 static void each_doubt_prevents_proof(void **state)
 {
     (void)state;
     for (int doubt = 0; doubt < 8; doubt++) {
-        story_restart();
+        fake_trace_restart();
         begin_fault(doubt == 0 ? 702 : 700);
         if (doubt == 1)
             OP(.stream = 1, .index = 7, .after = 6, .kind = OP_UNKNOWN, .call = "cuLaunchNew");
@@ -72,13 +72,13 @@ static void each_doubt_prevents_proof(void **state)
         if (doubt == 4)
             ADD(device, .ordinal = 1, .mps = 1);
         if (doubt == 5)
-            trace_add_gap(story.trace, GAP_HOOKING, "unhooked");
+            trace_add_gap(fake_trace.trace, GAP_HOOKING, "unhooked");
         if (doubt == 6)
-            story.process->progress.state_events = 1000;
+            fake_trace.process->progress.state_events = 1000;
         if (doubt != 7)
-            story_end_snapshot(1);
-        assert_int_equal(story_only_finding("kernel-fault")->certainty, CERTAINTY_LIKELY);
-        assert_int_equal(report_is_complete(story.report), doubt < 5);
+            fake_trace_end_snapshot(1);
+        assert_int_equal(fake_trace_only_finding("kernel-fault")->certainty, CERTAINTY_LIKELY);
+        assert_int_equal(report_is_complete(fake_trace.report), doubt < 5);
     }
 }
 
@@ -99,8 +99,8 @@ static void candidates_are_ranked_and_folded(void **state)
     assert_int_equal(launch_of(finding, 0), 11);
     assert_int_equal(launch_of(finding, 1), 107);
     assert_int_equal(launch_of(finding, 31), 0);
-    assert_contains(story_text(), "other(), 30 launches from 11 to 40, stream 2");
-    assert_contains(story_text(), "marks were off");
+    assert_contains(fake_trace_text(), "other(), 30 launches from 11 to 40, stream 2");
+    assert_contains(fake_trace_text(), "marks were off");
 }
 
 static void a_copy_is_a_suspect_only_if_it_could_fault(void **state)
@@ -113,7 +113,7 @@ static void a_copy_is_a_suspect_only_if_it_could_fault(void **state)
     } cases[] = {{700, 1, 0x800, 0}, {700, 2, 0x801, 0}, {700, 2, 0x800, 5},
                  {700, 2, 0, 0},     {710, 1, 0, 0},     {719, 2, UINT64_MAX, 0}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        story_restart();
+        fake_trace_restart();
         begin_fault(cases[i].code);
         add_launch(1, 7, 6, 107);
         add_copy(cases[i].size);
@@ -127,7 +127,7 @@ static void a_failed_launch_is_proven_only_if_launches_block(void **state)
 {
     (void)state;
     for (int blocking = 0; blocking < 2; blocking++) {
-        story_restart();
+        fake_trace_restart();
         ADD(environment, .name = "CUDA_LAUNCH_BLOCKING", .value = blocking ? "1" : "0");
         begin_fault(700);
         OP(.stream = 1, .index = 7, .after = 6, .state = OP_FAILED, .kernel = 1);
@@ -142,7 +142,7 @@ static void waits_and_refused_launches_are_not_blamed(void **state)
     OP(.stream = 1, .index = 7, .after = 6, .state = OP_REFUSED, .kernel = 1);
     OP(.stream = 1, .index = 8, .after = 6, .state = OP_QUEUED, .kind = OP_WAIT);
     assert_int_equal(finish()->culprits->len, 0);
-    assert_contains(story_text(), "no launch can be named");
+    assert_contains(fake_trace_text(), "no launch can be named");
 }
 
 static void later_errors_and_snapshots_follow_on(void **state)
@@ -155,7 +155,7 @@ static void later_errors_and_snapshots_follow_on(void **state)
     ADD(error, .id = 3, .call = "cuLibraryUnload", .code = 4, .after_snapshot = 1);
     ADD(error, .id = 4, .call = "cuCtxSynchronize", .code = 700, .after_snapshot = 1);
     ADD(snapshot, .id = 2, .code = 700, .error = 4, .context = 2);
-    story_end_snapshot(2);
+    fake_trace_end_snapshot(2);
     ADD(error, .id = 5, .call = "cuMemAlloc_v2", .code = 201, .after_snapshot = 2);
     assert_int_equal(finish()->follow_on, 902);
 }
@@ -164,7 +164,7 @@ static void the_exit_check_is_unreported_until_the_program_is_told(void **state)
 {
     (void)state;
     for (int caller = 0; caller < 3; caller++) {
-        story_restart();
+        fake_trace_restart();
         ADD(snapshot, .id = 1, .reason = SNAPSHOT_EXIT, .code = 700, .exiting = 1);
         uint32_t stack = caller == 1 ? STACK("libcudart.so.13 ?", "libc.so.6 exit")
                                      : STACK("libcudart.so.13 cudaFree", "app drop a.cu 1");
@@ -179,9 +179,9 @@ static void hardware_errors_blame_the_gpu(void **state)
     (void)state;
     begin_fault(214);
     add_launch(1, 7, 6, 107);
-    story_end_snapshot(1);
-    assert_int_equal(story_only_finding("hardware-fault")->culprits->len, 0);
-    assert_contains(story_text(), "GPU-first");
+    fake_trace_end_snapshot(1);
+    assert_int_equal(fake_trace_only_finding("hardware-fault")->culprits->len, 0);
+    assert_contains(fake_trace_text(), "GPU-first");
 }
 
 static void a_fault_whose_snapshot_was_lost_is_still_one_finding(void **state)
@@ -189,50 +189,51 @@ static void a_fault_whose_snapshot_was_lost_is_still_one_finding(void **state)
     (void)state;
     ADD(error, .id = 1, .call = "cuCtxSynchronize", .code = 700);
     ADD(error, .id = 2, .call = "cuMemFree_v2", .code = 700, .after_snapshot = 1);
-    assert_int_equal(story_only_finding("kernel-fault")->follow_on, 1);
+    assert_int_equal(fake_trace_only_finding("kernel-fault")->follow_on, 1);
 }
 
 static void workers_with_one_cause_are_merged(void **state)
 {
     (void)state;
     for (uint32_t pid = 101; pid <= 103; pid++) {
-        story_add_process(pid);
+        fake_trace_add_process(pid);
         begin_fault(700);
         add_launch(1, 7, 6, pid);
-        story_end_snapshot(1);
+        fake_trace_end_snapshot(1);
     }
-    assert_int_equal(story_only_finding("kernel-fault")->processes->len, 3);
-    assert_contains(story_text(), "processes: 101, 102, 103");
+    assert_int_equal(fake_trace_only_finding("kernel-fault")->processes->len, 3);
+    assert_contains(fake_trace_text(), "processes: 101, 102, 103");
 }
 
 static void unconfirmed_work_is_doubtful_only_if_the_command_failed(void **state)
 {
     (void)state;
     for (int killed = 0; killed < 2; killed++) {
-        story_restart();
-        story.trace->exit_signal = killed * 9;
-        story.process->progress = (struct progress){.present = true, .busy_streams = 1};
-        assert_int_equal(story_only_finding("unfinished-work")->severity, SEVERITY_NOTE);
-        assert_int_equal(report_verdict(story.report), killed ? VERDICT_UNKNOWN : VERDICT_HEALTHY);
-        assert_int_equal(report_has_news(story.report), killed);
+        fake_trace_restart();
+        fake_trace.trace->exit_signal = killed * 9;
+        fake_trace.process->progress = (struct progress){.present = true, .busy_streams = 1};
+        assert_int_equal(fake_trace_only_finding("unfinished-work")->severity, SEVERITY_NOTE);
+        assert_int_equal(report_verdict(fake_trace.report),
+                         killed ? VERDICT_UNKNOWN : VERDICT_HEALTHY);
+        assert_int_equal(report_should_print(fake_trace.report), killed);
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(one_started_launch_is_proven),
-        STORY_TEST(each_doubt_prevents_proof),
-        STORY_TEST(candidates_are_ranked_and_folded),
-        STORY_TEST(a_copy_is_a_suspect_only_if_it_could_fault),
-        STORY_TEST(a_failed_launch_is_proven_only_if_launches_block),
-        STORY_TEST(waits_and_refused_launches_are_not_blamed),
-        STORY_TEST(later_errors_and_snapshots_follow_on),
-        STORY_TEST(the_exit_check_is_unreported_until_the_program_is_told),
-        STORY_TEST(hardware_errors_blame_the_gpu),
-        STORY_TEST(a_fault_whose_snapshot_was_lost_is_still_one_finding),
-        STORY_TEST(workers_with_one_cause_are_merged),
-        STORY_TEST(unconfirmed_work_is_doubtful_only_if_the_command_failed),
+        FAKE_TRACE_TEST(one_started_launch_is_proven),
+        FAKE_TRACE_TEST(each_doubt_prevents_proof),
+        FAKE_TRACE_TEST(candidates_are_ranked_and_folded),
+        FAKE_TRACE_TEST(a_copy_is_a_suspect_only_if_it_could_fault),
+        FAKE_TRACE_TEST(a_failed_launch_is_proven_only_if_launches_block),
+        FAKE_TRACE_TEST(waits_and_refused_launches_are_not_blamed),
+        FAKE_TRACE_TEST(later_errors_and_snapshots_follow_on),
+        FAKE_TRACE_TEST(the_exit_check_is_unreported_until_the_program_is_told),
+        FAKE_TRACE_TEST(hardware_errors_blame_the_gpu),
+        FAKE_TRACE_TEST(a_fault_whose_snapshot_was_lost_is_still_one_finding),
+        FAKE_TRACE_TEST(workers_with_one_cause_are_merged),
+        FAKE_TRACE_TEST(unconfirmed_work_is_doubtful_only_if_the_command_failed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

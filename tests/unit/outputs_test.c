@@ -1,8 +1,8 @@
 #include <jansson.h>
 
-#include "analyzer/outputs/html.h"
-#include "analyzer/outputs/text.h"
-#include "tests/unit/story.h"
+#include "analyzer/output/html/html.h"
+#include "analyzer/output/text.h"
+#include "tests/unit/fake_trace.h"
 
 typedef void writer(const struct report *, FILE *);
 
@@ -12,13 +12,13 @@ static const char *written(writer *write, const struct report *report)
     FILE *stream = text_open(text);
     write(report, stream);
     fclose(stream);
-    return arena_string(story.report->arena, text);
+    return arena_string(fake_trace.report->arena, text);
 }
 
 static struct finding *add_finding(void)
 {
     struct finding *finding =
-        report_add((struct report *)story_report(), "kernel-fault", story.process, 1);
+        report_add((struct report *)fake_trace_report(), "kernel-fault", fake_trace.process, 1);
     finding_title(finding, "a title");
     return finding;
 }
@@ -33,12 +33,12 @@ static unsigned count_lines(const char *text)
 
 static void add_member(struct finding *finding, int number)
 {
-    struct arena *arena = story.trace->arena;
-    story_add_process(1000 + number);
+    struct arena *arena = fake_trace.trace->arena;
+    fake_trace_add_process(1000 + number);
     ADD(environment, .name = "RANK", .value = arena_printf(arena, "%d", number));
     ADD(environment, .name = "WORLD_SIZE", .value = "5000");
     ADD(environment, .name = "PYTEST_XDIST_WORKER", .value = arena_printf(arena, "gw%d", number));
-    g_ptr_array_add(finding->processes, story.process);
+    g_ptr_array_add(finding->processes, fake_trace.process);
 }
 
 static void ranks_and_workers_are_ranges(void **state)
@@ -49,9 +49,9 @@ static void ranks_and_workers_are_ranges(void **state)
     static const int numbers[] = {10, 2, 9, 0, 1, 7, 11};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         add_member(finding, numbers[i]);
-    struct report *redacted = report_redact(story.report);
+    struct report *redacted = report_redact(fake_trace.report);
     const char *ranges = "  ranks: 0-2, 7, 9-11\n  workers: gw0-gw2, gw7, gw9-gw11\n";
-    assert_contains(story_text(), ranges);
+    assert_contains(fake_trace_text(), ranges);
     assert_contains(written(report_write_text, redacted), ranges);
     report_destroy(redacted);
 }
@@ -68,13 +68,13 @@ static void text_stays_within_a_screen(void **state)
         finding_note(other, "of finding %d", i);
         other->severity = i < 250 ? SEVERITY_ERROR : SEVERITY_NOTE;
         other->may_hide_error = i % 2;
-        trace_add_gap(story.trace, GAP_STATE, "gap %d", i);
+        trace_add_gap(fake_trace.trace, GAP_STATE, "gap %d", i);
     }
-    assert_in_range(count_lines(story_text()), 30, 60);
-    assert_in_range(strlen(story_text()), 0, 3000);
-    assert_contains(story_text(), " of 501 findings are left out");
-    assert_contains(story_text(), "all 500 gaps");
-    const char *all = written(report_write_full_text, story.report);
+    assert_in_range(count_lines(fake_trace_text()), 30, 60);
+    assert_in_range(strlen(fake_trace_text()), 0, 3000);
+    assert_contains(fake_trace_text(), " of 501 findings are left out");
+    assert_contains(fake_trace_text(), "all 500 gaps");
+    const char *all = written(report_write_full_text, fake_trace.report);
     assert_contains(all, "of finding 499\n");
     assert_contains(all, "gap 499\n");
 }
@@ -90,13 +90,13 @@ static void plant(const char *text, const char *name)
     ADD(snapshot_stream, .snapshot = 1, .stream = 1, .context = 1, .queued = 1);
     ADD(snapshot_op, .snapshot = 1, .stream = 1, .index = 1, .launch = 1, .state = OP_QUEUED,
         .kernel = 1, .range = text, .stack = STACK("/s3cret/app run_on_node /s3cret/a.cu 41"));
-    story_end_snapshot(1);
-    g_ptr_array_add(story.process->command, (void *)text);
-    g_ptr_array_add(story.trace->command, (void *)text);
-    story.trace->pid = 1;
-    story.trace->path = text;
-    trace_add_gap(story.trace, GAP_FLOW, "%s", text);
-    struct finding *finding = (struct finding *)story_only_finding("kernel-fault");
+    fake_trace_end_snapshot(1);
+    g_ptr_array_add(fake_trace.process->command, (void *)text);
+    g_ptr_array_add(fake_trace.trace->command, (void *)text);
+    fake_trace.trace->pid = 1;
+    fake_trace.trace->path = text;
+    trace_add_gap(fake_trace.trace, GAP_FLOW, "%s", text);
+    struct finding *finding = (struct finding *)fake_trace_only_finding("kernel-fault");
     finding_title(finding, "%s", text);
     finding_note(finding, "%s", text);
     finding_help(finding, "%s", text);
@@ -125,18 +125,18 @@ static void names_stay_text(void **state)
     plant(odd, odd);
     for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
         for (size_t j = 0; j < G_N_ELEMENTS(dangers); j++)
-            assert_lacks(written(writers[i], story.report), dangers[j]);
-    assert_contains(story_text(), "a\\x1b[2J\\xc2\\x9b\\x9b");
-    assert_contains(story_text(), " caf\u00e9");
+            assert_lacks(written(writers[i], fake_trace.report), dangers[j]);
+    assert_contains(fake_trace_text(), "a\\x1b[2J\\xc2\\x9b\\x9b");
+    assert_contains(fake_trace_text(), " caf\u00e9");
 
-    const char *xml = written(report_write_junit, story.report);
+    const char *xml = written(report_write_junit, fake_trace.report);
     g_autoptr(GMarkupParseContext) parser =
         g_markup_parse_context_new(&(GMarkupParser){0}, 0, NULL, NULL);
     assert_true(g_markup_parse_context_parse(parser, xml, -1, NULL));
     assert_true(g_markup_parse_context_end_parse(parser, NULL));
     assert_lacks(xml, "]]>");
 
-    json_t *root = json_loads(story_json(), 0, NULL);
+    json_t *root = json_loads(fake_trace_json(), 0, NULL);
     g_autofree char *valid = g_utf8_make_valid(odd, -1);
     assert_string_equal(json_string_value(json_object_get(root, "trace")), valid);
     json_decref(root);
@@ -146,7 +146,7 @@ static void redaction_keeps_only_names(void **state)
 {
     (void)state;
     plant("s3cret", "apply<(lambda at /my s3cret/zelda/k.cu:7:5)>");
-    struct report *redacted = report_redact(story.report);
+    struct report *redacted = report_redact(fake_trace.report);
     static const char *const secrets[] = {"s3cret", "zelda", "_node", "\"node\"", "GPU-first"};
     for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
         for (size_t j = 0; j < G_N_ELEMENTS(secrets); j++)
@@ -163,10 +163,10 @@ static void redaction_keeps_only_names(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(ranks_and_workers_are_ranges),
-        STORY_TEST(text_stays_within_a_screen),
-        STORY_TEST(names_stay_text),
-        STORY_TEST(redaction_keeps_only_names),
+        FAKE_TRACE_TEST(ranks_and_workers_are_ranges),
+        FAKE_TRACE_TEST(text_stays_within_a_screen),
+        FAKE_TRACE_TEST(names_stay_text),
+        FAKE_TRACE_TEST(redaction_keeps_only_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

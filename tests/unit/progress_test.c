@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analyzer/progress.h"
-#include "tests/unit/story.h"
+#include "common/spinner.h"
+#include "tests/unit/fake_trace.h"
 
 /*
  * What a terminal shows of an analysis that lasts until the terminal has shown `awaited`, or that

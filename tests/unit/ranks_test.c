@@ -1,11 +1,11 @@
 /* Ranks: who is one, which failure is the cause, clocks, and merging. */
 #include <jansson.h>
 
-#include "analyzer/job.h"
-#include "analyzer/merge.h"
-#include "analyzer/rank_set.h"
+#include "analyzer/findings/merge.h"
+#include "analyzer/findings/rank_set.h"
+#include "analyzer/model/job.h"
 #include "analyzer/rules/rules.h"
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #define SECOND INT64_C(1000000000)
 

@@ -1,5 +1,5 @@
 /* Runs random streams until a kernel faults, and checks the verdict against what really ran. */
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 enum { SEED = 7, ROUNDS = 10000, STREAMS_MAX = 4, OPS_MAX = 40, WAITING_LISTED = 8 };
 
@@ -83,10 +83,10 @@ static unsigned write_snapshot(void)
             if (op->after > done && waiting++ >= WAITING_LISTED)
                 break;
             in_doubt += op->launch && i > done && op->after <= done;
-            story_add((struct event){.type = EVENT_snapshot_op, .as.snapshot_op = *op});
+            fake_trace_add((struct event){.type = EVENT_snapshot_op, .as.snapshot_op = *op});
         }
     }
-    story_end_snapshot(1);
+    fake_trace_end_snapshot(1);
     return in_doubt;
 }
 
@@ -104,17 +104,17 @@ static void any_running_kernel_is_listed_and_proof_is_never_wrong(void **state)
     unsigned proven = 0, narrowed = 0;
     dice = g_rand_new_with_seed(SEED);
     for (int round = 0; round < ROUNDS; round++) {
-        story_restart();
+        fake_trace_restart();
         queue_work();
         for (uint32_t steps = roll(OPS_MAX); steps > 0; steps--)
             step(&lanes[1 + roll(lane_count)]);
         unsigned in_doubt = write_snapshot(), running = 0;
-        const struct finding *finding = story_only_finding("kernel-fault");
+        const struct finding *finding = fake_trace_only_finding("kernel-fault");
         /* The snapshot is the same whichever of them faults. */
         for (const struct lane *lane = lanes + 1; lane <= lanes + lane_count; lane++) {
             running += lane->running;
             if (lane->running && !lists(finding, lane->ops[lane->finished + 1].launch))
-                fail_msg("round %d drops a running kernel:\n%s", round, story_text());
+                fail_msg("round %d drops a running kernel:\n%s", round, fake_trace_text());
         }
         if (running && finding->certainty == CERTAINTY_PROVEN) {
             assert_int_equal(finding->culprits->len, 1);
@@ -130,7 +130,7 @@ static void any_running_kernel_is_listed_and_proof_is_never_wrong(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(any_running_kernel_is_listed_and_proof_is_never_wrong),
+        FAKE_TRACE_TEST(any_running_kernel_is_listed_and_proof_is_never_wrong),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

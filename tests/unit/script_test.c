@@ -1,6 +1,6 @@
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
-#include "analyzer/symbols/frames.h"
+#include "analyzer/model/frames.h"
 
 #define INTERPRETER "python3.12 _PyEval_EvalFrameDefault ceval.c 1"
 #define TORCH "/venv/lib/python3.12/site-packages/torch/nn/functional.py"
@@ -8,7 +8,7 @@
 /* Repeats a native stack with Python frames, whose lines count from 1, innermost first. */
 static uint32_t with_script(uint32_t native, bool of_main, const char *const *files)
 {
-    const struct stack *stack = process_stack(story.process, native);
+    const struct stack *stack = process_stack(fake_trace.process, native);
     uint64_t addresses[8], ids[8];
     uint32_t count = 0, id = native + 100;
     for (size_t i = 0; i < stack->count; i++)
@@ -25,8 +25,8 @@ static uint32_t with_script(uint32_t native, bool of_main, const char *const *fi
 
 static void assert_site(uint32_t stack, const char *wanted)
 {
-    trace_finish(story.trace);
-    g_autofree char *text = stack_describe_site(process_stack(story.process, stack), NULL);
+    trace_finish(fake_trace.trace);
+    g_autofree char *text = stack_describe_site(process_stack(fake_trace.process, stack), NULL);
     assert_string_equal(text, wanted);
 }
 
@@ -78,20 +78,20 @@ static void a_report_shows_python_lines_runtime_calls_and_ranges(void **state)
     ADD(snapshot, .id = 1, .code = 700, .error = 1);
     ADD(snapshot_op, .snapshot = 1, .stream = 1, .index = 1, .range = "step 4",
         .stack = with_script(STACK("libtorch_cuda.so backward"), true, FILES("train.py")));
-    story_end_snapshot(1);
-    assert_contains(story_text(), "from f at train.py:1 (where the main thread was)\n"
-                                  "  range: step 4\n");
-    assert_contains(story_text(), "by cudaMemcpy at train.py:2");
-    assert_contains(story_json(), "\"language\": \"python\"");
+    fake_trace_end_snapshot(1);
+    assert_contains(fake_trace_text(), "from f at train.py:1 (where the main thread was)\n"
+                                       "  range: step 4\n");
+    assert_contains(fake_trace_text(), "by cudaMemcpy at train.py:2");
+    assert_contains(fake_trace_json(), "\"language\": \"python\"");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(the_scripts_own_line_is_the_site),
-        STORY_TEST(an_installed_application_is_told_from_its_framework),
-        STORY_TEST(only_a_closer_extension_with_lines_is_shown_too),
-        STORY_TEST(a_report_shows_python_lines_runtime_calls_and_ranges),
+        FAKE_TRACE_TEST(the_scripts_own_line_is_the_site),
+        FAKE_TRACE_TEST(an_installed_application_is_told_from_its_framework),
+        FAKE_TRACE_TEST(only_a_closer_extension_with_lines_is_shown_too),
+        FAKE_TRACE_TEST(a_report_shows_python_lines_runtime_calls_and_ranges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,25 +6,25 @@
 
 #include <cmocka.h>
 
-#include "cli/stall.h"
+#include "cli/hangs/stall_timer.h"
 
 #define STEP (SECOND / 4)
 
 static struct page page;
-static struct stall *stall;
+static struct stall_timer *stall;
 static uint64_t now;
 
 static int begin(void **state G_GNUC_UNUSED)
 {
     page = (struct page){0};
-    stall = stall_create(1);
+    stall = stall_timer_create(1);
     now = 1000 * SECOND;
     return 0;
 }
 
 static int end(void **state G_GNUC_UNUSED)
 {
-    stall_destroy(stall);
+    stall_timer_destroy(stall);
     return 0;
 }
 
@@ -50,7 +50,7 @@ static void enter(const char *call, uint32_t stream)
 static void look(unsigned times)
 {
     for (; times; times--)
-        stall_look(stall, &page, now += STEP);
+        stall_timer_look(stall, &page, now += STEP);
 }
 
 static void only_a_mark_or_a_waiter_is_evidence(void **state G_GNUC_UNUSED)
@@ -103,7 +103,7 @@ static void stopped_time_does_not_count(void **state G_GNUC_UNUSED)
     enter("cuStreamSynchronize", 1);
     look(3);
     uint64_t before = stall->length;
-    stall_skip_to(stall, now += 3600 * SECOND);
+    stall_timer_skip_to(stall, now += 3600 * SECOND);
     look(1);
     assert_int_equal(stall->length, before + STEP);
 }
@@ -114,7 +114,7 @@ static void work_first_seen_after_a_stop_is_older_than_its_waiter(void **state G
     queue(0, 1, false);
     queue(1, 40, true);
     enter("cuStreamSynchronize", 1);
-    stall_skip_to(stall, now += 10 * SECOND);
+    stall_timer_skip_to(stall, now += 10 * SECOND);
     for (int i = 0; i < 40; i++) {
         land(1);
         look(1);
@@ -139,11 +139,11 @@ static void patience_grows_with_the_programs_own_long_kernels(void **state G_GNU
 {
     queue(0, 2, true);
     look(13);
-    assert_int_equal(stall_patience(stall, false), SECOND);
-    assert_int_equal(stall_patience(stall, true), 10 * SECOND);
+    assert_int_equal(stall_timer_patience(stall, false), SECOND);
+    assert_int_equal(stall_timer_patience(stall, true), 10 * SECOND);
     land(0);
     look(1);
-    assert_int_equal(stall_patience(stall, false), 6 * SECOND);
+    assert_int_equal(stall_timer_patience(stall, false), 6 * SECOND);
 }
 
 static void ops_without_marks_extend_the_limit(void **state G_GNUC_UNUSED)
@@ -152,8 +152,8 @@ static void ops_without_marks_extend_the_limit(void **state G_GNUC_UNUSED)
     queue(1, 1, false);
     enter("cuStreamSynchronize", 2);
     look(1);
-    assert_int_equal(stall_limit(stall, SECOND), 10 * SECOND);
-    assert_int_equal(stall_limit(stall, 60 * SECOND), 60 * SECOND);
+    assert_int_equal(stall_timer_limit(stall, SECOND), 10 * SECOND);
+    assert_int_equal(stall_timer_limit(stall, 60 * SECOND), 60 * SECOND);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)

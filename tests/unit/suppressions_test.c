@@ -1,8 +1,8 @@
 #include <glib/gstdio.h>
 #include <unistd.h>
 
-#include "analyzer/suppressions.h"
-#include "tests/unit/story.h"
+#include "analyzer/findings/suppressions.h"
+#include "tests/unit/fake_trace.h"
 
 static struct suppressions *load(const char *bytes, size_t size, char **error)
 {
@@ -23,7 +23,7 @@ static void add_culprit(struct finding *finding, const char *name, const char *s
 static struct finding *add_fault(void)
 {
     struct finding *fault =
-        report_add((struct report *)story_report(), "kernel-fault", story.process, 1);
+        report_add((struct report *)fake_trace_report(), "kernel-fault", fake_trace.process, 1);
     fault->code = 700;
     fault->fingerprint = "0123456789abcdef";
     fault->test = "gpu/test_bins.py::Bins::test_size[a b #1, n=2]";
@@ -39,7 +39,7 @@ static bool bytes_suppress(const char *bytes, size_t size)
     struct suppressions *suppressions = load(bytes, size, &error);
     if (!suppressions)
         fail_msg("%s", error);
-    struct report report = *story.report;
+    struct report report = *fake_trace.report;
     report.suppressions = suppressions;
     report.suppressed = arena_list(report.arena);
     suppressions_apply(&report);
@@ -188,13 +188,13 @@ static void doubt_is_never_suppressed(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORY_TEST(each_spelling_matches),
-        STORY_TEST(near_misses_do_not_match),
-        STORY_TEST(a_bad_line_is_named),
-        STORY_TEST(every_test_needs_a_line),
-        STORY_TEST(a_fault_that_fails_other_tests_stays),
-        STORY_TEST(every_candidate_must_match),
-        STORY_TEST(doubt_is_never_suppressed),
+        FAKE_TRACE_TEST(each_spelling_matches),
+        FAKE_TRACE_TEST(near_misses_do_not_match),
+        FAKE_TRACE_TEST(a_bad_line_is_named),
+        FAKE_TRACE_TEST(every_test_needs_a_line),
+        FAKE_TRACE_TEST(a_fault_that_fails_other_tests_stays),
+        FAKE_TRACE_TEST(every_candidate_must_match),
+        FAKE_TRACE_TEST(doubt_is_never_suppressed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,10 +1,10 @@
 /* Trace folders that are empty, foreign or damaged. */
-#include "tests/unit/story.h"
+#include "tests/unit/fake_trace.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/trace/load.h"
+#include "analyzer/read/load.h"
 #include "format/page.h"
 
 #define MANIFEST(format)                                                                           \
@@ -57,12 +57,12 @@ static void assert_refused(const char *reason)
 static void assert_report(enum verdict verdict, const char *text)
 {
     g_autofree char *error = NULL;
-    story = (struct story){.report = report_create((const char *[]){folder}, 1, &error)};
-    assert_non_null(story.report);
-    story.trace = story.report->traces->pdata[0];
-    assert_int_equal(report_verdict(story.report), verdict);
-    assert_contains(story_text(), text);
-    report_destroy(story.report);
+    fake_trace = (struct fake_trace){.report = report_create((const char *[]){folder}, 1, &error)};
+    assert_non_null(fake_trace.report);
+    fake_trace.trace = fake_trace.report->traces->pdata[0];
+    assert_int_equal(report_verdict(fake_trace.report), verdict);
+    assert_contains(fake_trace_text(), text);
+    report_destroy(fake_trace.report);
 }
 
 static void a_run_without_cuda_is_healthy(void **state)
@@ -149,10 +149,10 @@ static void damage_that_defeats_babeltrace_is_a_gap(void **state)
 static void an_event_of_a_later_release_is_only_counted(void **state)
 {
     (void)state;
-    uint64_t before = story.process->events_read;
-    story_add((struct event){.type = EVENT_TYPE_COUNT});
-    assert_int_equal(story.process->events_read, before + 1);
-    assert_int_equal(report_verdict(story_report()), VERDICT_HEALTHY);
+    uint64_t before = fake_trace.process->events_read;
+    fake_trace_add((struct event){.type = EVENT_TYPE_COUNT});
+    assert_int_equal(fake_trace.process->events_read, before + 1);
+    assert_int_equal(report_verdict(fake_trace_report()), VERDICT_HEALTHY);
 }
 
 #define FOLDER_TEST(name) cmocka_unit_test_setup_teardown(name, folder_init, folder_deinit)
@@ -166,7 +166,7 @@ int main(void)
         FOLDER_TEST(damage_that_defeats_babeltrace_is_a_gap),
         FOLDER_TEST(pages_are_not_trusted),
         FOLDER_TEST(lost_flow_events_leave_the_verdict_alone),
-        STORY_TEST(an_event_of_a_later_release_is_only_counted),
+        FAKE_TRACE_TEST(an_event_of_a_later_release_is_only_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

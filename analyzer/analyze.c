@@ -1,0 +1,140 @@
+#include "analyzer/findings/report.h"
+
+#include <sys/stat.h>
+
+#include "analyzer/findings/merge.h"
+#include "analyzer/model/job.h"
+#include "analyzer/read/load.h"
+#include "analyzer/rules/job/missing_ranks.h"
+#include "analyzer/rules/rules.h"
+
+struct finding *report_add(struct report *report, const char *id, const struct process *process,
+                           uint64_t time)
+{
+    struct finding *finding = finding_create(report->arena, id, process, time);
+    g_ptr_array_add(report->findings, finding);
+    return finding;
+}
+
+static struct report *create_empty(void)
+{
+    struct arena *arena = arena_create();
+    struct report *report = ARENA_NEW(arena, struct report);
+    *report = (struct report){.arena = arena,
+                              .traces = arena_list(arena),
+                              .findings = arena_list(arena),
+                              .suppressed = arena_list(arena),
+                              .paths = arena_list(arena),
+                              .absences = arena_list(arena)};
+    g_ptr_array_set_free_func(report->traces, trace_release);
+    return report;
+}
+
+static struct report *analyse(struct report *report)
+{
+    job_align_clocks(report->traces);
+    rules_apply(report);
+    /* After the rules, whose certainty about one rank does not depend on the others. */
+    missing_ranks_find(report);
+    report->findings = findings_merge(report->arena, report->findings);
+    report->suppressed = findings_merge(report->arena, report->suppressed);
+    return report;
+}
+
+struct report *report_from_traces(struct trace *const *traces, size_t count)
+{
+    struct report *report = create_empty();
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(report->traces, traces[i]);
+    return analyse(report);
+}
+
+/* A trace counts once, under the first of its names. */
+static GPtrArray *without_repeats(struct arena *arena, const GPtrArray *paths)
+{
+    GHashTable *seen = arena_table(arena, g_str_hash, g_str_equal);
+    GPtrArray *distinct = arena_list(arena);
+    FOR_EACH (const char, path, paths) {
+        struct stat folder;
+        if (stat(path, &folder) != 0 ||
+            g_hash_table_add(seen,
+                             (void *)arena_printf(arena, "%lu %lu", folder.st_dev, folder.st_ino)))
+            g_ptr_array_add(distinct, (void *)arena_text(arena, path));
+    }
+    return distinct;
+}
+
+static bool load(struct report *report, const char *const *paths, size_t count, char **error)
+{
+    g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < count; i++) {
+        g_ptr_array_add(report->paths, (void *)paths[i]);
+        if (!job_list_traces(paths[i], found, error))
+            return false;
+    }
+    report->paths = without_repeats(report->arena, report->paths);
+    const GPtrArray *traces = without_repeats(report->arena, found);
+    return trace_load_all((const char *const *)traces->pdata, traces->len, report->traces, error);
+}
+
+struct report *report_create_with(const char *const *paths, size_t count,
+                                  const struct suppressions *suppressions, char **error)
+{
+    struct report *report = create_empty();
+    report->suppressions = suppressions;
+    if (load(report, paths, count, error))
+        return analyse(report);
+    report_destroy(report);
+    return NULL;
+}
+
+struct report *report_create(const char *const *paths, size_t count, char **error)
+{
+    return report_create_with(paths, count, NULL, error);
+}
+
+void report_destroy(struct report *report)
+{
+    if (report)
+        arena_destroy(report->arena);
+}
+
+enum verdict report_verdict(const struct report *report)
+{
+    bool doubt = false;
+    FOR_EACH (const struct finding, finding, report->findings) {
+        if (finding->severity == SEVERITY_ERROR)
+            return VERDICT_FAILED;
+        doubt |= finding->may_hide_error;
+    }
+    FOR_EACH (const struct finding, finding, report->suppressed)
+        doubt |= finding->may_hide_error;
+    FOR_EACH (const struct trace, trace, report->traces)
+        doubt |= trace_has_gap(trace, GAP_STATE);
+    return doubt ? VERDICT_UNKNOWN : VERDICT_HEALTHY;
+}
+
+bool report_is_complete(const struct report *report)
+{
+    FOR_EACH (const struct trace, trace, report->traces)
+        if (trace->gaps->len)
+            return false;
+    return true;
+}
+
+const struct trace *report_failed_command(const struct report *report)
+{
+    const struct finding *first = report->findings->len ? report->findings->pdata[0] : NULL;
+    if (first && first->severity == SEVERITY_ERROR && trace_command_failed(first->process->trace))
+        return first->process->trace;
+    FOR_EACH (const struct trace, trace, report->traces)
+        if (trace_command_failed(trace))
+            return trace;
+    return NULL;
+}
+
+bool report_should_print(const struct report *report)
+{
+    return report_verdict(report) != VERDICT_HEALTHY ||
+           ((report->findings->len || report->suppressed->len) && report_failed_command(report));
+}

@@ -1,0 +1,143 @@
+#include "analyzer/findings/redact_text.h"
+
+#include <string.h>
+
+#include "analyzer/explain/lookup.h"
+#include "analyzer/model/arguments.h"
+#include "analyzer/model/frames.h"
+#include "analyzer/rules/faults/dump_match.h"
+#include "common/text.h"
+#include "format/api.h"
+
+enum { POINTERS_SHOWN = 4, DETAIL_MAX = 80 };
+
+/* Limits, sizes, versions and CUDA's own words. A detail that is not listed is left out. */
+static const char *const public_details[] = {
+    "asked",
+    "code",
+    "count",
+    "device",
+    "driver_cuda_version",
+    "exceeded",
+    "exit_code",
+    "free",
+    "gpu",
+    "held",
+    "held_elsewhere",
+    "library",
+    "library_version",
+    "limit",
+    "machine_gpus",
+    "mode",
+    "module_version",
+    "other_version",
+    "ptx_version",
+    "queued_behind",
+    "resident_bytes",
+    "cause",
+    "ranks_ended",
+    "ranks_hung",
+    "result",
+    "runtime_cuda_version",
+    "signal",
+    "stalled_seconds",
+    "tool",
+    "total",
+    "trigger",
+    "version",
+    "visible_gpus",
+    NULL,
+};
+
+static void tell_title(struct finding *copy)
+{
+    const struct finding_text *row;
+    size_t index = 0;
+    while ((row = explain_finding_at(index)) && strcmp(row->id, copy->id) != 0)
+        index++;
+    GString *title = g_string_new(row ? row->summary : copy->id);
+    if (copy->kernel && copy->certainty != CERTAINTY_CANDIDATES)
+        g_string_append_printf(
+            title, ": %s%s", copy->certainty == CERTAINTY_LIKELY ? "probably " : "", copy->kernel);
+    const char *name = copy->api ? copy->code_name : api_error_name(copy->code);
+    if (copy->code)
+        g_string_append_printf(title, ", with %s (%d)", name ? name : "error", copy->code);
+    copy->title = arena_string(copy->arena, title);
+    if (row)
+        finding_help(copy, "for causes and remedies, run: cutrace explain %s", copy->id);
+}
+
+static void tell_pointer(const struct redactor *redactor, const struct pointer *pointer,
+                         const char *label, struct finding *copy)
+{
+    GString *note = g_string_new(NULL);
+    g_string_printf(note, "%s holds a suspect pointer (%s)", label, target_name(pointer->target));
+    if (pointer->buffer)
+        g_string_append_printf(note, " into %s",
+                               finding_keep(copy, pointer_describe_buffer(pointer)));
+    const struct frame *site = stack_site(pointer->free_stack, NULL);
+    if (site && *site->file)
+        g_string_append_printf(note, ", freed at %s:%u", redactor_file(redactor, site->file),
+                               site->line);
+    finding_note(copy, "%s", arena_string(copy->arena, note));
+}
+
+static void tell_pointers(const struct redactor *redactor, const struct finding *original,
+                          struct finding *copy)
+{
+    if (!original->culprits->len || original->certainty == CERTAINTY_CANDIDATES)
+        return;
+    const struct culprit *culprit = original->culprits->pdata[0];
+    unsigned shown = 0;
+    FOR_EACH (const struct argument, argument, culprit->arguments)
+        FOR_EACH (const struct pointer, pointer, argument->pointers)
+            if (pointer->suspicious && shown++ < POINTERS_SHOWN)
+                tell_pointer(redactor, pointer, argument->label, copy);
+}
+
+static void tell_details(const struct redactor *redactor, const struct finding *original,
+                         struct finding *copy)
+{
+    g_autoptr(GString) note = g_string_new(NULL);
+    FOR_EACH (const struct detail, detail, original->details) {
+        if (!g_strv_contains(public_details, detail->name) || !detail->value || !*detail->value ||
+            strlen(detail->value) > DETAIL_MAX)
+            continue;
+        const char *value = redactor_file(redactor, detail->value);
+        finding_detail(copy, detail->name, value);
+        g_string_append_printf(note, "%s%s: %s", note->len ? "; " : "", detail->name, value);
+    }
+    if (note->len)
+        finding_note(copy, "%s", note->str);
+}
+
+/* What whoever reads a bug report asks first. */
+static void tell_machine(const struct redactor *redactor, const struct process *process,
+                         struct finding *copy)
+{
+    if (!process->devices->len)
+        return;
+    const struct event_device *device = process->devices->pdata[0];
+    int driver = process->event ? process->event->driver_version : 0;
+    finding_note(copy, "the process saw %u GPU%s, the first being %s (sm_%d%d)%s",
+                 process->devices->len, plural(process->devices->len),
+                 redactor_name(redactor, device->name), device->major, device->minor,
+                 driver > 0 ? arena_printf(copy->arena, ", and a driver for CUDA %d.%d",
+                                           driver / 1000, driver % 1000 / 10)
+                            : "");
+}
+
+void redact_text(const struct redactor *redactor, const struct finding *original,
+                 struct finding *copy)
+{
+    tell_title(copy);
+    if (copy->dump)
+        fault_dump_describe(copy);
+    tell_pointers(redactor, original, copy);
+    if (copy->when == WHEN_UNREPORTED && copy->code)
+        finding_note(copy, "the program was never told");
+    else if (copy->first_seen.call && !copy->first_seen.subject)
+        finding_note(copy, "first seen by %s", finding_first_call(copy));
+    tell_details(redactor, original, copy);
+    tell_machine(redactor, original->process, copy);
+}

@@ -1,0 +1,31 @@
+/* The findings for a job, as the rules and outputs see them. */
+#ifndef CUTRACE_ANALYZER_FINDINGS_REPORT_H
+#define CUTRACE_ANALYZER_FINDINGS_REPORT_H
+
+#include "analyzer/analyzer.h"
+#include "analyzer/findings/finding.h"
+
+struct report {
+    struct arena *arena;
+    GPtrArray *traces;
+    GPtrArray *findings;   /* errors first, and then earliest first */
+    GPtrArray *suppressed; /* findings that are only counted */
+    GPtrArray *paths;      /* as the user named them: traces, or folders of them */
+    GPtrArray *absences;   /* the texts of the first trace's gaps that are about the whole job */
+    const struct suppressions *suppressions; /* or NULL */
+    bool redacted; /* a copy from report_redact(): its traces have no files or events */
+};
+
+/* Runs the rules. Takes the traces, but not the array. */
+struct report *report_from_traces(struct trace *const *traces, size_t count);
+
+/* A finding for the rule to fill in. Those with one fingerprint are merged after the last rule. */
+struct finding *report_add(struct report *report, const char *id, const struct process *process,
+                           uint64_t time);
+
+bool report_is_complete(const struct report *report);
+
+/* A trace whose command failed, that of the first cause if it did; or NULL. */
+const struct trace *report_failed_command(const struct report *report);
+
+#endif

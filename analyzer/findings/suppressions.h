@@ -1,0 +1,13 @@
+/* Findings that the user expects. docs/ci.md describes the files. */
+#ifndef CUTRACE_ANALYZER_FINDINGS_SUPPRESSIONS_H
+#define CUTRACE_ANALYZER_FINDINGS_SUPPRESSIONS_H
+
+#include "analyzer/findings/report.h"
+
+/* Moves the findings that report->suppressions covers to report->suppressed. Before merging. */
+void suppressions_apply(struct report *report);
+
+/* For a finding that is made after suppressions_apply(). */
+bool suppressions_cover(const struct report *report, struct finding *finding);
+
+#endif

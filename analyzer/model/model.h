@@ -1,0 +1,149 @@
+/* What one trace says: its processes, and their errors and snapshots. The trace owns all of it. */
+#ifndef CUTRACE_ANALYZER_MODEL_MODEL_H
+#define CUTRACE_ANALYZER_MODEL_MODEL_H
+
+#include <stdbool.h>
+
+#include "analyzer/model/event.h"
+#include "common/arena.h"
+
+enum gap_kind {
+    GAP_FLOW,    /* only the list of calls suffers */
+    GAP_STATE,   /* could hide an error */
+    GAP_HOOKING, /* could also hide the launch that caused one */
+};
+
+struct gap {
+    enum gap_kind kind;
+    const char *text;
+};
+
+struct address {
+    uint64_t value;
+    const struct event_object *object; /* NULL outside any file, as in generated code */
+};
+
+struct stack {
+    struct symbols *symbols;
+    struct address *addresses;
+    size_t count;
+    GPtrArray *script; /* struct frame, innermost first; NULL outside Python */
+};
+
+struct image {
+    const struct event_image *event;
+    uint64_t time;
+    struct address address;
+};
+
+struct error {
+    const struct event_error *event;
+    const struct process *process;
+    uint64_t time, count;
+    uint32_t thread;
+    GPtrArray *retries; /* struct event_retry */
+    const struct event_error_launch *launch;
+    const struct event_error_memory *memory;
+    const struct event_error_capture *capture;
+    bool claimed; /* a rule has accounted for it */
+};
+
+struct snapshot {
+    const struct event_snapshot *event;
+    const struct process *process;
+    uint64_t time;
+    GPtrArray *streams, *ops, *histories, *buffers, *graphs, *nodes; /* struct event_snapshot_... */
+    const struct event_snapshot_end *end;
+    const struct event_flag_set *flag;
+    const struct event_flag_next_call *next_call;
+    const struct event_flag_cleared *flag_cleared;
+};
+
+struct context {
+    const struct event_context *event;
+    uint64_t ended; /* a time, or 0 */
+};
+
+/* From the progress page, as it was last seen. */
+struct progress {
+    const struct page *page; /* NULL unless `present`; nothing in it can be trusted */
+    const char *path;        /* of its file, which has the chunks too */
+    bool present, exited, failed;
+    uint64_t state_events, flow_events;
+    uint32_t threads;
+    uint32_t busy_streams; /* with unconfirmed work that could fault */
+};
+
+struct process {
+    const struct trace *trace;
+    uint64_t key;
+    uint32_t pid;
+    const char *host;
+    const struct event_process *event; /* NULL if it was lost */
+    const struct event_init *init;
+    GPtrArray *command;     /* strings */
+    GPtrArray *environment; /* struct event_environment */
+    GPtrArray *devices;     /* struct event_device */
+    GPtrArray *objects;     /* struct event_object */
+    GPtrArray *call_counts; /* struct event_call_count */
+    GPtrArray *flag_clears; /* struct event_flag_cleared */
+    GPtrArray *images, *errors, *snapshots;
+    GHashTable *context_ids, *stack_ids, *image_ids, *kernel_ids, *error_ids, *snapshot_ids;
+    uint64_t launches, events_read, last_time;
+    struct progress progress;
+    struct test_log *tests;              /* see analyzer/model/test_spans.h */
+    GPtrArray *events[EVENT_TYPE_COUNT]; /* see process_events() */
+};
+
+struct trace {
+    struct arena *arena;
+    const char *path, *host, *mode;
+    const struct json_t *manifest; /* or NULL */
+    bool finished;
+    GPtrArray *command; /* strings */
+    uint32_t pid;
+    int exit_code, exit_signal; /* -1 and 0 if there is none */
+    int64_t clock_offset;
+    uint64_t events_lost;
+    uint64_t flow_start; /* flow events up to this time were dropped for --max-size; or 0 */
+    GPtrArray *gaps, *processes;
+    const struct process_exits *process_exits; /* see trace_process_exits() */
+    GHashTable *process_keys;
+    struct symbols *symbols;
+};
+
+struct trace *trace_create(const char *path);
+void trace_destroy(struct trace *trace);
+void trace_release(void *trace); /* the same, for an arena or a list that owns it */
+
+/* State events, in the order of time. */
+void trace_add_event(struct trace *trace, const struct event *event);
+G_GNUC_PRINTF(3, 4)
+void trace_add_gap(struct trace *trace, enum gap_kind kind, const char *format, ...);
+/* Makes the process if it is new. */
+struct process *trace_process(struct trace *trace, uint64_t key);
+/* After the last event: places the remaining addresses and notes what is missing. */
+void trace_finish(struct trace *trace);
+
+bool trace_has_gap(const struct trace *trace, enum gap_kind at_least);
+bool trace_command_failed(const struct trace *trace);
+
+/* Each gives NULL for an id of 0, or one whose definition was lost. */
+const struct context *process_context(const struct process *process, uint32_t id);
+const struct stack *process_stack(const struct process *process, uint32_t id);
+const struct image *process_image(const struct process *process, uint32_t id);
+const struct event_kernel *process_kernel(const struct process *process, uint32_t id);
+struct error *process_error(const struct process *process, uint32_t id);
+struct snapshot *process_snapshot(const struct process *process, uint32_t id);
+const struct event_device *process_device(const struct process *process, int ordinal);
+/* Every struct event of that type, in the order of time. */
+const GPtrArray *process_events(const struct process *process, enum event_type type);
+const char *process_variable(const struct process *process, const char *name);
+
+bool process_has_object(const struct process *process, const char *name_prefix);
+bool process_lost_events(const struct process *process);
+
+const struct event_snapshot_stream *snapshot_stream(const struct snapshot *snapshot, uint32_t id);
+bool snapshot_is_whole(const struct snapshot *snapshot);
+
+#endif

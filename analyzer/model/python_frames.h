@@ -1,0 +1,13 @@
+/* Tells the user's Python frames from the framework's. */
+#ifndef CUTRACE_ANALYZER_MODEL_PYTHON_FRAMES_H
+#define CUTRACE_ANALYZER_MODEL_PYTHON_FRAMES_H
+
+#include "analyzer/symbols/symbols.h"
+
+/* Gives the process's stacks their script frames, once all events are in. */
+void script_attach(const struct process *process);
+
+/* The innermost that is the user's, or else an installed application's, or else any; or NULL. */
+const struct frame *stack_script_frame(const struct stack *stack);
+
+#endif

@@ -1,0 +1,192 @@
+#include "analyzer/model/test_spans.h"
+
+#include "format/api.h"
+#include "format/page.h"
+
+struct test_log {
+    GPtrArray *spans;
+    GHashTable *by_id;
+    const struct test_span *owner;
+    GHashTable *sightings; /* lists of struct event_test_error, by error */
+    GHashTable *links;     /* lists of struct error_link, by finding */
+};
+
+static GPtrArray *list_in(struct arena *arena, GHashTable *table, const void *key)
+{
+    GPtrArray *list = g_hash_table_lookup(table, key);
+    if (!list)
+        g_hash_table_insert(table, (void *)key, list = arena_list(arena));
+    return list;
+}
+
+/* A test may be written twice, and be in the page too, where its name may be cut short. */
+static void add_span(struct arena *arena, struct test_log *log, const struct event_test *event)
+{
+    struct test_span *span = g_hash_table_lookup(log->by_id, GUINT_TO_POINTER(event->id));
+    if (span) {
+        span->ended = MAX(span->ended, event->ended);
+        return;
+    }
+    if (!event->id || !*event->name)
+        return;
+    span = ARENA_NEW(arena, struct test_span);
+    *span = (struct test_span){arena_adopt(arena, g_utf8_make_valid(event->name, -1), g_free),
+                               event->began,
+                               event->ended,
+                               event->number,
+                               event->runner,
+                               event->phase};
+    g_hash_table_insert(log->by_id, GUINT_TO_POINTER(event->id), span);
+    g_ptr_array_add(log->spans, span);
+}
+
+static void add_page(struct arena *arena, struct test_log *log, const struct page_tests *tests)
+{
+    for (const struct page_test *each = tests->recent; each < tests->recent + PAGE_TESTS; each++) {
+        g_autofree char *name = g_strndup(each->name, sizeof each->name);
+        add_span(arena, log,
+                 &(struct event_test){each->id, each->number, name, each->runner, each->phase,
+                                      each->began, each->ended});
+    }
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    const struct test_span *a = *(void *const *)left, *b = *(void *const *)right;
+    return (a->began > b->began) - (a->began < b->began);
+}
+
+static void add_owner(const struct process *process, struct test_log *log)
+{
+    struct arena *arena = process->trace->arena;
+    const GPtrArray *owners = process_events(process, EVENT_test_owner);
+    const struct event *event = owners->len ? owners->pdata[0] : NULL;
+    if (!event || !*event->as.test_owner.name)
+        return;
+    struct test_span owner = {
+        .name = arena_adopt(arena, g_utf8_make_valid(event->as.test_owner.name, -1), g_free),
+        .began = event->time,
+        .runner = event->as.test_owner.runner};
+    log->owner = arena_copy(arena, &owner, sizeof owner);
+    if (!log->spans->len)
+        g_ptr_array_add(log->spans, (void *)log->owner);
+}
+
+static struct test_log *log_of(const struct process *process)
+{
+    if (process->tests)
+        return process->tests;
+    struct arena *arena = process->trace->arena;
+    struct test_log *log = ARENA_NEW(arena, struct test_log);
+    *log = (struct test_log){.spans = arena_list(arena),
+                             .by_id = arena_table(arena, NULL, NULL),
+                             .sightings = arena_table(arena, NULL, NULL),
+                             .links = arena_table(arena, NULL, NULL)};
+    FOR_EACH (const struct event, event, process_events(process, EVENT_test))
+        add_span(arena, log, &event->as.test);
+    if (process->progress.page)
+        add_page(arena, log, &process->progress.page->tests);
+    g_ptr_array_sort(log->spans, compare_spans);
+    add_owner(process, log);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_test_error))
+        g_ptr_array_add(
+            list_in(arena, log->sightings, GUINT_TO_POINTER(event->as.test_error.error)),
+            (void *)&event->as.test_error);
+    return ((struct process *)process)->tests = log;
+}
+
+const struct test_span *process_span_at(const struct process *process, uint64_t time)
+{
+    const struct test_log *log = log_of(process);
+    guint low = 0, high = log->spans->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (((const struct test_span *)log->spans->pdata[middle])->began <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct test_span *span = low ? log->spans->pdata[low - 1] : NULL;
+    /* With no end and a successor, its end was lost. */
+    bool covers = span && (span->ended ? time < span->ended : low == log->spans->len);
+    return covers ? span : log->owner;
+}
+
+const struct test_span *process_owner(const struct process *process)
+{
+    return log_of(process)->owner;
+}
+
+/* A process runs one test at a time, whichever thread makes the call. */
+const char *process_test_at(const struct process *process, uint64_t time, uint32_t thread)
+{
+    (void)thread;
+    const struct test_span *span = process_span_at(process, time);
+    return span ? span->name : NULL;
+}
+
+const char *process_last_test(const struct process *process)
+{
+    return process_test_at(process, UINT64_MAX, 0);
+}
+
+const GPtrArray *process_tests(const struct process *process)
+{
+    return log_of(process)->spans;
+}
+
+void process_error_tests(const struct process *process, uint32_t error, GPtrArray *names)
+{
+    const struct test_log *log = log_of(process);
+    const GPtrArray *sightings = g_hash_table_lookup(log->sightings, GUINT_TO_POINTER(error));
+    if (!sightings)
+        return;
+    FOR_EACH (const struct event_test_error, sighting, sightings) {
+        const struct test_span *span =
+            sighting->test ? g_hash_table_lookup(log->by_id, GUINT_TO_POINTER(sighting->test))
+                           : log->owner;
+        const char *name = sighting->more || (sighting->test && !span) ? UNKNOWN_TEST
+                           : span                                      ? span->name
+                                                                       : NO_TEST;
+        g_ptr_array_add(names, (void *)name);
+    }
+}
+
+const char *test_phase_name(enum test_phase phase)
+{
+    return phase == PHASE_SETUP ? "setup" : phase == PHASE_TEARDOWN ? "teardown" : "call";
+}
+
+static GPtrArray *links_of(const struct finding *finding)
+{
+    const struct process *process = finding->process;
+    return list_in(process->trace->arena, log_of(process)->links, finding);
+}
+
+const GPtrArray *finding_error_links(const struct finding *finding)
+{
+    return links_of(finding);
+}
+
+static void add_link(const struct finding *finding, uint32_t error, bool follows)
+{
+    struct error_link link = {error, follows};
+    g_ptr_array_add(links_of(finding), arena_copy(finding->arena, &link, sizeof link));
+}
+
+void finding_add_cause_error(const struct finding *finding, uint32_t error)
+{
+    add_link(finding, error, false);
+}
+
+/* A test that runs out of memory after another did has not been wronged by it. */
+void finding_add_follow_on_error(const struct finding *finding, uint32_t error, int code)
+{
+    add_link(finding, error, code != finding->code || api_error_is_sticky(code));
+}
+
+void finding_join_errors(const struct finding *cause, const struct finding *effect)
+{
+    FOR_EACH (const struct error_link, link, links_of(effect))
+        add_link(cause, link->error, true);
+}

@@ -1,0 +1,22 @@
+/* Parts of the text report, for the outputs that embed it. Their lines are printable(). */
+#ifndef CUTRACE_ANALYZER_OUTPUT_TEXT_H
+#define CUTRACE_ANALYZER_OUTPUT_TEXT_H
+
+#include "analyzer/findings/report.h"
+
+/* "error[id]: title", and then indented lines. */
+void text_write_finding(const struct report *report, const struct finding *finding, FILE *out);
+
+/* All that follows the findings: the gaps, the suppressed, the verdict and the traces. */
+void text_write_closing(const struct report *report, FILE *out);
+
+/* The same as text_write_finding(), for g_free(). */
+char *text_of_finding(const struct report *report, const struct finding *finding);
+
+/* A stream that appends to the string. */
+FILE *text_open(GString *string);
+
+/* Every line goes through here, since anything in it may come from the trace. Shortens `kernel`. */
+G_GNUC_PRINTF(3, 4) void text_put(FILE *out, const char *kernel, const char *format, ...);
+
+#endif

@@ -1,0 +1,214 @@
+/* One finding, for people. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/model/arguments.h"
+#include "analyzer/model/frames.h"
+#include "analyzer/model/test_spans.h"
+#include "analyzer/output/affected.h"
+#include "analyzer/output/text.h"
+#include "common/text.h"
+
+enum { CANDIDATES_SHOWN = 5, NOTES_SHOWN = 20 };
+enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 160 };
+
+static void append_site(GString *line, const struct stack *stack, const char *symbol)
+{
+    g_autofree char *text = stack_describe_site(stack, symbol);
+    if (text)
+        g_string_append_printf(line, ", from %s", text);
+}
+
+static void put_range(FILE *out, const char *range)
+{
+    if (range && *range)
+        text_put(out, NULL, "  range: %s", range);
+}
+
+static void append_stream(GString *line, const struct culprit *culprit)
+{
+    enum stream_kind kind = culprit->stream ? culprit->stream->kind : STREAM_CREATED;
+    if (kind == STREAM_LEGACY)
+        g_string_append(line, "default stream");
+    else if (kind == STREAM_PER_THREAD)
+        g_string_append_printf(line, "default stream of thread %u", culprit->op->issued_by);
+    else if (kind == STREAM_UNKNOWN)
+        g_string_append(line, "unknown stream");
+    else
+        g_string_append_printf(line, "stream %u", culprit->op->stream);
+}
+
+/* Launches of one kernel from one place on one stream. */
+struct run {
+    const struct culprit *first;
+    uint64_t count, last_launch;
+};
+
+static void append_launches(GString *line, const struct finding *finding, const struct run *run)
+{
+    const struct event_snapshot_op *op = run->first->op;
+    if (run->count > 1 && op->launch)
+        g_string_append_printf(line, "%" PRIu64 " launches from %" PRIu64 " to %" PRIu64 ", ",
+                               run->count, op->launch, run->last_launch);
+    else if (run->count > 1)
+        g_string_append_printf(line, "%" PRIu64 " times, ", run->count);
+    else if (op->launch)
+        g_string_append_printf(line, "launch %" PRIu64 " of %" PRIu64 ", ", op->launch,
+                               MAX(op->launch, finding->process->launches));
+    append_stream(line, run->first);
+}
+
+static void put_replay(FILE *out, const struct finding *finding, const struct run *run)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    append_launches(line, finding, &(struct run){run->first, 1, 0});
+    append_site(line, run->first->replay_stack, NULL);
+    text_put(out, NULL, "  --> a graph, %s", line->str);
+}
+
+static void put_arguments(FILE *out, const struct culprit *culprit)
+{
+    if (culprit->op->kind != OP_KERNEL || !culprit->arguments->len)
+        return;
+    g_autoptr(GString) line = g_string_new(NULL);
+    guint shown = 0;
+    for (; shown < culprit->arguments->len && line->len < ARGUMENTS_WIDTH; shown++) {
+        const struct argument *argument = culprit->arguments->pdata[shown];
+        g_string_append_printf(line, "%s%s", shown ? ", " : "", argument->value);
+    }
+    if (shown < culprit->arguments->len)
+        g_string_append_printf(line, " and %u more", culprit->arguments->len - shown);
+    text_put(out, NULL, "  args: %s", line->str);
+}
+
+static void put_run(FILE *out, const struct finding *finding, const struct run *run)
+{
+    const struct event_snapshot_op *op = run->first->op;
+    g_autoptr(GString) line = g_string_new(NULL);
+    if (finding->culprits->len > 1 || g_strcmp0(finding->kernel, run->first->name) != 0)
+        g_string_append_printf(line, "%s, ", run->first->name);
+    if (!run->first->node)
+        append_launches(line, finding, run);
+    else if (run->count > 1)
+        g_string_append_printf(line, "its node %u and %" PRIu64 " more", run->first->node,
+                               run->count - 1);
+    else
+        g_string_append_printf(line, "its node %u of %u", run->first->node,
+                               run->first->graph->nodes);
+    g_autofree char *shape = NULL;
+    if (op->kind == OP_KERNEL && op->grid_x && run->count == 1)
+        shape = FORMAT_GEOMETRY(op);
+    else if (op->kind == OP_COPY && op->size && run->count == 1)
+        shape = format_size(op->size);
+    if (shape)
+        g_string_append_printf(line, ", %s", shape);
+    if (shape && op->kind == OP_COPY && (op->destination || op->source))
+        g_string_append_printf(line, " to %#" PRIx64, op->destination);
+    append_site(line, run->first->stack, run->first->symbol);
+    const char *test = process_test_at(finding->process, op->time, op->issued_by);
+    if (test && finding->culprits->len > 1 && g_strcmp0(test, finding->test) != 0)
+        g_string_append_printf(line, ", in %s", test);
+    text_put(out, run->first->name, "  --> %s", line->str);
+}
+
+static bool is_same_replay(const struct culprit *a, const struct culprit *b)
+{
+    return a->node && b->node && a->op->stream == b->op->stream && a->op->index == b->op->index;
+}
+
+static bool is_alike(const struct culprit *a, const struct culprit *b)
+{
+    return a->op->stream == b->op->stream && a->stack == b->stack &&
+           strcmp(a->name, b->name) == 0 && a->evidence == b->evidence &&
+           a->in_dump == b->in_dump && (is_same_replay(a, b) || (!a->node && !b->node));
+}
+
+static void put_culprits(FILE *out, const struct finding *finding)
+{
+    struct run runs[CANDIDATES_SHOWN];
+    size_t count = 0;
+    unsigned left_out = 0;
+    FOR_EACH (const struct culprit, culprit, finding->culprits) {
+        size_t i = 0;
+        while (i < count && !is_alike(runs[i].first, culprit))
+            i++;
+        if (i == CANDIDATES_SHOWN) {
+            left_out++;
+            continue;
+        }
+        if (i == count)
+            runs[count++] = (struct run){.first = culprit};
+        runs[i].count++;
+        runs[i].last_launch = MAX(runs[i].last_launch, culprit->op->launch);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct culprit *culprit = runs[i].first;
+        if (culprit->node && !(i && is_same_replay(runs[i - 1].first, culprit)))
+            put_replay(out, finding, &runs[i]);
+        put_run(out, finding, &runs[i]);
+        if (i == 0)
+            put_range(out, culprit->op->range);
+        if (runs[i].count == 1 && i < ARGUMENT_LINES_SHOWN)
+            put_arguments(out, culprit);
+    }
+    if (left_out)
+        text_put(out, NULL, "  --> and %u more, which the JSON report lists", left_out);
+}
+
+static void put_call(FILE *out, const struct finding *finding)
+{
+    g_autoptr(GString) line = g_string_new(finding->first_seen.subject);
+    const char *runtime_call = finding_runtime_call(finding);
+    if (runtime_call)
+        g_string_append_printf(line, ", in %s", runtime_call);
+    append_site(line, finding->first_seen.stack, finding->first_seen.symbol);
+    text_put(out, finding->kernel, "  --> %s", line->str);
+    put_range(out, finding->first_seen.range);
+}
+
+static void put_affected(FILE *out, const struct report *report, const struct finding *finding)
+{
+    g_autoptr(GPtrArray) lines = affected_describe(report, finding);
+    FOR_EACH (const char, line, lines)
+        text_put(out, NULL, "  %s", line);
+}
+
+static void put_follow_on(FILE *out, const struct finding *finding)
+{
+    uint64_t errors = finding->follow_on, tests = finding->victim_count;
+    /* The test that got the first error counts too, so there can be more tests than later errors.
+     */
+    g_autofree char *count = g_strdup_printf("%" PRIu64 " test%s", tests, plural(tests));
+    g_autofree char *within = g_strconcat(" in ", count, NULL);
+    g_autofree char *reach = g_strconcat(", which reached ", count, NULL);
+    if (errors)
+        text_put(out, NULL, "  note: %" PRIu64 " later error%s%s follow%s from this one%s", errors,
+                 plural(errors), tests && tests <= errors ? within : "", errors == 1 ? "s" : "",
+                 tests > errors ? reach : "");
+}
+
+void text_write_finding(const struct report *report, const struct finding *finding, FILE *out)
+{
+    text_put(out, finding->kernel, "%s[%s]: %s", severity_name(finding->severity), finding->id,
+             finding->title);
+    put_culprits(out, finding);
+    if (finding->first_seen.subject)
+        put_call(out, finding);
+    if (finding->device_place)
+        text_put(out, NULL, "  %s: %s", strcmp(finding->id, "hang") == 0 ? "running" : "fault",
+                 finding->device_place);
+    put_affected(out, report, finding);
+    guint notes = finding->notes->len;
+    for (guint i = 0; i < MIN(notes, NOTES_SHOWN); i++)
+        text_put(out, finding->kernel, "  note: %s", (const char *)finding->notes->pdata[i]);
+    if (notes > NOTES_SHOWN)
+        text_put(out, NULL, "  note: the JSON report has all %u notes", notes);
+    if (finding->count > finding->processes->len)
+        text_put(out, NULL, "  note: this happened %" PRIu64 " times", finding->count);
+    put_follow_on(out, finding);
+    FOR_EACH (const char, help, finding->help) {
+        /* A command must keep the kernel's name whole. */
+        bool command = finding->sanitizer_command && strstr(help, finding->sanitizer_command);
+        text_put(out, command ? NULL : finding->kernel, "  help: %s", help);
+    }
+}

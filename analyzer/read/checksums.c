@@ -1,0 +1,98 @@
+#include "analyzer/read/checksums.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "analyzer/read/ctf/packet_index.h"
+#include "common/read_file.h"
+#include "common/text.h"
+#include "format/trace_layout.h"
+
+static bool holds_only_detail(const char *name)
+{
+    return is_stream_of(name, FLOW_CHANNEL) || g_str_has_prefix(name, TRACE_DUMPS "/");
+}
+
+/* -1 if it cannot be read. */
+static json_int_t checksum(const char *path)
+{
+    int file = open_regular(path);
+    if (file < 0)
+        return -1;
+    uint8_t block[1 << 16];
+    uLong sum = crc32(0, NULL, 0);
+    ssize_t count;
+    while ((count = read(file, block, sizeof block)) > 0)
+        sum = crc32(sum, block, (uInt)count);
+    close(file);
+    return count < 0 ? -1 : (json_int_t)sum;
+}
+
+static void add_files(json_t *inventory, const char *folder, const GPtrArray *paths)
+{
+    FOR_EACH (const char, path, paths) {
+        const char *name = path + strlen(folder) + 1;
+        struct stat status;
+        if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+            continue;
+        json_t *entry = json_pack("[I]", (json_int_t)status.st_size);
+        if (!holds_only_detail(name))
+            json_array_append_new(entry, json_integer(checksum(path)));
+        json_object_set_new(inventory, name, entry);
+    }
+}
+
+json_t *checksums_create(const char *folder)
+{
+    struct arena *arena = arena_create();
+    json_t *inventory = json_object();
+    add_files(inventory, folder, streams_list_files(arena, folder, NULL));
+    add_files(inventory, folder,
+              list_folder(arena, arena_printf(arena, "%s/" TRACE_PAGES, folder)));
+    add_files(inventory, folder,
+              list_folder(arena, arena_printf(arena, "%s/" TRACE_DUMPS, folder)));
+    arena_destroy(arena);
+    return inventory;
+}
+
+static void check_file(struct trace *trace, const char *name, const json_t *entry)
+{
+    g_autofree char *path = g_build_filename(trace->path, name, NULL);
+    json_int_t size = json_integer_value(json_array_get(entry, 0));
+    const json_t *sum = json_array_get(entry, 1);
+    /* Lost events are counted elsewhere. Nothing else would show a lost gap file or a wrong byte.
+     */
+    enum gap_kind loss = holds_only_detail(name)              ? GAP_FLOW
+                         : g_str_has_suffix(name, GAP_SUFFIX) ? GAP_HOOKING
+                                                              : GAP_STATE;
+    enum gap_kind change = holds_only_detail(name) ? GAP_FLOW : GAP_HOOKING;
+    struct stat status;
+    if (stat(path, &status) != 0) {
+        /* Some ways to archive a folder leave out its empty files. */
+        if (errno != ENOENT)
+            trace_add_gap(trace, loss, "cannot read the file %s: %s", name, g_strerror(errno));
+        else if (size || loss == GAP_HOOKING)
+            trace_add_gap(trace, loss, "the file %s is missing", name);
+    } else if (status.st_size < size) {
+        trace_add_gap(trace, loss, "the file %s has %lld of its %lld bytes", name,
+                      (long long)status.st_size, size);
+    } else if (status.st_size > size || (sum && checksum(path) != json_integer_value(sum))) {
+        trace_add_gap(trace, change, "the file %s has changed since it was recorded", name);
+    }
+}
+
+void checksums_check(struct trace *trace, json_t *inventory)
+{
+    const char *name;
+    const json_t *entry;
+    json_object_foreach(inventory, name, entry)
+    {
+        if (strstr(name, "../"))
+            trace_add_gap(trace, GAP_STATE, TRACE_MANIFEST " lists a file outside the trace");
+        else
+            check_file(trace, name, entry);
+    }
+}

@@ -1,0 +1,290 @@
+#include "analyzer/read/ctf/reader_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analyzer/read/ctf/babeltrace.h"
+#include "analyzer/read/ctf/reader_limits.h"
+#include "common/input_limits.h"
+
+enum { BUFFER_SIZE = 1 << 16, SOCKET_SIZE = 1 << 20 };
+
+enum frame_kind {
+    FRAME_PROBLEM, /* a text */
+    FRAME_STREAMS, /* an int */
+    FRAME_EVENT,   /* a struct event, and then its strings and sequences */
+    FRAME_END,     /* the reason, or no text */
+};
+
+struct frame_header {
+    uint32_t kind, size;
+};
+
+/* Strings and sequences all begin with their pointer. False for other fields. */
+static bool block_size(const struct event *event, const struct event_field *field, size_t *size)
+{
+    const void *value = (const char *)event + field->offset;
+    if (field->type == FIELD_BYTES)
+        *size = ((const struct bytes *)value)->count;
+    else if (field->type == FIELD_WORDS)
+        *size = ((const struct words *)value)->count * sizeof(uint64_t);
+    else if (field->type == FIELD_STR)
+        *size = strlen(*(const char *const *)value) + 1;
+    else
+        return false;
+    return true;
+}
+
+static size_t padded(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+/* ---- The child ---- */
+
+struct child {
+    FILE *out;
+    const char *scratch;
+    GByteArray *frame;
+    uint64_t events, events_max;
+    bool expects_crash; /* which would lose what is buffered */
+};
+
+/* It outlives a parent that was killed just long enough to clean up. */
+static _Noreturn void leave(const struct child *child)
+{
+    scratch_empty(child->scratch);
+    rmdir(child->scratch);
+    _exit(0);
+}
+
+static void send_frame(struct child *child, enum frame_kind kind, const void *data, size_t size)
+{
+    struct frame_header header = {kind, (uint32_t)size};
+    fwrite(&header, sizeof header, 1, child->out);
+    fwrite(data, 1, size, child->out);
+    if (kind != FRAME_EVENT || child->expects_crash)
+        fflush(child->out);
+    if (ferror(child->out))
+        leave(child);
+}
+
+static _Noreturn void give_up(struct child *child, const char *reason)
+{
+    send_frame(child, FRAME_END, reason, strlen(reason));
+    leave(child);
+}
+
+static void send_event(const struct event *event, void *data)
+{
+    struct child *child = data;
+    if (++child->events > child->events_max)
+        give_up(child, "it has more events than bytes");
+    watchdog_feed();
+    struct event_class class = event_class_of(event->type);
+    g_byte_array_append(g_byte_array_set_size(child->frame, 0), (const void *)event, sizeof *event);
+    for (size_t i = 0, size; i < class.field_count; i++) {
+        if (!block_size(event, &class.fields[i], &size))
+            continue;
+        size_t at = child->frame->len;
+        if (at + size > EVENT_SIZE_MAX)
+            give_up(child, "an event is over the limit of 16 MiB");
+        const void *block;
+        memcpy(&block, (const char *)event + class.fields[i].offset, sizeof block);
+        g_byte_array_append(child->frame, block, (guint)size);
+        g_byte_array_append(child->frame, (uint8_t[8]){0}, (guint)(padded(size) - size));
+    }
+    send_frame(child, FRAME_EVENT, child->frame->data, child->frame->len);
+}
+
+static void serve(struct child *child, const struct selection *selection)
+{
+    struct staging packet_filter;
+    watchdog_feed();
+    packet_filter_init(&packet_filter, selection, child->scratch);
+    FOR_EACH (const char, problem, packet_filter.problems)
+        send_frame(child, FRAME_PROBLEM, problem, strlen(problem));
+    send_frame(child, FRAME_STREAMS, &packet_filter.streams, sizeof packet_filter.streams);
+    child->expects_crash = selection->stream != ALL_STREAMS;
+    child->events = 0;
+    child->events_max = packet_filter.bytes;
+    watchdog_feed();
+    char *error = NULL;
+    if (packet_filter.bytes && !ctf_read(packet_filter.folders, send_event, child, &error))
+        give_up(child, error);
+    send_frame(child, FRAME_END, "", 0);
+    packet_filter_deinit(&packet_filter);
+    scratch_empty(child->scratch);
+}
+
+static void set_signals(void)
+{
+    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
+    for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    /* A handler of the parent's would carry on with the parent's work. */
+    static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    for (size_t i = 0; i < G_N_ELEMENTS(fatal); i++)
+        signal(fatal[i], SIG_DFL);
+}
+
+/* A copy of a pipe, a lock or another reader's socket would keep it open behind the parent. */
+static int keep_only(int socket)
+{
+    enum { KEPT = STDERR_FILENO + 1 };
+    if (socket != KEPT)
+        dup2(socket, KEPT);
+    closefrom(KEPT + 1);
+    int nowhere = open("/dev/null", O_RDWR);
+    for (int stream = 0; stream < KEPT && nowhere >= 0; stream++)
+        dup2(nowhere, stream);
+    return KEPT;
+}
+
+static _Noreturn void run_child(int socket, const char *scratch)
+{
+    /* If it dies, it does so without a message or a core dump. */
+    socket = keep_only(socket);
+    prctl(PR_SET_DUMPABLE, 0);
+    set_signals();
+    watchdog_start();
+    static char buffer[BUFFER_SIZE];
+    struct child child = {fdopen(socket, "w"), scratch, .frame = g_byte_array_new()};
+    if (!child.out)
+        leave(&child);
+    setvbuf(child.out, buffer, _IOFBF, sizeof buffer);
+    struct selection selection;
+    while (recv(socket, &selection, sizeof selection, MSG_WAITALL) == sizeof selection)
+        serve(&child, &selection);
+    leave(&child);
+}
+
+/* ---- The parent ---- */
+
+/* Gives the child's wait status. */
+static int stop(struct reader *reader)
+{
+    int status = 0;
+    if (reader->socket) {
+        shutdown(fileno(reader->socket), SHUT_RDWR);
+        fclose(reader->socket);
+    }
+    while (reader->pid > 0 && waitpid(reader->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    if (reader->scratch) {
+        scratch_empty(reader->scratch);
+        rmdir(reader->scratch);
+    }
+    g_clear_pointer(&reader->scratch, g_free);
+    reader->socket = NULL;
+    reader->pid = 0;
+    return status;
+}
+
+static bool start(struct reader *reader, char **error)
+{
+    if (!ctf_load_plugins(error))
+        return false;
+    reader->scratch = scratch_create(reader->selection.trace);
+    if (!reader->scratch) {
+        *error = g_strdup_printf("cannot make a scratch folder in %s; set TMPDIR", g_get_tmp_dir());
+        return false;
+    }
+    int ends[2] = {-1, -1};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
+        setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_SIZE}, sizeof(int));
+        reader->socket = fdopen(ends[0], "r");
+    }
+    reader->pid = reader->socket ? fork() : -1;
+    if (reader->pid == 0)
+        run_child(ends[1], reader->scratch);
+    if (reader->pid < 0)
+        *error = g_strdup_printf("cannot start a reader: %s", g_strerror(errno));
+    for (int i = reader->socket ? 1 : 0; i < 2 && ends[i] >= 0; i++)
+        close(ends[i]);
+    if (reader->pid < 0)
+        stop(reader);
+    return reader->pid > 0;
+}
+
+bool reader_ask(struct reader *reader, const struct selection *selection, char **error)
+{
+    reader->selection = *selection;
+    if (!reader->pid && !start(reader, error))
+        return false;
+    /* If this fails, so does the receiving. */
+    TEMP_FAILURE_RETRY(send(fileno(reader->socket), selection, sizeof *selection, MSG_NOSIGNAL));
+    return true;
+}
+
+static bool receive(FILE *socket, void *to, size_t size)
+{
+    size_t count = 0;
+    while ((count += fread((char *)to + count, 1, size - count, socket)) < size) {
+        if (feof(socket) || errno != EINTR)
+            return false;
+        clearerr(socket);
+    }
+    return true;
+}
+
+static struct event *unpack_event(uint8_t *frame)
+{
+    struct event *event = (struct event *)frame;
+    struct event_class class = event_class_of(event->type);
+    uint8_t *block = frame + sizeof *event;
+    for (size_t i = 0, size; i < class.field_count; i++) {
+        enum field_type type = class.fields[i].type;
+        if (type == FIELD_STR || type == FIELD_BYTES || type == FIELD_WORDS)
+            memcpy(frame + class.fields[i].offset, &block, sizeof block);
+        if (block_size(event, &class.fields[i], &size))
+            block += padded(size);
+    }
+    return event;
+}
+
+void reader_receive(struct reader *reader, event_handler *handle, void *data,
+                    struct reading *reading)
+{
+    *reading = (struct reading){.problems = g_ptr_array_new_with_free_func(g_free)};
+    g_autoptr(GByteArray) frame = g_byte_array_sized_new(BUFFER_SIZE);
+    struct frame_header header;
+    while (receive(reader->socket, &header, sizeof header) && header.size <= 2 * EVENT_SIZE_MAX &&
+           receive(reader->socket, g_byte_array_set_size(frame, header.size)->data, header.size)) {
+        if (header.kind == FRAME_EVENT) {
+            handle(unpack_event(frame->data), data);
+        } else if (header.kind == FRAME_STREAMS) {
+            memcpy(&reading->streams, frame->data, sizeof reading->streams);
+        } else if (header.kind == FRAME_PROBLEM) {
+            g_ptr_array_add(reading->problems, g_strndup((char *)frame->data, frame->len));
+        } else if (frame->len) {
+            reading->failure = g_strndup((char *)frame->data, frame->len);
+            break;
+        } else {
+            return;
+        }
+    }
+    int status = stop(reader);
+    reading->stuck = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_STUCK;
+    if (!reading->failure)
+        reading->failure = g_strdup(reading->stuck ? "Babeltrace made no progress"
+                                                   : "Babeltrace crashed or ran out of memory");
+}
+
+void reader_deinit(struct reader *reader)
+{
+    stop(reader);
+}
+
+void reading_deinit(struct reading *reading)
+{
+    g_ptr_array_unref(reading->problems);
+    g_free(reading->failure);
+}

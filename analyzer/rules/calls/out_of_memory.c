@@ -1,0 +1,198 @@
+/* out-of-memory: a call ran out of GPU memory, or of host memory that can be pinned. */
+#include <inttypes.h>
+
+#include "analyzer/model/frames.h"
+#include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/rules.h"
+#include "common/text.h"
+#include "format/cuda_codes.h"
+
+enum { LATER_SHOWN = 2, NEIGHBOURS_SHOWN = 4 };
+
+static bool wants_host_memory(const struct error *error)
+{
+    enum api_role role = call_role(error->event->call);
+    return role == ROLE_ALLOC_HOST || role == ROLE_HOST_REGISTER;
+}
+
+static bool is_from_same_function(const struct error *error, const struct event_retry *retry)
+{
+    const struct process *process = error->process;
+    const struct frame *failed = stack_site(process_stack(process, error->event->stack), NULL);
+    const struct frame *retried = stack_site(process_stack(process, retry->stack), NULL);
+    return failed && retried && g_str_equal(failed->object, retried->object) &&
+           g_str_equal(failed->function, retried->function);
+}
+
+static bool had_fault(const struct process *process)
+{
+    FOR_EACH (const struct snapshot, snapshot, process->snapshots)
+        if (api_error_is_sticky(snapshot->event->code))
+            return true;
+    return false;
+}
+
+/* The program went on without the memory. A later use of the null address overrules this. */
+static bool did_without(const struct error *error)
+{
+    const struct process *process = error->process;
+    bool worked_on = process->launches > error->event->launches;
+    if (!process_may_have_failed_command(process))
+        return error_was_retried(error, false) || (worked_on && !had_fault(process));
+    /* The command failed, so a small and unrelated allocation is no proof. */
+    FOR_EACH (const struct event_retry, retry, error->retries)
+        if (retry->count >= error->count && (retry->same_target || !retry->compared) &&
+            (retry_has_same_site(error, retry) ||
+             (worked_on && is_from_same_function(error, retry))))
+            return true;
+    return false;
+}
+
+static bool had_context_on(const struct process *process, const char *uuid, uint64_t time)
+{
+    FOR_EACH (const struct event, end, process_events(process, EVENT_exit))
+        if (end->time < time)
+            return false;
+    FOR_EACH (const struct event, made, process_events(process, EVENT_context)) {
+        const struct event_device *device = process_device(process, made->as.context.device);
+        const struct context *context = process_context(process, made->as.context.id);
+        if (made->time < time && device && g_str_equal(device->uuid, uuid) &&
+            !(context && context->ended && context->ended < time))
+            return true;
+    }
+    return false;
+}
+
+static void note_neighbours(struct finding *finding, const struct event_device *device)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+    unsigned count = 0;
+    FOR_EACH (const struct process, other, finding->process->trace->processes)
+        if (other != finding->process && had_context_on(other, device->uuid, finding->time) &&
+            ++count <= NEIGHBOURS_SHOWN)
+            g_string_append_printf(list, "%s%u", count > 1 ? ", " : "", other->pid);
+    if (count)
+        finding_note(finding, "other processes of this run had used that GPU by then: %s%s",
+                     list->str, count > NEIGHBOURS_SHOWN ? " and more" : "");
+}
+
+static void detail_bytes(struct finding *finding, const char *name, uint64_t bytes)
+{
+    finding_detail(finding, name, arena_printf(finding->arena, "%" PRIu64, bytes));
+}
+
+static void account_for_gpu(struct finding *finding, const struct error *error)
+{
+    const struct event_error_memory *memory = error->memory;
+    const struct event_device *device = process_device(error->process, error->event->device);
+    uint64_t used = memory->total - MIN(memory->free, memory->total);
+    /* A pool's allocations count as held before they take any memory. */
+    uint64_t held = MIN(memory->held, used), rest = used - held;
+    finding_note(finding, "%s%s had %s of %s free", error->count > 1 ? "the first time, " : "",
+                 device ? describe_device(finding->arena, device) : "the GPU",
+                 finding_size(finding, memory->free), finding_size(finding, memory->total));
+    finding_note(finding, "this process held %s in allocations", finding_size(finding, held));
+    finding_note(
+        finding,
+        "other processes, and this one's context, code and memory pools, held the other %s",
+        finding_size(finding, rest));
+    detail_bytes(finding, "free", memory->free);
+    detail_bytes(finding, "total", memory->total);
+    detail_bytes(finding, "held", held);
+    detail_bytes(finding, "held_elsewhere", rest);
+    if (device)
+        note_neighbours(finding, device);
+
+    if (memory->asked > memory->total) {
+        finding_help(finding, "that is more than the whole GPU has: check how the size is "
+                              "computed, or split the work");
+    } else if (memory->asked && memory->asked <= memory->free) {
+        finding_help(finding, "that much was free, so look for fragmentation, a limit on the "
+                              "memory pool, or a process that has just freed memory");
+    } else {
+        if (rest > held)
+            finding_help(finding, "see what else uses the GPU with nvidia-smi, or choose another "
+                                  "with CUDA_VISIBLE_DEVICES");
+        finding_help(finding, "free buffers that are no longer needed, or use a smaller batch");
+    }
+}
+
+static struct finding *add_shortage(struct report *report, struct error *error)
+{
+    struct finding *finding = report_add_for_error(report, "out-of-memory", error);
+    const char *call = describe_call(report->arena, error);
+    const char *kind = wants_host_memory(error)             ? "pinned host memory"
+                       : call_allocates(error->event->call) ? "GPU memory"
+                                                            : "memory";
+    uint64_t asked = error->memory ? error->memory->asked : 0;
+    finding->class = CLASS_RESOURCES;
+    finding_identify(finding, "%s", kind);
+    finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
+    if (asked) {
+        finding_title(finding, "%s could not get %s of %s", call, finding_size(finding, asked),
+                      kind);
+        detail_bytes(finding, "asked", asked);
+    } else {
+        finding_title(finding, "%s ran out of %s", call, kind);
+    }
+    if (wants_host_memory(error))
+        finding_help(finding, "this is the host's RAM, not the GPU's: pin less of it, and check "
+                              "free -h and the job's memory limit");
+    else if (error->memory && error->memory->total)
+        account_for_gpu(finding, error);
+    else
+        finding_help(finding, "see what uses the GPU with nvidia-smi, and check that ulimit -v "
+                              "is unlimited");
+    finding_note_driver_log(finding, error);
+    return finding;
+}
+
+static void note_later(struct finding *finding, const struct error *error)
+{
+    const struct event_error_memory *memory = error->memory;
+    const char *sizes = "";
+    if (memory && memory->asked && memory->total && !wants_host_memory(error))
+        sizes =
+            arena_printf(finding->arena, " to get %s with %s free",
+                         finding_size(finding, memory->asked), finding_size(finding, memory->free));
+    finding_note(
+        finding, "then %s failed%s%s", describe_call(finding->arena, error), sizes,
+        describe_origin(finding->arena, process_stack(error->process, error->event->stack)));
+}
+
+void rule_out_of_memory(struct report *report, const struct process *process)
+{
+    /* Once a kind of memory has run out for good, later failures have the same cause. */
+    struct {
+        struct finding *finding;
+        unsigned later;
+    } shortages[2] = {0};
+    FOR_EACH (struct error, error, process->errors) {
+        if (error->claimed || error->event->code != ERROR_OUT_OF_MEMORY)
+            continue;
+        bool host = wants_host_memory(error);
+        bool recovered = error_was_retried(error, true);
+        if (recovered || did_without(error)) {
+            struct finding *finding = add_shortage(report, error);
+            finding->severity = SEVERITY_WARNING;
+            if (recovered)
+                finding_note(finding, NOTE_RETRIED);
+        } else if (!shortages[host].finding) {
+            shortages[host].finding = add_shortage(report, error);
+            /* Programs do without registered memory, by copying. */
+            if (call_role(error->event->call) == ROLE_HOST_REGISTER &&
+                !process_may_have_failed_command(process)) {
+                shortages[host].finding->severity = SEVERITY_WARNING;
+                shortages[host].finding = NULL;
+            } else if (error_was_retried(error, false)) {
+                shortages[host].finding->certainty = CERTAINTY_LIKELY;
+                finding_note(shortages[host].finding,
+                             "no later allocation is known to have made up for it");
+            }
+        } else {
+            finding_absorb(shortages[host].finding, error);
+            if (++shortages[host].later <= LATER_SHOWN)
+                note_later(shortages[host].finding, error);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+/* What the rules and the log need to know about a failed call of the runtime or CUPTI. */
+#include "analyzer/model/test_spans.h"
+#include "analyzer/rules/calls/runtime.h"
+
+const char *runtime_error_name(int code)
+{
+    static const struct {
+        int code;
+        const char *name;
+    } names[] = {
+#include "runtime_errors.inc"
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (names[i].code == code)
+            return names[i].name;
+    return NULL;
+}
+
+char *format_runtime_result(int code)
+{
+    const char *name = runtime_error_name(code);
+    return name ? g_strdup_printf("%s (%d)", name, code) : g_strdup_printf("error %d", code);
+}
+
+uint64_t counted_times(const struct process *process, uint32_t id)
+{
+    uint64_t count = 1;
+    FOR_EACH (const struct event, event, process_events(process, EVENT_error_count))
+        if (event->as.error_count.error == id)
+            count = MAX(count, event->as.error_count.count);
+    return count;
+}
+
+bool counted_was_retried(const struct process *process, uint32_t id, bool closely)
+{
+    uint64_t count = counted_times(process, id);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_retry)) {
+        const struct event_retry *retry = &event->as.retry;
+        if (retry->error == id && retry->count >= count && (!closely || retry->same_kernel))
+            return true;
+    }
+    return false;
+}
+
+struct finding *report_add_for_call(struct report *report, const char *id,
+                                    const struct process *process, const struct event *event)
+{
+    const struct event_runtime_error *runtime = &event->as.runtime_error;
+    const struct event_cupti_error *cupti = &event->as.cupti_error;
+    bool is_runtime = event->type == EVENT_runtime_error;
+    struct finding *finding = report_add(report, id, process, event->time);
+    finding->code = is_runtime ? runtime->code : cupti->code;
+    finding->count = counted_times(process, is_runtime ? runtime->id : cupti->id);
+    finding->first_seen.subject = finding->first_seen.call =
+        is_runtime ? runtime->call : cupti->call;
+    finding->first_seen.stack = process_stack(process, is_runtime ? runtime->stack : cupti->stack);
+    finding_add_cause_error(finding, is_runtime ? runtime->id : cupti->id);
+    finding->first_seen.thread = event->thread;
+    return finding;
+}

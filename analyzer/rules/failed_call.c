@@ -1,0 +1,216 @@
+#include "analyzer/rules/failed_call.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "analyzer/libraries/load_results.h"
+#include "analyzer/model/frames.h"
+#include "analyzer/model/job.h"
+#include "analyzer/model/process_exits.h"
+#include "analyzer/model/test_spans.h"
+#include "common/text.h"
+
+enum { LOG_LINES_MAX = 4 };
+
+enum api_role call_role(const char *call)
+{
+    const struct api *api = api_find(call);
+    return api ? api->role : ROLE_OTHER;
+}
+
+bool call_releases(const char *call)
+{
+    const struct api *api = api_find(call);
+    return api && api->flags & API_RELEASES;
+}
+
+static bool came_from_script(const struct error *error)
+{
+    const struct stack *stack = process_stack(error->process, error->event->stack);
+    return stack && stack->script;
+}
+
+bool retry_has_same_site(const struct error *error, const struct event_retry *retry)
+{
+    const struct process *process = error->process;
+    const struct frame *failed = stack_site(process_stack(process, error->event->stack), NULL);
+    const struct frame *retried = stack_site(process_stack(process, retry->stack), NULL);
+    if (!failed || !retried || !*failed->file)
+        return false;
+    return failed->line == retried->line && g_str_equal(failed->file, retried->file);
+}
+
+/*
+ * A tuner's winner follows its last trial. So does the next step of a program that never checked,
+ * but that has a line of its own, where a tuner launches whichever variant it is given.
+ */
+static bool stands_in(const struct error *error, const struct event_retry *retry)
+{
+    return retry->launches == error->event->launches + 1 &&
+           (came_from_script(error) || retry_has_same_site(error, retry));
+}
+
+static bool makes_good(const struct error *error, const struct event_retry *retry)
+{
+    bool other_target = retry->compared && !retry->same_target;
+    /* A wrapper has one variable for all its callers, and a script a new one for each call. */
+    if (call_allocates(error->event->call))
+        return retry->same_stack ? !other_target || (retry->like_size && came_from_script(error))
+                                 : retry->like_size;
+    return !other_target && (retry->same_stack || retry->same_kernel ||
+                             (retry->compared && stands_in(error, retry)));
+}
+
+bool error_was_retried(const struct error *error, bool closely)
+{
+    FOR_EACH (const struct event_retry, retry, error->retries)
+        if (retry->count >= error->count && (!closely || makes_good(error, retry)))
+            return true;
+    return false;
+}
+
+bool error_is_tolerated(const struct error *error)
+{
+    const struct event_error *ours = error->event;
+    FOR_EACH (const struct error, other, error->process->errors) {
+        const struct event_error *theirs = other->event;
+        if (other == error || !ours->stack || theirs->stack != ours->stack ||
+            theirs->code != ours->code)
+            continue;
+        FOR_EACH (const struct event_retry, retry, other->retries)
+            if (retry->same_stack && makes_good(other, retry))
+                return true;
+    }
+    return false;
+}
+
+bool call_launches(const char *call)
+{
+    enum api_role role = call_role(call);
+    return role >= ROLE_LAUNCH && role <= ROLE_LAUNCH_OLD;
+}
+
+bool call_allocates(const char *call)
+{
+    enum api_role role = call_role(call);
+    return role >= ROLE_ALLOC && role <= ROLE_MEM_CREATE && role != ROLE_HOST_REGISTER;
+}
+
+bool error_stopped_launch(const struct error *error)
+{
+    g_autofree char *call = stack_runtime_call(process_stack(error->process, error->event->stack));
+    /* nvcc's launch stubs ask for their kernel with __cudaGetKernel. */
+    return call_launches(error->event->call) ||
+           (call && (strstr(call, "Launch") || g_str_has_suffix(call, "cudaGetKernel")));
+}
+
+const char *describe_site(struct arena *arena, const struct stack *stack)
+{
+    const struct frame *site = stack_site(stack, NULL);
+    return site ? arena_adopt(arena, frame_describe(site), g_free) : NULL;
+}
+
+const char *describe_origin(struct arena *arena, const struct stack *stack)
+{
+    const char *site = describe_site(arena, stack);
+    return site ? arena_printf(arena, ", from %s", site) : "";
+}
+
+const char *describe_call(struct arena *arena, const struct error *error)
+{
+    const char *driver_call = error->event->call;
+    g_autofree char *call = stack_runtime_call(process_stack(error->process, error->event->stack));
+    return call ? arena_text(arena, call)
+                : arena_printf(arena, "%.*s", api_stem_length(driver_call), driver_call);
+}
+
+const char *describe_thread(const struct process *process, uint32_t thread)
+{
+    return arena_printf(process->trace->arena, "thread %u%s", thread,
+                        thread == process->pid ? " (the main thread)" : "");
+}
+
+void finding_absorb(struct finding *finding, struct error *error)
+{
+    error->claimed = true;
+    finding->follow_on += error->count;
+    finding_add_follow_on_error(finding, error->event->id, error->event->code);
+}
+
+enum when error_when(const struct error *error)
+{
+    return error->event->exiting || call_releases(error->event->call) ||
+                   stack_in_cleanup(process_stack(error->process, error->event->stack))
+               ? WHEN_FINALIZER
+               : WHEN_RUNNING;
+}
+
+struct finding *report_add_for_error(struct report *report, const char *id, struct error *error)
+{
+    struct finding *finding = report_add(report, id, error->process, error->time);
+    error->claimed = true;
+    finding_seen_by(finding, error);
+    finding_add_cause_error(finding, error->event->id);
+    finding->count = error->count;
+    finding->when = error_when(error);
+    finding->first_seen.subject = finding->first_seen.call;
+    if (finding->first_seen.symbol) {
+        finding->kernel = finding_keep(finding, demangle(finding->first_seen.symbol));
+        finding->first_seen.subject =
+            arena_printf(report->arena, "%s for %s", finding->first_seen.call, finding->kernel);
+    }
+    return finding;
+}
+
+void finding_note_driver_log(struct finding *finding, const struct error *error)
+{
+    g_auto(GStrv) lines = g_strsplit(error->event->log, "\n", -1);
+    unsigned shown = 0;
+    /* The driver's last line only repeats the call and the code. */
+    for (char **line = lines; *line && shown < LOG_LINES_MAX; line++) {
+        if (*g_strstrip(*line) && !g_str_has_prefix(*line, "Returning ")) {
+            finding_note(finding, "the driver says: %s", *line);
+            shown++;
+        }
+    }
+}
+
+unsigned device_arch(const struct event_device *device)
+{
+    return (unsigned)device->major * 10 + (unsigned)device->minor;
+}
+
+const char *describe_device(struct arena *arena, const struct event_device *device)
+{
+    return arena_printf(arena, "GPU %d (%s, sm_%u)", device->ordinal, device->name,
+                        device_arch(device));
+}
+
+static bool asks_to_end(int signal)
+{
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+}
+
+static bool was_ended_by_launcher(const struct process *process)
+{
+    const struct process_exit *process_exit =
+        process_exits_find(trace_process_exits(process->trace)->deaths, process);
+    return process_exit && process_exit->shortage == OOM_SCOPE_NONE &&
+           process_exit->sender != SENDER_SELF &&
+           (asks_to_end(process_exit->signal) || process_exit->signal == SIGKILL);
+}
+
+/* A command that fails is evidence against an error, unless it failed for another's sake. */
+bool process_may_have_failed_command(const struct process *process)
+{
+    const struct trace *trace = process->trace;
+    if (!trace_command_failed(trace))
+        return false;
+    /* A runner goes on after a test fails, and a pool's worker after it has passed the error up. */
+    if (process_tests(process)->len)
+        return true;
+    if (process->pid == trace->pid && asks_to_end(trace->exit_signal))
+        return false;
+    return process_rank(process) < 0 ||
+           !(process_succeeded(process) || was_ended_by_launcher(process));
+}

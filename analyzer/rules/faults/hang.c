@@ -1,0 +1,162 @@
+/* hang: queued GPU work made no progress while the launcher watched. */
+#include "analyzer/rules/faults/dump_match.h"
+#include "analyzer/rules/faults/hang_work.h"
+#include "analyzer/rules/faults/suspects.h"
+#include "analyzer/rules/rules.h"
+#include "common/text.h"
+
+#define SECOND 1e9
+
+static void add_seconds(struct finding *finding, const char *name, uint64_t nanoseconds)
+{
+    finding_detail(finding, name,
+                   arena_printf(finding->arena, "%.1f", (double)nanoseconds / SECOND));
+}
+
+/* A dump shows one launch to be running. That rules out others only on the same stream. */
+static void narrow_by_dump(struct finding *finding)
+{
+    const GPtrArray *all = finding->culprits;
+    fault_dump_narrow(finding);
+    GPtrArray *kept = arena_list(finding->arena);
+    FOR_EACH (struct culprit, culprit, all)
+        if (culprit->in_dump)
+            g_ptr_array_add(kept, culprit);
+    guint shown = kept->len;
+    FOR_EACH (struct culprit, culprit, all) {
+        bool ruled_out = false;
+        for (guint i = 0; i < shown; i++)
+            ruled_out |= ((struct culprit *)kept->pdata[i])->op->stream == culprit->op->stream;
+        FOR_EACH (const struct dump, other, finding->dump->elsewhere)
+            ruled_out &= g_strcmp0(other->kernel, culprit->symbol) != 0;
+        if (!culprit->in_dump && !ruled_out)
+            g_ptr_array_add(kept, culprit);
+    }
+    finding->culprits = kept;
+}
+
+static void read_dump(struct finding *finding)
+{
+    const char *problem;
+    finding->dump = hang_dump_load(finding->arena, finding->process, &problem);
+    if (finding->dump) {
+        narrow_by_dump(finding);
+        hang_dump_describe(finding);
+    } else {
+        finding_note(finding, "%s", problem ? problem : "the driver wrote no core dump");
+    }
+}
+
+static void give_title(struct finding *finding, const struct stuck *stuck)
+{
+    const GPtrArray *culprits = finding->culprits;
+    const struct culprit *first = culprits->len ? culprits->pdata[0] : NULL;
+    const char *subject = finding->kernel;
+    if (!first)
+        subject = "work on the GPU";
+    else if (finding->certainty == CERTAINTY_CANDIDATES)
+        subject = arena_printf(finding->arena, "one of %u operations in flight", culprits->len);
+    else if (first->op->kind == OP_WAIT)
+        subject = arena_printf(finding->arena, "a stream held by %s", first->name);
+    else if (first->op->kind == OP_HOST_FUNCTION)
+        subject = "a host function on a stream";
+    uint64_t length = MAX(stuck->sighting->stalled, stuck->sighting->resumed);
+    finding_title(finding, "%s made no progress for %s", subject,
+                  finding_keep(finding, format_duration(length)));
+}
+
+static void describe_ending(struct finding *finding, const struct stuck *stuck)
+{
+    static const char *const triggers[] = {"timeout", "signal", "end", "live"};
+    const struct sighting *sighting = stuck->sighting;
+    finding_detail(finding, "trigger", triggers[sighting->trigger]);
+    add_seconds(finding, "stalled_seconds", sighting->stalled);
+    if (stuck->resumed) {
+        finding_note(finding, "the work finished in the end, so it was slow rather than endless");
+        add_seconds(finding, "finished_after_seconds", sighting->resumed);
+    } else if (stuck->fault) {
+        finding_note(finding, "the work ended later in a fault (%d)", stuck->fault->event->code);
+    } else if (sighting->killed) {
+        finding_note(finding, "cutrace ended the command for it (--hang-kill)");
+    } else if (sighting->signal) {
+        finding_note(finding, "the run was interrupted by %s", sighting_signal_name(sighting));
+    } else if (finding->process->trace->finished) {
+        finding_note(finding, "the work was never seen to finish");
+    }
+}
+
+static bool has_marks(const struct stuck *stuck)
+{
+    FOR_EACH (const struct sighted_stream, stream, stuck->streams) {
+        const struct context *context = process_context(stuck->snapshot->process, stream->context);
+        if (context && context->event->marks != MARKS_ON)
+            return false;
+    }
+    return true;
+}
+
+static void advise(struct finding *finding, const struct stuck *stuck)
+{
+    const char *mode = finding->process->trace->mode;
+    bool several = finding->culprits->len > 1, runs_code = false;
+    FOR_EACH (const struct culprit, culprit, finding->culprits)
+        runs_code |= culprit->op->kind == OP_KERNEL || culprit->op->kind == OP_GRAPH;
+    if (several && !has_marks(stuck))
+        finding_note(finding, "there were no marks, so some of these may have finished meanwhile");
+    else if (several && g_str_equal(mode, "light"))
+        finding_note(finding, "light mode marks every 16th launch, so some of these may have "
+                              "finished meanwhile");
+    if (stuck->resumed)
+        finding_help(finding, "if it is meant to take that long, raise --hang-timeout");
+    else if (runs_code && !(stuck->sighting->killed && g_str_equal(mode, "deep")))
+        finding_help(finding, "for the line that it spins at, run again with --mode deep "
+                              "--hang-timeout 10 --hang-kill");
+}
+
+static struct finding *add_hang(struct report *report, const struct stuck *stuck)
+{
+    const struct sighting *sighting = stuck->sighting;
+    const struct process *process = stuck->snapshot->process;
+    struct finding *finding = report_add(report, "hang", process,
+                                         sighting->time - MIN(sighting->stalled, sighting->time));
+    finding->culprits = stuck->culprits;
+    if (sighting->killed && g_str_equal(process->trace->mode, "deep"))
+        read_dump(finding);
+    stuck_describe(finding, stuck);
+    bool doubt = finding_note_blind_spots(finding, stuck->snapshot);
+    if (!stuck->waiters->len && !finding->dump && !stuck->resumed) {
+        finding_note(finding, "no thread was waiting for it, so it may also be meant to run on, or "
+                              "have had a fault that no call has returned yet");
+        doubt = true;
+    }
+    finding_weigh_culprits(finding, doubt);
+    give_title(finding, stuck);
+    describe_ending(finding, stuck);
+    advise(finding, stuck);
+    return finding;
+}
+
+/* The latest of a kind stands for the others, since it may be the one that never finished. */
+static void drop_earlier(struct report *report, GPtrArray *earlier, struct finding *latest)
+{
+    FOR_EACH (struct finding, finding, earlier)
+        if (g_str_equal(finding->fingerprint, latest->fingerprint) &&
+            g_ptr_array_remove(report->findings, finding))
+            latest->count += finding->count;
+    g_ptr_array_add(earlier, latest);
+}
+
+void rule_hang(struct report *report, const struct process *process)
+{
+    unsigned damaged = 0;
+    const GPtrArray *sightings = sightings_read(report->arena, process, &damaged);
+    if (damaged)
+        trace_add_gap((struct trace *)process->trace, GAP_STATE,
+                      "a record of stalled work in process %u is damaged", process->pid);
+    g_autoptr(GPtrArray) found = g_ptr_array_new();
+    FOR_EACH (const struct sighting, sighting, sightings) {
+        const struct stuck *stuck = stuck_create(report->arena, process, sighting);
+        if (stuck_is_hang(stuck))
+            drop_earlier(report, found, add_hang(report, stuck));
+    }
+}

@@ -1,0 +1,147 @@
+/* unfinished-work: the process ended before its GPU work did, so nobody knows how that ended. */
+#include "analyzer/rules/faults/unfinished_work.h"
+
+#include "analyzer/model/job.h"
+#include "analyzer/rules/faults/hang_work.h"
+#include "analyzer/rules/faults/suspects.h"
+#include "analyzer/rules/rules.h"
+#include "common/text.h"
+
+#define SECOND UINT64_C(1000000000)
+#define GUESS "it was killed, crashed or replaced itself, or it is still running"
+
+static struct finding *add_note(struct report *report, const struct process *process, uint64_t time)
+{
+    struct finding *finding = report_add(report, "unfinished-work", process, time);
+    finding->severity = SEVERITY_NOTE;
+    finding->when = WHEN_UNREPORTED;
+    return finding;
+}
+
+static void note_running_at_exit(struct report *report, const struct snapshot *snapshot)
+{
+    struct finding *finding = add_note(report, snapshot->process, snapshot->time);
+    suspects_of_fault(report->arena, snapshot, finding->culprits);
+    suspects_rank(finding->culprits);
+    finding_weigh_culprits(finding, false);
+    finding_title(finding, "%s was still running when the process exited",
+                  finding->culprits->len == 1 ? finding->kernel : "work on the GPU");
+    finding_help(finding, "if its result matters, synchronize before the exit");
+}
+
+static void note_cut_off(struct report *report, const struct process *process)
+{
+    struct finding *finding = add_note(report, process, process->last_time);
+    uint32_t streams = process->progress.busy_streams;
+    finding->may_hide_error = trace_command_failed(process->trace);
+    finding_identify(finding, "cut off");
+    finding_title(finding, "the record of a process ends with unconfirmed work on %u stream%s",
+                  streams, plural(streams));
+    finding_note(finding, GUESS);
+    finding_note(finding, "a fault in that work would not have been seen");
+    finding_help(finding, "for its last calls, run: cutrace log --pid %u --last 20 %s",
+                 process->pid, finding_trace(finding));
+}
+
+/* The launcher looks four times a second, so a shorter difference means nothing. */
+static bool was_progressing(const struct sighting *sighting)
+{
+    return sighting->stalled < sighting->usual + SECOND / 2;
+}
+
+static void note_interrupted(struct report *report, const struct stuck *stuck)
+{
+    const struct process *process = stuck->snapshot->process;
+    bool harmless = stuck->sighting->signal && was_progressing(stuck->sighting);
+    struct membership membership;
+    /* A launcher ends all its ranks in mid-stride, whatever ends the job. */
+    if (harmless && process_membership(process, &membership) && membership.size > 1)
+        return;
+    struct finding *finding = add_note(report, process, stuck->sighting->time);
+    finding->may_hide_error = !harmless && trace_command_failed(process->trace);
+    finding->culprits = stuck->culprits;
+    finding_weigh_culprits(finding, false);
+    const struct sighting *sighting = stuck->sighting;
+    finding_title(finding, "%s was in flight when the process ended%s%s",
+                  finding->culprits->len == 1 ? finding->kernel : "work on the GPU",
+                  sighting->signal ? ", after " : "",
+                  sighting->signal ? sighting_signal_name(sighting) : "");
+    if (sighting->stalled >= SECOND)
+        finding_detail(finding, "stalled_seconds",
+                       arena_printf(finding->arena, "%.1f", (double)sighting->stalled / SECOND));
+    stuck_describe(finding, stuck);
+    finding_note(finding, "it had not stood still for long enough to call it a hang");
+}
+
+/* What the launcher saw last, unless that work has finished since. */
+static const struct stuck *last_seen(struct arena *arena, const struct process *process)
+{
+    const GPtrArray *sightings = sightings_read(arena, process, NULL);
+    if (!sightings->len)
+        return NULL;
+    const struct stuck *stuck = stuck_create(arena, process, sightings->pdata[sightings->len - 1]);
+    return stuck->resumed ? NULL : stuck;
+}
+
+void rule_unfinished_work(struct report *report, const struct process *process)
+{
+    const struct stuck *stuck = last_seen(report->arena, process);
+    if (stuck && stuck_is_hang(stuck))
+        return;
+    FOR_EACH (const struct snapshot, snapshot, process->snapshots)
+        if (snapshot->event->reason == SNAPSHOT_EXIT && snapshot->event->code == 0)
+            note_running_at_exit(report, snapshot);
+    const struct progress *progress = &process->progress;
+    if (!progress->busy_streams || progress->exited || progress->failed)
+        return;
+    if (stuck && stuck->culprits->len &&
+        (stuck->sighting->trigger == TRIGGER_END ||
+         (stuck->sighting->signal && process->trace->finished)))
+        note_interrupted(report, stuck);
+    else
+        note_cut_off(report, process);
+}
+
+struct finding *unfinished_work_find(const struct report *report, const struct process *process)
+{
+    FOR_EACH (struct finding, finding, report->findings)
+        if (finding->process == process && !process->progress.exited &&
+            finding->severity == SEVERITY_NOTE && g_str_equal(finding->id, "unfinished-work"))
+            return finding;
+    return NULL;
+}
+
+void unfinished_work_explain(struct finding *note, const char *how)
+{
+    guint guess;
+    if (g_ptr_array_find_with_equal_func(note->notes, GUESS, g_str_equal, &guess))
+        note->notes->pdata[guess] = (void *)how;
+    else
+        finding_note(note, "%s", how);
+}
+
+bool unfinished_work_stalled(const struct finding *note)
+{
+    return finding_has_detail(note, "stalled_seconds");
+}
+
+bool unfinished_work_stood_still(const struct finding *note)
+{
+    const struct stuck *stuck = last_seen(note->arena, note->process);
+    return stuck && !was_progressing(stuck->sighting) &&
+           stuck->sighting->stalled >= 2 * stuck->sighting->usual;
+}
+
+/* An idle program may keep a stream at a wait, and a busy one may always take this long. */
+bool unfinished_work_is_suspect(const struct finding *note)
+{
+    if (!unfinished_work_stalled(note))
+        return false;
+    const struct stuck *stuck = last_seen(note->arena, note->process);
+    if (!stuck || stuck->sighting->stalled < 2 * stuck->sighting->usual)
+        return false;
+    FOR_EACH (const struct culprit, culprit, stuck->culprits)
+        if (culprit->op->kind < OP_WAIT)
+            return true;
+    return stuck->waiters->len;
+}

@@ -1,0 +1,178 @@
+#include "analyzer/rules/setup/image_facts.h"
+
+#include <string.h>
+
+#include "analyzer/model/frames.h"
+#include "analyzer/rules/failed_call.h"
+#include "common/text.h"
+
+bool codes_fit(const struct image_codes *codes, const struct event_device *device)
+{
+    for (unsigned i = 0; i < codes->count; i++)
+        if (code_fits(&codes->codes[i], device_arch(device)))
+            return true;
+    return false;
+}
+
+void refusal_init(struct refusal *refusal, struct error *error)
+{
+    const struct process *process = error->process;
+    const struct event_kernel *kernel = process_kernel(process, error->event->kernel);
+    *refusal =
+        (struct refusal){.error = error, .image = process_image(process, error->event->image)};
+    if (!refusal->image && kernel)
+        refusal->image = process_image(process, kernel->image);
+    if (refusal->image)
+        image_codes_parse(refusal->image->event->code, &refusal->codes);
+    FOR_EACH (const struct event_device, device, process->devices) {
+        if (error->event->device >= 0 && error->event->device != device->ordinal)
+            continue;
+        bool fits = codes_fit(&refusal->codes, device);
+        refusal->fits_any |= fits;
+        if (!refusal->device || (refusal->fits && !fits)) {
+            refusal->device = device;
+            refusal->fits = fits;
+        }
+    }
+}
+
+static bool have_same_caller(const struct stack *a, const struct stack *b)
+{
+    if (!a || !b || !a->count || !b->count || a->addresses[0].object != b->addresses[0].object)
+        return false;
+    /* The runtime loads everybody's code from one function. */
+    g_autofree char *runtime_call = stack_runtime_call(a);
+    if (runtime_call || stack_is_runtimes_own(a))
+        return false;
+    const GPtrArray *ours = symbols_resolve(a->symbols, a->addresses);
+    const GPtrArray *theirs = symbols_resolve(b->symbols, b->addresses);
+    const struct frame *our = ours->pdata[ours->len - 1], *their = theirs->pdata[theirs->len - 1];
+    if (*our->symbol)
+        return strcmp(our->symbol, their->symbol) == 0;
+    /* A nameless function is known by where it returns to. */
+    return a->count > 1 && b->count > 1 && a->addresses[1].value == b->addresses[1].value;
+}
+
+static bool loaded_another(const struct error *error)
+{
+    const struct process *process = error->process;
+    enum api_role role = call_role(error->event->call);
+    /* Another kernel does not make up for a launch, even from the same place. */
+    bool launch = error_stopped_launch(error);
+    FOR_EACH (const struct event_retry, retry, error->retries)
+        if (retry->count >= error->count && (retry->same_kernel || (retry->same_stack && !launch)))
+            return true;
+    if ((role != ROLE_LOAD_FILE && role != ROLE_LOAD_DATA) || process->trace->exit_code != 0 ||
+        (error->count > 1 && !error_was_retried(error, false)))
+        return false;
+    FOR_EACH (const struct image, image, process->images)
+        if (image->time > error->time && image->event->result == 0 &&
+            have_same_caller(process_stack(process, error->event->stack),
+                             process_stack(process, image->event->stack)))
+            return true;
+    return false;
+}
+
+/* The file that holds the image, or NULL for one that was made or read into memory. */
+static const char *holder_of(const struct image *image)
+{
+    if (image && *image->event->path)
+        return image->event->path;
+    return image && image->address.object ? image->address.object->path : NULL;
+}
+
+/* Whether the place of the refusal had already loaded code for this GPU from the same file. */
+static bool site_got_others(const struct refusal *refusal)
+{
+    const struct process *process = refusal->error->process;
+    const struct image *refused = refusal->image;
+    if (!holder_of(refused) || !refusal->device)
+        return false;
+    struct arena *arena = process->trace->arena;
+    const char *site = describe_site(arena, process_stack(process, refusal->error->event->stack));
+    if (!site ||
+        g_strcmp0(site, describe_site(arena, process_stack(process, refused->event->stack))) != 0)
+        return false;
+    FOR_EACH (const struct image, image, process->images) {
+        if (image == refused || image->event->result ||
+            image->event->stack != refused->event->stack ||
+            g_strcmp0(holder_of(image), holder_of(refused)) != 0)
+            continue;
+        struct image_codes codes = {0};
+        image_codes_parse(image->event->code, &codes);
+        if (codes_fit(&codes, refusal->device))
+            return true;
+    }
+    return false;
+}
+
+/* Libraries look up every kernel they have and skip the refused, so no success follows the last. */
+static bool is_survey(const struct refusal *refusal)
+{
+    const struct error *error = refusal->error;
+    if (error_stopped_launch(error))
+        return false;
+    return error_is_tolerated(error) ||
+           (!refusal->fits && !process_may_have_failed_command(error->process) &&
+            error->process->launches > error->event->launches && site_got_others(refusal));
+}
+
+static const char *loader_of(const struct refusal *refusal)
+{
+    uint32_t id = refusal->image ? refusal->image->event->stack : 0;
+    const struct stack *stack =
+        process_stack(refusal->error->process, id ? id : refusal->error->event->stack);
+    g_autoptr(GPtrArray) frames = stack_frames(stack, NULL);
+    FOR_EACH (const struct frame, frame, frames)
+        if (*frame->object)
+            return frame->object;
+    return NULL;
+}
+
+struct finding *report_add_for_refusal(struct report *report, const char *id,
+                                       const struct refusal *refusal, const char **source)
+{
+    struct finding *finding = report_add_for_error(report, id, refusal->error);
+    const char *holder = holder_of(refusal->image), *file = holder ? holder : loader_of(refusal);
+    finding->class = CLASS_BUILD;
+    finding->first_seen.subject =
+        arena_printf(report->arena, "%s returned %d", finding->first_seen.subject, finding->code);
+    *source = holder ? file_name(file)
+              : file ? arena_printf(report->arena, "an image loaded by %s", file_name(file))
+                     : "an image";
+    finding_identify(finding, "%s %u", *source, refusal->device ? device_arch(refusal->device) : 0);
+    if (file) {
+        finding_detail(finding, "file", file);
+        if (file_name(file) != file)
+            finding_note(finding, "%s %s", holder ? "the file is" : "it was passed from memory by",
+                         file);
+    }
+    if (refusal->codes.count)
+        finding_detail(finding, "code", refusal->image->event->code);
+    if (refusal->device)
+        finding_detail(finding, "gpu",
+                       arena_printf(report->arena, "sm_%u", device_arch(refusal->device)));
+    if (loaded_another(refusal->error)) {
+        finding->severity = SEVERITY_WARNING;
+        finding_note(finding, "the program then loaded another image");
+    } else if (is_survey(refusal)) {
+        finding->severity = SEVERITY_WARNING;
+        finding_note(finding, "the caller tries many kernels, and skips those that are refused");
+    }
+    return finding;
+}
+
+void finding_help_rebuild(struct finding *finding, const struct event_device *device)
+{
+    if (!device) {
+        finding_help(finding, "rebuild it on this machine with nvcc -arch=native");
+        return;
+    }
+    if (process_has_object(finding->process, "libtorch"))
+        finding_help(finding,
+                     "if it is PyTorch or an extension, install a build for this GPU or "
+                     "rebuild it with TORCH_CUDA_ARCH_LIST=\"%d.%d\"",
+                     device->major, device->minor);
+    finding_help(finding, "rebuild it with nvcc -gencode arch=compute_%u,code=sm_%u",
+                 device_arch(device), device_arch(device));
+}

@@ -1,0 +1,52 @@
+/* What the rules about compilers, NVML and the driver's set-up share. */
+#ifndef CUTRACE_ANALYZER_RULES_SETUP_LIBRARY_ERRORS_H
+#define CUTRACE_ANALYZER_RULES_SETUP_LIBRARY_ERRORS_H
+
+#include "analyzer/findings/report.h"
+
+struct tool_failure {
+    const struct event_tool_error *event;
+    const struct process *process;
+    uint64_t time, count;
+    uint32_t thread;
+    bool recovered; /* such a call succeeded after it last came */
+};
+
+/* In the order of time. The arena owns the list. */
+GPtrArray *tool_failures(struct arena *arena, const struct process *process);
+
+/* A finding that points at the call, with its result as a detail. */
+struct finding *report_add_for_tool(struct report *report, const char *id,
+                                    const struct tool_failure *failure);
+
+/* "NVRTC" and "NVRTC_ERROR_COMPILATION (6)" */
+const char *tool_name(enum tool_kind tool);
+const char *tool_result(struct arena *arena, const struct event_tool_error *event);
+
+/* Whether the process launched work after it. */
+bool tool_failure_was_survived(const struct tool_failure *failure);
+
+/* The first such finding of the process, or NULL. */
+struct finding *report_find(const struct report *report, const struct process *process,
+                            const char *id);
+
+/* driver_versions.c */
+
+/* As it was first seen at or after `time`, or else last. NULL if it never was. */
+const struct event_machine *machine_at(const struct process *process, uint64_t time);
+
+/* "580.95.05" from ".../libcuda.so.580.95.05", or "". */
+const char *driver_file_version(const char *file);
+
+/* Notes on a driver library and the kernel module, and the details for both. */
+void finding_note_driver_versions(struct finding *finding, const char *file,
+                                  const struct event_machine *machine);
+
+/* Says how to make a library of the driver's, which did not fit, agree with the kernel module. */
+void finding_help_match_module(struct finding *finding, const char *family, const char *path,
+                               const char *file, const struct event_machine *machine);
+
+/* Says how to take the library's folder off LD_LIBRARY_PATH. False if it is not on it. */
+bool finding_help_drop_folder(struct finding *finding, const char *family, const char *path);
+
+#endif

@@ -1,0 +1,182 @@
+/* cutrace doctor: checks the driver, the GPUs, the libraries and tracing. */
+#include <errno.h>
+#include <getopt.h>
+#include <glib.h>
+#include <string.h>
+
+#include "cli/commands/commands.h"
+#include "cli/commands/doctor_checks.h"
+#include "common/text.h"
+
+enum { EXIT_PROBLEMS = 1, EXIT_USAGE = 2, OTHERS_SHOWN = 2 };
+
+static const char usage[] =
+    "Usage: cutrace doctor [--format text|json]\n"
+    "Check the driver, the GPUs, the toolkits, which copy of each CUDA library a program would\n"
+    "get from this shell, and whether tracing can start. Each problem comes with its fix.\n"
+    "\n"
+    "  --format FORMAT  text (the default), or json, which lists every library and copy\n"
+    "\n"
+    "Exit status: 0 if nothing is wrong, 1 if something is, 2 for a wrong option.\n";
+
+G_GNUC_PRINTF(2, 3) static void put(const char *label, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *line = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *whole = g_strdup_printf("%-*s%s", label ? 15 : 0, label ? label : "", line);
+    g_autofree char *safe = printable(whole);
+    puts(safe);
+}
+
+static const char *text_at(const json_t *object, const char *key, const char *otherwise)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text && *text ? text : otherwise;
+}
+
+static void put_copy(const char *label, const char *lead, const json_t *copy, const char *reason)
+{
+    bool stub = json_is_true(json_object_get(copy, "stub"));
+    put(label, "%s%s (%s, %s%s%s)", lead, text_at(copy, "path", ""),
+        stub ? "stub" : text_at(copy, "version", "version unknown"), text_at(copy, "origin", ""),
+        reason ? ", by " : "", reason ? reason : "");
+}
+
+static void put_driver(const json_t *doctor_checks)
+{
+    const json_t *driver = json_object_get(doctor_checks, "driver");
+    g_autofree char *lead = g_strdup_printf("CUDA %s, ", text_at(driver, "cuda", "unknown"));
+    if (json_is_object(driver))
+        put_copy("driver", lead, driver, text_at(driver, "reason", NULL));
+    else
+        put("driver", "none");
+    put("kernel module", "%s", text_at(doctor_checks, "kernel_module", "not seen"));
+}
+
+static void put_gpus(const json_t *doctor_checks)
+{
+    size_t i;
+    const json_t *gpus = json_object_get(doctor_checks, "gpus"), *gpu;
+    json_array_foreach (gpus, i, gpu) {
+        g_autofree char *memory = format_size(json_integer_value(json_object_get(gpu, "memory")));
+        put(i ? "" : "GPUs", "%zu: %s, %s, %s", i, text_at(gpu, "name", ""),
+            text_at(gpu, "arch", ""), memory);
+    }
+    if (!json_array_size(gpus))
+        put("GPUs", "none");
+    if (json_is_string(json_object_get(doctor_checks, "visible_devices")))
+        put("", "CUDA_VISIBLE_DEVICES=%s hides %lld", text_at(doctor_checks, "visible_devices", ""),
+            json_integer_value(json_object_get(doctor_checks, "hidden_gpus")));
+}
+
+static void put_toolkits(const json_t *toolkits)
+{
+    size_t i;
+    const json_t *toolkit;
+    json_array_foreach (toolkits, i, toolkit)
+        put(i ? "" : "toolkits", "%s (%s)", text_at(toolkit, "path", ""),
+            text_at(toolkit, "version", "version unknown"));
+    if (!json_array_size(toolkits))
+        put("toolkits", "none");
+}
+
+/* The others are parts of these, or seldom at fault. */
+static bool is_shown(const char *family)
+{
+    static const char *const shown[] = {"cuda",     "cudart", "cublas", "cudnn",     "cufft",
+                                        "cusparse", "cupti",  "nccl",   "nvJitLink", "nvidia-ml",
+                                        "nvrtc",    "nvvm",   NULL};
+    return g_strv_contains(shown, family);
+}
+
+static void put_libraries(const json_t *libraries)
+{
+    size_t i, left_out = 0;
+    const json_t *library;
+    json_array_foreach (libraries, i, library) {
+        const char *family = text_at(library, "family", "");
+        const json_t *winner = json_object_get(library, "winner");
+        const json_t *others = json_object_get(library, "others");
+        size_t count = json_array_size(others);
+        if (!is_shown(family)) {
+            left_out += count + json_is_object(winner);
+            continue;
+        }
+        if (json_is_object(winner))
+            put_copy(family, "", winner, text_at(library, "reason", NULL));
+        for (size_t other = 0; other < MIN(count, OTHERS_SHOWN); other++)
+            put_copy(json_is_object(winner) || other ? "" : family,
+                     json_is_object(winner) ? "  over " : "not searched: ",
+                     json_array_get(others, other), NULL);
+        left_out += count - MIN(count, OTHERS_SHOWN);
+    }
+    if (!json_array_size(libraries))
+        put("libraries", "none");
+    if (left_out)
+        put("", "--format json lists %zu more", left_out);
+}
+
+static void put_text(const json_t *doctor_checks)
+{
+    put_driver(doctor_checks);
+    put_gpus(doctor_checks);
+    put_toolkits(json_object_get(doctor_checks, "toolkits"));
+    put_libraries(json_object_get(doctor_checks, "libraries"));
+    put("tracing",
+        json_is_true(json_object_get(doctor_checks, "tracing")) ? "works" : "cannot start");
+    putchar('\n');
+    size_t i;
+    const json_t *problems = json_object_get(doctor_checks, "problems"), *problem;
+    json_array_foreach (problems, i, problem) {
+        put(NULL, "error[%s]: %s", text_at(problem, "id", ""), text_at(problem, "title", ""));
+        put(NULL, "  help: %s", text_at(problem, "help", ""));
+    }
+    if (!json_array_size(problems))
+        puts("no problem found");
+}
+
+static int refuse(const char *what, const char *word)
+{
+    return command_fail("doctor", "%s '%s'; see cutrace doctor --help", what, word);
+}
+
+static int finish_output(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    fprintf(stderr, "cutrace doctor: cannot write: %s\n", strerror(errno));
+    return EXIT_USAGE;
+}
+
+int doctor_command(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
+    bool json = false;
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            fputs(usage, stdout);
+            return finish_output(0);
+        }
+        if (option != 'f')
+            return refuse(option == ':' ? "no value for" : "unknown option", argv[optind - 1]);
+        json = strcmp(optarg, "json") == 0;
+        if (!json && strcmp(optarg, "text") != 0)
+            return refuse("unknown format", optarg);
+    }
+    if (optind < argc)
+        return refuse("unexpected argument", argv[optind]);
+
+    json_t *doctor_checks = doctor_checks_create();
+    if (json) {
+        json_dumpf(doctor_checks, stdout, JSON_INDENT(2));
+        putchar('\n');
+    } else {
+        put_text(doctor_checks);
+    }
+    bool healthy = !json_array_size(json_object_get(doctor_checks, "problems"));
+    doctor_checks_destroy(doctor_checks);
+    return finish_output(healthy ? 0 : EXIT_PROBLEMS);
+}

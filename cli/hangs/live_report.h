@@ -1,0 +1,30 @@
+/*
+ * Analyses a run that is still going, and prints its hangs. That happens in a process of its own,
+ * so that the launcher goes on passing signals, and survives whatever the trace holds.
+ */
+#ifndef CUTRACE_CLI_HANGS_LIVE_REPORT_H
+#define CUTRACE_CLI_HANGS_LIVE_REPORT_H
+
+#include "cli/storage/workspace.h"
+
+#include <glib.h>
+
+struct live_report {
+    pid_t pid; /* 0 while none is under way */
+    bool should_print, kills;
+    gint64 deadline;
+};
+
+/*
+ * `keys` are those of the stuck processes. One that `kills` leaves the printing to the final
+ * report. `symbols` also stores those, for a reader on another host.
+ */
+void live_report_start(struct live_report *live_report, const struct workspace *workspace,
+                       const GArray *keys, bool kills, bool symbols);
+
+/* True once, when one that `kills` is over, unless the analysis found no hang after all. */
+bool live_report_asks_to_kill(struct live_report *live_report);
+
+void live_report_cancel(struct live_report *live_report);
+
+#endif

@@ -1,0 +1,306 @@
+#include "cli/hangs/process_watch.h"
+
+#include "cli/processes/process_tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Past this many, each sighting takes the place of the last. */
+enum { SIGHTINGS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
+
+#define LIVE_INTERVAL (2 * SECOND)
+/* A stall is first seen a look or two after it began. */
+#define SIGNAL_SLACK (SECOND / 2)
+/* A program that works on for this long was not ended by the signal. */
+#define SIGNAL_MEMORY (30 * SECOND)
+
+/* The page is copied, not mapped: the program could cut the file short under us. */
+static struct page page;
+
+static int open_page(const char *path)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0 ||
+        (read(file, &page, sizeof page) == sizeof page && page.header.magic == PAGE_MAGIC))
+        return file;
+    close(file);
+    return -1;
+}
+
+/* A process holds a lock on its page until it ends or replaces itself. */
+static bool is_held(int file)
+{
+    return flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+bool process_watch_is_alive(const struct process_watch *watched)
+{
+    int file = open(watched->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    bool held = is_held(file);
+    close(file);
+    return held;
+}
+
+struct process_watch *process_watch_create(const struct workspace *workspace, const char *path)
+{
+    int file = open_page(path);
+    if (file < 0)
+        return NULL;
+    close(file);
+    bool light = g_str_equal(workspace->options->mode, "light");
+    struct process_watch *watched = g_new(struct process_watch, 1);
+    *watched = (struct process_watch){.workspace = workspace,
+                                      .path = g_strdup(path),
+                                      .key = page.header.process,
+                                      .pid = (pid_t)page.header.pid,
+                                      .alive = true,
+                                      .stall = stall_timer_create(light ? OPS_PER_LIGHT_MARK : 1)};
+    return watched;
+}
+
+static void close_sighting(struct process_watch *watched)
+{
+    g_clear_pointer(&watched->arena, arena_destroy);
+    g_clear_pointer(&watched->open_streams, g_array_unref);
+    watched->open = NULL;
+    watched->untold = false;
+}
+
+static char *live_path(const struct process_watch *watched)
+{
+    return g_strdup_printf("%s/" TRACE_LIVE "/%016" PRIx64 SIGHTING_SUFFIX,
+                           watched->workspace->trace, watched->key);
+}
+
+static void remove_live(struct process_watch *watched)
+{
+    if (!watched->live_time)
+        return;
+    g_autofree char *path = live_path(watched), *folder = g_path_get_dirname(path);
+    unlink(path);
+    rmdir(folder);
+    watched->live_time = 0;
+}
+
+void process_watch_destroy(struct process_watch *watched)
+{
+    remove_live(watched);
+    close_sighting(watched);
+    stall_timer_destroy(watched->stall);
+    g_free(watched->path);
+    g_free(watched);
+}
+
+static void store(const struct process_watch *watched)
+{
+    g_autofree char *path =
+        g_strdup_printf("%s/%016" PRIx64 "-%u" SIGHTING_SUFFIX, watched->workspace->pages,
+                        watched->key, watched->sightings);
+    sighting_write(watched->open, path);
+}
+
+/* One stall has one sighting, which a later look at it replaces. */
+static void sight(struct process_watch *watched, int file, enum trigger trigger, bool stuck)
+{
+    bool killed = watched->open && watched->open->killed;
+    if (!watched->open)
+        watched->sightings = MIN(watched->sightings + 1, SIGHTINGS_MAX);
+    bool untold = watched->untold;
+    close_sighting(watched);
+    watched->untold = untold;
+    watched->arena = arena_create();
+    watched->open = stall_capture(watched->arena, watched->stall, &page, file);
+    watched->open->trigger = trigger;
+    watched->open->signal = (uint32_t)watched->signal;
+    watched->open->stuck = stuck;
+    watched->open->killed = killed;
+    watched->open->usual = watched->stall->usual;
+    watched->open_streams = g_array_copy(watched->stall->streams);
+    watched->open_length = watched->stall->length;
+    store(watched);
+}
+
+static bool has_hang(const struct process_watch *watched)
+{
+    return watched->open && watched->open->stuck;
+}
+
+static bool stall_goes_on(const struct process_watch *watched)
+{
+    return watched->open && watched->stall->length &&
+           watched->stall->length >= watched->open_length;
+}
+
+enum outcome { STILL_THERE, FINISHED, DISCARDED };
+
+/* Streams with a mark on its way are the ones known to have been stuck, so they decide. */
+static enum outcome outcome_of(const struct process_watch *watched)
+{
+    enum outcome marked = STILL_THERE, unmarked = STILL_THERE;
+    bool any_marked = false;
+    for (guint i = 0; i < watched->open_streams->len; i++) {
+        const struct stream_watch *then =
+            &g_array_index(watched->open_streams, struct stream_watch, i);
+        const struct stream_watch *now =
+            &g_array_index(watched->stall->streams, struct stream_watch, i);
+        any_marked |= then->unlanded != 0;
+        if (then->done >= then->queued || now->done == then->done)
+            continue;
+        /* The end of a context confirms its work, too, but no mark lands. */
+        if (!then->unlanded)
+            unmarked = FINISHED;
+        else if (marked != FINISHED)
+            marked = now->mark != then->mark ? FINISHED : DISCARDED;
+    }
+    return any_marked ? marked : unmarked;
+}
+
+static void follow_sighting(struct process_watch *watched)
+{
+    if (stall_goes_on(watched)) {
+        watched->open_length = watched->stall->length;
+        return;
+    }
+    enum outcome outcome = outcome_of(watched);
+    if (outcome == STILL_THERE)
+        return;
+    watched->open->resumed = outcome == FINISHED ? MAX(watched->open_length, 1) : 0;
+    store(watched);
+    close_sighting(watched);
+}
+
+static uint64_t timeout_of(const struct process_watch *watched)
+{
+    double seconds = MIN(watched->workspace->options->hang_timeout, UINT32_MAX);
+    if (seconds <= 0)
+        return UINT64_MAX;
+    return stall_timer_limit(watched->stall, MAX((uint64_t)(seconds * (double)SECOND), 1));
+}
+
+bool process_watch_timed_out(const struct process_watch *watched)
+{
+    return watched->alive && stall_goes_on(watched) && watched->open->trigger == TRIGGER_TIMEOUT;
+}
+
+static bool is_stuck(const struct process_watch *watched, uint64_t others_active)
+{
+    const struct stall_timer *stall = watched->stall;
+    bool others_progress = others_active + SECOND / 2 > stall->looked;
+    return stall->length >= MIN(stall_timer_patience(stall, others_progress), timeout_of(watched));
+}
+
+static void show_live(struct process_watch *watched, int file)
+{
+    uint64_t now = watched->stall->looked;
+    if ((watched->workspace->temporary && !watched->workspace->options->relay) ||
+        (watched->live_time && now < watched->live_time + LIVE_INTERVAL))
+        return;
+    g_autofree char *path = live_path(watched), *folder = g_path_get_dirname(path);
+    if (mkdir(folder, 0700) == 0)
+        chmod(folder, 0700);
+    struct arena *arena = arena_create();
+    struct sighting *sighting = stall_capture(arena, watched->stall, &page, file);
+    sighting->trigger = TRIGGER_LIVE;
+    sighting->stuck = true;
+    sighting_write(sighting, path);
+    arena_destroy(arena);
+    watched->live_time = now;
+}
+
+static void judge(struct process_watch *watched, int file, uint64_t others_active)
+{
+    const struct stall_timer *stall = watched->stall;
+    bool stuck = is_stuck(watched, others_active);
+    if (!watched->open && stall->looked > watched->signal_time + SIGNAL_MEMORY + stall->length)
+        watched->signal = 0;
+    bool since_signal =
+        watched->signal && stall->looked < watched->signal_time + SIGNAL_SLACK + stall->length;
+    if (stall->length >= timeout_of(watched) &&
+        !(watched->open && watched->open->trigger == TRIGGER_TIMEOUT)) {
+        sight(watched, file, TRIGGER_TIMEOUT, true);
+        watched->untold = true;
+    } else if (stuck && since_signal && !has_hang(watched)) {
+        sight(watched, file, TRIGGER_SIGNAL, true);
+        watched->untold = true;
+    }
+    if (stuck)
+        show_live(watched, file);
+    else
+        remove_live(watched);
+}
+
+static void take_look(struct process_watch *watched, uint64_t now)
+{
+    watched->state_events = page.header.state_events;
+    stall_timer_look(watched->stall, &page, now);
+    if (watched->open)
+        follow_sighting(watched);
+}
+
+void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t others_active)
+{
+    int file = open_page(watched->path);
+    watched->alive = file >= 0 && is_held(file);
+    if (watched->alive && watched->stall->length && process_is_stopped(watched->pid)) {
+        stall_timer_skip_to(watched->stall, now);
+    } else if (watched->alive) {
+        take_look(watched, now);
+        judge(watched, file, others_active);
+    }
+    if (file >= 0)
+        close(file);
+}
+
+/* A signal to the group may have ended the process already. Its page still says how it was. */
+void process_watch_interrupt(struct process_watch *watched, int signal, uint64_t now,
+                             uint64_t others_active)
+{
+    int file = open_page(watched->path);
+    if (file < 0)
+        return;
+    watched->signal = signal;
+    watched->signal_time = now;
+    take_look(watched, now);
+    if (has_hang(watched) && stall_goes_on(watched))
+        sight(watched, file, watched->open->trigger, true);
+    else if (!has_hang(watched) && watched->stall->pending)
+        sight(watched, file, TRIGGER_SIGNAL, is_stuck(watched, others_active));
+    watched->untold = has_hang(watched);
+    close(file);
+}
+
+/* A process can be ended for many reasons, so it takes a waiter and more time to blame a hang. */
+static bool ended_stuck(const struct stall_timer *stall, bool asked)
+{
+    return stall->awaited && stall->length >= stall_timer_patience(stall, !asked);
+}
+
+void process_watch_finish(struct process_watch *watched, bool asked)
+{
+    int file = open_page(watched->path);
+    if (file < 0)
+        return;
+    /* The process ended at some time after the last look, so no more time is counted. */
+    take_look(watched, watched->stall->looked + 1);
+    if (has_hang(watched) && stall_goes_on(watched))
+        sight(watched, file, watched->open->trigger, true);
+    else if (!has_hang(watched) && ended_stuck(watched->stall, asked))
+        sight(watched, file, watched->signal ? TRIGGER_SIGNAL : TRIGGER_END, true);
+    else if (!has_hang(watched) && watched->signal && watched->stall->pending)
+        sight(watched, file, TRIGGER_SIGNAL, false);
+    else if (!has_hang(watched) && !page.header.exited && watched->stall->length >= SECOND)
+        sight(watched, file, TRIGGER_END, false);
+    close(file);
+}
+
+void process_watch_note_kill(struct process_watch *watched)
+{
+    watched->open->killed = true;
+    store(watched);
+}

@@ -1,0 +1,127 @@
+#include "cli/job/relay.h"
+
+#include "analyzer/analyzer.h"
+#include "cli/job/relay_mirror.h"
+#include "common/error.h"
+#include "common/file_tree.h"
+
+#include <glib.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MESSAGE_LIMIT = 4096,
+    FIRST_PERIOD_MS = 250,
+    PERIOD_MS = 2000,
+    RETRY_MS = 10 * 1000,
+    SUPERVISOR_POLL_MS = 50,
+};
+
+bool relay_init(struct relay *relay, const struct options *options, char **error)
+{
+    *relay = (struct relay){0};
+    return !options->relay || relay_address_parse(options->relay, &relay->address, error);
+}
+
+void relay_deinit(struct relay *relay)
+{
+    if (relay->sender <= 0)
+        return;
+    kill(relay->sender, SIGKILL);
+    close(relay->socket);
+    waitpid(relay->sender, NULL, 0);
+    relay->sender = 0;
+}
+
+/* A relay overwrites without asking, hence the random part. */
+static char *remote_name(const struct relay *relay, const struct workspace *workspace)
+{
+    const struct job_folder *job = &workspace->job;
+    g_autofree char *own =
+        job->is_rank
+            ? g_strdup_printf("rank-%d-%08x", job->membership.rank, g_random_int())
+            : g_strdup_printf("cutrace-%.64s-%.64s-%08x", basename(workspace->options->command[0]),
+                              g_get_host_name(), g_random_int());
+    g_strcanon(own, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-_", '_');
+    return g_build_filename(RELAY_ROOT, relay->address.path, job->is_rank ? job->name : "", own,
+                            NULL);
+}
+
+static int update(struct mirror *mirror)
+{
+    return mirror_update(mirror) ? PERIOD_MS : RETRY_MS;
+}
+
+/* The keeper records for a killed launcher to the end, and then removes the scratch folder. */
+static void finish_abandoned(struct mirror *mirror, const struct workspace *workspace, pid_t keeper)
+{
+    for (int wait = PERIOD_MS; access(workspace->scratch, F_OK) == 0 && kill(keeper, 0) == 0;) {
+        poll(NULL, 0, SUPERVISOR_POLL_MS);
+        wait = wait > 0 ? wait - SUPERVISOR_POLL_MS : update(mirror);
+    }
+    g_autofree char *ignored = NULL;
+    trace_store_symbols(workspace->trace, &ignored);
+    if (mirror_complete(mirror, NULL) && workspace->temporary)
+        tree_remove(workspace->trace);
+}
+
+static _Noreturn void run_sender(int launcher, const struct relay *relay,
+                                 const struct workspace *workspace, pid_t keeper)
+{
+    char *name = remote_name(relay, workspace);
+    struct mirror *mirror = mirror_create(&relay->address, workspace->trace, name);
+    struct pollfd watched = {.fd = launcher, .events = POLLIN};
+    for (int wait = FIRST_PERIOD_MS; poll(&watched, 1, wait) <= 0;)
+        wait = update(mirror);
+
+    char go, *error = NULL;
+    if (recv(launcher, &go, sizeof go, 0) <= 0) {
+        finish_abandoned(mirror, workspace, keeper);
+    } else {
+        const char *answer = mirror_complete(mirror, &error) ? "" : error;
+        bool heard = send(launcher, answer, strlen(answer) + 1, MSG_NOSIGNAL) > 0;
+        if (!heard && !error && workspace->temporary)
+            tree_remove(workspace->trace);
+    }
+    mirror_destroy(mirror);
+    _exit(EXIT_SUCCESS);
+}
+
+bool relay_start(struct relay *relay, const struct workspace *workspace, pid_t keeper, char **error)
+{
+    if (!workspace->options->relay)
+        return true;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return FAIL_ERRNO(error, "cannot create a socket");
+    relay->sender = fork();
+    if (relay->sender == 0) {
+        setsid();
+        prctl(PR_SET_NAME, "cutrace-sender");
+        descriptors_isolate(ends[1]);
+        run_sender(ends[1], relay, workspace, keeper);
+    }
+    if (relay->sender < 0) {
+        error_set_errno(error, "cannot create a process");
+        close(ends[0]);
+    }
+    relay->socket = ends[0];
+    close(ends[1]);
+    return relay->sender > 0;
+}
+
+bool relay_finish(struct relay *relay, char **error)
+{
+    char answer[MESSAGE_LIMIT + 1] = "";
+    send(relay->socket, "", 1, MSG_NOSIGNAL);
+    ssize_t count = recv(relay->socket, answer, MESSAGE_LIMIT, 0);
+    relay_deinit(relay);
+    if (count <= 0)
+        return FAIL(error, "the process that sends it was killed");
+    return !*answer || FAIL(error, "%s", answer);
+}

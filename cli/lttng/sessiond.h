@@ -1,0 +1,33 @@
+/* Starts a private lttng-sessiond. */
+#ifndef CUTRACE_CLI_LTTNG_SESSIOND_H
+#define CUTRACE_CLI_LTTNG_SESSIOND_H
+
+#include "cli/storage/workspace.h"
+#include "format/session_state.h"
+
+/* The trace's CTF folder, as the daemon reaches it. */
+#define DAEMON_OUTPUT "/proc/self/cwd"
+
+/* Anybody but root stays as they are. Root tries the others in order. */
+enum identity { IDENTITY_USER, IDENTITY_UNUSED_UID, IDENTITY_USER_NAMESPACE, IDENTITY_ROOT };
+
+struct daemon {
+    pid_t pid;
+};
+
+/*
+ * Gives this process the identity for good, starts the daemon as its child, and points liblttng-ctl
+ * at it. Signals must be blocked. The daemon dies with this process.
+ */
+bool daemon_start(const struct workspace *workspace, enum identity identity, struct daemon *daemon,
+                  char **error);
+
+bool daemon_is_running(const struct daemon *daemon);
+
+/* After a failed start: whether it got as far as running the daemon. */
+bool daemon_was_launched(const struct workspace *workspace);
+
+/* The sentence, followed by the first error that the daemon has logged, if any. */
+char *daemon_explain(const struct workspace *workspace, const char *sentence);
+
+#endif

@@ -1,0 +1,322 @@
+#include "cli/lttng/supervisor.h"
+
+#include "cli/lttng/session.h"
+#include "cli/lttng/sessiond.h"
+#include "cli/storage/page_archive.h"
+#include "cli/storage/size_limit.h"
+#include "cli/storage/stale_runs.h"
+#include "common/error.h"
+#include "common/file_tree.h"
+#include "format/trace_layout.h"
+
+#include <glib.h>
+#include <jansson.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MESSAGE_LIMIT = 4096,
+    FOREVER = -1,
+    START_TIMEOUT_MS = 20 * 1000,
+    STOP_TIMEOUT_MS = 15 * 1000,
+    REAP_TIMEOUT_S = 2,
+};
+
+struct controller {
+    pid_t pid;
+    int socket;
+    enum identity identity;
+    struct size_limit size_limit;
+};
+
+/* A message is a sentence on what went wrong, or empty: "go on" one way, "done" the other. */
+static void send_status(int socket, const char *problem)
+{
+    const char *text = problem ? problem : "";
+    send(socket, text, MIN(strlen(text) + 1, MESSAGE_LIMIT), MSG_NOSIGNAL);
+}
+
+static bool receive_status(int socket, int timeout_ms, char **error)
+{
+    char text[MESSAGE_LIMIT + 1] = "";
+    if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, timeout_ms) == 0)
+        return FAIL(error, "the LTTng daemon stopped answering");
+    if (recv(socket, text, MESSAGE_LIMIT, 0) <= 0)
+        return FAIL(error, "the process that controls LTTng was killed");
+    return !*text || FAIL(error, "%s", text);
+}
+
+/* Like fork, with a socket between the two. The child has no other descriptor of ours. */
+static pid_t fork_helper(const char *name, int *socket, char **error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
+        error_set_errno(error, "cannot create a socket");
+        return -1;
+    }
+    pid_t pid = fork();
+    if (pid == 0) {
+        setsid();
+        prctl(PR_SET_NAME, name);
+        descriptors_isolate(ends[1]);
+        *socket = ends[1];
+        return 0;
+    }
+    if (pid < 0) {
+        error_set_errno(error, "cannot create a process");
+        close(ends[0]);
+    } else {
+        *socket = ends[0];
+    }
+    close(ends[1]);
+    return pid;
+}
+
+/* An orderly shutdown would add nothing to the trace, and takes half a second. */
+static _Noreturn void kill_own_group(int signal)
+{
+    (void)signal;
+    kill(-getpid(), SIGKILL);
+    _exit(EXIT_FAILURE);
+}
+
+/* Without CAP_KILL, the keeper cannot end a stuck controller that has changed user. */
+static void limit_own_time(int timeout_ms)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = kill_own_group}, NULL);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    alarm(timeout_ms == FOREVER ? 0 : timeout_ms / 1000 + 1);
+}
+
+static _Noreturn void control(const struct controller *self, const struct workspace *workspace)
+{
+    int keeper = self->socket;
+    struct daemon daemon;
+    char *error = NULL;
+    limit_own_time(START_TIMEOUT_MS);
+    if (daemon_start(workspace, self->identity, &daemon, &error) &&
+        session_start(DAEMON_OUTPUT, self->size_limit.session_state, &error)) {
+        send_status(keeper, NULL);
+        limit_own_time(FOREVER);
+        receive_status(keeper, FOREVER, NULL);
+        limit_own_time(STOP_TIMEOUT_MS);
+        /* A stopped consumer still has events to write. */
+        kill(-getpid(), SIGCONT);
+        if (daemon_is_running(&daemon))
+            session_stop(self->size_limit.session_state, &error);
+        else
+            error_set(&error, "the LTTng daemon died during the run, so events may be missing");
+    }
+    send_status(keeper, error);
+    kill_own_group(0);
+}
+
+static void controller_end(const struct controller *controller, const struct workspace *workspace)
+{
+    if (controller->pid > 0) {
+        close(controller->socket);
+        kill(-controller->pid, SIGKILL);
+    }
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) >= 0;)
+        if (pid == 0 && sigtimedwait(&set, NULL, &(struct timespec){REAP_TIMEOUT_S, 0}) < 0)
+            break;
+
+    tree_claim(workspace->lttng_home);
+    tree_claim(workspace->ctf);
+    if (controller->identity == IDENTITY_ROOT)
+        tree_remove(SYSTEM_SOCKETS);
+}
+
+static bool controller_try(struct controller *controller, const struct workspace *workspace,
+                           char **error)
+{
+    /* A folder that exists is another daemon's. */
+    if (controller->identity == IDENTITY_ROOT && mkdir(SYSTEM_SOCKETS, 0700) != 0)
+        return FAIL_ERRNO(error, "cannot run the daemon as root, which needs " SYSTEM_SOCKETS
+                                 " to itself");
+    tree_remove_contents(workspace->lttng_home);
+    tree_remove_contents(workspace->ctf);
+    if (controller->identity == IDENTITY_ROOT)
+        stale_runs_note_sockets(workspace);
+
+    size_limit_deinit(&controller->size_limit);
+    controller->pid = -1;
+    if (size_limit_init(&controller->size_limit, workspace, error)) {
+        controller->size_limit.session_state->system_sockets =
+            controller->identity == IDENTITY_ROOT;
+        controller->pid = fork_helper("cutrace-control", &controller->socket, error);
+    }
+    if (controller->pid == 0)
+        control(controller, workspace);
+    g_autofree char *problem = NULL;
+    if (controller->pid > 0 && receive_status(controller->socket, START_TIMEOUT_MS, &problem))
+        return true;
+    controller_end(controller, workspace);
+    if (problem)
+        *error = daemon_explain(workspace, problem);
+    return false;
+}
+
+static bool controller_start(struct controller *controller, const struct workspace *workspace,
+                             char **error)
+{
+    g_autoptr(GString) causes = g_string_new(NULL);
+    controller->identity = getuid() == 0 ? IDENTITY_UNUSED_UID : IDENTITY_USER;
+    for (;; controller->identity++) {
+        g_autofree char *cause = NULL;
+        if (controller_try(controller, workspace, &cause))
+            return true;
+        if (cause && !strstr(causes->str, cause))
+            g_string_append_printf(causes, "%s%s", causes->len ? "; " : "", cause);
+        /* In a namespace the daemon had all our files' permissions, so root would do no better. */
+        if (controller->identity == IDENTITY_USER || controller->identity == IDENTITY_ROOT ||
+            (controller->identity == IDENTITY_USER_NAMESPACE && daemon_was_launched(workspace)))
+            return FAIL(error, "cannot start recording: %s", causes->str);
+    }
+}
+
+/* When LTTng cannot give a program its buffers, every call still succeeds. */
+static char *check_recording(const struct workspace *workspace)
+{
+    if (!tree_has_file(workspace->pages, "*" PAGE_SUFFIX, 1) ||
+        tree_has_file(workspace->ctf, STATE_CHANNEL "_*", 1))
+        return NULL;
+    return daemon_explain(workspace, "the command used CUDA, but LTTng recorded no events");
+}
+
+/* 0 if the launcher did not get as far. */
+static pid_t read_command_pid(const struct workspace *workspace)
+{
+    g_autofree char *path = g_build_filename(workspace->trace, TRACE_MANIFEST, NULL);
+    json_t *manifest = json_load_file(path, 0, NULL);
+    pid_t pid = (pid_t)json_integer_value(json_object_get(manifest, "pid"));
+    json_decref(manifest);
+    return pid;
+}
+
+/* The start time tells a process from a later one with its pid. NULL once it has ended. */
+static char *process_start_time(pid_t pid)
+{
+    enum { STATE = 0, THREADS = 17, START_TIME = 19 };
+    g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
+    g_autofree char *text = NULL;
+    const char *name_end = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
+    if (!name_end || !name_end[1])
+        return NULL;
+    g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", START_TIME + 2);
+    if (g_strv_length(fields) <= START_TIME ||
+        (strchr("ZX", *fields[STATE]) && strtol(fields[THREADS], NULL, 10) <= 1))
+        return NULL;
+    return g_strdup(fields[START_TIME]);
+}
+
+/* The command outlives a launcher that is killed, and is recorded to its end. */
+static void await_command(struct size_limit *size_limit)
+{
+    pid_t pid = read_command_pid(size_limit->workspace);
+    g_autofree char *started = process_start_time(pid);
+    while (started) {
+        poll(NULL, 0, size_limit_enforce(size_limit));
+        g_autofree char *again = process_start_time(pid);
+        if (g_strcmp0(started, again) != 0)
+            return;
+    }
+}
+
+/* Returns once the command has ended. False if the launcher is gone. */
+static bool watch(int launcher, struct size_limit *size_limit)
+{
+    while (poll(&(struct pollfd){.fd = launcher, .events = POLLIN}, 1,
+                size_limit_enforce(size_limit)) <= 0)
+        continue;
+    if (receive_status(launcher, FOREVER, NULL))
+        return true;
+    await_command(size_limit);
+    return false;
+}
+
+/* Returns a sentence on what the trace lacks, or NULL. */
+static char *stop(struct controller *controller, const struct workspace *workspace, bool wanted)
+{
+    char *error = NULL;
+    size_limit_release(&controller->size_limit);
+    kill(controller->pid, SIGCONT);
+    send_status(controller->socket, NULL);
+    if (wanted && receive_status(controller->socket, STOP_TIMEOUT_MS, &error))
+        error = check_recording(workspace);
+    controller_end(controller, workspace);
+    size_limit_enforce(&controller->size_limit);
+    ended_pages_gather(workspace->trace);
+
+    char *cause = size_limit_find_gap(&controller->size_limit);
+    if (!cause && !(cause = session_find_full_file(workspace->ctf)))
+        return error;
+    g_free(error);
+    return cause;
+}
+
+static _Noreturn void keep(int launcher, struct workspace *workspace)
+{
+    /* Otherwise the daemons' zombies would stay in a container that has no init. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    stale_runs_hold(workspace);
+    stale_runs_sweep();
+    char *error = NULL;
+    struct controller controller = {.size_limit.reserve = -1};
+    bool started = controller_start(&controller, workspace, &error);
+    send_status(launcher, error);
+    if (started) {
+        bool abandoned = !watch(launcher, &controller.size_limit);
+        send_status(launcher,
+                    error = stop(&controller, workspace, !abandoned || !workspace->temporary));
+    }
+    while (receive_status(launcher, FOREVER, NULL)) {
+        workspace->temporary = false;
+        stale_runs_release_trace(workspace);
+    }
+    if (started && !workspace->temporary)
+        stale_runs_finish_trace(workspace, error);
+    workspace_deinit(workspace);
+    _exit(EXIT_SUCCESS);
+}
+
+bool supervisor_init(struct supervisor *supervisor, struct workspace *workspace, char **error)
+{
+    stale_runs_claim(workspace);
+    supervisor->keeper = fork_helper("cutrace-keeper", &supervisor->socket, error);
+    if (supervisor->keeper == 0)
+        keep(supervisor->socket, workspace);
+    return supervisor->keeper > 0 && receive_status(supervisor->socket, FOREVER, error);
+}
+
+void supervisor_deinit(struct supervisor *supervisor)
+{
+    if (supervisor->keeper <= 0)
+        return;
+    close(supervisor->socket);
+    waitpid(supervisor->keeper, NULL, 0);
+}
+
+bool supervisor_stop(const struct supervisor *supervisor, char **error)
+{
+    kill(supervisor->keeper, SIGCONT);
+    send_status(supervisor->socket, NULL);
+    return receive_status(supervisor->socket, FOREVER, error);
+}
+
+void supervisor_release_trace(const struct supervisor *supervisor)
+{
+    send_status(supervisor->socket, NULL);
+}

@@ -1,0 +1,30 @@
+/*
+ * The private LTTng daemon and its session, behind two helper processes:
+ *
+ *   launcher ── keeper ── controller ── lttng-sessiond ── lttng-consumerd
+ *
+ * The controller has the daemon's identity and makes the liblttng-ctl calls. The keeper, outside
+ * the terminal's session, bounds their time and the trace's size, and ends the controller's process
+ * group. If the launcher is killed, it records until the command ends and then cleans up.
+ */
+#ifndef CUTRACE_CLI_LTTNG_SUPERVISOR_H
+#define CUTRACE_CLI_LTTNG_SUPERVISOR_H
+
+#include "cli/storage/workspace.h"
+
+struct supervisor {
+    pid_t keeper;
+    int socket;
+};
+
+/* Signals must be blocked. Call _deinit after a failure too. */
+bool supervisor_init(struct supervisor *supervisor, struct workspace *workspace, char **error);
+void supervisor_deinit(struct supervisor *supervisor);
+
+/* Ends the recording and the daemons. After a failure, the error says what the trace lacks. */
+bool supervisor_stop(const struct supervisor *supervisor, char **error);
+
+/* After the stop: tells the keeper that a temporary trace is no longer its to remove. */
+void supervisor_release_trace(const struct supervisor *supervisor);
+
+#endif

@@ -1,0 +1,19 @@
+/* Where a run's report goes. */
+#ifndef CUTRACE_CLI_RUN_DELIVER_H
+#define CUTRACE_CLI_RUN_DELIVER_H
+
+#include "analyzer/analyzer.h"
+#include "cli/options.h"
+
+/* Checks the options' files before the command starts. */
+bool deliver_prepare(const struct options *options, char **error);
+/* Closes the descriptors that only the command needs. */
+void deliver_release_descriptors(const struct options *options);
+bool deliver_has_files(const struct options *options);
+
+/* report_create(), with the run's suppressions applied. */
+struct report *deliver_analyse(const char *const *traces, size_t count, char **error);
+void deliver_text(const struct report *report);
+bool deliver_files(const struct options *options, const struct report *report, char **error);
+
+#endif

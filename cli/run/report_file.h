@@ -1,0 +1,13 @@
+/* Report files that are checked before the command runs and written after it. */
+#ifndef CUTRACE_CLI_RUN_REPORT_FILE_H
+#define CUTRACE_CLI_RUN_REPORT_FILE_H
+
+#include "analyzer/analyzer.h"
+
+/* Leaves no file behind and changes none. */
+bool report_file_check(const char *path, char **error);
+
+bool report_file_write(const char *path, void (*format)(const struct report *, FILE *),
+                       const struct report *report, char **error);
+
+#endif

@@ -1,0 +1,297 @@
+#include "cli/storage/job_folder.h"
+
+#include "common/error.h"
+#include "common/file_tree.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MARKS ".cutrace-job"
+
+enum {
+    DIGEST_DIGITS = 12,
+    RUNS_MAX = 10000,
+    AWAIT_LIMIT_US = 10 * 1000 * 1000,
+    AWAIT_POLL_US = 50 * 1000,
+    /* A smaller difference may be no more than the time that the call took. */
+    SKEW_MINIMUM_US = 20 * 1000,
+};
+
+static const char *look_up(const void *source, const char *name)
+{
+    (void)source;
+    return g_getenv(name);
+}
+
+static char *digest(const char *text)
+{
+    char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    sum[DIGEST_DIGITS] = '\0';
+    return sum;
+}
+
+/* Something that the ranks of one launch have in common, on this host at least, and no other. */
+static char *launch_token(const struct membership *membership)
+{
+    const char *key = g_getenv("OMPI_MCA_orte_precondition_transports");
+    if (membership_is_by(membership, LAUNCHER_OPEN_MPI) && (key || strchr(membership->job, '@')))
+        return g_strconcat(membership->job, key, NULL);
+    const char *log = g_getenv("TORCHELASTIC_ERROR_FILE");
+    const char *attempt = log ? g_strrstr(log, "/attempt_") : NULL;
+    if (membership_is_by(membership, LAUNCHER_TORCHRUN) && attempt)
+        return g_strndup(log, attempt - log);
+
+    g_autofree char *parent = g_strdup_printf("/proc/%d", getppid());
+    struct stat info = {0};
+    stat(parent, &info);
+    return g_strdup_printf("%s %s %ld.%ld", g_get_host_name(), parent, info.st_ctim.tv_sec,
+                           info.st_ctim.tv_nsec);
+}
+
+void job_folder_init(struct job_folder *job)
+{
+    *job = (struct job_folder){0};
+    struct membership *membership = &job->membership;
+    job->is_rank = membership_find(look_up, NULL, membership) && membership->size > 1;
+    if (!job->is_rank)
+        return;
+    g_autofree char *token = launch_token(membership), *sum = digest(token);
+    job->name = membership_is_by(membership, LAUNCHER_SLURM)
+                    ? g_strdup_printf("cutrace-job-%.32s.%.32s", membership->job, membership->step)
+                    : g_strconcat("cutrace-job-", sum, NULL);
+    g_strcanon(job->name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_');
+}
+
+void job_folder_deinit(struct job_folder *job)
+{
+    g_free(job->name);
+    g_free(job->path);
+    g_free(job->marks);
+    g_free(job->round);
+}
+
+bool folder_create(const char *path)
+{
+    if (mkdir(path, 0700) != 0)
+        return false;
+    chmod(path, 0700);
+    return true;
+}
+
+/* True if it is new. */
+static bool mark(const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return folder_create(path);
+}
+
+static bool is_marked(const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    return access(path, F_OK) == 0;
+}
+
+static int count_entries(const char *folder, const char *name, int limit)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autoptr(GDir) entries = g_dir_open(path, 0, NULL);
+    int count = 0;
+    while (entries && count < limit && g_dir_read_name(entries))
+        count++;
+    return count;
+}
+
+/* The marks come before anything else, so whoever has seen an entry can also see them. */
+static bool open_folder(const char *path, char **error)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    if (g_mkdir_with_parents(parent, 0777) != 0 || (!folder_create(path) && errno != EEXIST))
+        return FAIL_ERRNO(error, "cannot create the trace folder %s", path);
+    g_autofree char *inside = g_strconcat(path, "/.", NULL);
+    if (access(inside, R_OK | W_OK) != 0)
+        return FAIL_ERRNO(error, "cannot use %s as the trace folder", path);
+    if (count_entries(path, "", 1) && !is_marked(path, MARKS))
+        return FAIL(error, "the trace folder %s is not empty", path);
+    if (mark(path, MARKS))
+        chmod(path, 0700);
+    else if (errno != EEXIST)
+        return FAIL_ERRNO(error, "cannot write to the trace folder %s", path);
+    return true;
+}
+
+/* The file server stamps what we create with its own time. */
+static int64_t measure_skew(const char *created, gint64 before)
+{
+    struct stat info;
+    if (stat(created, &info) != 0)
+        return 0;
+    gint64 after = g_get_real_time();
+    gint64 stamp = info.st_mtim.tv_sec * G_USEC_PER_SEC + info.st_mtim.tv_nsec / 1000;
+    gint64 doubt = info.st_mtim.tv_nsec ? SKEW_MINIMUM_US : G_USEC_PER_SEC + SKEW_MINIMUM_US;
+    bool differs = stamp < before - doubt || stamp > after + doubt;
+    return differs ? (stamp - (before + after) / 2) * 1000 : 0;
+}
+
+/* Renaming onto a folder that holds something fails, so the first job's name stays. */
+static bool claim_for_job(struct job_folder *job, const char *path, char **error)
+{
+    const struct membership *membership = &job->membership;
+    g_autofree char *identity =
+        g_strdup_printf("%s %s %d", membership->launcher, membership->job, membership->size);
+    g_autofree char *sum = digest(identity);
+    g_autofree char *owner = g_build_filename(job->marks, "owner", NULL);
+    g_autofree char *draft = g_build_filename(job->marks, "draft-XXXXXX", NULL);
+    gint64 before = g_get_real_time();
+    if (!mkdtemp(draft) || chmod(draft, 0700) != 0 || !mark(draft, sum))
+        return FAIL_ERRNO(error, "cannot write to the trace folder %s", path);
+    job->clock_skew = measure_skew(draft, before);
+    if (rename(draft, owner) != 0)
+        tree_remove(draft);
+    return is_marked(owner, sum) ||
+           FAIL(error, "the trace folder %s is not empty: it holds another job", path);
+}
+
+static char *name_round(const struct job_folder *job, int run)
+{
+    GString *suffix = g_string_new(NULL);
+    if (job->membership.restarts)
+        g_string_append_printf(suffix, "-restart-%d", job->membership.restarts);
+    if (run > 1)
+        g_string_append_printf(suffix, "-run-%d", run);
+    return g_string_free(suffix, FALSE);
+}
+
+/*
+ * A job's id can repeat. A rank that finds its place taken gets another only if this very launch
+ * has been here before, as when a rank's script runs cutrace twice.
+ */
+static char *reserve_place(struct job_folder *job, const char *path, char **error)
+{
+    for (int run = 1; run < RUNS_MAX; run++) {
+        g_autofree char *suffix = name_round(job, run);
+        g_autofree char *place =
+            g_strdup_printf("%s%srank-%d%s", path, g_str_has_suffix(path, "/") ? "" : "/",
+                            job->membership.rank, suffix);
+        if (folder_create(place)) {
+            mark(job->marks, job->name);
+            job->round = g_strconcat(job->marks, "/round", suffix, NULL);
+            folder_create(job->round);
+            return g_steal_pointer(&place);
+        }
+        if (errno != EEXIST) {
+            error_set_errno(error, "cannot create %s", place);
+            return NULL;
+        }
+        if (!is_marked(job->marks, job->name))
+            break;
+    }
+    error_set(error, "the trace folder %s is not empty: it holds an earlier run of rank %d", path,
+              job->membership.rank);
+    return NULL;
+}
+
+char *job_folder_join(struct job_folder *job, const char *path, char **error)
+{
+    if (!open_folder(path, error))
+        return NULL;
+
+    g_free(job->marks);
+    job->marks = g_build_filename(path, MARKS, NULL);
+    char *place = claim_for_job(job, path, error) ? reserve_place(job, path, error) : NULL;
+    if (place)
+        job->path = g_strdup(path);
+    return place;
+}
+
+void job_folder_leave(const struct job_folder *job)
+{
+    if (job->path && count_entries(job->path, "", 2) == 1)
+        tree_remove(job->marks);
+}
+
+bool job_folder_may_print(const struct job_folder *job, const char *key,
+                          enum report_priority priority)
+{
+    if (!job->round)
+        return true;
+    if ((priority == PRIORITY_DEATH || priority == PRIORITY_CONSEQUENCE) &&
+        is_marked(job->round, "cause"))
+        return false;
+    if (priority == PRIORITY_CONSEQUENCE && is_marked(job->round, "death"))
+        return false;
+    if (priority == PRIORITY_CAUSE || priority == PRIORITY_DEATH)
+        mark(job->round, priority == PRIORITY_CAUSE ? "cause" : "death");
+    g_autofree char *sum = digest(key), *name = g_strconcat("told-", sum, NULL);
+    /* With a full disk, twice is better than never. */
+    return mark(job->round, name) || errno != EEXIST;
+}
+
+static char *own_mark(const struct job_folder *job, const char *list)
+{
+    mark(job->round, list);
+    return g_strdup_printf("%s/%s/%d", job->round, list, job->membership.rank);
+}
+
+void job_folder_set_busy(const struct job_folder *job, bool busy)
+{
+    g_autofree char *path = job->round ? own_mark(job, "busy") : NULL;
+    if (path && busy)
+        folder_create(path);
+    else if (path)
+        rmdir(path);
+}
+
+void job_folder_await_others(const struct job_folder *job)
+{
+    gint64 deadline = g_get_monotonic_time() + AWAIT_LIMIT_US;
+    while (job->round && count_entries(job->round, "busy", 1) && !is_marked(job->round, "cause") &&
+           g_get_monotonic_time() < deadline)
+        g_usleep(AWAIT_POLL_US);
+}
+
+static char *file_mark(const char *prefix, const char *file)
+{
+    g_autofree char *path = g_canonicalize_filename(file, NULL), *sum = digest(path);
+    return g_strconcat(prefix, sum, NULL);
+}
+
+void job_folder_announce_file(const struct job_folder *job, const char *file)
+{
+    if (!job->round || !file)
+        return;
+    g_autofree char *first = file_mark("file-", file), *again = file_mark("shared-", file);
+    if (!mark(job->round, first))
+        mark(job->round, again);
+}
+
+bool job_folder_shares_file(const struct job_folder *job, const char *file)
+{
+    g_autofree char *name = job->round && file ? file_mark("shared-", file) : NULL;
+    return name && is_marked(job->round, name);
+}
+
+bool job_folder_has_file(const struct job_folder *job, const char *path, const char *file)
+{
+    if (!file)
+        return false;
+    g_autofree char *suffix = name_round(job, 1), *name = file_mark("file-", file);
+    g_autofree char *round = g_strconcat(path, "/" MARKS "/round", suffix, NULL);
+    return is_marked(round, name);
+}
+
+void job_folder_finish(const struct job_folder *job)
+{
+    g_autofree char *path = own_mark(job, "finished");
+    folder_create(path);
+}
+
+bool job_folder_is_last(const struct job_folder *job)
+{
+    return count_entries(job->round, "finished", INT_MAX) >= job->membership.size &&
+           mark(job->round, "merged");
+}

@@ -1,0 +1,28 @@
+/*
+ * Cleans up after runs that were killed. A run's scratch folder has a deed, which its launcher and
+ * keeper lock, and which names what else the run has made.
+ */
+#ifndef CUTRACE_CLI_STORAGE_STALE_RUNS_H
+#define CUTRACE_CLI_STORAGE_STALE_RUNS_H
+
+#include "cli/storage/workspace.h"
+
+/* Writes the deed, and holds it for as long as this process lives. */
+void stale_runs_claim(const struct workspace *workspace);
+
+/* Holds it in a helper too. */
+void stale_runs_hold(const struct workspace *workspace);
+
+/* The run has made SYSTEM_SOCKETS. */
+void stale_runs_note_sockets(const struct workspace *workspace);
+
+/* The temporary trace is to stay. */
+void stale_runs_release_trace(const struct workspace *workspace);
+
+/* Makes a trace self-contained, unless the launcher has. `gap` may be NULL. */
+void stale_runs_finish_trace(const struct workspace *workspace, const char *gap);
+
+/* Removes what this user's dead runs have left, and finishes the traces that they were to keep. */
+void stale_runs_sweep(void);
+
+#endif

@@ -1,0 +1,224 @@
+#include "cli/storage/workspace.h"
+
+#include "cli/storage/free_space.h"
+#include "common/error.h"
+#include "common/file_tree.h"
+#include "format/trace_layout.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { NAME_LIMIT = 64, NAME_ATTEMPTS = 10000 };
+
+static bool find_libraries(struct workspace *workspace, char **error)
+{
+    g_autofree char *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return FAIL_ERRNO(error, "cannot find this program through /proc/self/exe");
+    g_autofree char *bin = g_path_get_dirname(self);
+    workspace->libraries = g_canonicalize_filename("../lib/cutrace", bin);
+
+    const char *needed[] = {PRELOAD_FILE, RECORDER_FILE};
+    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
+        g_autofree char *path = g_build_filename(workspace->libraries, needed[i], NULL);
+        if (access(path, R_OK) != 0)
+            return FAIL_ERRNO(error, "the installation is incomplete: %s", path);
+    }
+    return true;
+}
+
+static char *make_unique_folder(const char *parent)
+{
+    char *path = g_build_filename(parent, "cutrace.XXXXXX", NULL);
+    if (mkdtemp(path) && chmod(path, 0700) == 0)
+        return path;
+    g_free(path);
+    return NULL;
+}
+
+static bool create_scratch(struct workspace *workspace, char **error)
+{
+    const char *parent = free_space_for_scratch();
+    if (!parent)
+        return FAIL(error, SHARED_MEMORY " and /tmp are full");
+    workspace->scratch = make_unique_folder(parent);
+    if (!workspace->scratch)
+        return FAIL_ERRNO(error, "cannot create a folder in %s", parent);
+    workspace->pages = g_build_filename(workspace->scratch, TRACE_PAGES, NULL);
+    workspace->lttng_home = g_build_filename(workspace->scratch, "lttng", NULL);
+    return (folder_create(workspace->pages) && folder_create(workspace->lttng_home)) ||
+           FAIL_ERRNO(error, "cannot create a folder in %s", workspace->scratch);
+}
+
+static bool inside(const char *path, const char *folder)
+{
+    g_autofree char *real = realpath(folder, NULL);
+    return real && g_str_has_prefix(path, real) && strchr("/", path[strlen(real)]);
+}
+
+/*
+ * The command must not come across the trace, so its working folder is the last choice. So is
+ * shared memory for dumps: two of them fill a container's.
+ */
+static bool create_temporary_trace(struct workspace *workspace, bool dumps, char **error)
+{
+    const char *parents[] = {g_get_tmp_dir(), "/tmp", "/var/tmp", SHARED_MEMORY};
+    for (int last_choice = 0; last_choice <= 1; last_choice++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
+            g_autofree char *parent = realpath(parents[i], NULL);
+            if (!parent || !free_space_for_temporary_trace(parent))
+                continue;
+            if (last_choice || !(inside(parent, ".") || (dumps && inside(parent, SHARED_MEMORY))))
+                workspace->trace = make_unique_folder(parent);
+            if (workspace->trace) {
+                workspace->temporary = workspace->created = true;
+                return true;
+            }
+        }
+    }
+    return FAIL_ERRNO(error, "cannot create a temporary folder; set TMPDIR or use -o");
+}
+
+static bool create_named_trace(struct workspace *workspace, const char *output, char **error)
+{
+    g_autofree char *parent = g_path_get_dirname(output);
+    workspace->created = access(output, F_OK) != 0;
+    if (g_mkdir_with_parents(parent, 0777) != 0 || (!folder_create(output) && errno != EEXIST))
+        return FAIL_ERRNO(error, "cannot create the trace folder %s", output);
+
+    g_autofree char *inside = g_strconcat(output, "/.", NULL);
+    if (access(inside, R_OK | W_OK) != 0)
+        return FAIL_ERRNO(error, "cannot use %s as the trace folder", output);
+    g_autoptr(GDir) dir = g_dir_open(output, 0, NULL);
+    if (!dir || g_dir_read_name(dir))
+        return FAIL(error, "the trace folder %s is not empty", output);
+
+    /* Creating this is what reserves the folder, should two runs have been given the same. */
+    g_autofree char *ctf = g_build_filename(output, TRACE_CTF, NULL);
+    if (!folder_create(ctf))
+        return FAIL_ERRNO(error, "cannot write to the trace folder %s", output);
+    chmod(output, 0700);
+    workspace->trace = realpath(output, NULL);
+    return workspace->trace || FAIL_ERRNO(error, "cannot resolve %s", output);
+}
+
+static bool create_output(struct workspace *workspace, const char *output, char **error)
+{
+    bool is_rank = workspace->job.is_rank;
+    workspace->named = is_rank ? job_folder_join(&workspace->job, output, error) : g_strdup(output);
+    if (!workspace->named || !create_named_trace(workspace, workspace->named, error))
+        return false;
+    workspace->created |= is_rank;
+    return true;
+}
+
+bool workspace_init(struct workspace *workspace, const struct options *options, char **error)
+{
+    const char *output = options->output;
+    bool dumps = options->deep;
+    *workspace = (struct workspace){.options = options};
+    job_folder_init(&workspace->job);
+    if (!find_libraries(workspace, error) || !create_scratch(workspace, error))
+        return false;
+    if (output ? !create_output(workspace, output, error)
+               : !create_temporary_trace(workspace, dumps, error))
+        return false;
+    workspace->ctf = g_build_filename(workspace->trace, TRACE_CTF, NULL);
+    if (!output && !folder_create(workspace->ctf))
+        return FAIL_ERRNO(error, "cannot create %s", workspace->ctf);
+    workspace->dumps = dumps ? g_build_filename(workspace->trace, TRACE_DUMPS, NULL) : NULL;
+    if (dumps && !folder_create(workspace->dumps))
+        return FAIL_ERRNO(error, "cannot create %s", workspace->dumps);
+
+    /* The link only serves readers of a growing trace; not every file system has links. */
+    g_autofree char *pages = g_build_filename(workspace->trace, TRACE_PAGES, NULL);
+    return symlink(workspace->pages, pages) == 0 || folder_create(pages) ||
+           FAIL_ERRNO(error, "cannot create %s", pages);
+}
+
+void workspace_deinit(struct workspace *workspace)
+{
+    if (workspace->scratch)
+        tree_remove(workspace->scratch);
+    if (workspace->temporary)
+        tree_remove(workspace->trace);
+    g_free(workspace->libraries);
+    g_free(workspace->scratch);
+    g_free(workspace->pages);
+    g_free(workspace->lttng_home);
+    g_free(workspace->trace);
+    g_free(workspace->named);
+    job_folder_deinit(&workspace->job);
+    g_free(workspace->ctf);
+    g_free(workspace->dumps);
+}
+
+bool workspace_collect(const struct workspace *workspace, char **error)
+{
+    tree_claim(workspace->ctf);
+    if (workspace->dumps)
+        tree_claim(workspace->dumps);
+    g_autofree char *pages = g_build_filename(workspace->trace, TRACE_PAGES, NULL);
+    unlink(pages);
+    return tree_copy(workspace->pages, pages, error);
+}
+
+void workspace_discard_trace(const struct workspace *workspace)
+{
+    if (!workspace->trace)
+        return;
+    tree_remove_contents(workspace->trace);
+    if (workspace->created)
+        rmdir(workspace->trace);
+    job_folder_leave(&workspace->job);
+}
+
+/* Process ids repeat, in containers above all, and an earlier trace must survive. */
+static char *reserve_name(const char *base)
+{
+    for (int attempt = 1; attempt < NAME_ATTEMPTS; attempt++) {
+        char *path = attempt == 1 ? g_strdup(base) : g_strdup_printf("%s-%d", base, attempt);
+        if (folder_create(path))
+            return path;
+        g_free(path);
+        if (errno != EEXIST)
+            break;
+    }
+    return NULL;
+}
+
+char *workspace_keep_trace(struct workspace *workspace, const char *command, pid_t pid)
+{
+    g_autofree char *program = g_path_get_basename(command);
+    g_strcanon(program, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-._", '_');
+    g_autofree char *name = g_strdup_printf("cutrace-%.*s-%d", NAME_LIMIT, program, pid);
+    g_autofree char *parent = g_path_get_dirname(workspace->trace);
+    g_autofree char *fallback = g_build_filename(parent, name, NULL);
+
+    workspace->temporary = false;
+    /* Ranks that have something to report meet in one folder. */
+    struct job_folder *job = &workspace->job;
+    char *place = job->is_rank ? job_folder_join(job, job->name, NULL) : NULL;
+    if (place && tree_move(workspace->trace, place, NULL))
+        return place;
+    if (place)
+        tree_remove(place);
+    g_free(place);
+
+    const char *places[] = {name, fallback};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        char *path = reserve_name(places[i]);
+        if (!path)
+            continue;
+        if (tree_move(workspace->trace, path, NULL))
+            return path;
+        tree_remove(path);
+        g_free(path);
+    }
+    return g_strdup(workspace->trace);
+}

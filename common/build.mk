@@ -1,0 +1,1 @@
+COMMON_OBJECTS := $(call objects,$(call sources,common))

@@ -1,0 +1,150 @@
+#include "common/executable.h"
+
+#include "common/text.h"
+#include "format/load_log.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <glib.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* The kernel's own limits. */
+enum { INTERPRETER_LINE = 256, INTERPRETER_DEPTH = 5 };
+
+static bool gains_privileges(const char *path, const struct stat *info)
+{
+    struct statvfs mount;
+    if (statvfs(path, &mount) == 0 && (mount.f_flag & ST_NOSUID))
+        return false;
+    return ((info->st_mode & S_ISUID) && info->st_uid != getuid()) ||
+           ((info->st_mode & S_ISGID) && info->st_gid != getgid()) ||
+           (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
+}
+
+static bool names_loader(Elf *elf)
+{
+    size_t count = 0;
+    elf_getphdrnum(elf, &count);
+    GElf_Phdr segment;
+    for (size_t i = 0; i < count; i++)
+        if (gelf_getphdr(elf, (int)i, &segment) && segment.p_type == PT_INTERP)
+            return true;
+    return false;
+}
+
+/* The loader names no loader either, yet it honours LD_PRELOAD when run as a program. */
+static bool is_loader(const char *path)
+{
+    g_autofree char *real = realpath(path, NULL);
+    return real && g_str_has_prefix(basename(real), "ld-");
+}
+
+static bool needs_cuda(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+{
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Dyn tag;
+    for (int i = 0; data && gelf_getdyn(data, i, &tag); i++) {
+        const char *name =
+            tag.d_tag == DT_NEEDED ? elf_strptr(elf, header->sh_link, tag.d_un.d_val) : NULL;
+        if (name && is_cuda_library(name) && !strstr(name, "nvidia-ml"))
+            return true;
+    }
+    return false;
+}
+
+static void examine_sections(Elf *elf, struct program *program)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return;
+    GElf_Shdr header;
+    for (Elf_Scn *at = NULL; (at = elf_nextscn(elf, at)) && gelf_getshdr(at, &header);) {
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        program->bypasses_libc |= g_strcmp0(name, ".go.buildinfo") == 0;
+        program->uses_cuda |= g_strcmp0(name, ".nv_fatbin") == 0 ||
+                              (header.sh_type == SHT_DYNAMIC && needs_cuda(elf, at, &header));
+    }
+}
+
+static void examine_elf(const char *path, struct program *program)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    if (gelf_getclass(elf) == ELFCLASS32)
+        program->obstacle = "is a 32-bit program";
+    else if (elf_kind(elf) == ELF_K_ELF && !names_loader(elf) && !is_loader(path))
+        program->obstacle = "is statically linked";
+    examine_sections(elf, program);
+    elf_end(elf);
+    close(fd);
+}
+
+static char *script_interpreter(const char *path)
+{
+    char line[INTERPRETER_LINE] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    bool script = read(fd, line, sizeof line - 1) > 0 && g_str_has_prefix(line, "#!");
+    close(fd);
+    const char *name = line + 2 + strspn(line + 2, " \t");
+    return script ? g_strndup(name, strcspn(name, " \t\n")) : NULL;
+}
+
+/* The file that the kernel ends up running, or NULL. */
+static char *follow_scripts(const char *start, struct stat *info)
+{
+    g_autofree char *path = g_strdup(start);
+    for (int depth = 0; depth <= INTERPRETER_DEPTH; depth++) {
+        if (stat(path, info) != 0 || !S_ISREG(info->st_mode))
+            return NULL;
+        char *interpreter = script_interpreter(path);
+        if (!interpreter)
+            return g_steal_pointer(&path);
+        g_free(path);
+        path = interpreter;
+    }
+    return NULL;
+}
+
+struct program program_examine(const char *path)
+{
+    static const char *const interpreters[] = {"python", "pypy", "julia", "java"};
+    static const char *const shells[] = {"sh", "dash", "bash", "zsh", "ksh", NULL};
+    struct program program = {0};
+    struct stat info;
+    g_autofree char *file = follow_scripts(path, &info);
+    if (!file)
+        return program;
+    examine_elf(file, &program);
+    program.privileged = gains_privileges(file, &info);
+    if (program.privileged)
+        program.obstacle = "gains privileges (set-uid, set-gid or file capabilities)";
+    program.bypasses_libc |= program.obstacle != NULL;
+    g_autofree char *real = realpath(file, NULL);
+    const char *name = file_name(real ? real : file);
+    program.interprets = HAS_ANY_PREFIX(name, interpreters);
+    program.is_shell = g_strv_contains(shells, name);
+    return program;
+}
+
+char *program_find_gap(const char *command)
+{
+    struct stat info;
+    g_autofree char *path = g_find_program_in_path(command);
+    g_autofree char *file = path ? follow_scripts(path, &info) : NULL;
+    const char *obstacle = file ? program_examine(file).obstacle : NULL;
+    if (!obstacle)
+        return NULL;
+    return g_strdup_printf("%s %s, so it ignores LD_PRELOAD and its own calls were not recorded",
+                           file, obstacle);
+}

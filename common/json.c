@@ -1,0 +1,46 @@
+#include "common/json.h"
+
+#include <glib.h>
+
+json_t *json_text(const char *bytes)
+{
+    g_autofree char *valid = g_utf8_make_valid(bytes, -1);
+    return json_string(valid);
+}
+
+json_t *json_text_or_null(const char *bytes)
+{
+    return bytes && *bytes ? json_text(bytes) : json_null();
+}
+
+const char *json_text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+struct sink {
+    FILE *out;
+    char last;
+};
+
+/* Both occur only inside strings. See printable() for what ## does. */
+static int write_part(const char *bytes, size_t size, void *data)
+{
+    struct sink *sink = data;
+    for (const char *at = bytes; at < bytes + size; sink->last = *at++) {
+        if (*at == '\x7f' || (*at == '#' && sink->last == '#'))
+            fprintf(sink->out, "\\u%04X", (unsigned)*at);
+        else
+            putc_unlocked(*at, sink->out);
+    }
+    return 0;
+}
+
+void json_write(const json_t *root, FILE *out)
+{
+    /* As ASCII, since JSON would let through control characters beyond it. */
+    json_dump_callback(root, write_part, &(struct sink){out, 0},
+                       JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    fputc('\n', out);
+}

@@ -1,0 +1,18 @@
+/* JSON strings from bytes that may not be UTF-8, which Jansson would refuse. */
+#ifndef CUTRACE_COMMON_JSON_H
+#define CUTRACE_COMMON_JSON_H
+
+#include <jansson.h>
+
+json_t *json_text(const char *bytes);
+
+/* Null for a missing or empty string. */
+json_t *json_text_or_null(const char *bytes);
+
+/* The string under that key, or an empty one. */
+const char *json_text_at(const json_t *object, const char *key);
+
+/* Indented, and safe to show on a terminal or in a CI log. */
+void json_write(const json_t *root, FILE *out);
+
+#endif

@@ -1,0 +1,108 @@
+#include "common/procfs.h"
+
+#include "format/trace_layout.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return SECONDS((uint64_t)now.tv_sec) + (uint64_t)now.tv_nsec;
+}
+
+uint64_t clock_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_of_birth(const struct process_stat *stat)
+{
+    uint64_t now = clock_now();
+    uint64_t age = read_clock(CLOCK_BOOTTIME) - stat->born * (SECONDS(1) / sysconf(_SC_CLK_TCK));
+    return now - MIN(age, now);
+}
+
+static char *path_of(pid_t pid, const char *name)
+{
+    return g_strdup_printf("/proc/%d/%s", pid, name);
+}
+
+char *procfs_read(pid_t pid, const char *name, size_t *size)
+{
+    g_autofree char *path = path_of(pid, name);
+    char *text;
+    if (g_file_get_contents(path, &text, size, NULL))
+        return text;
+    if (size)
+        *size = 0;
+    return g_strdup("");
+}
+
+char *procfs_name(pid_t pid)
+{
+    return g_strchomp(procfs_read(pid, "comm", NULL));
+}
+
+bool procfs_stat(pid_t pid, struct process_stat *stat)
+{
+    g_autofree char *path = path_of(pid, "stat");
+    return process_stat_read(path, stat);
+}
+
+struct program procfs_program(pid_t pid)
+{
+    g_autofree char *path = path_of(pid, "exe");
+    return program_examine(path);
+}
+
+bool procfs_has_variable(pid_t pid, const char *name, const char *value)
+{
+    size_t size;
+    g_autofree char *all = procfs_read(pid, "environ", &size);
+    g_autofree char *start = g_strconcat(name, "=", NULL);
+    for (const char *at = all; at < all + size; at += strlen(at) + 1)
+        if (g_str_has_prefix(at, start))
+            return !value || strcmp(at + strlen(start), value) == 0;
+    return false;
+}
+
+struct mappings procfs_mappings(pid_t pid)
+{
+    g_autofree char *maps = procfs_read(pid, "maps", NULL);
+    return (struct mappings){.driver = strstr(maps, "/libcuda.so"),
+                             .preload = strstr(maps, "/" PRELOAD_FILE),
+                             .page = strstr(maps, PAGE_SUFFIX "\n")};
+}
+
+/* Ids rise until they wrap around, which spares us most of a large machine's processes. */
+static void search_for_children(pid_t pid, GArray *children)
+{
+    g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
+    for (const char *name; all && (name = g_dir_read_name(all));) {
+        pid_t other = (pid_t)strtol(name, NULL, 10);
+        struct process_stat stat;
+        if (other > pid && procfs_stat(other, &stat) && stat.parent == pid)
+            g_array_append_val(children, other);
+    }
+}
+
+void procfs_add_children(pid_t pid, GArray *children)
+{
+    /* Not every kernel is built with the lists. */
+    if (access("/proc/thread-self/children", F_OK) != 0) {
+        search_for_children(pid, children);
+        return;
+    }
+    g_autofree char *path = path_of(pid, "task");
+    g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
+    for (const char *thread; threads && (thread = g_dir_read_name(threads));) {
+        g_autofree char *name = g_strdup_printf("task/%s/children", thread);
+        g_autofree char *list = procfs_read(pid, name, NULL);
+        pid_t child;
+        for (char *at = list; (child = (pid_t)strtol(at, &at, 10)) > 0;)
+            g_array_append_val(children, child);
+    }
+}

@@ -1,0 +1,37 @@
+/* What /proc says of a process. Each answer is empty once it is gone, or if it is another user's.
+ */
+#ifndef CUTRACE_COMMON_PROCFS_H
+#define CUTRACE_COMMON_PROCFS_H
+
+#include "common/executable.h"
+#include "format/proc_stat.h"
+
+#include <glib.h>
+
+#define MILLISECONDS(count) ((count)*UINT64_C(1000000))
+#define SECONDS(count) ((count)*UINT64_C(1000000000))
+
+/* CLOCK_MONOTONIC nanoseconds, as in the news. */
+uint64_t clock_now(void);
+
+/* By that clock, no later than when the process began. */
+uint64_t clock_of_birth(const struct process_stat *stat);
+
+/* Never NULL. `size` may be. */
+char *procfs_read(pid_t pid, const char *name, size_t *size);
+char *procfs_name(pid_t pid);
+bool procfs_stat(pid_t pid, struct process_stat *stat);
+struct program procfs_program(pid_t pid);
+
+/* Whether it was started with this variable, and with this value unless that is NULL. */
+bool procfs_has_variable(pid_t pid, const char *name, const char *value);
+
+struct mappings {
+    bool driver, preload, page;
+};
+struct mappings procfs_mappings(pid_t pid);
+
+/* pid_t: the children of all its threads. */
+void procfs_add_children(pid_t pid, GArray *children);
+
+#endif

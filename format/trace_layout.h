@@ -1,0 +1,38 @@
+/* What the launcher, the recorder and the analyzer agree on: variables and file names. */
+#ifndef CUTRACE_FORMAT_TRACE_LAYOUT_H
+#define CUTRACE_FORMAT_TRACE_LAYOUT_H
+
+#define TRACE_FORMAT_VERSION 2
+
+/* Set by the launcher for the command. Without ENV_PAGES the preload does nothing. */
+#define ENV_PAGES "CUTRACE_PAGES"         /* folder on tmpfs for the progress pages */
+#define ENV_MODE "CUTRACE_MODE"           /* light, standard or deep */
+#define ENV_MARKS "CUTRACE_MARKS"         /* on or off */
+#define ENV_ALL_CALLS "CUTRACE_ALL_CALLS" /* 1 records successful getters and polls too */
+
+/* Both lie in ../lib/cutrace, seen from the command. */
+#define PRELOAD_FILE "libcutrace-preload.so"
+#define RECORDER_FILE "libcutrace-recorder.so"
+
+/* CPUs share this many buffers of each channel, which costs a program two descriptors apiece. */
+#define TRACE_BUFFERS 8
+
+#define STATE_CHANNEL "state"
+#define STATE_EVENTS_PATTERN "cutrace_state:*"
+#define FLOW_CHANNEL "flow"
+#define FLOW_EVENTS_PATTERN "cutrace_flow:*"
+
+/* Inside a trace folder. */
+#define TRACE_MANIFEST "manifest.json"
+#define TRACE_CTF "ctf" /* holds `metadata` and the stream files, at any depth */
+#define TRACE_PAGES "pages"
+#define TRACE_DUMPS "dumps" /* PID.core for each process that left a GPU core dump */
+#define DUMP_SUFFIX ".core"
+#define TRACE_SYMBOLS "symbols.json"
+#define TRACE_LIBRARIES "libraries.json"
+
+/* Inside the pages folder, which the launcher copies into the trace. */
+#define PAGE_SUFFIX ".page"
+#define GAP_SUFFIX ".gap" /* one line of text: why a process, or part of it, went unrecorded */
+
+#endif

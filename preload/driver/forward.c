@@ -1,0 +1,115 @@
+/* Hands calls to the recorder, leaving the result and errno as the driver set them. */
+#include <errno.h>
+#include <pthread.h>
+
+#include "preload/libraries/hook_errors.h"
+#include "preload/preload.h"
+
+__thread struct thread_link this_thread;
+
+static struct thread_link *thread_link(void)
+{
+    return &this_thread;
+}
+
+struct preload preload = {
+    .link = thread_link,
+    .unhooked = driver_unhooked,
+    .report_gap = report_gap,
+};
+
+/* The recorder reads files and sleeps with locks held, so the thread must not be cancelled there.
+ */
+void busy_begin(void)
+{
+    this_thread.busy = true;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &this_thread.cancel_state);
+}
+
+void busy_end(void)
+{
+    this_thread.busy = false;
+    pthread_setcancelstate(this_thread.cancel_state, NULL);
+}
+
+/* These hold nothing of ours while the driver runs, and may wait there for ever. */
+static bool only_waits(const struct call *call)
+{
+    enum api_role role = entry_api(&preload, call->entry)->role;
+    return role == ROLE_SYNC_CONTEXT || role == ROLE_SYNC_STREAM || role == ROLE_SYNC_EVENT;
+}
+
+static void enter_recorder(struct call *call)
+{
+    if (this_thread.busy)
+        return;
+    int saved = errno;
+    busy_begin();
+    const struct recorder *recorder = recorder_load();
+    if (recorder) {
+        call->link = &this_thread;
+        recorder->begin(call);
+        if (only_waits(call))
+            pthread_setcancelstate(this_thread.cancel_state, NULL);
+    } else {
+        busy_end();
+    }
+    errno = saved;
+}
+
+/* These may have more to say about the machine or the driver's compiler. */
+static bool tells_of_set_up(const struct call *call, int result)
+{
+    return result || call->entry == API_cuInit || call->entry == API_cuLinkCreate ||
+           call->entry == API_cuLinkCreate_v2;
+}
+
+static int leave_recorder(struct call *call, int result)
+{
+    if (call->link) {
+        int saved = errno;
+        if (only_waits(call))
+            busy_begin();
+        recorder_loaded()->end(call, result);
+        busy_end();
+        errno = saved;
+        if (tells_of_set_up(call, result))
+            tool_driver_returned(call, result);
+    }
+    return result;
+}
+
+static bool finds_function(const struct call *call)
+{
+    return call->entry < API_COUNT && api_table[call->entry].role == ROLE_PROC_ADDRESS;
+}
+
+void call_begin(struct call *call)
+{
+    if (!finds_function(call))
+        enter_recorder(call);
+}
+
+int call_end(struct call *call, int result)
+{
+    if (!finds_function(call))
+        return leave_recorder(call, result);
+    void **function = (void **)call->args[1];
+    if (result == 0 && function && *function)
+        *function = wrapper_for((const char *)call->args[0], *function);
+    return getter_end(call, result);
+}
+
+int getter_end(struct call *call, int result)
+{
+    if (finds_function(call) || call->entry == API_cuDriverGetVersion)
+        tool_driver_asked(call);
+    /* A process that only asks questions, and may then fork, gets none of LTTng's threads. */
+    if (result == 0 && !preload.settings.all_calls) {
+        if (!this_thread.busy)
+            __atomic_fetch_add(&preload.early_counts[call->entry], 1, __ATOMIC_RELAXED);
+        return result;
+    }
+    enter_recorder(call);
+    return leave_recorder(call, result);
+}

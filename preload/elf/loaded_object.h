@@ -1,0 +1,40 @@
+/* Reads and edits the dynamic linking tables of a loaded object. */
+#ifndef CUTRACE_PRELOAD_ELF_LOADED_OBJECT_H
+#define CUTRACE_PRELOAD_ELF_LOADED_OBJECT_H
+
+#include <link.h>
+#include <stdbool.h>
+
+struct object {
+    const struct dl_phdr_info *info;
+    ElfW(Dyn) * dynamic;
+    ElfW(Sym) * symbols;
+    const char *strings;
+    const char *soname; /* empty if it has none */
+};
+
+/* False if the object has no symbols. `info` must outlive it. */
+bool object_init(struct object *object, const struct dl_phdr_info *info);
+
+size_t object_symbol_count(const struct object *object);
+ElfW(Sym) * object_find_definition(const struct object *object, const char *name);
+
+/* Makes every later lookup of the symbol, by any means, give `target`. */
+bool object_redirect_symbol(const struct object *object, ElfW(Sym) * symbol, void *target);
+
+/* Offers each of the object's bound references to `replace`, and stores what it returns. */
+bool object_rebind(const struct object *object, void *(*replace)(const char *name, void *bound));
+
+void object_cancel_destructors(const struct object *object);
+
+/* The loader no longer answers a request for its old soname with it. `soname` must stay valid. */
+void object_rename(const struct object *object, const char *soname);
+
+/* Any dlopen discards the thread's pending dlerror, and glibc offers no way to put one back. */
+struct pending_dlerror {
+    void **slot, *message;
+};
+struct pending_dlerror dlerror_set_aside(void);
+void dlerror_put_back(struct pending_dlerror pending);
+
+#endif

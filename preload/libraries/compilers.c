@@ -1,0 +1,264 @@
+/* Hooks NVVM, NVRTC and nvJitLink. Their logs can be read again, so the program loses nothing. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/libraries/hook_errors.h"
+
+#define LINKS 32
+#define ARCHS_MAX 64
+
+enum step { STEP_COMPILE, STEP_VERIFY };
+
+struct options {
+    uint32_t size;
+    uint8_t text[TOOL_OPTIONS_SIZE];
+};
+
+/* One exported name may be a shell around another. */
+static __thread bool inside __attribute__((tls_model("initial-exec")));
+
+static int forward(const struct tool_call *call, bool *nested)
+{
+    *nested = inside;
+    inside = true;
+    int result = tool_forward(call);
+    inside = *nested;
+    return result;
+}
+
+/* Those that do not fit are left out, and later ones still get their turn. */
+static void copy_options(struct options *options, int count, const char *const *list)
+{
+    options->size = 0;
+    for (int i = 0; list && i < count; i++) {
+        size_t size = list[i] ? strlen(list[i]) + 1 : 0;
+        size_t room = sizeof options->text - options->size;
+        if (!size || size + (strstr(list[i], "arch") ? 0 : 64) > room)
+            continue;
+        memcpy(options->text + options->size, list[i], size);
+        options->size += (uint32_t)size;
+    }
+}
+
+/* `name` and `name`Size take a handle. `ending` is the version in nvJitLink's names. */
+static char *read_log(const struct tool_copy *copy, uint64_t handle, const char *name,
+                      const char *ending)
+{
+    char symbol[96];
+    snprintf(symbol, sizeof symbol, "%sSize%s", name, ending);
+    int (*get_size)(uint64_t, size_t *) = tool_function(copy, symbol);
+    snprintf(symbol, sizeof symbol, "%s%s", name, ending);
+    int (*get)(uint64_t, char *) = tool_function(copy, symbol);
+    size_t size = 0;
+    if (!handle || !get_size || !get || get_size(handle, &size) != 0 || !size)
+        return NULL;
+    char *log = calloc(1, size + 1);
+    if (log)
+        get(handle, log);
+    return log;
+}
+
+static int parse_release(const char *text)
+{
+    char *end;
+    long major = strtol(text, &end, 10);
+    return *end == '.' ? (int)(major * 1000 + strtol(end + 1, NULL, 10) * 10) : 0;
+}
+
+/* NVVM's own version is 2.0 in many releases, so go by the heading that it puts on its PTX. */
+static int release_in_heading(const struct tool_copy *copy)
+{
+    static const char heading[] = "Cuda compilation tools, release ";
+    static uint64_t known; /* serial << 32 | release */
+    uint64_t cached = __atomic_load_n(&known, __ATOMIC_RELAXED);
+    if (cached >> 32 == copy->serial)
+        return (int)(uint32_t)cached;
+    int release = 0;
+    for (unsigned i = 0; i < copy->info.dlpi_phnum && !release; i++) {
+        const ElfW(Phdr) *segment = &copy->info.dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD || (segment->p_flags & (PF_R | PF_W)) != PF_R)
+            continue;
+        const char *found = memmem((void *)(copy->info.dlpi_addr + segment->p_vaddr),
+                                   segment->p_filesz, heading, sizeof heading - 1);
+        release = found ? parse_release(found + sizeof heading - 1) : 0;
+    }
+    __atomic_store_n(&known, (uint64_t)copy->serial << 32 | (uint32_t)release, __ATOMIC_RELAXED);
+    return release;
+}
+
+static int release_of(const struct tool_copy *copy, const char *function)
+{
+    int (*get)(int *, int *) = function ? tool_function(copy, function) : NULL;
+    int major = 0, minor = 0;
+    return get && get(&major, &minor) == 0 ? major * 1000 + minor * 10 : release_in_heading(copy);
+}
+
+static uint32_t nvrtc_archs(const struct tool_copy *copy, uint64_t archs[ARCHS_MAX])
+{
+    int (*get_count)(int *) = tool_function(copy, "nvrtcGetNumSupportedArchs");
+    int (*get)(int *) = tool_function(copy, "nvrtcGetSupportedArchs");
+    int count = 0, list[ARCHS_MAX];
+    if (!get_count || !get || get_count(&count) != 0 || count < 0 || count > ARCHS_MAX ||
+        get(list) != 0)
+        return 0;
+    for (int i = 0; i < count; i++)
+        archs[i] = (uint64_t)list[i];
+    return (uint32_t)count;
+}
+
+/* Out of line, to keep its buffers off the stack of a call that succeeds. */
+static __attribute__((noinline)) void program_failed(struct tool_call *call, enum tool_kind tool,
+                                                     enum step step, int result)
+{
+    int saved = errno;
+    bool nvrtc = tool == TOOL_NVRTC;
+    struct options options;
+    uint64_t archs[ARCHS_MAX];
+    copy_options(&options, (int)call->args[1], (const char *const *)call->args[2]);
+    char *log =
+        read_log(call->copy, call->args[0], nvrtc ? "nvrtcGetProgramLog" : "nvvmGetProgramLog", "");
+    tool_failed(call, step,
+                (struct event_tool_error){
+                    .tool = tool,
+                    .code = result,
+                    .release = release_of(call->copy, nvrtc ? "nvrtcVersion" : NULL),
+                    .options = {options.text, options.size},
+                    .log = log,
+                    .archs = {archs, nvrtc ? nvrtc_archs(call->copy, archs) : 0},
+                });
+    free(log);
+    errno = saved;
+}
+
+static int run_program(struct tool_call *call, enum tool_kind tool, enum step step)
+{
+    bool nested;
+    int result = forward(call, &nested);
+    if (nested)
+        return result;
+    if (result) {
+        program_failed(call, tool, step, result);
+        return result;
+    }
+    tool_succeeded(tool, step);
+    if (step == STEP_COMPILE)
+        tool_succeeded(tool, STEP_VERIFY);
+    return result;
+}
+
+static int nvvm_compile(struct tool_call *call)
+{
+    return run_program(call, TOOL_NVVM, STEP_COMPILE);
+}
+
+static int nvvm_verify(struct tool_call *call)
+{
+    return run_program(call, TOOL_NVVM, STEP_VERIFY);
+}
+
+static int nvrtc_compile(struct tool_call *call)
+{
+    return run_program(call, TOOL_NVRTC, STEP_COMPILE);
+}
+
+/* nvJitLink takes its options first and fails later. With more links open, the oldest is lost. */
+static struct link {
+    uint64_t handle;
+    bool failed;
+    struct options options;
+} links[LINKS];
+
+static struct link *link_find(uint64_t handle)
+{
+    for (struct link *link = links; handle && link < links + LINKS; link++)
+        if (__atomic_load_n(&link->handle, __ATOMIC_ACQUIRE) == handle)
+            return link;
+    return NULL;
+}
+
+static void link_failed(struct tool_call *call, uint64_t handle, const struct options *options,
+                        int result)
+{
+    int saved = errno;
+    const char *ending = call->symbol[0] == '_' ? strchr(call->symbol + 2, '_') : NULL;
+    char *log =
+        read_log(call->copy, handle, ending ? "__nvJitLinkGetErrorLog" : "nvJitLinkGetErrorLog",
+                 ending ? ending : "");
+    tool_failed(call, STEP_COMPILE,
+                (struct event_tool_error){
+                    .tool = TOOL_JITLINK,
+                    .code = result,
+                    .release = release_of(call->copy, "nvJitLinkVersion"),
+                    .options = {options ? options->text : NULL, options ? options->size : 0},
+                    .log = log,
+                });
+    free(log);
+    errno = saved;
+}
+
+static int link_create(struct tool_call *call)
+{
+    static unsigned next;
+    const uint64_t *output = (const uint64_t *)call->args[0];
+    uint64_t before = output ? *output : 0;
+    bool nested;
+    int result = forward(call, &nested);
+    if (nested)
+        return result;
+    /* A refusal may leave a handle for the log, or whatever the variable held before. */
+    uint64_t handle = output && (!result || *output != before) ? *output : 0;
+    struct link *link = link_find(handle);
+    if (!link)
+        link = &links[__atomic_fetch_add(&next, 1, __ATOMIC_RELAXED) % LINKS];
+    __atomic_store_n(&link->handle, 0, __ATOMIC_RELEASE);
+    link->failed = result != 0;
+    copy_options(&link->options, (int)call->args[1], (const char *const *)call->args[2]);
+    __atomic_store_n(&link->handle, handle, __ATOMIC_RELEASE);
+    if (result)
+        link_failed(call, handle, &link->options, result);
+    return result;
+}
+
+static int link_step(struct tool_call *call)
+{
+    bool nested;
+    int result = forward(call, &nested);
+    if (nested)
+        return result;
+    struct link *link = link_find(call->args[0]);
+    bool failed_before = link && link->failed;
+    if (result && link)
+        link->failed = true;
+    /* A link completes even after it has refused an input. */
+    if (result && !failed_before)
+        link_failed(call, call->args[0], link ? &link->options : NULL, result);
+    else if (!result && !failed_before && strstr(call->symbol, "Complete"))
+        tool_succeeded(TOOL_JITLINK, STEP_COMPILE);
+    return result;
+}
+
+static const struct tool_hook nvvm_hooks[] = {
+    {"nvvmCompileProgram", nvvm_compile},
+    {"nvvmVerifyProgram", nvvm_verify},
+    {0},
+};
+
+static const struct tool_hook nvrtc_hooks[] = {{"nvrtcCompileProgram", nvrtc_compile}, {0}};
+
+static const struct tool_hook link_hooks[] = {
+    {"nvJitLinkCreate", link_create},
+    {"__nvJitLinkCreate_*", link_create},
+    {"nvJitLinkAddData", link_step},
+    {"__nvJitLinkAddData_*", link_step},
+    {"nvJitLinkAddFile", link_step},
+    {"__nvJitLinkAddFile_*", link_step},
+    {"nvJitLinkComplete", link_step},
+    {"__nvJitLinkComplete_*", link_step},
+    {0},
+};
+
+const struct tool_family tool_nvvm = {.soname = "libnvvm", .hooks = nvvm_hooks};
+const struct tool_family tool_nvrtc = {.soname = "libnvrtc", .hooks = nvrtc_hooks};
+const struct tool_family tool_jitlink = {.soname = "libnvJitLink", .hooks = link_hooks};

@@ -1,0 +1,189 @@
+/*
+ * Finds the fault that the program would never be told of, because it exits or releases its context
+ * with work unconfirmed. The driver is asked from another thread, so that the deadline holds even
+ * if it never answers, and is only polled: a sync would print the kernels' printf output.
+ */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "preload/recorder/faults/sticky_error.h"
+#include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/libraries/cupti.h"
+#include "preload/recorder/resources/resources.h"
+#include "preload/recorder/stacks/unwind.h"
+
+/* In deep mode the fault shows only once the core dump is written. */
+#define DEADLINE (preload->settings.mode == MODE_DEEP ? 10 * SECOND : SECOND)
+#define GRACE (100 * MILLISECOND)
+
+struct check {
+    struct context *context;
+    uint64_t deadline;
+    CUresult result; /* not ready if the work is still running */
+};
+
+static PER_PROCESS struct {
+    bool installed, begun, outlasted_exec;
+} exits;
+
+/* Covers streams that cannot be queried: destroyed ones, and other threads' default streams. */
+static CUevent record_all_work(const struct context *context)
+{
+    CUevent event = NULL;
+    if (!captures_open() &&
+        DRIVER(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS &&
+        DRIVER(cuCtxRecordEvent, context->handle, event) != CUDA_SUCCESS) {
+        DRIVER(cuEventDestroy_v2, event);
+        event = NULL;
+    }
+    return event;
+}
+
+static CUresult poll_context(const struct context *context, CUevent event)
+{
+    if (event)
+        return DRIVER(cuEventQuery, event);
+    CUstreamCaptureStatus status;
+    CUresult result = DRIVER(cuStreamIsCapturing, CU_STREAM_LEGACY, &status);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return result;
+    polls_run(context, NULL, now());
+    return queues_unfinished(context) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+static void *await_work(void *data)
+{
+    struct check *check = data;
+    preload->link()->busy = true;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+    DRIVER(cuCtxSetCurrent, check->context->handle);
+    uint64_t epoch = queue_next_epoch();
+    CUevent event = record_all_work(check->context);
+    CUresult result;
+    while ((result = poll_context(check->context, event)) == CUDA_ERROR_NOT_READY &&
+           now() < check->deadline)
+        pause_for(200 * MICROSECOND);
+    if (event) {
+        DRIVER(cuEventDestroy_v2, event);
+        if (result == CUDA_SUCCESS)
+            queue_confirm_context(check->context, epoch, true);
+    }
+    check->result = result;
+    return NULL;
+}
+
+static CUresult ask_by(struct context *context, uint64_t deadline)
+{
+    struct check *check = malloc(sizeof *check);
+    if (!check)
+        return CUDA_ERROR_NOT_READY;
+    *check = (struct check){context, deadline, CUDA_ERROR_NOT_READY};
+    pthread_t thread;
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    bool started = pthread_create(&thread, NULL, await_work, check) == 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    struct timespec limit = to_time_of_day(deadline + GRACE);
+    if (started && pthread_timedjoin_np(thread, NULL, &limit) != 0) {
+        pthread_detach(thread); /* `check` is the thread's now */
+        return CUDA_ERROR_NOT_READY;
+    }
+    CUresult result = check->result;
+    free(check);
+    return result;
+}
+
+/* Returns whether work is still running. */
+static bool check_context(struct context *context, enum snapshot_reason reason,
+                          struct record *record, uint64_t deadline)
+{
+    if (LOAD(context->failure) || LOAD(context->closing) || !queues_unfinished(context))
+        return false;
+    CUresult result = ask_by(context, deadline);
+    if (api_error_is_sticky(result)) {
+        failure_lock();
+        failure_noticed(reason, result, context, record, 0);
+        failure_unlock();
+        return false;
+    }
+    return result != CUDA_SUCCESS && queues_unfinished(context);
+}
+
+void release_check(struct context *context, struct record *record)
+{
+    if (!LOAD(page->header.exited))
+        check_context(context, SNAPSHOT_RELEASE, record, now() + DEADLINE);
+}
+
+static bool is_alive(const struct context *context, const void *unused)
+{
+    (void)unused;
+    return !LOAD(context->failure) && !LOAD(context->ended);
+}
+
+static bool check_all(void)
+{
+    uint64_t deadline = now() + DEADLINE;
+    bool running = false;
+    for (struct context *each = contexts_first(); each; each = LOAD(each->next))
+        running |= check_context(each, SNAPSHOT_EXIT, NULL, deadline);
+    return running;
+}
+
+/* The process goes on if the exec fails, and may well try again for each folder of its PATH. */
+void exit_check_before_exec(void)
+{
+    if (process_is_this_one() && !LOAD(exits.outlasted_exec) && contexts_first() &&
+        !stack_in_signal_handler())
+        STORE(exits.outlasted_exec, check_all());
+}
+
+static void check_at_exit(void)
+{
+    if (!process_is_this_one() || __atomic_exchange_n(&exits.begun, true, __ATOMIC_SEQ_CST))
+        return;
+    threads_set_exiting();
+    if (check_all())
+        snapshot_write(&(struct event_snapshot){.reason = SNAPSHOT_EXIT}, 0, is_alive, NULL);
+    flags_sample(NULL);
+    /* Without a context of ours this runs after CUPTI's own exit handler. */
+    if (LOAD(exits.installed))
+        tracer_flush();
+    struct thread *thread = thread_current();
+    if (thread && thread->log_size)
+        stray_log_emit(thread);
+    errors_emit_totals();
+    threads_emit_counts();
+    threads_silence_others();
+    EMIT(exit, .launches = LOAD(page->header.launches));
+    STORE(page->header.exited, 1);
+}
+
+/* A signal handler may have interrupted this thread while it held any lock at all. */
+void exit_check_immediate(void)
+{
+    if (process_is_this_one() && !LOAD(exits.begun) && !stack_in_signal_handler())
+        check_at_exit();
+}
+
+static void exit_handler(void)
+{
+    if (!preload->link()->busy)
+        exit_check_immediate();
+}
+
+/* For a process that never makes a context. It runs after the other, if there is one. */
+void exit_check_install_fallback(void)
+{
+    atexit(exit_handler);
+    at_quick_exit(exit_check_immediate);
+}
+
+/* Registered after the driver's own handler, so that it runs while the driver is still up. */
+void exit_check_install(void)
+{
+    if (!__atomic_exchange_n(&exits.installed, true, __ATOMIC_SEQ_CST))
+        atexit(exit_handler);
+}

@@ -1,0 +1,251 @@
+/* Each stream's unconfirmed ops, kept in the progress page. */
+#include <string.h>
+
+#include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/graphs/graphs.h"
+#include "preload/recorder/resources/resources.h"
+
+#define LOCK_SPINS 200
+
+static PER_PROCESS uint64_t sync_epoch;
+
+COLD void queue_await_lock(struct stream *stream)
+{
+    for (unsigned tries = 0; LOAD(stream->queue_locked) ||
+                             __atomic_exchange_n(&stream->queue_locked, true, __ATOMIC_ACQUIRE);
+         tries++) {
+        if (tries < LOCK_SPINS)
+            __builtin_ia32_pause();
+        else
+            pause_for(10 * MICROSECOND);
+    }
+}
+
+static struct page_chunk *chunk_at(uint32_t number)
+{
+    return &page->chunks[number - 1];
+}
+
+/* Start with *chunk = 0. */
+const struct page_op *queue_next(const struct stream *stream, uint32_t *chunk, uint32_t *offset)
+{
+    if (!*chunk) {
+        *chunk = stream->slot->first_chunk;
+        *offset = stream->slot->first_offset;
+    }
+    for (; *chunk; *chunk = chunk_at(*chunk)->next, *offset = 0) {
+        if (*offset < chunk_at(*chunk)->used) {
+            const struct page_op *op = (const struct page_op *)(chunk_at(*chunk)->ops + *offset);
+            *offset += page_op_size(op->args_size);
+            return op;
+        }
+    }
+    return NULL;
+}
+
+static void drop_first_chunk(struct page_stream *slot)
+{
+    uint32_t first = slot->first_chunk;
+    STORE(slot->first_chunk, chunk_at(first)->next);
+    slot->first_offset = 0;
+    if (!slot->first_chunk)
+        slot->last_chunk = 0;
+    page_chunk_give(first);
+}
+
+void queue_clear(struct stream *stream)
+{
+    while (stream->slot->first_chunk)
+        drop_first_chunk(stream->slot);
+}
+
+/* Needs no lock: indexes only rise, also when a slot changes hands. */
+static void raise_confirmed(struct page_stream *slot, uint64_t index)
+{
+    uint64_t confirmed = LOAD(slot->confirmed);
+    while (confirmed < index &&
+           !__atomic_compare_exchange_n(&slot->confirmed, &confirmed, index, true, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST))
+        continue;
+}
+
+static void retire(const struct page_op *op)
+{
+    if (op->state != OP_QUEUED)
+        return;
+    if (op->kind == OP_KERNEL)
+        kernel_finished(op, op_args(op));
+    else if (op->kind == OP_GRAPH)
+        graph_finished(op);
+    else if (op->kind == OP_WAIT && op->wait.stream)
+        raise_confirmed(&page->streams[op->wait.slot], op->wait.index);
+}
+
+static uint64_t refresh_locked(struct stream *stream)
+{
+    struct page_stream *slot = stream->slot;
+    uint64_t done = page_stream_done(slot, LOAD(page->marks[slot->row][stream_slot(stream)]));
+    raise_confirmed(slot, done);
+    /* One of the finished kernels may have set the flag, and the snapshot is yet to list them. */
+    if (flags_newly_set())
+        return done;
+    while (slot->first_chunk) {
+        const struct page_chunk *chunk = chunk_at(slot->first_chunk);
+        if (slot->first_offset == chunk->used) {
+            drop_first_chunk(slot);
+            continue;
+        }
+        const struct page_op *op = (const struct page_op *)(chunk->ops + slot->first_offset);
+        if (op->index > done || op->state == OP_ISSUING)
+            break;
+        retire(op);
+        slot->first_offset += page_op_size(op->args_size);
+    }
+    return done;
+}
+
+uint64_t queue_refresh(struct stream *stream)
+{
+    queue_lock(stream);
+    uint64_t done = refresh_locked(stream);
+    queue_unlock(stream);
+    return done;
+}
+
+static bool has_room(const struct page_stream *slot, uint32_t size)
+{
+    return slot->last_chunk && chunk_at(slot->last_chunk)->used + size <= sizeof page->chunks->ops;
+}
+
+/* The GPU writes the marks, so reading one is a cache miss: look only when a chunk is full. */
+static __attribute__((noinline)) bool make_room(struct stream *stream)
+{
+    struct page_stream *slot = stream->slot;
+    refresh_locked(stream);
+    uint32_t chunk = page_chunk_take();
+    if (!chunk)
+        return false;
+    STORE(*(slot->last_chunk ? &chunk_at(slot->last_chunk)->next : &slot->first_chunk), chunk);
+    slot->last_chunk = chunk;
+    return true;
+}
+
+HOT void queue_append(struct record *record)
+{
+    struct stream *stream = record->stream;
+    struct page_stream *slot = stream->slot;
+    struct page_op *op = &record->op;
+    uint32_t size = page_op_size(op->args_size);
+
+    queue_lock(stream);
+    op->index = ++slot->queued;
+    op->after = LOAD(stream->last_mark);
+    /* With another call in progress, the order of the two on the stream is not known. */
+    record->position = (struct position){stream_slot(stream), slot->number,
+                                         stream->issuing++ ? stream->last_issued : op->index};
+    if (op_can_fault(op))
+        STORE(slot->last_faultable, op->index);
+    if (has_room(slot, size) || make_room(stream)) {
+        struct page_chunk *chunk = chunk_at(slot->last_chunk);
+        record->queued = (struct page_op *)(chunk->ops + chunk->used);
+        *record->queued = *op;
+        STORE(chunk->used, chunk->used + size);
+        thread_current()->next_op = chunk->ops + chunk->used;
+    } else if (op_can_fault(op)) {
+        if (slot->dropped <= LOAD(slot->confirmed))
+            stream->dropped_after = op->after;
+        slot->dropped = op->index;
+    }
+    queue_unlock(stream);
+}
+
+HOT void queue_settle(struct record *record)
+{
+    struct stream *stream = record->stream;
+    struct page_op *op = record->queued;
+    queue_lock(stream);
+    if (op) {
+        if (record->op_args)
+            memcpy(op + 1, record->op_args, op->args_size);
+        op->launch = record->op.launch;
+        op->occurrence = record->op.occurrence;
+        op->state = record->result == CUDA_SUCCESS        ? OP_QUEUED
+                    : api_error_is_sticky(record->result) ? OP_FAILED
+                                                          : OP_REFUSED;
+    }
+    if (--stream->issuing == 0)
+        STORE(stream->last_issued, stream->slot->queued);
+    stream->sync_epoch = LOAD(sync_epoch);
+    queue_unlock(stream);
+}
+
+/* Gives a wait that the program did not spell out an index, for a mark to confirm. */
+void queue_skip_index(struct stream *stream)
+{
+    queue_lock(stream);
+    stream->slot->queued++;
+    if (stream->issuing == 0)
+        STORE(stream->last_issued, stream->slot->queued);
+    queue_unlock(stream);
+}
+
+struct position queue_end(struct stream *stream)
+{
+    return (struct position){stream_slot(stream), stream->slot->number, LOAD(stream->last_issued)};
+}
+
+void queue_confirm(struct position position)
+{
+    struct page_stream *slot = &page->streams[position.slot];
+    if (position.number && LOAD(slot->confirmed) < position.index) {
+        raise_confirmed(slot, position.index);
+        queue_refresh(stream_in_slot(position.slot));
+    }
+}
+
+uint64_t queue_next_epoch(void)
+{
+    return ADD(sync_epoch, 1);
+}
+
+/* Confirms the streams that have been given nothing since the sync with that epoch began. */
+void queue_confirm_context(const struct context *context, uint64_t epoch, bool with_green)
+{
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        if (LOAD(stream->slot->confirmed) == LOAD(stream->last_issued) &&
+            !LOAD(stream->slot->first_chunk))
+            continue;
+        queue_lock(stream);
+        if (stream->context == context) {
+            if (stream->sync_epoch < epoch && (with_green || !stream->green))
+                raise_confirmed(stream->slot, stream->last_issued);
+            refresh_locked(stream);
+        }
+        queue_unlock(stream);
+    }
+}
+
+/* The context is gone, which says nothing of whether its work ran. */
+void queues_discard(const struct context *context)
+{
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        queue_lock(stream);
+        if (stream->context == context && !stream->issuing) {
+            queue_clear(stream);
+            raise_confirmed(stream->slot, stream->slot->queued);
+        }
+        queue_unlock(stream);
+    }
+}
+
+bool queues_unfinished(const struct context *context)
+{
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++)
+        if (LOAD(stream->context) == context &&
+            queue_refresh(stream) < LOAD(stream->slot->last_faultable))
+            return true;
+    return false;
+}

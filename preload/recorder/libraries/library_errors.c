@@ -1,0 +1,206 @@
+/* Failing calls into compilers and NVML: each distinct one is written once and then counted. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/recorder/libraries/library_errors.h"
+#include "preload/recorder/map.h"
+#include "preload/recorder/test_runners/current_test.h"
+
+/* Past the first limit, failures are told apart only by call and code. */
+#define DETAILED_FAILURES 192
+#define FAILURES_MAX 256
+#define PROMPT_UPDATES 32
+
+static PER_PROCESS struct {
+    pthread_mutex_t lock;
+    uint32_t count;
+    struct failure {
+        uint64_t key;
+        unsigned tool, step, updates;
+        struct event_tool_status status;
+    } list[FAILURES_MAX];
+} failures;
+
+static uint32_t stack_of(void *caller, uint64_t *args)
+{
+    return record_stack(&(struct record){.caller = caller, .args = args, .entry = ENTRY_COUNT});
+}
+
+static bool attach(void)
+{
+    return thread_current() || thread_attach(preload->link());
+}
+
+static const char *next_line(const char *line)
+{
+    const char *end = strchrnul(line, '\n');
+    return *end ? end + 1 : end;
+}
+
+static bool is_caret(const char *line)
+{
+    line += strspn(line, " \t~");
+    return *line == '^' && strchr("\n", line[strspn(line, "^~ ")]);
+}
+
+/* The source is quoted above a caret, or by NVVM as indented IR. */
+static bool quotes_source(const char *line, bool indented_too)
+{
+    return is_caret(line) || is_caret(next_line(line)) || (indented_too && *line == ' ');
+}
+
+static void condense(const char *log, bool is_ir, char kept[TOOL_LOG_SIZE])
+{
+    size_t size = 0;
+    bool shares_connections = strlen(log) >= TOOL_LOG_SIZE;
+    for (const char *line = log; *line && size < TOOL_LOG_SIZE - 1; line = next_line(line)) {
+        size_t length = (size_t)(next_line(line) - line), room = TOOL_LOG_SIZE - 1 - size;
+        /* Warnings must not push the first error out. */
+        if (*line == '\n' || quotes_source(line, is_ir) ||
+            (shares_connections && (*line == ' ' || memmem(line, length, ": warning", 9))))
+            continue;
+        length = length < room ? length : room;
+        memcpy(kept + size, line, length);
+        size += length;
+    }
+    kept[size] = 0;
+}
+
+static void emit_totals(void)
+{
+    if (!process_is_this_one() || !lock_by(&failures.lock, now() + 100 * MILLISECOND))
+        return;
+    for (uint32_t i = 0; i < failures.count; i++)
+        if (failures.list[i].updates > PROMPT_UPDATES)
+            emit_tool_status(&failures.list[i].status);
+    pthread_mutex_unlock(&failures.lock);
+}
+
+static void watch_exit(void)
+{
+    atexit(emit_totals);
+}
+
+/* A failure that comes and goes for days must not fill the state channel. */
+static void update(struct failure *failure)
+{
+    unsigned updates = ++failure->updates;
+    if (updates <= PROMPT_UPDATES || !(updates & (updates - 1)))
+        emit_tool_status(&failure->status);
+}
+
+static struct failure *find(uint64_t key)
+{
+    for (uint32_t i = 0; i < failures.count; i++)
+        if (failures.list[i].key == key)
+            return &failures.list[i];
+    return NULL;
+}
+
+static char *builtins_beside(const char *file, int release)
+{
+    char *path;
+    if (asprintf(&path, "%.*slibnvrtc-builtins.so.%d.%d", (int)(basename(file) - file), file,
+                 release / 1000, release % 1000 / 10) < 0)
+        return NULL;
+    if (access(path, R_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+static void describe(struct event_tool_error *event)
+{
+    char *file = realpath(event->path, NULL);
+    event->file = file ? file : event->path;
+    char *builtins =
+        event->tool == TOOL_NVRTC ? builtins_beside(event->file, event->release) : NULL;
+    event->builtins = builtins;
+    event->launches = LOAD(page->header.launches);
+    emit_tool_error(event);
+    free(builtins);
+    free(file);
+}
+
+static void failed(struct tool_failure *report)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    char *log = attach() ? malloc(TOOL_LOG_SIZE) : NULL;
+    if (!log)
+        return;
+    pthread_once(&once, watch_exit);
+    struct event_tool_error *event = &report->event;
+    condense(event->log ? event->log : "", event->tool == TOOL_NVVM, log);
+    event->log = log;
+    event->stack = stack_of(report->caller, report->args);
+    if (event->tool == TOOL_NVML)
+        machine_describe();
+    uint64_t kind = hash_text(hash_text((uint64_t)event->code, event->call), event->path);
+    uint64_t key = hash_text(hash_mix(kind, event->stack), log);
+
+    pthread_mutex_lock(&failures.lock);
+    struct failure *failure = find(key);
+    if (!failure && failures.count >= DETAILED_FAILURES)
+        failure = find(key = kind);
+    if (failure) {
+        failure->status.count++;
+        failure->status.recovered = false;
+        tests_count_tool_error(failure->status.error);
+        update(failure);
+    } else if (failures.count < FAILURES_MAX) {
+        event->id = ++failures.count;
+        failures.list[event->id - 1] = (struct failure){key, event->tool, report->step,
+                                                        .status = {.error = event->id, .count = 1}};
+        tests_count_tool_error(event->id);
+        describe(event);
+    } else {
+        preload->report_gap("more kinds of failing library call than cutrace can list", NULL);
+    }
+    pthread_mutex_unlock(&failures.lock);
+    free(log);
+}
+
+static void succeeded(enum tool_kind tool, unsigned step)
+{
+    pthread_mutex_lock(&failures.lock);
+    for (struct failure *each = failures.list; each < failures.list + failures.count; each++) {
+        if (each->tool == tool && each->step == step && !each->status.recovered) {
+            each->status.recovered = true;
+            update(each);
+        }
+    }
+    pthread_mutex_unlock(&failures.lock);
+}
+
+static void driver_returned(const struct call *call, int result)
+{
+    if (!thread_current())
+        return;
+    if (call->entry == API_cuInit)
+        process_note_driver();
+    if (result == CUDA_ERROR_STUB_LIBRARY || result == CUDA_ERROR_NO_DEVICE ||
+        result == CUDA_ERROR_INVALID_DEVICE || result == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH ||
+        result == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE)
+        machine_describe();
+    else
+        jit_returned(call, result);
+}
+
+static void newer_client(const struct call *call, struct event_newer_client *event)
+{
+    if (!attach())
+        return;
+    machine_describe();
+    event->stack = stack_of(call->caller, call->args);
+    emit_newer_client(event);
+}
+
+static void stub_seen(void)
+{
+    attach();
+}
+
+const struct tool_recorder cutrace_tool_recorder = {failed, succeeded, driver_returned,
+                                                    newer_client, stub_seen};

@@ -1,0 +1,59 @@
+/* Finds each thread that writes events its place on the board. */
+#include <errno.h>
+
+#include "preload/recorder/lttng/ust_attach.h"
+
+__thread struct session_state_writer *this_writer;
+static __thread bool found_no_place;
+
+static void forget_place(void)
+{
+    this_writer = NULL;
+    found_no_place = false;
+}
+
+void writers_watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_place);
+}
+
+static bool take(struct session_state_writer *writer)
+{
+    if (session_state_writer_lives(writer))
+        return false;
+    int result = pthread_mutex_trylock(&writer->life);
+    if (result != EOWNERDEAD)
+        return result == 0;
+    pthread_mutex_consistent(&writer->life);
+    if (SESSION_GET(writer->writing))
+        __atomic_add_fetch(&session_state->torn, 1, __ATOMIC_SEQ_CST);
+    SESSION_SET(writer->writing, 0);
+    SESSION_SET(writer->written, SESSION_GET(writer->written) + 1);
+    return true;
+}
+
+static struct session_state_writer *find_place(void)
+{
+    for (uint32_t i = 0; i < SESSION_WRITERS; i++) {
+        if (!take(&session_state->writers[i]))
+            continue;
+        uint32_t count = SESSION_GET(session_state->writer_count);
+        while (count <= i &&
+               !__atomic_compare_exchange_n(&session_state->writer_count, &count, i + 1, true,
+                                            __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+            continue;
+        return &session_state->writers[i];
+    }
+    return NULL;
+}
+
+bool writer_begin_slowly(void)
+{
+    if (!session_state || SESSION_GET(session_state->stopping))
+        return false;
+    if (!found_no_place)
+        found_no_place = !(this_writer = find_place());
+    __atomic_add_fetch(this_writer ? &this_writer->writing : &session_state->unlisted_writing, 1,
+                       __ATOMIC_SEQ_CST);
+    return true;
+}

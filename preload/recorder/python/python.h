@@ -1,0 +1,42 @@
+/* Reads CPython's frames without the GIL, and turns them into script frames. */
+#ifndef CUTRACE_PRELOAD_RECORDER_PYTHON_PYTHON_H
+#define CUTRACE_PRELOAD_RECORDER_PYTHON_PYTHON_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PYTHON_FRAMES_MAX 128
+
+/* A point in a code object. `life` tells apart the objects that have had that address. */
+struct python_frame {
+    uint64_t code, instruction;
+    uint64_t address; /* of the frame itself */
+    uint32_t life;
+};
+
+struct python_stack {
+    uint64_t hash; /* equal hashes mean equal lines; 0 if there are no frames */
+    uint32_t count;
+    bool of_main;
+    struct python_frame frames[PYTHON_FRAMES_MAX]; /* innermost first */
+};
+
+#pragma GCC visibility push(hidden)
+
+/* Looks among newly loaded objects. True if that found an interpreter. */
+bool python_find(void);
+
+/* This thread's frames or, if it has none, the main thread's. */
+void python_read(struct python_stack *stack);
+
+/* The main thread's, whichever thread asks. False if they cannot be read just now. */
+bool python_read_main(struct python_stack *stack);
+
+/* Gives the ids of the script frames, and writes new ones. False if the code has since gone. */
+bool python_resolve(const struct python_stack *stack, uint64_t *ids, uint32_t *count);
+
+void python_repeat(const uint64_t *ids, uint32_t count);
+
+#pragma GCC visibility pop
+
+#endif

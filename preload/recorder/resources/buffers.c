@@ -1,0 +1,235 @@
+/* Live allocations of every kind, and the most recently freed. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/map.h"
+#include "preload/recorder/resources/resources.h"
+
+#define LIVE_MAX 131072
+#define FREED_MAX 8192
+
+struct buffer {
+    struct event_snapshot_buffer facts;
+    const struct context *context; /* the one that it ends with, if any */
+    char name[];
+};
+
+static PER_PROCESS struct {
+    pthread_mutex_t lock;
+    struct map live;
+    struct buffer **freed; /* a ring */
+    uint64_t freed_count;
+    bool lost;
+} buffers;
+
+static void keep_as_freed(struct buffer *buffer, const struct record *record)
+{
+    buffer->facts.freed = record->began;
+    buffer->facts.free_stack = record->stack;
+    buffer->facts.free_stream = record->position.number;
+    if (record->position.number)
+        buffer->facts.free_stream_kind = page->streams[record->position.slot].kind;
+    buffer->facts.free_index = record->position.index;
+    if (!buffers.freed && !(buffers.freed = calloc(FREED_MAX, sizeof(void *)))) {
+        free(buffer);
+        return;
+    }
+    struct buffer **place = &buffers.freed[buffers.freed_count++ % FREED_MAX];
+    free(*place);
+    *place = buffer;
+}
+
+static void capture_stack(struct record *record)
+{
+    if (preload->settings.mode != MODE_LIGHT)
+        record_stack(record);
+}
+
+static bool is_host(uint32_t kind)
+{
+    return kind == BUFFER_PINNED || kind == BUFFER_REGISTERED;
+}
+
+/* Pools and mappings can put memory on any GPU, and outlive the context. */
+static bool is_of_context(uint32_t kind)
+{
+    return kind != BUFFER_POOLED && kind != BUFFER_MAPPED;
+}
+
+static int device_of(uint64_t address)
+{
+    int device = -1;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    DRIVER(cuPointerGetAttributes, 1, &attribute, (void *[]){&device}, address);
+    return device < 0 ? -1 : device;
+}
+
+static void add(struct record *record, enum buffer_kind kind, uint64_t address, uint64_t size)
+{
+    const char *name = kind == BUFFER_GLOBAL ? record->name : "";
+    size_t name_size = strlen(name) + 1;
+    struct buffer *buffer = address ? malloc(sizeof *buffer + name_size) : NULL;
+    if (!buffer)
+        return;
+    capture_stack(record);
+    buffer->context = is_of_context(kind) ? context_current() : NULL;
+    buffer->facts = (struct event_snapshot_buffer){
+        .address = address,
+        .size = size,
+        .kind = kind,
+        .device = is_host(kind)                           ? -1
+                  : buffer->context && kind != BUFFER_IPC ? buffer->context->device
+                                                          : device_of(address),
+        .name = memcpy(buffer->name, name, name_size),
+        .allocated = now(),
+        .allocation_stack = record->stack,
+    };
+
+    pthread_mutex_lock(&buffers.lock);
+    struct buffer *old = map_get(&buffers.live, address);
+    if ((old || buffers.live.count < LIVE_MAX) && map_put(&buffers.live, address, buffer)) {
+        /* A variable that is looked up again, or a buffer whose free has yet to return. */
+        free(old);
+    } else {
+        buffers.lost = true;
+        free(buffer);
+    }
+    pthread_mutex_unlock(&buffers.lock);
+}
+
+uint64_t buffer_size_asked(const struct record *record)
+{
+    if (record->api->role == ROLE_ALLOC_PITCH)
+        return record->args[2] * record->args[3];
+    return record->api->size == API_NO_ARG ? 0 : record->args[record->api->size];
+}
+
+static uint64_t imported_size(uint64_t address)
+{
+    size_t size = 0;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_RANGE_SIZE;
+    DRIVER(cuPointerGetAttributes, 1, &attribute, (void *[]){&size}, address);
+    return size;
+}
+
+void buffer_allocated(struct record *record)
+{
+    static const enum buffer_kind kinds[ROLE_COUNT] = {
+        [ROLE_ALLOC] = BUFFER_DEVICE,          [ROLE_ALLOC_PITCH] = BUFFER_PITCHED,
+        [ROLE_ALLOC_MANAGED] = BUFFER_MANAGED, [ROLE_ALLOC_ASYNC] = BUFFER_POOLED,
+        [ROLE_ALLOC_HOST] = BUFFER_PINNED,     [ROLE_HOST_REGISTER] = BUFFER_REGISTERED,
+        [ROLE_MEM_MAP] = BUFFER_MAPPED,        [ROLE_IPC_OPEN] = BUFFER_IPC,
+    };
+    if (record->result != CUDA_SUCCESS)
+        return;
+    enum buffer_kind kind = kinds[record->api->role];
+    bool given_address = kind == BUFFER_REGISTERED || kind == BUFFER_MAPPED;
+    uint64_t address = given_address ? record->args[0] : (record->value = record_output(record, 0));
+    uint64_t size = kind == BUFFER_PITCHED ? record_output(record, 1) * record->args[3]
+                    : kind == BUFFER_IPC   ? imported_size(address)
+                                           : buffer_size_asked(record);
+    add(record, kind, address, size);
+    if (record->entry == API_cuMemHostAlloc && (record->args[2] & CU_MEMHOSTALLOC_DEVICEMAP))
+        flag_allocated(address, size, context_current());
+}
+
+void buffer_add_global(struct record *record, uint64_t address, uint64_t size)
+{
+    add(record, BUFFER_GLOBAL, address, size);
+}
+
+void buffer_freeing(struct record *record)
+{
+    if (record->entry == API_cuMemFreeHost)
+        flag_freeing(record);
+    if (record->api->stream == API_NO_ARG)
+        return;
+    struct stream *stream = stream_acquire(record, record_stream_handle(record));
+    if (stream) {
+        record->position = queue_end(stream);
+        stream_release(stream);
+    }
+}
+
+void buffer_freed(struct record *record)
+{
+    if (record->result != CUDA_SUCCESS || record->captured)
+        return;
+    capture_stack(record);
+    /* One call can unmap several neighbours. */
+    uint64_t address = record->args[0];
+    uint64_t end = address + (record->api->role == ROLE_MEM_UNMAP ? record->args[1] : 1);
+    pthread_mutex_lock(&buffers.lock);
+    while (address < end) {
+        struct buffer *buffer = map_get(&buffers.live, address);
+        /* Another thread may have been given the address already. */
+        if (!buffer || buffer->facts.allocated > record->began)
+            break;
+        map_remove(&buffers.live, address);
+        address += buffer->facts.size ? buffer->facts.size : 1;
+        keep_as_freed(buffer, record);
+    }
+    pthread_mutex_unlock(&buffers.lock);
+}
+
+struct ending {
+    const struct record *record;
+    const struct context *context;
+};
+
+static bool free_with_context(void *value, void *data)
+{
+    struct buffer *buffer = value;
+    const struct ending *ending = data;
+    if (buffer->context != ending->context)
+        return false;
+    keep_as_freed(buffer, ending->record);
+    return true;
+}
+
+void buffers_context_ended(struct record *record, const struct context *context)
+{
+    capture_stack(record);
+    pthread_mutex_lock(&buffers.lock);
+    map_remove_if(&buffers.live, free_with_context, &(struct ending){record, context});
+    pthread_mutex_unlock(&buffers.lock);
+}
+
+uint64_t buffers_held(int device)
+{
+    uint64_t held = 0;
+    const struct buffer *buffer;
+    pthread_mutex_lock(&buffers.lock);
+    for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));)
+        if (buffer->facts.device == device && buffer->facts.kind != BUFFER_MANAGED &&
+            buffer->facts.kind != BUFFER_IPC)
+            held += buffer->facts.size;
+    pthread_mutex_unlock(&buffers.lock);
+    return held;
+}
+
+static void describe(const struct buffer *buffer, uint32_t snapshot)
+{
+    struct event_snapshot_buffer facts = buffer->facts;
+    facts.snapshot = snapshot;
+    emit_snapshot_buffer(&facts);
+}
+
+bool buffers_describe(uint32_t snapshot, struct addresses *addresses)
+{
+    const struct buffer *buffer;
+    pthread_mutex_lock(&buffers.lock);
+    for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));)
+        if (addresses_claim(addresses, buffer->facts.address, buffer->facts.size, CLAIM_LIVE))
+            describe(buffer, snapshot);
+    /* Newest first: an address that was reused many times needs only its last few owners. */
+    for (uint64_t age = 1; age <= FREED_MAX && age <= buffers.freed_count; age++) {
+        buffer = buffers.freed[(buffers.freed_count - age) % FREED_MAX];
+        if (addresses_claim(addresses, buffer->facts.address, buffer->facts.size, CLAIM_FREED))
+            describe(buffer, snapshot);
+    }
+    bool whole = !buffers.lost;
+    pthread_mutex_unlock(&buffers.lock);
+    return whole;
+}

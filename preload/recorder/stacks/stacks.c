@@ -1,0 +1,184 @@
+/* Captures host stacks, and writes each distinct one once. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/recorder/map.h"
+#include "preload/recorder/python/python.h"
+#include "preload/recorder/stacks/unwind.h"
+
+#define SIGHTINGS_MAX 16384
+/* Stacks are kept only to write them again at a failure, in case the first time was lost. */
+#define KEPT_BYTES_MAX (2 << 20)
+
+/* As the table fills, a new stack keeps fewer of its innermost frames. */
+static const struct detail {
+    uint32_t until, frames, script;
+} details[] = {
+    {32768, FRAMES_MAX, PYTHON_FRAMES_MAX},
+    {49152, 8, 16},
+    {57344, 4, 1},
+    {65536, 1, 0},
+};
+
+struct stack {
+    struct event_stack event;
+    uint64_t words[];
+};
+
+static PER_PROCESS struct {
+    pthread_mutex_t lock;
+    uint32_t count;
+    size_t kept_bytes;
+    struct map kept;       /* by id */
+    struct map by_content; /* ids */
+    struct map
+        by_stack_key; /* ids: a cache, keyed by what a capture sees before it reads any line */
+    pthread_rwlock_t forking; /* unwinding takes locks that a child would inherit */
+} stacks;
+
+static uint64_t hash_words(uint64_t hash, struct words words)
+{
+    for (uint32_t i = 0; i < words.count; i++)
+        hash = hash_mix(hash, words.data[i]);
+    return hash;
+}
+
+static void keep(const struct event_stack *event)
+{
+    size_t frames = event->frames.count, script = event->script.count;
+    size_t size = sizeof(struct stack) + (frames + script) * sizeof(uint64_t);
+    struct stack *stack = stacks.kept_bytes < KEPT_BYTES_MAX ? malloc(size) : NULL;
+    if (!stack)
+        return;
+    stacks.kept_bytes += size;
+    stack->event = *event;
+    stack->event.frames.data = memcpy(stack->words, event->frames.data, frames * sizeof(uint64_t));
+    stack->event.script.data =
+        memcpy(stack->words + frames, event->script.data, script * sizeof(uint64_t));
+    if (!map_put(&stacks.kept, event->id, stack))
+        free(stack);
+}
+
+/* Gives the event its id, or 0, and may shorten it. Returns whether it is new. */
+static bool intern(struct event_stack *event)
+{
+    for (const struct detail *detail = details; detail < details + COUNT_OF(details); detail++) {
+        if (event->frames.count > detail->frames)
+            event->frames.count = detail->frames;
+        if (event->script.count > detail->script)
+            event->script.count = detail->script;
+        event->script_of_main = event->script_of_main && event->script.count;
+        uint64_t hash = hash_words(hash_words(event->script_of_main, event->frames), event->script);
+        if ((event->id = (uint32_t)(uintptr_t)map_get(&stacks.by_content, hash)))
+            return false;
+        if (stacks.count < detail->until) {
+            event->id = ++stacks.count;
+            map_put(&stacks.by_content, hash, (void *)(uintptr_t)event->id);
+            keep(event);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void remember(uint64_t stack_key, uint32_t id)
+{
+    if (stacks.by_stack_key.count >= SIGHTINGS_MAX) {
+        free(stacks.by_stack_key.entries);
+        stacks.by_stack_key = (struct map){0};
+    }
+    map_put(&stacks.by_stack_key, stack_key, (void *)(uintptr_t)id);
+}
+
+static COLD uint32_t first_sighting(struct words frames, uint64_t frames_hash,
+                                    struct python_stack *python)
+{
+    /* A call from an interpreter that has just been loaded always has a new stack. */
+    python_find();
+    if (!python->count)
+        python_read(python);
+    uint64_t ids[PYTHON_FRAMES_MAX];
+    struct event_stack event = {
+        .frames = frames, .script = {ids, 0}, .script_of_main = python->of_main};
+    bool lasting = python_resolve(python, ids, &event.script.count);
+
+    pthread_mutex_lock(&stacks.lock);
+    bool is_new = intern(&event);
+    if (event.id && lasting)
+        remember(hash_mix(frames_hash, python->hash), event.id);
+    pthread_mutex_unlock(&stacks.lock);
+
+    if (is_new) {
+        objects_describe();
+        emit_stack(&event);
+    }
+    return event.id;
+}
+
+static struct recent_stack *recent_stack(uint64_t stack_key)
+{
+    return &thread_current()->recent_stacks[(stack_key >> 32) % RECENT_STACKS];
+}
+
+static uint32_t find_sighting(uint64_t stack_key)
+{
+    struct recent_stack *recent = recent_stack(stack_key);
+    if (recent->stack_key == stack_key)
+        return recent->id;
+    pthread_mutex_lock(&stacks.lock);
+    uint32_t id = (uint32_t)(uintptr_t)map_get(&stacks.by_stack_key, stack_key);
+    pthread_mutex_unlock(&stacks.lock);
+    if (id)
+        *recent = (struct recent_stack){stack_key, id};
+    return id;
+}
+
+static uint32_t capture(const struct record *record)
+{
+    struct python_stack python;
+    python_read(&python);
+    uint64_t hash = unwind_recall(record);
+    uint32_t id = hash ? find_sighting(hash_mix(hash, python.hash)) : 0;
+    if (id)
+        return id;
+
+    uint64_t frames[FRAMES_MAX];
+    uint32_t count;
+    pthread_rwlock_rdlock(&stacks.forking);
+    hash = unwind(record, frames, &count);
+    if (!(id = find_sighting(hash_mix(hash, python.hash))))
+        id = first_sighting((struct words){frames, count}, hash, &python);
+    pthread_rwlock_unlock(&stacks.forking);
+    return id;
+}
+
+bool stacks_suspend(void)
+{
+    struct timespec deadline = to_time_of_day(now() + 100 * MILLISECOND);
+    return pthread_rwlock_timedwrlock(&stacks.forking, &deadline) == 0;
+}
+
+void stacks_resume(void)
+{
+    pthread_rwlock_unlock(&stacks.forking);
+}
+
+HOT uint32_t record_stack(struct record *record)
+{
+    if (!record->has_stack) {
+        record->has_stack = true;
+        record->stack = capture(record);
+    }
+    return record->stack;
+}
+
+void stack_repeat(uint32_t id)
+{
+    pthread_mutex_lock(&stacks.lock);
+    const struct stack *stack = map_get(&stacks.kept, id);
+    pthread_mutex_unlock(&stacks.lock);
+    if (stack) {
+        python_repeat(stack->event.script.data, stack->event.script.count);
+        emit_stack(&stack->event);
+    }
+}

@@ -1,0 +1,24 @@
+/* Finds the return addresses above one of the program's calls. */
+#ifndef CUTRACE_PRELOAD_RECORDER_STACKS_UNWIND_H
+#define CUTRACE_PRELOAD_RECORDER_STACKS_UNWIND_H
+
+#include "preload/recorder/dispatch.h"
+
+#define FRAMES_MAX 96
+
+#pragma GCC visibility push(hidden)
+
+/* Returns their hash, which is 0 if this thread has not lately been the same way. Takes no lock. */
+uint64_t unwind_recall(const struct record *record);
+
+/* Returns their hash, and how many there are in `count`. */
+uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32_t *count);
+
+bool stack_in_signal_handler(void);
+
+/* Return addresses, innermost first. They may begin with its own. */
+int stack_addresses(void **addresses, int size);
+
+#pragma GCC visibility pop
+
+#endif

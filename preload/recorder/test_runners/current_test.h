@@ -1,0 +1,22 @@
+/* Finds out which test is running. */
+#ifndef CUTRACE_PRELOAD_RECORDER_TEST_RUNNERS_CURRENT_TEST_H
+#define CUTRACE_PRELOAD_RECORDER_TEST_RUNNERS_CURRENT_TEST_H
+
+#include "preload/recorder/dispatch.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Before each call that is not a getter, and after each that failed. It must be quick. */
+void tests_look(struct record *record);
+void tests_note_error(struct record *record);
+
+/* Each time that an error comes, before its event is written. */
+void tests_count_error(uint32_t id, int code);
+void tests_count_tool_error(uint32_t id);
+
+/* Writes down the test that ran at that time, if it is still remembered. */
+void tests_describe_at(uint64_t time);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,76 @@
+/*
+ * Between the preloaded object, which needs only libc, and the recorder, which it loads when the
+ * process first does something with CUDA.
+ */
+#ifndef CUTRACE_PRELOAD_RECORDER_INTERFACE_H
+#define CUTRACE_PRELOAD_RECORDER_INTERFACE_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "format/api.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+/* Entry points are those of the API table, followed by any that the driver has beyond it. */
+#define UNKNOWN_ENTRIES 256
+#define ENTRY_COUNT (API_COUNT + UNKNOWN_ENTRIES)
+#define UNKNOWN_ARGS 16
+
+enum mode { MODE_LIGHT, MODE_STANDARD, MODE_DEEP };
+
+/* Read at start-up, since a program may clear its environment. */
+struct settings {
+    enum mode mode;
+    bool marks;
+    bool all_calls;
+    char pages[PATH_MAX]; /* empty outside a run */
+};
+
+/* What the wrappers keep for each thread. */
+struct thread_link {
+    uint64_t *counts; /* of successful getters, by entry point */
+    struct thread *thread;
+    int cancel_state; /* the program's, while busy */
+    bool busy;        /* inside a recorded call: nested ones are only forwarded */
+};
+
+/* A call in progress. The recorder may change `args` before it is forwarded. */
+struct call {
+    struct thread_link *link; /* NULL if the call is not being recorded */
+    uint64_t *args;
+    void *caller;
+    unsigned entry;
+};
+
+struct preload {
+    bool missed_calls; /* a gap has been reported */
+    struct settings settings;
+    void *real[ENTRY_COUNT]; /* the driver's own functions, or NULL */
+    struct api unknown[UNKNOWN_ENTRIES];
+    uint64_t early_counts[ENTRY_COUNT]; /* from threads that the recorder has not met */
+    char driver_path[PATH_MAX];
+    struct thread_link *(*link)(void);
+    bool (*unhooked)(void); /* whether some code can reach a driver unseen */
+    void (*report_gap)(const char *what, const char *detail);
+};
+
+struct recorder {
+    void (*begin)(struct call *call);
+    void (*end)(struct call *call, int result);
+    void (*before_immediate_exit)(void);
+    void (*before_exec)(void);
+    void (*before_driver_aborts)(void);
+};
+
+/* The recorder's one export. Any thread may call it, more than once. NULL if it cannot record. */
+#define RECORDER_OPEN "cutrace_recorder_open"
+EXPORTED const struct recorder *cutrace_recorder_open(const struct preload *preload);
+
+static inline const struct api *entry_api(const struct preload *preload, unsigned entry)
+{
+    return entry < API_COUNT ? &api_table[entry] : &preload->unknown[entry - API_COUNT];
+}
+
+#endif

@@ -1,0 +1,17 @@
+# A fake CUDA runtime and CUPTI on top of the fake driver, each in a folder of its own.
+FAKE_RUNTIME := $(BUILD)/fake_cupti/runtime/libcudart.so.13
+FAKE_CUPTI := $(BUILD)/fake_cupti/cupti/libcupti.so.13
+
+$(OBJ)/tests/fakes/cupti/%.o: override CFLAGS += -O0 -g
+
+$(FAKE_RUNTIME): $(OBJ)/tests/fakes/cupti/runtime.o $(FAKE_DRIVER)
+$(FAKE_CUPTI): $(OBJ)/tests/fakes/cupti/cupti.o $(FAKE_RUNTIME) $(FAKE_DRIVER)
+$(FAKE_RUNTIME) $(FAKE_CUPTI):
+	@mkdir -p $(@D)
+	$(CC) -shared -Wl,-soname,$(@F),-Bsymbolic-functions,-z,defs $(LDFLAGS) $^ -o $@
+
+$(BUILD)/programs/runtime: $(OBJ)/tests/fakes/cupti/program.o $(PROGRAM_SUPPORT) $(FAKE_RUNTIME)
+	@mkdir -p $(@D)
+	$(CC) -pthread $(LDFLAGS) $^ -ldl -o $@
+
+fake: $(FAKE_CUPTI) $(BUILD)/programs/runtime

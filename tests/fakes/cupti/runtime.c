@@ -1,0 +1,82 @@
+/* A few functions of the CUDA runtime. Like the real one it refuses some calls by itself. */
+#include "tests/fakes/cupti/fake.h"
+
+enum { BAD_CONFIGURATION = 9, BAD_SYMBOL = 13, BAD_DIRECTION = 21, BAD_DEVICE = 101 };
+
+struct tool_slot fake_tool_slot;
+
+static int tell(enum call_id id, int site, const void *params, const char *symbol, int result)
+{
+    if (fake_tool_slot.called)
+        fake_tool_slot.called(id, &(struct callback_data){site, "", params, &result, symbol});
+    return result;
+}
+
+static void enter(enum call_id id)
+{
+    static bool started;
+    if (!started)
+        started = cuInit(0) == CUDA_SUCCESS;
+    tell(id, SITE_ENTER, NULL, NULL, 0);
+}
+
+static int leave(enum call_id id, const void *params, int result)
+{
+    return tell(id, !SITE_ENTER, params, NULL, result);
+}
+
+int cudaSetDevice(int device)
+{
+    int count = 0;
+    enter(SET_DEVICE);
+    cuDeviceGetCount(&count);
+    return leave(SET_DEVICE, &device, device < 0 || device >= count ? BAD_DEVICE : 0);
+}
+
+int cudaGetDevice(int *device)
+{
+    enter(GET_DEVICE);
+    *device = 0;
+    return leave(GET_DEVICE, &device, 0);
+}
+
+int cudaLaunchKernel(CUfunction function, struct size grid, struct size block, void **args,
+                     size_t shared, CUstream stream)
+{
+    struct {
+        CUfunction function;
+        struct size grid, block;
+        void **args;
+        size_t shared;
+    } params = {function, grid, block, args, shared};
+    const char *symbol = NULL;
+    enter(LAUNCH);
+    if (!function)
+        return leave(LAUNCH, &params, CUDA_ERROR_NO_BINARY_FOR_GPU);
+    cuFuncGetName(&symbol, function);
+    int result = !grid.x || block.x > 1024
+                     ? BAD_CONFIGURATION
+                     : (int)cuLaunchKernel(function, grid.x, grid.y, grid.z, block.x, block.y,
+                                           block.z, (unsigned)shared, stream, args, NULL);
+    return tell(LAUNCH, !SITE_ENTER, &params, symbol, result);
+}
+
+int cudaMemcpy(void *to, CUdeviceptr from, size_t size, int kind)
+{
+    enter(COPY);
+    return leave(COPY, &to,
+                 kind > ANY_DIRECTION ? BAD_DIRECTION : (int)cuMemcpyDtoH(to, from, size));
+}
+
+int cudaDeviceSynchronize(void)
+{
+    enter(SYNC);
+    return leave(SYNC, NULL, (int)cuCtxSynchronize());
+}
+
+int cudaGetSymbolAddress(void **address, const void *symbol)
+{
+    (void)symbol;
+    enter(SYMBOL_ADDRESS);
+    return leave(SYMBOL_ADDRESS, &address, BAD_SYMBOL);
+}

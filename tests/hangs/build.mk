@@ -1,9 +1,0 @@
-$(OBJ)/tests/hangs/%.o: override CFLAGS += -O0 -g
-
-$(BUILD)/programs/hang: $(OBJ)/tests/hangs/hang.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
-	$(CC) -pthread $(LDFLAGS) $^ -o $@
-
-fake: $(BUILD)/programs/hang
-
-$(BUILD)/unit/stall_test: $(OBJ)/cli/stall.o

@@ -1,0 +1,12 @@
+# Processes that die, and parents that cutrace cannot see into.
+$(OBJ)/tests/programs/deaths/%.o: override CFLAGS += -O0 -g
+
+$(BUILD)/programs/mortal: $(OBJ)/tests/programs/deaths/mortal.o $(PROGRAM_SUPPORT)
+	@mkdir -p $(@D)
+	$(CC) -pthread $(LDFLAGS) $^ -o $@
+
+$(BUILD)/programs/parent: $(OBJ)/tests/programs/deaths/parent.o
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $^ -o $@
+
+fake: $(BUILD)/programs/mortal $(BUILD)/programs/parent

@@ -1,0 +1,10 @@
+# Long and frantic runs, and the program behind scripts/bench-host.
+SOAK_PROGRAMS := $(addprefix $(BUILD)/programs/,soak storm costs frugal)
+
+$(OBJ)/tests/programs/soak/%.o: override CFLAGS += -O0 -g
+
+$(SOAK_PROGRAMS): $(BUILD)/programs/%: $(OBJ)/tests/programs/soak/%.o $(PROGRAM_SUPPORT)
+	@mkdir -p $(@D)
+	$(CC) -pthread $(LDFLAGS) $^ -o $@
+
+fake: $(SOAK_PROGRAMS)

@@ -1,7 +1,0 @@
-$(OBJ)/tests/safety/%.o: override CFLAGS += -O0 -g
-
-$(BUILD)/programs/rough: $(OBJ)/tests/safety/rough.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
-	$(CC) -pthread $(LDFLAGS) $^ -o $@
-
-fake: $(BUILD)/programs/rough
