@@ -1,28 +1,22 @@
 # One non-recursive build. Each folder lists its own targets in a build.mk.
 BUILD ?= build
-VERSION := 0.2.0
+VERSION := 0.3.0
 BIN := $(BUILD)/bin
 LIB := $(BUILD)/lib/cutrace
 OBJ := $(BUILD)/obj
 GEN := $(BUILD)/gen
 DEPS := $(BUILD)/deps
 
-# What the goals need is installed while this file is read, as the rules below ask pkg-config.
-# With CUTRACE naming another copy, such as a bundle's, the GPU goals build none of ours.
-GOALS := $(filter-out clean uninstall kernels $(if $(CUTRACE),gpu-test bench), \
-                      $(or $(MAKECMDGOALS),all))
 # cutrace builds with any CUDA 12 headers, but the fake driver imitates one for CUDA 13.
-HEADERS := $(if $(filter-out all install bundle deb bench-merge,$(GOALS)),cuda,cuda-12-or-later)
-NEEDS := $(if $(GOALS),build $(if $(CUDA_INCLUDE),,$(HEADERS))) \
-         $(if $(filter test lint sanitize fuzz,$(GOALS)),test) $(filter lint deb,$(GOALS))
-ifneq ($(strip $(NEEDS)),)
-FOUND_CUDA_INCLUDE := $(shell LAST_CUDA_INCLUDE='$(file <$(GEN)/cuda-include)' \
-                              scripts/install-deps $(DEPS) $(NEEDS))
-ifneq ($(.SHELLSTATUS),0)
-$(error something that the build needs is missing; see above)
+PRODUCT_GOALS := all install bundle deb bench-merge
+HEADERS := $(if $(filter-out $(PRODUCT_GOALS),$(MAKECMDGOALS)),cuda,cuda-12-or-later)
+export LAST_CUDA_INCLUDE := $(file <$(GEN)/cuda-include)
+NEEDS := build $(if $(CUDA_INCLUDE),,$(HEADERS))
+ifndef CUDA_INCLUDE
+CUDA_INCLUDE := $(or $(shell LAST_CUDA_INCLUDE='$(LAST_CUDA_INCLUDE)' \
+                             scripts/install-deps --check $(DEPS) $(HEADERS) 2>/dev/null), \
+                     /usr/local/cuda/include)
 endif
-endif
-CUDA_INCLUDE ?= $(or $(FOUND_CUDA_INCLUDE),/usr/local/cuda/include)
 
 GLIB_CPPFLAGS := $(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0 2>/dev/null))
 
@@ -37,8 +31,16 @@ objects = $(patsubst %.c,$(OBJ)/%.o,$(1))
 # The C files in those folders, at any depth.
 sources = $(sort $(shell find $(1) -name '*.c'))
 
+# Begins a recipe that makes a file, and names the file. V=1 shows the commands instead.
+QUIET := $(or $(V),$(findstring s,$(firstword -$(MAKEFLAGS))))
+BEGIN = mkdir -p $(@D)$(if $(QUIET),,; echo '  $(patsubst $(BUILD)/%,%,$@)')
+$(V).SILENT:
+
+# The goals that install do so first, and then start afresh, as the rules ask pkg-config.
+AGAIN = $(MAKE) --no-print-directory
+
 .DELETE_ON_ERROR:
-.PHONY: all bench-merge clean demo lint FORCE
+.PHONY: all bench-merge clean demo deps lint run-demo FORCE
 all:
 
 include $(wildcard $(addsuffix /build.mk,format common preload cupti_tracer analyzer cli \
@@ -46,7 +48,7 @@ include $(wildcard $(addsuffix /build.mk,format common preload cupti_tracer anal
 
 # This file has the version and the flags.
 $(OBJ)/%.o: %.c Makefile | $(GENERATED)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
 .PHONY: bench-verdict
@@ -56,12 +58,20 @@ bench-verdict: all fake
 bench-merge: all
 	BUILD=$(BUILD) scripts/bench-merge
 
-demo: all fake
+deps:
+	scripts/install-deps $(DEPS) $(NEEDS) test lint >/dev/null
+
+demo:
+	scripts/install-deps $(DEPS) $(NEEDS) >/dev/null
+	+$(AGAIN) run-demo
+
+run-demo: all fake
 	scripts/demo "$(BUILD)"
 
 # `make lint FILES=cli` checks only that folder.
 lint: $(GENERATED)
-	@scripts/lint $(DEPS) '$(subst ',,$(ALL_CPPFLAGS)) -std=gnu11' $(FILES)
+	scripts/install-deps --check $(DEPS) test lint
+	scripts/lint $(DEPS) '$(subst ',,$(ALL_CPPFLAGS)) -std=gnu11' $(FILES)
 
 clean:
 	rm -rf $(BUILD)

@@ -4,9 +4,9 @@ CLI_OBJECTS := $(call objects,$(filter-out cli/lttng/shim/%,$(call sources,cli))
 all: $(BIN)/cutrace $(LIB)/libcutrace-daemon.so
 
 $(BIN)/cutrace: $(CLI_OBJECTS) $(ANALYZER_OBJECTS) $(FORMAT_OBJECTS)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) $(shell pkg-config --libs $(CLI_PACKAGES)) -o $@
 
 $(LIB)/libcutrace-daemon.so: $(call objects,$(call sources,cli/lttng/shim) cli/storage/flow_files.c)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(LDFLAGS) -shared $^ -ldl -o $@

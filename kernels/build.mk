@@ -20,7 +20,7 @@ MISMATCHES := $(foreach kind,older newer specific ptx,$(if $(TARGET_$(kind)),$(k
 
 gencode = -gencode arch=$(subst sm_,compute_,$(TARGET_$(1))),code=$(TARGET_$(1))
 NVCC_FLAGS := -std=c++17 -O2 -g -lineinfo -I. -Xcompiler -Wall,-Wextra,-Werror
-NVCC_NATIVE = $(NVCC) $(NVCC_FLAGS) $(call gencode,native) $(NVCC_EXTRA) $< -o $@
+NVCC_NATIVE = $(BEGIN); $(NVCC) $(NVCC_FLAGS) $(call gencode,native) $(NVCC_EXTRA) $< -o $@
 
 HAVE_LIBRARIES := $(and $(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h), \
                         $(wildcard $(CUDA_INCLUDE)/nccl.h /usr/include/nccl.h))

@@ -16,7 +16,7 @@ bundle: $(BUNDLE)
 deb: $(DEB)
 
 $(SHARE)/man/man1/cutrace.1: packaging/cutrace.1 Makefile
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	sed 's/@VERSION@/$(VERSION)/' $< >$@
 
 $(SHARE)/bash-completion/completions/cutrace: packaging/completion.bash
@@ -44,12 +44,15 @@ uninstall:
 	    rmdir "$$ROOT/$$folder" 2>/dev/null || true; done
 
 $(BUNDLE): scripts/bundle $(SHIPPED)
+	@$(BEGIN)
 	rm -rf $(BUILD)/bundle
 	scripts/install-files $(BUILD) $(BUILD)/bundle/cutrace $(INSTALLED_FILES)
 	scripts/bundle $(BUILD) $(BUILD)/bundle/cutrace
 	tar -C $(BUILD)/bundle --owner=0 --group=0 -I 'xz -0 -T0' -cf $@ cutrace
 
 $(DEB): scripts/deb $(SHIPPED)
+	scripts/install-deps --check $(DEPS) deb
+	@$(BEGIN)
 	rm -rf $(BUILD)/deb
 	scripts/install-files $(BUILD) $(BUILD)/deb/debian/cutrace/usr $(INSTALLED_FILES)
 	scripts/deb $(BUILD)/deb $(VERSION) $@

@@ -11,15 +11,15 @@ GUEST_LDFLAGS += $(LTO) $(CFLAGS)
 all: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so
 
 $(OBJ)/gen/api_table_bare.o: $(GEN)/api_table.c | $(GENERATED)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(ALL_CPPFLAGS) -DAPI_WITHOUT_PARAMS $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
 $(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(OBJ)/format/api.o
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@
 
 # libgcc_s comes first, or libunwind's own _Unwind_* would be mixed with it in C++ exceptions.
 $(LIB)/libcutrace-recorder.so: $(RECORDER_OBJECTS) $(FORMAT_OBJECTS)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@ -Wl,--no-as-needed -lgcc_s -Wl,--as-needed -lunwind \
 	    -llttng-ust -llttng-ust-common

@@ -12,9 +12,18 @@ TESTS ?= $(UNIT_TESTS) $(sort $(wildcard tests/e2e/*.bats))
 
 $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(UNIT_SUPPORT) $(ANALYZER_OBJECTS) \
                                 $(FORMAT_OBJECTS)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) $(shell pkg-config --libs cmocka) -o $@
 
-.PHONY: test
-test: all fake bundle $(UNIT_TESTS)
-	@env -u MAKEFLAGS -u MAKELEVEL BUILD=$(abspath $(BUILD)) tests/run $(TESTS)
+RUN_TESTS = env -u MAKEFLAGS -u MAKELEVEL BUILD=$(abspath $(BUILD)) tests/run
+
+.PHONY: check test run-tests
+check: all $(UNIT_TESTS)
+	$(RUN_TESTS) $(UNIT_TESTS) $(wildcard tests/e2e/recorded*.bats)
+
+test:
+	scripts/install-deps $(DEPS) $(NEEDS) test >/dev/null
+	+$(AGAIN) run-tests
+
+run-tests: all fake bundle $(UNIT_TESTS)
+	$(RUN_TESTS) $(TESTS)

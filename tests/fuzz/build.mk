@@ -14,7 +14,7 @@ fuzz: all fake fuzzers $(BUILD)/programs/make_tape
 
 $(BUILD)/programs/make_tape: $(call objects,tests/fuzz/make_tape.c tests/fuzz/tape.c) \
                              $(ANALYZER_OBJECTS) $(FORMAT_OBJECTS)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) -o $@
 
 $(BUILD)/trace_fuzzer: WRAPPED := reader_ask reader_receive object_file_create

@@ -7,11 +7,11 @@ $(OBJ)/tests/fakes/cupti/%.o: override CFLAGS += -O0 -g
 $(FAKE_RUNTIME): $(OBJ)/tests/fakes/cupti/runtime.o $(FAKE_DRIVER)
 $(FAKE_CUPTI): $(OBJ)/tests/fakes/cupti/cupti.o $(FAKE_RUNTIME) $(FAKE_DRIVER)
 $(FAKE_RUNTIME) $(FAKE_CUPTI):
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -shared -Wl,-soname,$(@F),-Bsymbolic-functions,-z,defs $(LDFLAGS) $^ -o $@
 
 $(BUILD)/programs/runtime: $(OBJ)/tests/fakes/cupti/program.o $(PROGRAM_SUPPORT) $(FAKE_RUNTIME)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -pthread $(LDFLAGS) $^ -ldl -o $@
 
 fake: $(FAKE_CUPTI) $(BUILD)/programs/runtime

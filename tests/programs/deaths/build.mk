@@ -2,11 +2,11 @@
 $(OBJ)/tests/programs/deaths/%.o: override CFLAGS += -O0 -g
 
 $(BUILD)/programs/mortal: $(OBJ)/tests/programs/deaths/mortal.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
 $(BUILD)/programs/parent: $(OBJ)/tests/programs/deaths/parent.o
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ -o $@
 
 fake: $(BUILD)/programs/mortal $(BUILD)/programs/parent

@@ -1,7 +1,7 @@
 $(OBJ)/tests/programs/hangs/%.o: override CFLAGS += -O0 -g
 
 $(BUILD)/programs/hang: $(OBJ)/tests/programs/hangs/hang.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
 fake: $(BUILD)/programs/hang

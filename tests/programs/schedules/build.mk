@@ -2,11 +2,11 @@
 SCHEDULE_PROGRAMS := $(addprefix $(BUILD)/programs/,schedule long_run)
 
 $(SCHEDULE_PROGRAMS): $(BUILD)/programs/%: $(OBJ)/tests/programs/schedules/%.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
 $(BUILD)/programs/judge: $(OBJ)/tests/programs/schedules/judge.o $(ANALYZER_OBJECTS) $(FORMAT_OBJECTS)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) -o $@
 
 fake: $(SCHEDULE_PROGRAMS) $(BUILD)/programs/judge

@@ -4,7 +4,7 @@ SOAK_PROGRAMS := $(addprefix $(BUILD)/programs/,soak storm costs frugal)
 $(OBJ)/tests/programs/soak/%.o: override CFLAGS += -O0 -g
 
 $(SOAK_PROGRAMS): $(BUILD)/programs/%: $(OBJ)/tests/programs/soak/%.o $(PROGRAM_SUPPORT)
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -pthread $(LDFLAGS) $^ -o $@
 
 fake: $(SOAK_PROGRAMS)

@@ -3,7 +3,7 @@ $(OBJ)/tests/programs/suites/%.o: override CFLAGS += -O0 -g -fvisibility=default
 
 $(BUILD)/programs/libsuite.so: $(OBJ)/tests/programs/suites/gpu.o $(OBJ)/tests/programs/core/host.o \
                                $(OBJ)/tests/programs/core/support.o $(BUILD)/fake/libcuda.so.1
-	@mkdir -p $(@D)
+	@$(BEGIN)
 	$(CC) -shared -pthread -Wl,-soname,$(@F) $(LDFLAGS) $^ -o $@
 
 fake: $(BUILD)/programs/libsuite.so
