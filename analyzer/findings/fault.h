@@ -1,0 +1,48 @@
+/* What is known of the access or instruction that faulted. */
+#ifndef CUTRACE_ANALYZER_FINDINGS_FAULT_H
+#define CUTRACE_ANALYZER_FINDINGS_FAULT_H
+
+#include "analyzer/model/arguments.h"
+
+enum fault_kind {
+    FAULT_UNKNOWN,
+    FAULT_UNMAPPED,
+    FAULT_PROTECTION,
+    FAULT_MISALIGNED,
+    FAULT_SHARED_RANGE,
+    FAULT_STACK_OVERFLOW,
+    FAULT_ILLEGAL_INSTRUCTION,
+    FAULT_ASSERT,
+    FAULT_TRAP,
+};
+
+enum fault_access { ACCESS_UNKNOWN, ACCESS_READ, ACCESS_WRITE, ACCESS_ATOMIC };
+
+/* A place in device code. */
+struct device_frame {
+    const char *function; /* demangled; NULL if unknown */
+    const char *file;     /* NULL without line info */
+    uint32_t line;
+    uint64_t offset;                   /* of the instruction, in its function */
+    const struct device_frame *caller; /* into which this was inlined, or NULL */
+};
+
+struct fault {
+    enum fault_kind kind;
+    enum fault_access access;
+    bool has_address;
+    bool exact; /* or else `address` is that of a 4 KiB page */
+    uint64_t address;
+
+    /* The pointer among the first culprit's arguments that the address derives from, or NULL. */
+    const struct argument *argument;
+    const struct pointer *pointer;
+
+    bool has_pc;
+    uint64_t pc_offset; /* from the entry of the first culprit's kernel */
+    /* struct device_frame: the instruction's place, or without a PC those that could be it. */
+    GPtrArray *source;
+    const char *message; /* an assertion's text, or NULL */
+};
+
+#endif
