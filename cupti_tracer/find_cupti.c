@@ -35,8 +35,7 @@ static int match_loaded(struct dl_phdr_info *info, size_t size, void *data)
     return 1;
 }
 
-static bool try_folder(const char *root, const char *folder, int major,
-                       struct tracer_status *status)
+static bool try_folder(const char *root, const char *folder, int major, struct cupti_status *status)
 {
     /* Before CUDA 12 the name has the minor version too. */
     for (int minor = major == OLDEST_MAJOR ? 8 : -1; minor >= -1; minor--) {
@@ -52,7 +51,7 @@ static bool try_folder(const char *root, const char *folder, int major,
 }
 
 static bool try_folders(const char *root, const char *const *folders, int major,
-                        struct tracer_status *status)
+                        struct cupti_status *status)
 {
     for (; root && *root && *folders; folders++)
         if (try_folder(root, *folders, major, status))
@@ -60,7 +59,7 @@ static bool try_folders(const char *root, const char *const *folders, int major,
     return false;
 }
 
-static bool try_search_path(int major, struct tracer_status *status)
+static bool try_search_path(int major, struct cupti_status *status)
 {
     for (const char *rest = getenv("LD_LIBRARY_PATH"); rest && *rest;) {
         char folder[PATH_MAX];
@@ -73,7 +72,7 @@ static bool try_search_path(int major, struct tracer_status *status)
     return false;
 }
 
-static bool try_everywhere(const char *runtime_folder, int major, struct tracer_status *status)
+static bool try_everywhere(const char *runtime_folder, int major, struct cupti_status *status)
 {
     static const char *const beside[] = {"", "/../../cuda_cupti/lib", "/../extras/CUPTI/lib64",
                                          "/../../../extras/CUPTI/lib64", NULL};
@@ -96,7 +95,7 @@ static bool try_everywhere(const char *runtime_folder, int major, struct tracer_
     return false;
 }
 
-bool search_cupti(int driver_version, struct tracer_status *status, bool *is_loaded)
+bool search_cupti(int driver_version, struct cupti_status *status, bool *is_loaded)
 {
     int newest = driver_version / 1000;
     struct loaded runtime = {.stem = "libcudart", .newest = newest};

@@ -35,7 +35,7 @@ struct runtime_return {
 };
 
 /* What the recorder offers. Any thread may call these. */
-struct tracer_host {
+struct cupti_tracer_host {
     void (*runtime_entered)(const struct runtime_function *function);
     void (*runtime_returned)(const struct runtime_return *returned);
     void (*range)(const struct event_range *event);
@@ -43,8 +43,8 @@ struct tracer_host {
 };
 
 /* The copy of CUPTI in use, or why there is none. */
-struct tracer_status {
-    enum tracer_state state;
+struct cupti_status {
+    enum cupti_state state;
     int code;
     char path[PATH_MAX];
     char detail[1024];
@@ -52,9 +52,9 @@ struct tracer_status {
 };
 
 /* But for the ranges, the recorder calls these from one thread at a time. */
-struct tracer {
-    bool (*load)(int driver_version, struct tracer_status *status);
-    bool (*attach)(bool kernel_times, struct tracer_status *status);
+struct cupti_tracer {
+    bool (*load)(int driver_version, struct cupti_status *status);
+    bool (*attach)(bool kernel_times, struct cupti_status *status);
     void (*flush_times)(void);
     void (*stop_times)(void);
     /* Leaves CUPTI to the copy that holds the address `function`. */
@@ -64,8 +64,8 @@ struct tracer {
     void (*range_text)(uint32_t id, char text[RANGE_TEXT_SIZE]);
 };
 
-#define TRACER_OPEN "cutrace_tracer_open"
-__attribute__((visibility("default"))) const struct tracer *
-cutrace_tracer_open(const struct tracer_host *host);
+#define CUPTI_TRACER_OPEN "cutrace_cupti_tracer_open"
+__attribute__((visibility("default"))) const struct cupti_tracer *
+cutrace_cupti_tracer_open(const struct cupti_tracer_host *host);
 
 #endif

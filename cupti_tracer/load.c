@@ -67,7 +67,7 @@ static void *open_hidden(const char *path, const char **problem)
 static int find_extent(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    struct tracer_status *status = data;
+    struct cupti_status *status = data;
     for (unsigned i = 0; info->dlpi_addr == status->start && i < info->dlpi_phnum; i++)
         if (info->dlpi_phdr[i].p_type == PT_LOAD)
             status->size = info->dlpi_phdr[i].p_vaddr + info->dlpi_phdr[i].p_memsz;
@@ -80,13 +80,13 @@ static bool find_functions(void *library)
     return CUPTI_FUNCTIONS(FIND) true;
 }
 
-bool library_load(int driver_version, struct tracer_status *status)
+bool library_load(int driver_version, struct cupti_status *status)
 {
     bool is_loaded;
-    status->state = TRACER_MISSING;
+    status->state = CUPTI_MISSING;
     if (!search_cupti(driver_version, status, &is_loaded))
         return false;
-    status->state = TRACER_UNUSABLE;
+    status->state = CUPTI_UNUSABLE;
     const char *problem = NULL;
     void *library = is_loaded ? dlopen(status->path, RTLD_LAZY | RTLD_NOLOAD)
                               : open_hidden(status->path, &problem);

@@ -46,7 +46,7 @@ __attribute__((constructor)) static void watch_forks(void)
 
 static void announce(enum range_edge edge, uint64_t id, const char *name)
 {
-    const struct tracer_host *recorder = __atomic_load_n(&host, __ATOMIC_ACQUIRE);
+    const struct cupti_tracer_host *recorder = __atomic_load_n(&host, __ATOMIC_ACQUIRE);
     if (recorder)
         recorder->range(&(struct event_range){edge, id, name});
 }

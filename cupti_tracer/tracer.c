@@ -3,15 +3,15 @@
 
 #include <stdio.h>
 
-const struct tracer_host *host;
+const struct cupti_tracer_host *host;
 
-static bool attach(bool kernel_times, struct tracer_status *status)
+static bool attach(bool kernel_times, struct cupti_status *status)
 {
     const char *call = "";
     bool attached = (status->code = callbacks_start(&call)) == 0;
     if (attached && kernel_times)
         status->code = times_start(&call);
-    status->state = !attached ? TRACER_UNUSABLE : status->code ? TRACER_NO_TIMES : TRACER_ATTACHED;
+    status->state = !attached ? CUPTI_UNUSABLE : status->code ? CUPTI_NO_TIMES : CUPTI_ATTACHED;
     snprintf(status->detail, sizeof status->detail, "%s", status->code ? call : "");
     /* The program may share this copy, and must not find our errors in it. */
     cupti.GetLastError();
@@ -27,10 +27,10 @@ static void detach(const void *function)
         cupti.Finalize();
 }
 
-const struct tracer *cutrace_tracer_open(const struct tracer_host *recorder)
+const struct cupti_tracer *cutrace_cupti_tracer_open(const struct cupti_tracer_host *recorder)
 {
-    static const struct tracer tracer = {library_load, attach,   times_flush, times_stop,
-                                         detach,       range_id, range_text};
+    static const struct cupti_tracer tracer = {library_load, attach,   times_flush, times_stop,
+                                               detach,       range_id, range_text};
     __atomic_store_n(&host, recorder, __ATOMIC_RELEASE);
     return &tracer;
 }

@@ -17,14 +17,14 @@ struct cupti {
 
 #pragma GCC visibility push(hidden)
 
-extern const struct tracer_host *host; /* NULL until the recorder has opened the tracer */
+extern const struct cupti_tracer_host *host; /* NULL until the recorder has opened the tracer */
 extern struct cupti cupti;
 
 /* find_cupti.c: fills in `path`, or `detail` if there is no copy that suits. */
-bool search_cupti(int driver_version, struct tracer_status *status, bool *is_loaded);
+bool search_cupti(int driver_version, struct cupti_status *status, bool *is_loaded);
 
 /* load.c */
-bool library_load(int driver_version, struct tracer_status *status);
+bool library_load(int driver_version, struct cupti_status *status);
 bool library_holds(const void *address);
 
 /* callbacks.c. These and times_start() return CUPTI's result, and name the call that gave it. */

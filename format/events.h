@@ -15,9 +15,9 @@
 #include <stdint.h>
 
 #include "format/events_jobs.h"
+#include "format/events_libraries.h"
 #include "format/events_runtime.h"
 #include "format/events_tests.h"
-#include "format/events_tools.h"
 
 enum context_marks { MARKS_ON, MARKS_OFF, MARKS_UNAVAILABLE };
 
@@ -232,7 +232,7 @@ enum flag_evidence {
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
     E(snapshot_graph) E(snapshot_node) E(snapshot_end) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \
-    TOOL_EVENTS(E) RUNTIME_EVENTS(E) TEST_EVENTS(E) JOB_EVENTS(E)
+    LIBRARY_EVENTS(E) RUNTIME_EVENTS(E) TEST_EVENTS(E) JOB_EVENTS(E)
 
 /* ---- The flow channel: one event for each call, when it returns ---- */
 

@@ -6,16 +6,16 @@
 #define ENV_CUPTI "CUTRACE_CUPTI"
 #define ENV_KERNEL_TIMES "CUTRACE_KERNEL_TIMES"
 /* It lies beside the recorder. NVTX loads it too, by this variable. */
-#define TRACER_FILE "libcutrace-cupti.so"
+#define CUPTI_TRACER_FILE "libcutrace-cupti.so"
 #define ENV_NVTX "NVTX_INJECTION64_PATH"
 
-enum tracer_state {
-    TRACER_ATTACHED,
-    TRACER_MISSING,     /* no CUPTI that suits; `detail` says where it was sought */
-    TRACER_UNUSABLE,    /* `detail` is the loader's message, or the call that returned `code` */
-    TRACER_STAYED_OUT,  /* `detail` says for what */
-    TRACER_HANDED_OVER, /* `detail` is the program's call */
-    TRACER_NO_TIMES,    /* attached, but `detail` returned `code` */
+enum cupti_state {
+    CUPTI_ATTACHED,
+    CUPTI_MISSING,     /* no CUPTI that suits; `detail` says where it was sought */
+    CUPTI_UNUSABLE,    /* `detail` is the loader's message, or the call that returned `code` */
+    CUPTI_STAYED_OUT,  /* `detail` says for what */
+    CUPTI_HANDED_OVER, /* `detail` is the program's call */
+    CUPTI_NO_TIMES,    /* attached, but `detail` returned `code` */
 };
 
 /* Who had CUPTI when one of the program's calls into it failed. */

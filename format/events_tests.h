@@ -12,7 +12,7 @@ enum test_phase { PHASE_CALL, PHASE_SETUP, PHASE_TEARDOWN };
 #define PAGE_TESTS 6
 
 /* Added to the id of a tool_error, in a test_error. */
-#define TEST_TOOL_ERRORS 4096
+#define TEST_LIBRARY_ERRORS 4096
 
 /* As the `test` event, with a long name cut short. */
 struct page_test {

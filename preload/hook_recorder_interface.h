@@ -5,26 +5,26 @@
 #include "format/events.h"
 #include "preload/recorder_interface.h"
 
-#define TOOL_OPTIONS_SIZE 2048
+#define COMPILER_OPTIONS_SIZE 2048
 
 /* The strings and the log are the caller's. */
-struct tool_failure {
+struct library_error {
     struct event_tool_error event; /* the recorder adds id, file, builtins, stack and launches */
     unsigned step;                 /* a later success of this step makes up for it */
     void *caller;
     uint64_t *args; /* in the hook's frame */
 };
 
-struct tool_recorder {
-    void (*failed)(struct tool_failure *failure);
-    void (*succeeded)(enum tool_kind tool, unsigned step);
+struct hook_recorder {
+    void (*failed)(struct library_error *failure);
+    void (*succeeded)(enum library_kind library, unsigned step);
     /* Straight after the recorder has seen the end of the call. */
     void (*driver_returned)(const struct call *call, int result);
     void (*newer_client)(const struct call *call, struct event_newer_client *event);
     void (*stub_seen)(void);
 };
 
-#define TOOL_RECORDER "cutrace_tool_recorder"
-extern EXPORTED const struct tool_recorder cutrace_tool_recorder;
+#define HOOK_RECORDER "cutrace_hook_recorder"
+extern EXPORTED const struct hook_recorder cutrace_hook_recorder;
 
 #endif

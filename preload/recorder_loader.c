@@ -14,7 +14,7 @@ static const struct recorder *recorder;
 static void *recorder_library;
 static bool unavailable;
 /* This thread is loading the recorder, and the program has no LTTng of its own to leave alone. */
-static __thread bool brings_tracer __attribute__((tls_model("initial-exec")));
+static __thread bool brings_lttng __attribute__((tls_model("initial-exec")));
 
 /*
  * LTTng's destructors would cancel threads that a forked child does not have, close descriptors
@@ -31,7 +31,7 @@ static int keep_recording_at_exit(struct dl_phdr_info *info, size_t size, void *
     return 0;
 }
 
-static int is_tracer(struct dl_phdr_info *info, size_t size, void *unused)
+static int is_lttng(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
@@ -51,9 +51,9 @@ static int find_prepare(struct dl_phdr_info *info, size_t size, void *function)
 
 void recorder_loading(void)
 {
-    if (!brings_tracer)
+    if (!brings_lttng)
         return;
-    brings_tracer = false;
+    brings_lttng = false;
     uintptr_t prepare = 0;
     dl_iterate_phdr(find_prepare, &prepare);
     if (prepare)
@@ -70,9 +70,9 @@ static const struct recorder *open_recorder(void)
         return NULL;
     }
     memcpy(strrchr(path, '/') + 1, RECORDER_FILE, sizeof RECORDER_FILE);
-    brings_tracer = !dl_iterate_phdr(is_tracer, NULL);
+    brings_lttng = !dl_iterate_phdr(is_lttng, NULL);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    brings_tracer = false;
+    brings_lttng = false;
     __typeof__(cutrace_recorder_open) *open = library ? dlsym(library, RECORDER_OPEN) : NULL;
     if (!open) {
         report_gap("cannot load the recorder", dlerror());

@@ -8,9 +8,9 @@ static rule *const rules[] = {
     rule_kernel_exception,
     rule_fork_after_init,
     rule_driver_setup,
-    rule_libraries, /* the wrong library explains a compiler's or a tool's refusal */
+    rule_libraries, /* the wrong library explains a refusal by a compiler or NVML */
     rule_compilers,
-    rule_tools,
+    rule_nvml_unavailable,
     rule_ptx_too_new,
     rule_arch_mismatch,
     rule_benign_errors, /* after the rules that know better when a probe fails

@@ -20,7 +20,7 @@ rule rule_unfinished_work;
 rule rule_libraries;
 rule rule_compilers;
 rule rule_driver_setup;
-rule rule_tools;
+rule rule_nvml_unavailable;
 rule rule_fork_after_init;
 rule rule_no_context;
 rule rule_capture_invalidated;

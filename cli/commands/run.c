@@ -56,7 +56,7 @@ static void reserve_standard_streams(void)
         close(fd);
 }
 
-static bool start_tracer(struct run *run, char **error)
+static bool start_supervisor(struct run *run, char **error)
 {
     /* If we are killed, the keeper must leave the trace for the relay's sender. */
     bool temporary = run->workspace.temporary;
@@ -71,7 +71,7 @@ static bool prepare(struct run *run, char **error)
     const struct options *options = run->options;
     return relay_init(&run->relay, options, error) && session_check_limits(error) &&
            workspace_init(&run->workspace, options, error) && deliver_prepare(options, error) &&
-           start_tracer(run, error);
+           start_supervisor(run, error);
 }
 
 static bool start(struct run *run, const struct child *child, char **error)

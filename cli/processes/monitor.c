@@ -1,6 +1,6 @@
 /*
  * A thread listens to the news of the job's processes while the command runs. It is no subreaper
- * and no tracer, since a program could tell.
+ * and no ptrace, since a program could tell.
  */
 #include "cli/processes/monitor.h"
 

@@ -138,9 +138,9 @@ static char **ask_for_cupti(char **variables, const struct options *options,
     variables = set_or_unset(variables, ENV_KERNEL_TIMES, options->kernel_times ? "1" : NULL);
     /* NVTX serves one tool. The user's keeps it, but an enclosing run's does not. */
     const char *theirs = g_getenv(ENV_NVTX);
-    if (theirs && !g_str_equal(basename(theirs), TRACER_FILE))
+    if (theirs && !g_str_equal(basename(theirs), CUPTI_TRACER_FILE))
         return variables;
-    g_autofree char *ours = g_build_filename(workspace->libraries, TRACER_FILE, NULL);
+    g_autofree char *ours = g_build_filename(workspace->libraries, CUPTI_TRACER_FILE, NULL);
     return set_or_unset(variables, ENV_NVTX, wanted ? ours : NULL);
 }
 

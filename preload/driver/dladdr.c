@@ -25,7 +25,7 @@ static struct wrapped find_wrapped(const void *address)
     if ((uintptr_t)address < (uintptr_t)__ehdr_start || (uintptr_t)address >= (uintptr_t)_etext)
         return (struct wrapped){0};
     struct wrapped wrapped = driver_wrapped_by(address);
-    return wrapped.function ? wrapped : tool_wrapped_by(address);
+    return wrapped.function ? wrapped : hook_wrapped_by(address);
 }
 
 static int name_it(int found, Dl_info *info, const void *address, struct wrapped wrapped)

@@ -74,7 +74,7 @@ static int leave_recorder(struct call *call, int result)
         busy_end();
         errno = saved;
         if (tells_of_set_up(call, result))
-            tool_driver_returned(call, result);
+            hook_driver_returned(call, result);
     }
     return result;
 }
@@ -103,7 +103,7 @@ int call_end(struct call *call, int result)
 int getter_end(struct call *call, int result)
 {
     if (finds_function(call) || call->entry == API_cuDriverGetVersion)
-        tool_driver_asked(call);
+        hook_driver_asked(call);
     /* A process that only asks questions, and may then fork, gets none of LTTng's threads. */
     if (result == 0 && !preload.settings.all_calls) {
         if (!this_thread.busy)

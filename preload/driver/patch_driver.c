@@ -190,7 +190,7 @@ static void library_loaded(void)
     else if (drivers.has_unhooked && object_init(&driver, &drivers.unhooked))
         hook_driver(&driver);
     if (any_new)
-        tools_hook();
+        hook_new_libraries();
     errno = saved;
 }
 
@@ -259,7 +259,7 @@ static void note_unannounced_stub(void)
     struct object driver;
     if (drivers.has_unhooked && object_init(&driver, &drivers.unhooked) && is_stub(&driver)) {
         libraries_loaded();
-        tool_stub_seen();
+        hook_stub_seen();
     }
     errno = saved;
 }

@@ -13,17 +13,17 @@ enum step { STEP_COMPILE, STEP_VERIFY };
 
 struct options {
     uint32_t size;
-    uint8_t text[TOOL_OPTIONS_SIZE];
+    uint8_t text[COMPILER_OPTIONS_SIZE];
 };
 
 /* One exported name may be a shell around another. */
 static __thread bool inside __attribute__((tls_model("initial-exec")));
 
-static int forward(const struct tool_call *call, bool *nested)
+static int forward(const struct hooked_call *call, bool *nested)
 {
     *nested = inside;
     inside = true;
-    int result = tool_forward(call);
+    int result = hook_forward(call);
     inside = *nested;
     return result;
 }
@@ -43,14 +43,14 @@ static void copy_options(struct options *options, int count, const char *const *
 }
 
 /* `name` and `name`Size take a handle. `ending` is the version in nvJitLink's names. */
-static char *read_log(const struct tool_copy *copy, uint64_t handle, const char *name,
+static char *read_log(const struct hooked_copy *copy, uint64_t handle, const char *name,
                       const char *ending)
 {
     char symbol[96];
     snprintf(symbol, sizeof symbol, "%sSize%s", name, ending);
-    int (*get_size)(uint64_t, size_t *) = tool_function(copy, symbol);
+    int (*get_size)(uint64_t, size_t *) = hooked_copy_function(copy, symbol);
     snprintf(symbol, sizeof symbol, "%s%s", name, ending);
-    int (*get)(uint64_t, char *) = tool_function(copy, symbol);
+    int (*get)(uint64_t, char *) = hooked_copy_function(copy, symbol);
     size_t size = 0;
     if (!handle || !get_size || !get || get_size(handle, &size) != 0 || !size)
         return NULL;
@@ -68,7 +68,7 @@ static int parse_release(const char *text)
 }
 
 /* NVVM's own version is 2.0 in many releases, so go by the heading that it puts on its PTX. */
-static int release_in_heading(const struct tool_copy *copy)
+static int release_in_heading(const struct hooked_copy *copy)
 {
     static const char heading[] = "Cuda compilation tools, release ";
     static uint64_t known; /* serial << 32 | release */
@@ -88,17 +88,17 @@ static int release_in_heading(const struct tool_copy *copy)
     return release;
 }
 
-static int release_of(const struct tool_copy *copy, const char *function)
+static int release_of(const struct hooked_copy *copy, const char *function)
 {
-    int (*get)(int *, int *) = function ? tool_function(copy, function) : NULL;
+    int (*get)(int *, int *) = function ? hooked_copy_function(copy, function) : NULL;
     int major = 0, minor = 0;
     return get && get(&major, &minor) == 0 ? major * 1000 + minor * 10 : release_in_heading(copy);
 }
 
-static uint32_t nvrtc_archs(const struct tool_copy *copy, uint64_t archs[ARCHS_MAX])
+static uint32_t nvrtc_archs(const struct hooked_copy *copy, uint64_t archs[ARCHS_MAX])
 {
-    int (*get_count)(int *) = tool_function(copy, "nvrtcGetNumSupportedArchs");
-    int (*get)(int *) = tool_function(copy, "nvrtcGetSupportedArchs");
+    int (*get_count)(int *) = hooked_copy_function(copy, "nvrtcGetNumSupportedArchs");
+    int (*get)(int *) = hooked_copy_function(copy, "nvrtcGetSupportedArchs");
     int count = 0, list[ARCHS_MAX];
     if (!get_count || !get || get_count(&count) != 0 || count < 0 || count > ARCHS_MAX ||
         get(list) != 0)
@@ -109,17 +109,17 @@ static uint32_t nvrtc_archs(const struct tool_copy *copy, uint64_t archs[ARCHS_M
 }
 
 /* Out of line, to keep its buffers off the stack of a call that succeeds. */
-static __attribute__((noinline)) void program_failed(struct tool_call *call, enum tool_kind tool,
-                                                     enum step step, int result)
+static __attribute__((noinline)) void
+program_failed(struct hooked_call *call, enum library_kind tool, enum step step, int result)
 {
     int saved = errno;
-    bool nvrtc = tool == TOOL_NVRTC;
+    bool nvrtc = tool == LIBRARY_NVRTC;
     struct options options;
     uint64_t archs[ARCHS_MAX];
     copy_options(&options, (int)call->args[1], (const char *const *)call->args[2]);
     char *log =
         read_log(call->copy, call->args[0], nvrtc ? "nvrtcGetProgramLog" : "nvvmGetProgramLog", "");
-    tool_failed(call, step,
+    hook_failed(call, step,
                 (struct event_tool_error){
                     .tool = tool,
                     .code = result,
@@ -132,7 +132,7 @@ static __attribute__((noinline)) void program_failed(struct tool_call *call, enu
     errno = saved;
 }
 
-static int run_program(struct tool_call *call, enum tool_kind tool, enum step step)
+static int run_program(struct hooked_call *call, enum library_kind tool, enum step step)
 {
     bool nested;
     int result = forward(call, &nested);
@@ -142,25 +142,25 @@ static int run_program(struct tool_call *call, enum tool_kind tool, enum step st
         program_failed(call, tool, step, result);
         return result;
     }
-    tool_succeeded(tool, step);
+    hook_succeeded(tool, step);
     if (step == STEP_COMPILE)
-        tool_succeeded(tool, STEP_VERIFY);
+        hook_succeeded(tool, STEP_VERIFY);
     return result;
 }
 
-static int nvvm_compile(struct tool_call *call)
+static int nvvm_compile(struct hooked_call *call)
 {
-    return run_program(call, TOOL_NVVM, STEP_COMPILE);
+    return run_program(call, LIBRARY_NVVM, STEP_COMPILE);
 }
 
-static int nvvm_verify(struct tool_call *call)
+static int nvvm_verify(struct hooked_call *call)
 {
-    return run_program(call, TOOL_NVVM, STEP_VERIFY);
+    return run_program(call, LIBRARY_NVVM, STEP_VERIFY);
 }
 
-static int nvrtc_compile(struct tool_call *call)
+static int nvrtc_compile(struct hooked_call *call)
 {
-    return run_program(call, TOOL_NVRTC, STEP_COMPILE);
+    return run_program(call, LIBRARY_NVRTC, STEP_COMPILE);
 }
 
 /* nvJitLink takes its options first and fails later. With more links open, the oldest is lost. */
@@ -178,7 +178,7 @@ static struct link *link_find(uint64_t handle)
     return NULL;
 }
 
-static void link_failed(struct tool_call *call, uint64_t handle, const struct options *options,
+static void link_failed(struct hooked_call *call, uint64_t handle, const struct options *options,
                         int result)
 {
     int saved = errno;
@@ -186,9 +186,9 @@ static void link_failed(struct tool_call *call, uint64_t handle, const struct op
     char *log =
         read_log(call->copy, handle, ending ? "__nvJitLinkGetErrorLog" : "nvJitLinkGetErrorLog",
                  ending ? ending : "");
-    tool_failed(call, STEP_COMPILE,
+    hook_failed(call, STEP_COMPILE,
                 (struct event_tool_error){
-                    .tool = TOOL_JITLINK,
+                    .tool = LIBRARY_JITLINK,
                     .code = result,
                     .release = release_of(call->copy, "nvJitLinkVersion"),
                     .options = {options ? options->text : NULL, options ? options->size : 0},
@@ -198,7 +198,7 @@ static void link_failed(struct tool_call *call, uint64_t handle, const struct op
     errno = saved;
 }
 
-static int link_create(struct tool_call *call)
+static int link_create(struct hooked_call *call)
 {
     static unsigned next;
     const uint64_t *output = (const uint64_t *)call->args[0];
@@ -221,7 +221,7 @@ static int link_create(struct tool_call *call)
     return result;
 }
 
-static int link_step(struct tool_call *call)
+static int link_step(struct hooked_call *call)
 {
     bool nested;
     int result = forward(call, &nested);
@@ -235,19 +235,19 @@ static int link_step(struct tool_call *call)
     if (result && !failed_before)
         link_failed(call, call->args[0], link ? &link->options : NULL, result);
     else if (!result && !failed_before && strstr(call->symbol, "Complete"))
-        tool_succeeded(TOOL_JITLINK, STEP_COMPILE);
+        hook_succeeded(LIBRARY_JITLINK, STEP_COMPILE);
     return result;
 }
 
-static const struct tool_hook nvvm_hooks[] = {
+static const struct hook nvvm_hooks[] = {
     {"nvvmCompileProgram", nvvm_compile},
     {"nvvmVerifyProgram", nvvm_verify},
     {0},
 };
 
-static const struct tool_hook nvrtc_hooks[] = {{"nvrtcCompileProgram", nvrtc_compile}, {0}};
+static const struct hook nvrtc_hooks[] = {{"nvrtcCompileProgram", nvrtc_compile}, {0}};
 
-static const struct tool_hook link_hooks[] = {
+static const struct hook link_hooks[] = {
     {"nvJitLinkCreate", link_create},
     {"__nvJitLinkCreate_*", link_create},
     {"nvJitLinkAddData", link_step},
@@ -259,6 +259,6 @@ static const struct tool_hook link_hooks[] = {
     {0},
 };
 
-const struct tool_family tool_nvvm = {.soname = "libnvvm", .hooks = nvvm_hooks};
-const struct tool_family tool_nvrtc = {.soname = "libnvrtc", .hooks = nvrtc_hooks};
-const struct tool_family tool_jitlink = {.soname = "libnvJitLink", .hooks = link_hooks};
+const struct hooked_library hooked_nvvm = {.soname = "libnvvm", .hooks = nvvm_hooks};
+const struct hooked_library hooked_nvrtc = {.soname = "libnvrtc", .hooks = nvrtc_hooks};
+const struct hooked_library hooked_jitlink = {.soname = "libnvJitLink", .hooks = link_hooks};

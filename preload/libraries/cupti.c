@@ -7,7 +7,7 @@
 
 static void *watcher_cache;
 
-static struct cupti_call describe(const struct tool_call *call, enum cupti_use use)
+static struct cupti_call describe(const struct hooked_call *call, enum cupti_use use)
 {
     const struct dl_phdr_info *info = &call->copy->info;
     struct cupti_call seen = {
@@ -19,71 +19,71 @@ static struct cupti_call describe(const struct tool_call *call, enum cupti_use u
 }
 
 /* The thread stays inside the recorder, so that CUPTI's driver calls are not the program's. */
-static int watch(struct tool_call *call, enum cupti_use use)
+static int watch(struct hooked_call *call, enum cupti_use use)
 {
     int saved = errno;
-    const struct cupti_watcher *watcher = tool_recorder_enter(CUPTI_WATCHER, &watcher_cache);
+    const struct cupti_watcher *watcher = hook_recorder_enter(CUPTI_WATCHER, &watcher_cache);
     struct cupti_call seen = describe(call, use);
     if (watcher)
         watcher->before(&seen);
     errno = saved;
-    int result = tool_forward(call);
+    int result = hook_forward(call);
     if (watcher) {
         saved = errno;
         watcher->after(&seen, result);
-        tool_recorder_leave();
+        hook_recorder_leave();
         errno = saved;
     }
     return result;
 }
 
 /* For calls that run the program's callbacks, whose driver calls are its own. */
-static int watch_failure(struct tool_call *call)
+static int watch_failure(struct hooked_call *call)
 {
-    int result = tool_forward(call), saved = errno;
+    int result = hook_forward(call), saved = errno;
     const struct cupti_watcher *watcher =
-        result ? tool_recorder_enter(CUPTI_WATCHER, &watcher_cache) : NULL;
+        result ? hook_recorder_enter(CUPTI_WATCHER, &watcher_cache) : NULL;
     if (watcher) {
         struct cupti_call seen = describe(call, CUPTI_OTHER);
         watcher->after(&seen, result);
-        tool_recorder_leave();
+        hook_recorder_leave();
     }
     errno = saved;
     return result;
 }
 
-static int subscribes(struct tool_call *call)
+static int subscribes(struct hooked_call *call)
 {
     return watch(call, CUPTI_SUBSCRIBES);
 }
 
-static int unsubscribes(struct tool_call *call)
+static int unsubscribes(struct hooked_call *call)
 {
     return watch(call, CUPTI_UNSUBSCRIBES);
 }
 
-static int profiles(struct tool_call *call)
+static int profiles(struct hooked_call *call)
 {
     return watch(call, CUPTI_PROFILES);
 }
 
-static int finalises(struct tool_call *call)
+static int finalises(struct hooked_call *call)
 {
     return watch(call, CUPTI_FINALISES);
 }
 
 /* Profilers read the clock before they subscribe, and then at every call that they see. */
-static int reads_clock(struct tool_call *call)
+static int reads_clock(struct hooked_call *call)
 {
     static uint64_t copies_seen;
     uint64_t bit = 1ULL << call->copy->serial % 64;
     if (this_thread.busy || __atomic_load_n(&copies_seen, __ATOMIC_RELAXED) & bit)
-        return tool_forward(call);
+        return hook_forward(call);
     __atomic_fetch_or(&copies_seen, bit, __ATOMIC_RELAXED);
     return profiles(call);
 }
 
-static const struct tool_hook hooks[] = {
+static const struct hook hooks[] = {
     {"cuptiSubscribe*", subscribes},
     {"cuptiUnsubscribe", unsubscribes},
     {"cuptiFinalize", finalises},
@@ -106,4 +106,4 @@ static const struct tool_hook hooks[] = {
     {0},
 };
 
-const struct tool_family tool_cupti = {.soname = "libcupti", .hooks = hooks};
+const struct hooked_library hooked_cupti = {.soname = "libcupti", .hooks = hooks};

@@ -8,11 +8,11 @@
 #define COPIES 32
 #define SLOTS 512
 
-static const struct tool_family *const families[] = {&tool_cupti, &tool_nvvm, &tool_nvrtc,
-                                                     &tool_jitlink, &tool_nvml};
+static const struct hooked_library *const families[] = {&hooked_cupti, &hooked_nvvm, &hooked_nvrtc,
+                                                        &hooked_jitlink, &hooked_nvml};
 
 static struct place {
-    struct tool_copy copy;
+    struct hooked_copy copy;
     const ElfW(Sym) * symbols;
     const ElfW(Sym) * witness; /* points to `witness_wrapper` until the file is mapped anew */
     void *witness_wrapper;
@@ -20,8 +20,8 @@ static struct place {
 } places[COPIES];
 
 static struct slot {
-    const struct tool_copy *copy; /* NULL if free */
-    const struct tool_hook *hook;
+    const struct hooked_copy *copy; /* NULL if free */
+    const struct hook *hook;
     const char *symbol;
     void *real;
 } slots[SLOTS];
@@ -38,7 +38,7 @@ typedef int any_function(PARAMS);
 
 static __attribute__((noinline)) int dispatch(PARAMS, const struct slot *slot, void *caller)
 {
-    struct tool_call call = {slot->hook, slot->copy, slot->symbol, slot->real, caller, {WORDS}};
+    struct hooked_call call = {slot->hook, slot->copy, slot->symbol, slot->real, caller, {WORDS}};
     return slot->hook->run(&call);
 }
 
@@ -61,13 +61,13 @@ static __attribute__((noinline)) int dispatch(PARAMS, const struct slot *slot, v
 TIMES_512(DEFINE_WRAPPER)
 static any_function *const wrappers[SLOTS] = {TIMES_512(LIST_WRAPPER)};
 
-int tool_forward(const struct tool_call *call)
+int hook_forward(const struct hooked_call *call)
 {
     const uint64_t *a = call->args;
     return ((any_function *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
 }
 
-struct wrapped tool_wrapped_by(const void *address)
+struct wrapped hook_wrapped_by(const void *address)
 {
     for (unsigned i = 0; i < SLOTS; i++)
         if (address == (void *)wrappers[i] && slots[i].copy)
@@ -75,17 +75,17 @@ struct wrapped tool_wrapped_by(const void *address)
     return (struct wrapped){0};
 }
 
-void *tool_function(const struct tool_copy *copy, const char *name)
+void *hooked_copy_function(const struct hooked_copy *copy, const char *name)
 {
     struct object object;
     const ElfW(Sym) *symbol =
         object_init(&object, &copy->info) ? object_find_definition(&object, name) : NULL;
     void *function = symbol ? (void *)(copy->info.dlpi_addr + symbol->st_value) : NULL;
-    void *real = tool_wrapped_by(function).function;
+    void *real = hook_wrapped_by(function).function;
     return real ? real : function;
 }
 
-void *tool_recorder_enter(const char *name, void **cache)
+void *hook_recorder_enter(const char *name, void **cache)
 {
     if (this_thread.busy)
         return NULL;
@@ -100,12 +100,12 @@ void *tool_recorder_enter(const char *name, void **cache)
     return export;
 }
 
-void tool_recorder_leave(void)
+void hook_recorder_leave(void)
 {
     busy_end();
 }
 
-static const struct tool_family *family_of(const struct object *object)
+static const struct hooked_library *family_of(const struct object *object)
 {
     const char *name = object->soname[0] ? object->soname : basename(object->info->dlpi_name);
     for (size_t i = 0; i < sizeof families / sizeof(void *); i++)
@@ -114,9 +114,9 @@ static const struct tool_family *family_of(const struct object *object)
     return NULL;
 }
 
-static const struct tool_hook *hook_for(const struct tool_family *family, const char *name)
+static const struct hook *hook_for(const struct hooked_library *family, const char *name)
 {
-    for (const struct tool_hook *hook = family->hooks; hook->name; hook++) {
+    for (const struct hook *hook = family->hooks; hook->name; hook++) {
         size_t length = strcspn(hook->name, "*");
         if (strncmp(name, hook->name, length) == 0 && (hook->name[length] || !name[length]))
             return hook;
@@ -134,7 +134,7 @@ static struct place *place_of(const struct object *object)
     return NULL;
 }
 
-static struct place *take_place(const struct tool_family *family, const struct object *object)
+static struct place *take_place(const struct hooked_library *family, const struct object *object)
 {
     for (struct place *place = places; place < places + COPIES; place++) {
         if (place->copy.family)
@@ -150,7 +150,7 @@ static struct place *take_place(const struct tool_family *family, const struct o
 }
 
 static bool hook_symbol(struct place *place, const struct object *object, ElfW(Sym) * symbol,
-                        const struct tool_hook *hook)
+                        const struct hook *hook)
 {
     unsigned i = 0;
     while (i < SLOTS && slots[i].copy)
@@ -173,7 +173,7 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
-    const struct tool_family *family = object_init(&object, info) ? family_of(&object) : NULL;
+    const struct hooked_library *family = object_init(&object, info) ? family_of(&object) : NULL;
     if (!family || place_of(&object))
         return 0;
     struct place *place = NULL;
@@ -181,7 +181,7 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
         ElfW(Sym) *symbol = &object.symbols[i];
         if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
-        const struct tool_hook *hook = hook_for(family, object.strings + symbol->st_name);
+        const struct hook *hook = hook_for(family, object.strings + symbol->st_name);
         if (!hook)
             continue;
         if (!place)
@@ -240,7 +240,7 @@ static int rebind_object(struct dl_phdr_info *info, size_t size, void *unused)
     return 0;
 }
 
-void tools_hook(void)
+void hook_new_libraries(void)
 {
     uint32_t known = serial;
     if (known)
@@ -253,7 +253,7 @@ void tools_hook(void)
     dl_iterate_phdr(rebind_object, NULL);
     uint32_t newest = serial;
     for (const struct place *place = places; place < places + COPIES; place++) {
-        const struct tool_copy *copy = &place->copy;
+        const struct hooked_copy *copy = &place->copy;
         if (copy->family && copy->family->loaded && copy->serial > known && copy->serial <= newest)
             copy->family->loaded(copy);
     }

@@ -9,52 +9,53 @@
 
 #include "preload/preload.h"
 
-#define TOOL_ARGS 8
+#define HOOK_ARGS 8
 
 /* One load of one file. Its place may go to another copy once it has been unloaded. */
-struct tool_copy {
-    const struct tool_family *family; /* NULL if the place is free */
-    uint32_t serial;                  /* never used twice */
+struct hooked_copy {
+    const struct hooked_library *family; /* NULL if the place is free */
+    uint32_t serial;                     /* never used twice */
     struct dl_phdr_info info;
     char path[PATH_MAX]; /* as the loader found it */
 };
 
-struct tool_call {
-    const struct tool_hook *hook;
-    const struct tool_copy *copy;
+struct hooked_call {
+    const struct hook *hook;
+    const struct hooked_copy *copy;
     const char *symbol; /* the name that the library exports */
     void *real;
     void *caller;
-    uint64_t args[TOOL_ARGS];
+    uint64_t args[HOOK_ARGS];
 };
 
-struct tool_hook {
+struct hook {
     const char *name; /* a final '*' stands for any ending */
     /* Runs in place of the function, and leaves errno as the function did. */
-    int (*run)(struct tool_call *call);
+    int (*run)(struct hooked_call *call);
 };
 
-struct tool_family {
-    const char *soname;            /* how it starts */
-    const struct tool_hook *hooks; /* ends with a NULL name */
+struct hooked_library {
+    const char *soname;       /* how it starts */
+    const struct hook *hooks; /* ends with a NULL name */
     /* Optional. The loader's lock is held, and the copy's constructors may not have run. */
-    void (*loaded)(const struct tool_copy *copy);
+    void (*loaded)(const struct hooked_copy *copy);
 };
 
 #pragma GCC visibility push(hidden)
 
-extern const struct tool_family tool_cupti, tool_nvvm, tool_nvrtc, tool_jitlink, tool_nvml;
+extern const struct hooked_library hooked_cupti, hooked_nvvm, hooked_nvrtc, hooked_jitlink,
+    hooked_nvml;
 
 /* Hooks any copies that are new. The loader's lock must be held. */
-void tools_hook(void);
+void hook_new_libraries(void);
 
-struct wrapped tool_wrapped_by(const void *address);
+struct wrapped hook_wrapped_by(const void *address);
 
 /* Calls the library's own function with `call->args`. */
-int tool_forward(const struct tool_call *call);
+int hook_forward(const struct hooked_call *call);
 
 /* A function of a copy that is still loaded, hooked or not, as the library has it. Or NULL. */
-void *tool_function(const struct tool_copy *copy, const char *name);
+void *hooked_copy_function(const struct hooked_copy *copy, const char *name);
 
 /*
  * Between these two the thread may call the recorder, and its driver calls are only forwarded.
@@ -62,8 +63,8 @@ void *tool_function(const struct tool_copy *copy, const char *name);
  * returns NULL (no recorder, or the thread is inside it already), the second must not be called.
  * Neither changes dlerror; the caller saves errno.
  */
-void *tool_recorder_enter(const char *name, void **cache);
-void tool_recorder_leave(void);
+void *hook_recorder_enter(const char *name, void **cache);
+void hook_recorder_leave(void);
 
 #pragma GCC visibility pop
 

@@ -8,45 +8,45 @@
 
 #define MAJOR(version) ((version) / 1000)
 
-static bool has_failed[TOOL_KINDS];
+static bool has_failed[LIBRARY_KINDS];
 
-static const struct tool_recorder *enter(void)
+static const struct hook_recorder *enter(void)
 {
     static void *cache;
-    return tool_recorder_enter(TOOL_RECORDER, &cache);
+    return hook_recorder_enter(HOOK_RECORDER, &cache);
 }
 
 #define RECORD(function, ...)                                                                      \
     do {                                                                                           \
         int saved = errno;                                                                         \
-        const struct tool_recorder *recorder = enter();                                            \
+        const struct hook_recorder *recorder = enter();                                            \
         if (recorder) {                                                                            \
             recorder->function(__VA_ARGS__);                                                       \
-            tool_recorder_leave();                                                                 \
+            hook_recorder_leave();                                                                 \
         }                                                                                          \
         errno = saved;                                                                             \
     } while (0)
 
-void tool_failed(struct tool_call *call, unsigned step, struct event_tool_error event)
+void hook_failed(struct hooked_call *call, unsigned step, struct event_tool_error event)
 {
     event.call = call->symbol;
     event.path = call->copy->path;
     __atomic_store_n(&has_failed[event.tool], true, __ATOMIC_RELAXED);
-    RECORD(failed, &(struct tool_failure){event, step, call->caller, call->args});
+    RECORD(failed, &(struct library_error){event, step, call->caller, call->args});
 }
 
-void tool_succeeded(enum tool_kind tool, unsigned step)
+void hook_succeeded(enum library_kind tool, unsigned step)
 {
     if (__atomic_load_n(&has_failed[tool], __ATOMIC_RELAXED))
         RECORD(succeeded, tool, step);
 }
 
-void tool_driver_returned(const struct call *call, int result)
+void hook_driver_returned(const struct call *call, int result)
 {
     RECORD(driver_returned, call, result);
 }
 
-void tool_stub_seen(void)
+void hook_stub_seen(void)
 {
     RECORD(stub_seen);
 }
@@ -78,7 +78,7 @@ static int find_client(struct dl_phdr_info *info, size_t size, void *data)
 }
 
 /* A runtime that is too new for the driver gives up with 35 though none of its calls has failed. */
-void tool_driver_asked(const struct call *call)
+void hook_driver_asked(const struct call *call)
 {
     static int highest_asked;
     static void *last_caller;

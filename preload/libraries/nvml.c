@@ -9,31 +9,31 @@
 
 enum step { STEP_INIT, STEP_DEVICE, STEP_MEMORY, STEP_PROCESSES };
 
-static int note(struct tool_call *call, enum step step, int result)
+static int note(struct hooked_call *call, enum step step, int result)
 {
     if (result)
-        tool_failed(call, step, (struct event_tool_error){.tool = TOOL_NVML, .code = result});
+        hook_failed(call, step, (struct event_tool_error){.tool = LIBRARY_NVML, .code = result});
     else
-        tool_succeeded(TOOL_NVML, step);
+        hook_succeeded(LIBRARY_NVML, step);
     return result;
 }
 
-static int init(struct tool_call *call)
+static int init(struct hooked_call *call)
 {
-    return note(call, STEP_INIT, tool_forward(call));
+    return note(call, STEP_INIT, hook_forward(call));
 }
 
-static int device(struct tool_call *call)
+static int device(struct hooked_call *call)
 {
-    return note(call, STEP_DEVICE, tool_forward(call));
+    return note(call, STEP_DEVICE, hook_forward(call));
 }
 
-static int memory(struct tool_call *call)
+static int memory(struct hooked_call *call)
 {
-    return note(call, STEP_MEMORY, tool_forward(call));
+    return note(call, STEP_MEMORY, hook_forward(call));
 }
 
-static int processes(struct tool_call *call)
+static int processes(struct hooked_call *call)
 {
     /* The entries' size differs between drivers, so only the first is read. */
     const struct {
@@ -41,16 +41,16 @@ static int processes(struct tool_call *call)
         uint64_t memory;
     } *first = (const void *)call->args[2];
     const unsigned *count = (const unsigned *)call->args[1];
-    int result = tool_forward(call);
+    int result = hook_forward(call);
     if (result == INSUFFICIENT_SIZE || (!result && !(count && *count && first)))
         return result;
     if (result || first->memory != VALUE_NOT_AVAILABLE)
         return note(call, STEP_PROCESSES, result);
-    tool_failed(call, STEP_PROCESSES, (struct event_tool_error){.tool = TOOL_NVML});
+    hook_failed(call, STEP_PROCESSES, (struct event_tool_error){.tool = LIBRARY_NVML});
     return result;
 }
 
-static const struct tool_hook hooks[] = {
+static const struct hook hooks[] = {
     {"nvmlInit*", init},
     {"nvmlDeviceGetCount*", device},
     {"nvmlDeviceGetHandleBy*", device},
@@ -59,4 +59,4 @@ static const struct tool_hook hooks[] = {
     {0},
 };
 
-const struct tool_family tool_nvml = {.soname = "libnvidia-ml", .hooks = hooks};
+const struct hooked_library hooked_nvml = {.soname = "libnvidia-ml", .hooks = hooks};

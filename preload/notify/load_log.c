@@ -187,7 +187,7 @@ static int note_object(struct dl_phdr_info *info, size_t size, void *unused)
     return 0;
 }
 
-/* What NVIDIA's libraries and the tracer load says nothing of the program's progress. */
+/* What NVIDIA's libraries and LTTng load says nothing of the program's progress. */
 static bool is_programs_load(void)
 {
     static const char *const others[] = {"libcu", "libnv", "liblttng"};

@@ -42,22 +42,22 @@ static void explain_absence(struct finding *finding, const struct event_tracer *
     if (!tracer) {
         finding_title(finding, "%s", unseen);
         finding_help(finding, "to record them, run again with --cupti on");
-    } else if (tracer->state == TRACER_MISSING) {
+    } else if (tracer->state == CUPTI_MISSING) {
         finding_title(finding, "%s, for lack of CUPTI", unseen);
         finding_note(finding, "%s", tracer->detail);
         finding_help(finding, "install it (pip: nvidia-cuda-cupti, conda: cuda-cupti), or set "
                               "CUDA_HOME to a toolkit that has it");
-    } else if (tracer->state == TRACER_UNUSABLE || tracer->state == TRACER_NO_TIMES) {
+    } else if (tracer->state == CUPTI_UNUSABLE || tracer->state == CUPTI_NO_TIMES) {
         finding_title(finding, "%s, because CUPTI could not be used",
-                      tracer->state == TRACER_UNUSABLE ? unseen : "kernel times were not recorded");
+                      tracer->state == CUPTI_UNUSABLE ? unseen : "kernel times were not recorded");
         if (tracer->code)
             finding_note(finding, "%s returned %d from %s", tracer->detail, tracer->code,
                          tracer->path);
         else
-            finding_note(finding, "cannot load %s: %s", *tracer->path ? tracer->path : TRACER_FILE,
-                         tracer->detail);
+            finding_note(finding, "cannot load %s: %s",
+                         *tracer->path ? tracer->path : CUPTI_TRACER_FILE, tracer->detail);
     } else {
-        bool left = tracer->state == TRACER_HANDED_OVER;
+        bool left = tracer->state == CUPTI_HANDED_OVER;
         finding_title(finding, "%s%s", unseen, left ? " to the end" : "");
         finding_note(finding, "cutrace left CUPTI to %s%s", left ? "the program at its " : "",
                      tracer->detail);
@@ -71,11 +71,11 @@ void report_tracer_notes(struct report *report, const struct process *process)
     const GPtrArray *states = process_events(process, EVENT_tracer);
     const struct event *last = states->len ? states->pdata[states->len - 1] : NULL;
     const struct event_tracer *tracer = last ? &last->as.tracer : NULL;
-    if (!process->init || (tracer && tracer->state == TRACER_ATTACHED) ||
+    if (!process->init || (tracer && tracer->state == CUPTI_ATTACHED) ||
         (!tracer && g_strcmp0(process->trace->mode, "deep") == 0))
         return;
     const char *sign = sign_of_runtime_error(process);
-    bool was_asked_for = tracer && (tracer->insists || tracer->state == TRACER_NO_TIMES);
+    bool was_asked_for = tracer && (tracer->insists || tracer->state == CUPTI_NO_TIMES);
     /* Most failing commands fail for reasons of their own, and a note alone would be noise. */
     bool might_tell = trace_command_failed(process->trace) && !has_error(report) &&
                       (sign || report->findings->len || !report_is_complete(report)) &&

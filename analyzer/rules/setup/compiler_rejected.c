@@ -19,9 +19,9 @@ static const struct compiler {
     const char *family;
     int bad_option, cancelled;
 } compilers[] = {
-    [TOOL_NVVM] = {"nvvm", 7, 10},
-    [TOOL_NVRTC] = {"nvrtc", 5, 16},
-    [TOOL_JITLINK] = {"nvJitLink", 1, 0},
+    [LIBRARY_NVVM] = {"nvvm", 7, 10},
+    [LIBRARY_NVRTC] = {"nvrtc", 5, 16},
+    [LIBRARY_JITLINK] = {"nvJitLink", 1, 0},
 };
 
 /* The oldest and newest architecture, from each CUDA release that changed them. */
@@ -35,7 +35,7 @@ static const struct range {
 };
 
 struct rejection {
-    const struct tool_failure *failure;
+    const struct library_error *failure;
     const struct event_tool_error *event;
     const struct library_choice *choice; /* may be NULL */
     const char *name;                    /* "NVRTC 13.0" */
@@ -106,14 +106,14 @@ static void find_option(struct rejection *rejection, const GPtrArray *options)
 }
 
 static void rejection_init(struct rejection *rejection, struct arena *arena,
-                           const struct tool_failure *failure)
+                           const struct library_error *failure)
 {
     const struct event_tool_error *event = failure->event;
     *rejection = (struct rejection){
         .failure = failure,
         .event = event,
         .choice = libraries_choice(failure->process, compilers[event->tool].family, event->path),
-        .name = tool_name(event->tool),
+        .name = library_kind_name(event->tool),
         .range = range_of(event->release),
     };
     if (event->release)
@@ -137,7 +137,7 @@ static const struct library_copy *better_copy(const struct rejection *rejection)
 {
     const struct event_tool_error *event = rejection->event;
     bool arch_too_new = rejection->range.newest && rejection->arch > rejection->range.newest;
-    bool ir_too_new = event->tool == TOOL_NVVM && event->code == NVVM_IR_VERSION_MISMATCH &&
+    bool ir_too_new = event->tool == LIBRARY_NVVM && event->code == NVVM_IR_VERSION_MISMATCH &&
                       event->release && event->release < 12000;
     if (!rejection->choice || !(arch_too_new || ir_too_new))
         return NULL;
@@ -162,8 +162,8 @@ static void note_library(struct finding *finding, const struct rejection *reject
 /* NVVM makes only PTX, and so did NVRTC before 11.1. */
 static bool makes_only_ptx(const struct event_tool_error *event)
 {
-    return event->tool == TOOL_NVVM ||
-           (event->tool == TOOL_NVRTC && event->release && event->release < 11010);
+    return event->tool == LIBRARY_NVVM ||
+           (event->tool == LIBRARY_NVRTC && event->release && event->release < 11010);
 }
 
 /* The newest that the compiler lists and that is not above `arch`; `arch` if there is none. */
@@ -226,7 +226,7 @@ static void help_with_arch(struct finding *finding, const struct rejection *reje
     near = listed_arch(rejection->event, near);
     /* Only PTX runs on a later GPU. */
     bool needs_ptx = makes_only_ptx(rejection->event) ||
-                     (rejection->event->tool == TOOL_NVRTC && near < MAX(gpu, arch));
+                     (rejection->event->tool == LIBRARY_NVRTC && near < MAX(gpu, arch));
     const char *machine = strstr(option, "sm_");
     const char *other =
         needs_ptx && machine
@@ -243,7 +243,7 @@ static void help_with_arch(struct finding *finding, const struct rejection *reje
             release = ranges[i].release;
     if (release && (arch < range->oldest || arch > range->newest))
         finding_help(finding, "%sfor a GPU of architecture %u, use the %s of CUDA %s or %s",
-                     offered ? "or, " : "", arch, tool_name(rejection->event->tool),
+                     offered ? "or, " : "", arch, library_kind_name(rejection->event->tool),
                      release_text(finding->arena, release),
                      arch < range->oldest ? "earlier" : "later");
     else if (!offered)
@@ -288,13 +288,14 @@ static bool help_with_header(struct finding *finding, const struct rejection *re
 
 static struct finding *add_rejected(struct report *report, const struct rejection *rejection)
 {
-    struct finding *finding = report_add_for_tool(report, "compiler-rejected", rejection->failure);
+    struct finding *finding =
+        report_add_for_library(report, "compiler-rejected", rejection->failure);
     finding->class = CLASS_BUILD;
     if (rejection->option)
         finding_title(finding, "%s rejected the option %s", rejection->name, rejection->option);
     else
         finding_title(finding, "%s could not %s the program", rejection->name,
-                      rejection->event->tool == TOOL_JITLINK ? "link" : "compile");
+                      rejection->event->tool == LIBRARY_JITLINK ? "link" : "compile");
     const char *first = note_refusal(finding, rejection);
     /* Generated sources get a new file name in each run. */
     const char *message = strstr(first, "): ");
@@ -317,7 +318,8 @@ static struct finding *add_rejected(struct report *report, const struct rejectio
 static struct finding *add_shadowed(struct report *report, const struct rejection *rejection,
                                     const struct library_copy *better)
 {
-    struct finding *finding = report_add_for_tool(report, "library-shadowed", rejection->failure);
+    struct finding *finding =
+        report_add_for_library(report, "library-shadowed", rejection->failure);
     finding_title(finding, "%s was loaded instead of %s, and rejected %s", rejection->name,
                   release_text(report->arena, release_of(better)),
                   rejection->option ? rejection->option : "the IR's version");
@@ -340,7 +342,7 @@ static struct finding *add_missing_builtins(struct report *report,
             break;
         }
     }
-    struct finding *finding = report_add_for_tool(report, "library-missing", rejection->failure);
+    struct finding *finding = report_add_for_library(report, "library-missing", rejection->failure);
     const char *version = release_text(report->arena, event->release);
     finding_title(finding, "%s cannot load libnvrtc-builtins.so.%s", rejection->name, version);
     finding_identify(finding, "%s", rejection->name);
@@ -374,7 +376,7 @@ static bool lacks_code(const struct error *error)
 }
 
 /* Autotuners and feature probes compile things that fail. */
-static void weigh(struct finding *finding, const struct tool_failure *failure)
+static void weigh(struct finding *finding, const struct library_error *failure)
 {
     if (failure->recovered) {
         finding->severity = SEVERITY_WARNING;
@@ -385,21 +387,21 @@ static void weigh(struct finding *finding, const struct tool_failure *failure)
         if (!error->claimed && error->time > failure->time && lacks_code(error))
             finding_absorb(finding, error);
     if (!finding->follow_on &&
-        (!trace_command_failed(failure->process->trace) || tool_failure_was_survived(failure)))
+        (!trace_command_failed(failure->process->trace) || library_error_was_survived(failure)))
         finding->severity = SEVERITY_WARNING;
 }
 
 void rule_compilers(struct report *report, const struct process *process)
 {
-    const GPtrArray *failures = tool_failures(report->arena, process);
-    FOR_EACH (const struct tool_failure, failure, failures) {
+    const GPtrArray *failures = library_errors(report->arena, process);
+    FOR_EACH (const struct library_error, failure, failures) {
         const struct event_tool_error *event = failure->event;
-        if (event->tool == TOOL_NVML || event->code == compilers[event->tool].cancelled)
+        if (event->tool == LIBRARY_NVML || event->code == compilers[event->tool].cancelled)
             continue;
         struct rejection rejection;
         rejection_init(&rejection, report->arena, failure);
         const struct library_copy *better = better_copy(&rejection);
-        if (event->tool == TOOL_NVRTC && event->code == NVRTC_NO_BUILTINS)
+        if (event->tool == LIBRARY_NVRTC && event->code == NVRTC_NO_BUILTINS)
             weigh(add_missing_builtins(report, &rejection), failure);
         else if (better)
             weigh(add_shadowed(report, &rejection, better), failure);

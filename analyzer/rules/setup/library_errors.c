@@ -23,39 +23,39 @@ static const char *const nvml_results[] = {
     [15] = "GPU_IS_LOST", "RESET_REQUIRED", "OPERATING_SYSTEM", "LIB_RM_VERSION_MISMATCH"};
 /* clang-format on */
 
-static const struct tool {
+static const struct library_names {
     const char *name, *prefix;
     const char *const *results;
     size_t count;
-} tools[TOOL_KINDS] = {
-    [TOOL_NVVM] = {"NVVM", "NVVM", nvvm_results, G_N_ELEMENTS(nvvm_results)},
-    [TOOL_NVRTC] = {"NVRTC", "NVRTC", nvrtc_results, G_N_ELEMENTS(nvrtc_results)},
-    [TOOL_JITLINK] = {"nvJitLink", "NVJITLINK", link_results, G_N_ELEMENTS(link_results)},
-    [TOOL_NVML] = {"NVML", "NVML", nvml_results, G_N_ELEMENTS(nvml_results)},
+} libraries[LIBRARY_KINDS] = {
+    [LIBRARY_NVVM] = {"NVVM", "NVVM", nvvm_results, G_N_ELEMENTS(nvvm_results)},
+    [LIBRARY_NVRTC] = {"NVRTC", "NVRTC", nvrtc_results, G_N_ELEMENTS(nvrtc_results)},
+    [LIBRARY_JITLINK] = {"nvJitLink", "NVJITLINK", link_results, G_N_ELEMENTS(link_results)},
+    [LIBRARY_NVML] = {"NVML", "NVML", nvml_results, G_N_ELEMENTS(nvml_results)},
 };
 
-const char *tool_name(enum tool_kind tool)
+const char *library_kind_name(enum library_kind kind)
 {
-    return tools[tool].name;
+    return libraries[kind].name;
 }
 
-const char *tool_result(struct arena *arena, const struct event_tool_error *event)
+const char *library_result_name(struct arena *arena, const struct event_tool_error *event)
 {
-    const struct tool *tool = &tools[event->tool];
-    if ((size_t)event->code >= tool->count || !tool->results[event->code])
+    const struct library_names *names = &libraries[event->tool];
+    if ((size_t)event->code >= names->count || !names->results[event->code])
         return arena_printf(arena, "result %d", event->code);
-    return arena_printf(arena, "%s_ERROR_%s (%d)", tool->prefix, tool->results[event->code],
+    return arena_printf(arena, "%s_ERROR_%s (%d)", names->prefix, names->results[event->code],
                         event->code);
 }
 
-GPtrArray *tool_failures(struct arena *arena, const struct process *process)
+GPtrArray *library_errors(struct arena *arena, const struct process *process)
 {
     GPtrArray *failures = arena_list(arena);
     FOR_EACH (const struct event, event, process_events(process, EVENT_tool_error)) {
-        if (event->as.tool_error.tool >= TOOL_KINDS)
+        if (event->as.tool_error.tool >= LIBRARY_KINDS)
             continue;
-        struct tool_failure failure = {&event->as.tool_error, process, event->time, 1,
-                                       event->thread,         false};
+        struct library_error failure = {&event->as.tool_error, process, event->time, 1,
+                                        event->thread,         false};
         FOR_EACH (const struct event, status, process_events(process, EVENT_tool_status)) {
             if (status->as.tool_status.error == failure.event->id) {
                 failure.count = status->as.tool_status.count;
@@ -67,29 +67,29 @@ GPtrArray *tool_failures(struct arena *arena, const struct process *process)
     return failures;
 }
 
-struct finding *report_add_for_tool(struct report *report, const char *id,
-                                    const struct tool_failure *failure)
+struct finding *report_add_for_library(struct report *report, const char *id,
+                                       const struct library_error *failure)
 {
     const struct event_tool_error *event = failure->event;
     struct finding *finding = report_add(report, id, failure->process, failure->time);
     const char *call = event->call + strspn(event->call, "_");
     call = arena_printf(report->arena, "%.*s", (int)strcspn(call, "_"), call);
     finding->count = failure->count;
-    finding_add_cause_error(finding, TEST_TOOL_ERRORS + event->id);
+    finding_add_cause_error(finding, TEST_LIBRARY_ERRORS + event->id);
     finding->class = CLASS_ENVIRONMENT;
     finding->first_seen.call = finding->first_seen.subject = call;
     finding->first_seen.stack = process_stack(failure->process, event->stack);
     finding->first_seen.thread = failure->thread;
-    finding_detail(finding, "tool", tool_name(event->tool));
+    finding_detail(finding, "tool", library_kind_name(event->tool));
     if (event->code) {
-        const char *result = tool_result(report->arena, event);
+        const char *result = library_result_name(report->arena, event);
         finding->first_seen.subject = arena_printf(report->arena, "%s returned %s", call, result);
         finding_detail(finding, "result", result);
     }
     return finding;
 }
 
-bool tool_failure_was_survived(const struct tool_failure *failure)
+bool library_error_was_survived(const struct library_error *failure)
 {
     return failure->process->launches > failure->event->launches;
 }

@@ -4,7 +4,7 @@
 
 #include "analyzer/findings/report.h"
 
-struct tool_failure {
+struct library_error {
     const struct event_tool_error *event;
     const struct process *process;
     uint64_t time, count;
@@ -13,18 +13,18 @@ struct tool_failure {
 };
 
 /* In the order of time. The arena owns the list. */
-GPtrArray *tool_failures(struct arena *arena, const struct process *process);
+GPtrArray *library_errors(struct arena *arena, const struct process *process);
 
 /* A finding that points at the call, with its result as a detail. */
-struct finding *report_add_for_tool(struct report *report, const char *id,
-                                    const struct tool_failure *failure);
+struct finding *report_add_for_library(struct report *report, const char *id,
+                                       const struct library_error *failure);
 
 /* "NVRTC" and "NVRTC_ERROR_COMPILATION (6)" */
-const char *tool_name(enum tool_kind tool);
-const char *tool_result(struct arena *arena, const struct event_tool_error *event);
+const char *library_kind_name(enum library_kind kind);
+const char *library_result_name(struct arena *arena, const struct event_tool_error *event);
 
 /* Whether the process launched work after it. */
-bool tool_failure_was_survived(const struct tool_failure *failure);
+bool library_error_was_survived(const struct library_error *failure);
 
 /* The first such finding of the process, or NULL. */
 struct finding *report_find(const struct report *report, const struct process *process,

@@ -21,20 +21,21 @@ static bool is_init(const struct event_tool_error *event)
 }
 
 /* Healthy programs get these, and take them for an answer. */
-static bool is_benign(const struct tool_failure *failure)
+static bool is_benign(const struct library_error *failure)
 {
     int code = failure->event->code;
     if (is_init(failure->event))
         return false;
     if (code == NVML_NOT_SUPPORTED || code == NVML_NO_PERMISSION)
-        return !trace_command_failed(failure->process->trace) || tool_failure_was_survived(failure);
+        return !trace_command_failed(failure->process->trace) ||
+               library_error_was_survived(failure);
     return code == NVML_UNINITIALIZED || code == NVML_INVALID_ARGUMENT || code == NVML_NOT_FOUND;
 }
 
 /* Most programs do without NVML, so it is blamed only where nothing else can be. */
-static bool is_only_cause(const struct report *report, const struct tool_failure *failure)
+static bool is_only_cause(const struct report *report, const struct library_error *failure)
 {
-    if (failure->recovered || tool_failure_was_survived(failure) ||
+    if (failure->recovered || library_error_was_survived(failure) ||
         !trace_command_failed(failure->process->trace) || process_succeeded(failure->process) ||
         (failure->count == 1 && process_carried_on(failure->process, failure->time)))
         return false;
@@ -49,7 +50,7 @@ static bool is_only_cause(const struct report *report, const struct tool_failure
     return true;
 }
 
-static void describe_mismatch(struct finding *finding, const struct tool_failure *failure)
+static void describe_mismatch(struct finding *finding, const struct library_error *failure)
 {
     const struct event_machine *machine = machine_at(failure->process, failure->time);
     finding_title(finding, "NVML does not match the kernel module");
@@ -85,7 +86,7 @@ static void describe_unavailable(struct finding *finding, const struct event_too
 }
 
 /* The finding about the driver that explains NVML's failure too, or NULL. */
-static struct finding *wider_cause(const struct report *report, const struct tool_failure *failure)
+static struct finding *wider_cause(const struct report *report, const struct library_error *failure)
 {
     const struct process *process = failure->process;
     if (failure->event->code == NVML_VERSION_MISMATCH)
@@ -96,11 +97,11 @@ static struct finding *wider_cause(const struct report *report, const struct too
                                     : report_find(report, process, "driver-stub");
 }
 
-void rule_tools(struct report *report, const struct process *process)
+void rule_nvml_unavailable(struct report *report, const struct process *process)
 {
-    const GPtrArray *failures = tool_failures(report->arena, process);
-    FOR_EACH (const struct tool_failure, failure, failures) {
-        if (failure->event->tool != TOOL_NVML || is_benign(failure))
+    const GPtrArray *failures = library_errors(report->arena, process);
+    FOR_EACH (const struct library_error, failure, failures) {
+        if (failure->event->tool != LIBRARY_NVML || is_benign(failure))
             continue;
         struct finding *finding = wider_cause(report, failure);
         if (finding) {
@@ -109,8 +110,8 @@ void rule_tools(struct report *report, const struct process *process)
         }
         bool mismatch = failure->event->code == NVML_VERSION_MISMATCH;
         enum severity severity = is_only_cause(report, failure) ? SEVERITY_ERROR : SEVERITY_WARNING;
-        finding =
-            report_add_for_tool(report, mismatch ? "driver-mismatch" : "nvml-unavailable", failure);
+        finding = report_add_for_library(report, mismatch ? "driver-mismatch" : "nvml-unavailable",
+                                         failure);
         finding->severity = severity;
         finding->certainty = mismatch ? CERTAINTY_PROVEN : CERTAINTY_LIKELY;
         finding_identify(finding, "%s %d", finding->first_seen.call, failure->event->code);

@@ -150,7 +150,7 @@ static void check_at_exit(void)
     flags_sample(NULL);
     /* Without a context of ours this runs after CUPTI's own exit handler. */
     if (LOAD(exits.installed))
-        tracer_flush();
+        cupti_tracer_flush();
     struct thread *thread = thread_current();
     if (thread && thread->log_size)
         stray_log_emit(thread);

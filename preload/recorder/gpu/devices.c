@@ -56,5 +56,5 @@ void driver_initialised(struct record *record)
         return;
     EMIT(init, .stack = record_stack(record));
     devices_describe();
-    tracer_start();
+    cupti_tracer_start();
 }

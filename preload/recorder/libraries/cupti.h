@@ -9,8 +9,8 @@
 #define FIRST_RUNTIME_ENTRY (ENTRY_COUNT + 8)
 #define CUPTI_ENTRY (FIRST_RUNTIME_ENTRY + RUNTIME_FUNCTIONS)
 
-struct tracing {
-    const struct tracer *tracer; /* NULL with --cupti off */
+struct cupti_tracing {
+    const struct cupti_tracer *tracer; /* NULL with --cupti off */
     bool attached;
     uintptr_t cupti_start, cupti_size;
     uintptr_t theirs_start, theirs_size; /* of the copy that the program has attached */
@@ -19,18 +19,18 @@ struct tracing {
 #pragma GCC visibility push(hidden)
 
 /* cupti_control.c */
-extern struct tracing tracing;
-void tracer_start(void);
-void tracer_flush(void);
+extern struct cupti_tracing tracing;
+void cupti_tracer_start(void);
+void cupti_tracer_flush(void);
 /* Gives CUPTI up if the program's call needs that. A forked child has nothing to give. */
-void tracer_yield(const char *call, const void *function, bool must);
-const char *tracer_path(void);
-bool tracer_excludes(const void *function);
+void cupti_tracer_yield(const char *call, const void *function, bool must);
+const char *cupti_tracer_path(void);
+bool cupti_tracer_excludes(const void *function);
 /* What gives away another tool that has CUPTI or would be disturbed by it, or NULL. */
-const char *tracer_rival(void);
+const char *cupti_rival(void);
 
 /* runtime_calls.c */
-extern const struct tracer_host tracer_host;
+extern const struct cupti_tracer_host cupti_tracer_host;
 void stray_log_emit(struct thread *thread);
 
 #pragma GCC visibility pop
@@ -47,7 +47,7 @@ static inline bool is_in_any_cupti(const void *address)
 
 static inline uint32_t range_current(void)
 {
-    const struct tracer *tracer = LOAD(tracing.tracer);
+    const struct cupti_tracer *tracer = LOAD(tracing.tracer);
     return tracer ? tracer->range_id() : 0;
 }
 

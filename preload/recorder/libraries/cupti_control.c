@@ -10,18 +10,18 @@
 /* The holder may be waiting for the loader's lock, which the program's constructor holds. */
 #define YIELD_TIMEOUT (2 * SECOND)
 
-PER_PROCESS struct tracing tracing;
+PER_PROCESS struct cupti_tracing tracing;
 
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     bool insists, has_attached;
-    struct tracer_status status;
+    struct cupti_status status;
 } control;
 
 /* A forked child inherits the program's use of CUPTI. */
 static bool program_has_cupti;
 
-static void say(enum tracer_state state, int code, const char *detail)
+static void say(enum cupti_state state, int code, const char *detail)
 {
     EMIT(tracer, .state = state, .insists = control.insists, .path = control.status.path,
          .code = code, .detail = detail);
@@ -36,7 +36,7 @@ static int defines_cupti(struct dl_phdr_info *info, size_t size, void *unused)
            object_find_definition(&object, "cuptiGetCubinCrc");
 }
 
-const char *tracer_rival(void)
+const char *cupti_rival(void)
 {
     static const char *const variables[] = {
         "CUDA_INJECTION64_PATH",
@@ -72,27 +72,28 @@ static const char *reason_to_stay_out(void)
         return NULL;
     if (dumps && strcmp(dumps, "1") == 0)
         return "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
-    const char *rival = tracer_rival();
+    const char *rival = cupti_rival();
     /* Calls into a static CUPTI cannot be seen in time to hand over. */
     return rival || !dl_iterate_phdr(defines_cupti, NULL) ? rival : "a statically linked CUPTI";
 }
 
-static const struct tracer *open_tracer(void)
+static const struct cupti_tracer *open_tracer(void)
 {
     Dl_info self;
     char path[PATH_MAX];
     if (!dladdr((void *)open_tracer, &self))
         return NULL;
-    snprintf(path, sizeof path, "%.*s" TRACER_FILE,
+    snprintf(path, sizeof path, "%.*s" CUPTI_TRACER_FILE,
              (int)(basename(self.dli_fname) - self.dli_fname), self.dli_fname);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    __typeof__(cutrace_tracer_open) *open = library ? dlsym(library, TRACER_OPEN) : NULL;
-    return open ? open(&tracer_host) : NULL;
+    __typeof__(cutrace_cupti_tracer_open) *open =
+        library ? dlsym(library, CUPTI_TRACER_OPEN) : NULL;
+    return open ? open(&cupti_tracer_host) : NULL;
 }
 
-static void attach(const struct tracer *tracer)
+static void attach(const struct cupti_tracer *tracer)
 {
-    struct tracer_status *status = &control.status;
+    struct cupti_status *status = &control.status;
     int driver_version = 0;
     DRIVER(cuDriverGetVersion, &driver_version);
     if (!tracer->load(driver_version, status)) {
@@ -113,16 +114,16 @@ static void attach(const struct tracer *tracer)
 static void start(void)
 {
     const char *reason = reason_to_stay_out();
-    const struct tracer *tracer = open_tracer();
+    const struct cupti_tracer *tracer = open_tracer();
     STORE(tracing.tracer, tracer);
     if (!reason && !control.insists && LOAD(program_has_cupti))
         reason = "the program's own use of CUPTI";
     if (reason)
-        say(TRACER_STAYED_OUT, 0, reason);
+        say(CUPTI_STAYED_OUT, 0, reason);
     else if (tracer)
         attach(tracer);
     else
-        say(TRACER_UNUSABLE, 0, dlerror());
+        say(CUPTI_UNUSABLE, 0, dlerror());
 }
 
 /* What CUPTI does to the thread for our sake, and the program must not see or be charged with. */
@@ -143,7 +144,7 @@ static void traces_deinit(const struct traces *traces)
     preload->link()->counts = traces->counts;
 }
 
-void tracer_start(void)
+void cupti_tracer_start(void)
 {
     const char *setting = getenv(ENV_CUPTI);
     if (!setting)
@@ -155,7 +156,7 @@ void tracer_start(void)
     traces_deinit(&traces);
 }
 
-void tracer_yield(const char *call, const void *function, bool must)
+void cupti_tracer_yield(const char *call, const void *function, bool must)
 {
     STORE(program_has_cupti, true);
     if (!LOAD(tracing.tracer) || !lock_by(&control.lock, now() + YIELD_TIMEOUT))
@@ -166,7 +167,7 @@ void tracer_yield(const char *call, const void *function, bool must)
         STORE(tracing.attached, false);
         tracing.tracer->detach(function);
         traces_deinit(&traces);
-        say(TRACER_HANDED_OVER, 0, call);
+        say(CUPTI_HANDED_OVER, 0, call);
     } else if (tracing.attached && is_in_cupti(function) && strstr(call, "Activity")) {
         /* A copy has one pair of buffer callbacks, and the program's must not get our buffers. */
         tracing.tracer->stop_times();
@@ -174,7 +175,7 @@ void tracer_yield(const char *call, const void *function, bool must)
     pthread_mutex_unlock(&control.lock);
 }
 
-void tracer_flush(void)
+void cupti_tracer_flush(void)
 {
     if (!LOAD(tracing.attached) || pthread_mutex_trylock(&control.lock) != 0)
         return;
@@ -187,13 +188,13 @@ void tracer_flush(void)
     pthread_mutex_unlock(&control.lock);
 }
 
-const char *tracer_path(void)
+const char *cupti_tracer_path(void)
 {
     return control.status.path;
 }
 
 /* The driver keeps to the first copy that attached, even once that has been finalised. */
-bool tracer_excludes(const void *function)
+bool cupti_tracer_excludes(const void *function)
 {
     return LOAD(tracing.attached) || (LOAD(control.has_attached) && !is_in_cupti(function));
 }

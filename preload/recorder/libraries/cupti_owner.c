@@ -17,8 +17,8 @@ static PER_PROCESS struct {
 static void before(const struct cupti_call *call)
 {
     if (call->use != CUPTI_UNSUBSCRIBES)
-        tracer_yield(call->name, call->function,
-                     call->use == CUPTI_FINALISES && is_in_cupti(call->function));
+        cupti_tracer_yield(call->name, call->function,
+                           call->use == CUPTI_FINALISES && is_in_cupti(call->function));
 }
 
 static void follow_holder(const struct cupti_call *call, struct record *record)
@@ -49,11 +49,11 @@ static void describe(const struct cupti_call *call, const struct record *record,
                                       .code = record->result,
                                       .path = call->path,
                                       .stack = record->stack};
-    const char *rival = tracer_rival();
+    const char *rival = cupti_rival();
     pthread_mutex_lock(&holder.lock);
-    if (tracer_excludes(call->function)) {
+    if (cupti_tracer_excludes(call->function)) {
         event.holder = HOLDER_CUTRACE;
-        event.holder_path = is_in_cupti(call->function) ? call->path : tracer_path();
+        event.holder_path = is_in_cupti(call->function) ? call->path : cupti_tracer_path();
     } else if (holder.subscribed || (holder.path[0] && strcmp(holder.path, call->path) != 0)) {
         event.holder = HOLDER_PROGRAM;
         event.holder_name = holder.call;

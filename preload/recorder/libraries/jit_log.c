@@ -73,12 +73,12 @@ static void remember_link(const struct layout *layout, const uint64_t *args)
     pthread_mutex_unlock(&jits.lock);
 }
 
-static void read_log(const struct jit *jit, char log[TOOL_LOG_SIZE])
+static void read_log(const struct jit *jit, char log[COMPILER_LOG_SIZE])
 {
     uint32_t written = 0;
     safe_read(jit->log_size_at, &written, sizeof written);
     size_t size = written ? written : jit->log_size;
-    size = safe_read(jit->log, log, size < TOOL_LOG_SIZE ? size : TOOL_LOG_SIZE - 1);
+    size = safe_read(jit->log, log, size < COMPILER_LOG_SIZE ? size : COMPILER_LOG_SIZE - 1);
     /* A buffer that the driver left alone may hold anything. */
     size_t length = 0;
     while (length < size && (log[length] == '\n' || log[length] == '\t' || log[length] >= ' '))
@@ -107,7 +107,7 @@ void jit_returned(const struct call *call, int result)
     pthread_mutex_unlock(&jits.lock);
     if (layout)
         add_options(&jit, layout, call->args);
-    char *log = jit.log ? malloc(TOOL_LOG_SIZE) : NULL;
+    char *log = jit.log ? malloc(COMPILER_LOG_SIZE) : NULL;
     if (log)
         read_log(&jit, log);
     const struct record *record = &thread_current()->record;

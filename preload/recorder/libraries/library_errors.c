@@ -18,7 +18,7 @@ static PER_PROCESS struct {
     uint32_t count;
     struct failure {
         uint64_t key;
-        unsigned tool, step, updates;
+        unsigned library, step, updates;
         struct event_tool_status status;
     } list[FAILURES_MAX];
 } failures;
@@ -51,12 +51,12 @@ static bool quotes_source(const char *line, bool indented_too)
     return is_caret(line) || is_caret(next_line(line)) || (indented_too && *line == ' ');
 }
 
-static void condense(const char *log, bool is_ir, char kept[TOOL_LOG_SIZE])
+static void condense(const char *log, bool is_ir, char kept[COMPILER_LOG_SIZE])
 {
     size_t size = 0;
-    bool shares_connections = strlen(log) >= TOOL_LOG_SIZE;
-    for (const char *line = log; *line && size < TOOL_LOG_SIZE - 1; line = next_line(line)) {
-        size_t length = (size_t)(next_line(line) - line), room = TOOL_LOG_SIZE - 1 - size;
+    bool shares_connections = strlen(log) >= COMPILER_LOG_SIZE;
+    for (const char *line = log; *line && size < COMPILER_LOG_SIZE - 1; line = next_line(line)) {
+        size_t length = (size_t)(next_line(line) - line), room = COMPILER_LOG_SIZE - 1 - size;
         /* Warnings must not push the first error out. */
         if (*line == '\n' || quotes_source(line, is_ir) ||
             (shares_connections && (*line == ' ' || memmem(line, length, ": warning", 9))))
@@ -116,7 +116,7 @@ static void describe(struct event_tool_error *event)
     char *file = realpath(event->path, NULL);
     event->file = file ? file : event->path;
     char *builtins =
-        event->tool == TOOL_NVRTC ? builtins_beside(event->file, event->release) : NULL;
+        event->tool == LIBRARY_NVRTC ? builtins_beside(event->file, event->release) : NULL;
     event->builtins = builtins;
     event->launches = LOAD(page->header.launches);
     emit_tool_error(event);
@@ -124,18 +124,18 @@ static void describe(struct event_tool_error *event)
     free(file);
 }
 
-static void failed(struct tool_failure *report)
+static void failed(struct library_error *report)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    char *log = attach() ? malloc(TOOL_LOG_SIZE) : NULL;
+    char *log = attach() ? malloc(COMPILER_LOG_SIZE) : NULL;
     if (!log)
         return;
     pthread_once(&once, watch_exit);
     struct event_tool_error *event = &report->event;
-    condense(event->log ? event->log : "", event->tool == TOOL_NVVM, log);
+    condense(event->log ? event->log : "", event->tool == LIBRARY_NVVM, log);
     event->log = log;
     event->stack = stack_of(report->caller, report->args);
-    if (event->tool == TOOL_NVML)
+    if (event->tool == LIBRARY_NVML)
         machine_describe();
     uint64_t kind = hash_text(hash_text((uint64_t)event->code, event->call), event->path);
     uint64_t key = hash_text(hash_mix(kind, event->stack), log);
@@ -147,13 +147,13 @@ static void failed(struct tool_failure *report)
     if (failure) {
         failure->status.count++;
         failure->status.recovered = false;
-        tests_count_tool_error(failure->status.error);
+        tests_count_library_error(failure->status.error);
         update(failure);
     } else if (failures.count < FAILURES_MAX) {
         event->id = ++failures.count;
         failures.list[event->id - 1] = (struct failure){key, event->tool, report->step,
                                                         .status = {.error = event->id, .count = 1}};
-        tests_count_tool_error(event->id);
+        tests_count_library_error(event->id);
         describe(event);
     } else {
         preload->report_gap("more kinds of failing library call than cutrace can list", NULL);
@@ -162,11 +162,11 @@ static void failed(struct tool_failure *report)
     free(log);
 }
 
-static void succeeded(enum tool_kind tool, unsigned step)
+static void succeeded(enum library_kind library, unsigned step)
 {
     pthread_mutex_lock(&failures.lock);
     for (struct failure *each = failures.list; each < failures.list + failures.count; each++) {
-        if (each->tool == tool && each->step == step && !each->status.recovered) {
+        if (each->library == library && each->step == step && !each->status.recovered) {
             each->status.recovered = true;
             update(each);
         }
@@ -202,5 +202,5 @@ static void stub_seen(void)
     attach();
 }
 
-const struct tool_recorder cutrace_tool_recorder = {failed, succeeded, driver_returned,
+const struct hook_recorder cutrace_hook_recorder = {failed, succeeded, driver_returned,
                                                     newer_client, stub_seen};

@@ -5,7 +5,7 @@
 #include "preload/hook_recorder_interface.h"
 #include "preload/recorder/dispatch.h"
 
-#define TOOL_LOG_SIZE 4096
+#define COMPILER_LOG_SIZE 4096
 
 #pragma GCC visibility push(hidden)
 

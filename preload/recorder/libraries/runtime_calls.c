@@ -175,5 +175,5 @@ static void kernel_ran(const struct event_kernel_time *event)
     visit_deinit(&visit);
 }
 
-const struct tracer_host tracer_host = {runtime_entered, runtime_returned, range_passed,
-                                        kernel_ran};
+const struct cupti_tracer_host cupti_tracer_host = {runtime_entered, runtime_returned, range_passed,
+                                                    kernel_ran};

@@ -180,7 +180,7 @@ static int skip_libraries(int (*visit)(struct dl_phdr_info *, size_t, void *), v
     return 0;
 }
 
-static void *replace_in_tracer(const char *name, void *bound)
+static void *replace_in_lttng(const char *name, void *bound)
 {
     static const struct {
         const char *name;
@@ -220,7 +220,7 @@ static int redirect(struct dl_phdr_info *info, size_t size, void *unused)
     if (!object_init(&object, info))
         return 0;
     if (strcmp(object.soname, UST_SONAME) == 0)
-        object_rebind(&object, replace_in_tracer);
+        object_rebind(&object, replace_in_lttng);
     else if (strcmp(object.soname, "liblttng-ust-common.so.1") == 0)
         object_rebind(&object, replace_in_common);
     return 0;

@@ -152,7 +152,7 @@ void tests_count_error(uint32_t id, int code)
     test_log_unlock();
 }
 
-void tests_count_tool_error(uint32_t id)
+void tests_count_library_error(uint32_t id)
 {
-    tests_count_error(TEST_TOOL_ERRORS + id, 0);
+    tests_count_error(TEST_LIBRARY_ERRORS + id, 0);
 }

@@ -12,7 +12,7 @@ void tests_note_error(struct record *record);
 
 /* Each time that an error comes, before its event is written. */
 void tests_count_error(uint32_t id, int code);
-void tests_count_tool_error(uint32_t id);
+void tests_count_library_error(uint32_t id);
 
 /* Writes down the test that ran at that time, if it is still remembered. */
 void tests_describe_at(uint64_t time);

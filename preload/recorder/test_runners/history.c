@@ -14,8 +14,8 @@
 #define VICTIMS_MAX 8192
 #define SIGHTINGS_MAX 16384
 #define SIGHTINGS_OF_ONE_MAX 4096
-#define ERROR_IDS (2 * TEST_TOOL_ERRORS)
-_Static_assert(PAGE_ERRORS <= TEST_TOOL_ERRORS, "the two kinds of id must not meet");
+#define ERROR_IDS (2 * TEST_LIBRARY_ERRORS)
+_Static_assert(PAGE_ERRORS <= TEST_LIBRARY_ERRORS, "the two kinds of id must not meet");
 
 struct span {
     struct event_test event;

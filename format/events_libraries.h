@@ -1,8 +1,8 @@
-/* The events for calls into compilers and tool libraries. The conventions are those of events.h. */
-#ifndef CUTRACE_FORMAT_EVENTS_TOOLS_H
-#define CUTRACE_FORMAT_EVENTS_TOOLS_H
+/* The events for calls into compilers and NVML. The conventions are those of events.h. */
+#ifndef CUTRACE_FORMAT_EVENTS_LIBRARIES_H
+#define CUTRACE_FORMAT_EVENTS_LIBRARIES_H
 
-enum tool_kind { TOOL_NVVM, TOOL_NVRTC, TOOL_JITLINK, TOOL_NVML, TOOL_KINDS };
+enum library_kind { LIBRARY_NVVM, LIBRARY_NVRTC, LIBRARY_JITLINK, LIBRARY_NVML, LIBRARY_KINDS };
 
 /* clang-format off */
 
@@ -39,7 +39,7 @@ enum tool_kind { TOOL_NVVM, TOOL_NVRTC, TOOL_JITLINK, TOOL_NVML, TOOL_KINDS };
  */
 #define FIELDS_newer_client(F) F(I32, wanted) F(U32, is_runtime) F(STR, path) F(U32, stack)
 
-#define TOOL_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client)
+#define LIBRARY_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client)
 
 /* clang-format on */
 
