@@ -1,20 +1,13 @@
-#include "analyzer/findings/report.h"
+#include "analyzer/analyzer.h"
 
 #include <sys/stat.h>
 
 #include "analyzer/findings/merge.h"
 #include "analyzer/model/job.h"
+#include "analyzer/read/job_traces.h"
 #include "analyzer/read/load.h"
 #include "analyzer/rules/job/missing_ranks.h"
 #include "analyzer/rules/rules.h"
-
-struct finding *report_add(struct report *report, const char *id, const struct process *process,
-                           uint64_t time)
-{
-    struct finding *finding = finding_create(report->arena, id, process, time);
-    g_ptr_array_add(report->findings, finding);
-    return finding;
-}
 
 static struct report *create_empty(void)
 {
@@ -97,44 +90,4 @@ void report_destroy(struct report *report)
 {
     if (report)
         arena_destroy(report->arena);
-}
-
-enum verdict report_verdict(const struct report *report)
-{
-    bool doubt = false;
-    FOR_EACH (const struct finding, finding, report->findings) {
-        if (finding->severity == SEVERITY_ERROR)
-            return VERDICT_FAILED;
-        doubt |= finding->may_hide_error;
-    }
-    FOR_EACH (const struct finding, finding, report->suppressed)
-        doubt |= finding->may_hide_error;
-    FOR_EACH (const struct trace, trace, report->traces)
-        doubt |= trace_has_gap(trace, GAP_STATE);
-    return doubt ? VERDICT_UNKNOWN : VERDICT_HEALTHY;
-}
-
-bool report_is_complete(const struct report *report)
-{
-    FOR_EACH (const struct trace, trace, report->traces)
-        if (trace->gaps->len)
-            return false;
-    return true;
-}
-
-const struct trace *report_failed_command(const struct report *report)
-{
-    const struct finding *first = report->findings->len ? report->findings->pdata[0] : NULL;
-    if (first && first->severity == SEVERITY_ERROR && trace_command_failed(first->process->trace))
-        return first->process->trace;
-    FOR_EACH (const struct trace, trace, report->traces)
-        if (trace_command_failed(trace))
-            return trace;
-    return NULL;
-}
-
-bool report_should_print(const struct report *report)
-{
-    return report_verdict(report) != VERDICT_HEALTHY ||
-           ((report->findings->len || report->suppressed->len) && report_failed_command(report));
 }

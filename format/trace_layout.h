@@ -2,7 +2,7 @@
 #ifndef CUTRACE_FORMAT_TRACE_LAYOUT_H
 #define CUTRACE_FORMAT_TRACE_LAYOUT_H
 
-#define TRACE_FORMAT_VERSION 2
+#define TRACE_FORMAT_VERSION 3
 
 /* Set by the launcher for the command. Without ENV_PAGES the preload does nothing. */
 #define ENV_PAGES "CUTRACE_PAGES"         /* folder on tmpfs for the progress pages */

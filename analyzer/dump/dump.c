@@ -283,3 +283,8 @@ void dump_destroy(struct dump *dump)
     if (dump)
         arena_destroy(dump->arena);
 }
+
+const struct dump_frame *dump_site(const struct dump *dump)
+{
+    return dump->user_frame || !dump->frames->len ? dump->user_frame : dump->frames->pdata[0];
+}

@@ -61,4 +61,7 @@ struct dump *dump_create(const char *path, char **error);
 struct dump *dump_create_running(const char *path, char **error);
 void dump_destroy(struct dump *dump);
 
+/* The source line to show, or NULL. */
+const struct dump_frame *dump_site(const struct dump *dump);
+
 #endif

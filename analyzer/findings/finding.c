@@ -45,6 +45,7 @@ struct finding *finding_create(struct arena *arena, const char *id, const struct
                                 .victims = arena_list(arena),
                                 .notes = arena_list(arena),
                                 .help = arena_list(arena),
+                                .error_links = arena_list(arena),
                                 .details = arena_list(arena)};
     g_ptr_array_add(finding->processes, (void *)process);
     finding_identify(finding, "%s", id);

@@ -65,6 +65,7 @@ struct finding {
     GPtrArray *processes;          /* all that had this cause */
     GPtrArray *culprits;           /* most likely first */
     GPtrArray *notes, *help, *details;
+    GPtrArray *error_links;        /* see error_links.h */
     const char *kernel;            /* a demangled name in the texts, which an output may shorten */
     const char *sanitizer_command; /* or NULL */
     const struct dump *dump;       /* or NULL */

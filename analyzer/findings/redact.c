@@ -4,10 +4,11 @@
  */
 #include <string.h>
 
+#include "analyzer/dump/dump.h"
+#include "analyzer/findings/redact.h"
 #include "analyzer/findings/redact_text.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/job.h"
-#include "analyzer/rules/faults/dump_match.h"
 #include "common/text.h"
 
 struct copier {

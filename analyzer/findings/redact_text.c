@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "analyzer/explain/lookup.h"
+#include "analyzer/findings/device_place.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
-#include "analyzer/rules/faults/dump_match.h"
 #include "common/text.h"
 #include "format/api.h"
 

@@ -2,8 +2,9 @@
 #ifndef CUTRACE_ANALYZER_FINDINGS_REPORT_H
 #define CUTRACE_ANALYZER_FINDINGS_REPORT_H
 
-#include "analyzer/analyzer.h"
 #include "analyzer/findings/finding.h"
+
+enum verdict { VERDICT_HEALTHY, VERDICT_FAILED, VERDICT_UNKNOWN };
 
 struct report {
     struct arena *arena;
@@ -16,12 +17,14 @@ struct report {
     bool redacted; /* a copy from report_redact(): its traces have no files or events */
 };
 
-/* Runs the rules. Takes the traces, but not the array. */
-struct report *report_from_traces(struct trace *const *traces, size_t count);
-
 /* A finding for the rule to fill in. Those with one fingerprint are merged after the last rule. */
 struct finding *report_add(struct report *report, const char *id, const struct process *process,
                            uint64_t time);
+
+enum verdict report_verdict(const struct report *report);
+
+/* False when a run should print nothing. */
+bool report_should_print(const struct report *report);
 
 bool report_is_complete(const struct report *report);
 

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "analyzer/analyzer.h"
 #include "analyzer/explain/explain.h"
 #include "analyzer/findings/suppression.h"
+#include "analyzer/findings/suppressions.h"
 #include "common/text.h"
 
 enum { FILE_MAX = 4 << 20, QUOTED_MAX = 60 };

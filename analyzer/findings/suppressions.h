@@ -4,6 +4,10 @@
 
 #include "analyzer/findings/report.h"
 
+/* Reads the files, whose list ends with NULL. */
+struct suppressions *suppressions_create(const char *const *paths, char **error);
+void suppressions_destroy(struct suppressions *suppressions);
+
 /* Moves the findings that report->suppressions covers to report->suppressed. Before merging. */
 void suppressions_apply(struct report *report);
 

@@ -8,7 +8,7 @@
 #ifndef CUTRACE_ANALYZER_LIBRARIES_LIBRARIES_H
 #define CUTRACE_ANALYZER_LIBRARIES_LIBRARIES_H
 
-#include "analyzer/findings/finding.h"
+#include "analyzer/model/model.h"
 
 struct library_copy {
     const char *path;
@@ -41,18 +41,5 @@ int library_version_compare(const char *a, const char *b);
 
 /* "/opt/env/lib/libnvvm.so.3 (9.2.148, conda)" */
 const char *library_describe(struct arena *arena, const struct library_copy *copy);
-
-/*
- * Adds notes on the winner, why it won and the other copies, and the details "library", "path",
- * "version", "origin" and "reason".
- */
-void finding_note_choice(struct finding *finding, const struct library_choice *choice);
-
-/*
- * Adds the help line that makes `copy` win, and the details "other_path" and "other_version". Where
- * a shell command does it, the line ends in ": COMMAND", to be run before the program.
- */
-void finding_help_prefer(struct finding *finding, const struct library_choice *choice,
-                         const struct library_copy *copy);
 
 #endif

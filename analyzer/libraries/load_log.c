@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "analyzer/analyzer.h"
+#include "analyzer/libraries/record.h"
 #include "common/read_file.h"
 #include "common/text.h"
 #include "format/trace_layout.h"

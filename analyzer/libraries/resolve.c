@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analyzer/analyzer.h"
+#include "analyzer/libraries/record.h"
 #include "common/json.h"
 #include "common/read_file.h"
 #include "common/text.h"

@@ -3,11 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "analyzer/read/load.h"
 #include "common/json.h"
-
-/* A relay's folder has the traces at cutrace/FOLDER.../JOB/RANK. */
-enum { FOLDER_DEPTH_MAX = 8 };
 
 /* Ranks that seem to start further apart than this have clocks that differ. */
 #define START_SPREAD_S 5
@@ -58,50 +54,6 @@ const char *process_worker(const struct process *process)
 {
     const char *name = process_variable(process, "PYTEST_XDIST_WORKER");
     return name && *name ? name : NULL;
-}
-
-static int device_of(const struct process *process, uint32_t context_id)
-{
-    const struct context *context = process_context(process, context_id);
-    return context ? context->event->device : -1;
-}
-
-/* -1 if the process used none, or several. */
-static int only_device(const struct process *process)
-{
-    int device = -1;
-    const GPtrArray *contexts = process_events(process, EVENT_context);
-    FOR_EACH (const struct event, event, contexts) {
-        if (device >= 0 && device != event->as.context.device)
-            return -1;
-        device = event->as.context.device;
-    }
-    return device;
-}
-
-static int finding_device(const struct finding *finding)
-{
-    const struct process *process = finding->process;
-    int device = -1;
-    FOR_EACH (const struct culprit, culprit, finding->culprits) {
-        int other = culprit->stream ? device_of(process, culprit->stream->context) : -1;
-        if (device >= 0 && other != device)
-            return -1;
-        device = other;
-    }
-    FOR_EACH (const struct snapshot, snapshot, process->snapshots)
-        if (device < 0 && snapshot->time == finding->time)
-            device = device_of(process, snapshot->event->context);
-    FOR_EACH (const struct error, error, process->errors)
-        if (device < 0 && error->time == finding->time)
-            device = device_of(process, error->event->context);
-    return device >= 0 ? device : only_device(process);
-}
-
-const char *finding_gpu(const struct finding *finding)
-{
-    const struct event_device *device = process_device(finding->process, finding_device(finding));
-    return device && device->uuid && *device->uuid ? device->uuid : NULL;
 }
 
 bool traces_share_clock(const struct trace *a, const struct trace *b)
@@ -164,46 +116,4 @@ void job_align_clocks(const GPtrArray *traces)
 uint64_t job_time(const struct trace *trace, uint64_t time)
 {
     return time + (uint64_t)trace->clock_offset;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strverscmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static bool find_traces(const char *folder, int depth, GPtrArray *traces, char **error)
-{
-    g_autoptr(GError) problem = NULL;
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, &problem);
-    /* A rank that cannot be read must not pass for one that is absent. */
-    if (!entries && depth && g_str_has_prefix(basename(folder), "rank-") &&
-        problem->code != G_FILE_ERROR_NOTDIR && problem->code != G_FILE_ERROR_NOENT) {
-        *error = g_strdup(problem->message);
-        return false;
-    }
-    if (depth && is_trace_folder(folder)) {
-        g_ptr_array_add(traces, g_strdup(folder));
-        return true;
-    }
-    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    for (const char *name;
-         entries && depth < FOLDER_DEPTH_MAX && (name = g_dir_read_name(entries));)
-        if (*name != '.')
-            g_ptr_array_add(paths, g_build_filename(folder, name, NULL));
-    g_ptr_array_sort(paths, compare_names);
-    FOR_EACH (const char, path, paths)
-        if (!find_traces(path, depth + 1, traces, error))
-            return false;
-    return true;
-}
-
-bool job_list_traces(const char *path, GPtrArray *traces, char **error)
-{
-    guint before = traces->len;
-    if (!is_trace_folder(path) && !find_traces(path, 0, traces, error))
-        return false;
-    /* If it is no trace either, loading it says why. */
-    if (traces->len == before)
-        g_ptr_array_add(traces, g_strdup(path));
-    return true;
 }

@@ -2,7 +2,7 @@
 #ifndef CUTRACE_ANALYZER_MODEL_JOB_H
 #define CUTRACE_ANALYZER_MODEL_JOB_H
 
-#include "analyzer/findings/finding.h"
+#include "analyzer/model/model.h"
 #include "common/rank_env.h"
 
 /* The place of the cutrace that made the trace. False unless it ran as one of several ranks. */
@@ -16,8 +16,6 @@ char *membership_key(const struct membership *membership);
 int process_rank(const struct process *process);
 /* A test runner's name for it, such as gw3, or NULL. */
 const char *process_worker(const struct process *process);
-/* The UUID of the GPU that the finding is about, or NULL. */
-const char *finding_gpu(const struct finding *finding);
 
 /* Corrects each trace's clock by what is known of its host's. Call it once. */
 void job_align_clocks(const GPtrArray *traces);
@@ -25,8 +23,5 @@ void job_align_clocks(const GPtrArray *traces);
 uint64_t job_time(const struct trace *trace, uint64_t time);
 /* Whether the two have one monotonic clock, so that their times can be compared exactly. */
 bool traces_share_clock(const struct trace *a, const struct trace *b);
-
-/* Adds the paths of the traces in `path`, which is one trace or a job's folder, for g_free(). */
-bool job_list_traces(const char *path, GPtrArray *traces, char **error);
 
 #endif

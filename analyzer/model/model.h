@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "analyzer/model/event.h"
+#include "analyzer/symbols/address.h"
 #include "common/arena.h"
 
 enum gap_kind {
@@ -16,11 +17,6 @@ enum gap_kind {
 struct gap {
     enum gap_kind kind;
     const char *text;
-};
-
-struct address {
-    uint64_t value;
-    const struct event_object *object; /* NULL outside any file, as in generated code */
 };
 
 struct stack {

@@ -1,14 +1,12 @@
 #include "analyzer/model/test_spans.h"
 
-#include "format/api.h"
 #include "format/page.h"
 
 struct test_log {
     GPtrArray *spans;
     GHashTable *by_id;
     const struct test_span *owner;
-    GHashTable *sightings; /* lists of struct event_test_error, by error */
-    GHashTable *links;     /* lists of struct error_link, by finding */
+    GHashTable *test_errors; /* lists of struct event_test_error, by error */
 };
 
 static GPtrArray *list_in(struct arena *arena, GHashTable *table, const void *key)
@@ -80,8 +78,7 @@ static struct test_log *log_of(const struct process *process)
     struct test_log *log = ARENA_NEW(arena, struct test_log);
     *log = (struct test_log){.spans = arena_list(arena),
                              .by_id = arena_table(arena, NULL, NULL),
-                             .sightings = arena_table(arena, NULL, NULL),
-                             .links = arena_table(arena, NULL, NULL)};
+                             .test_errors = arena_table(arena, NULL, NULL)};
     FOR_EACH (const struct event, event, process_events(process, EVENT_test))
         add_span(arena, log, &event->as.test);
     if (process->progress.page)
@@ -90,7 +87,7 @@ static struct test_log *log_of(const struct process *process)
     add_owner(process, log);
     FOR_EACH (const struct event, event, process_events(process, EVENT_test_error))
         g_ptr_array_add(
-            list_in(arena, log->sightings, GUINT_TO_POINTER(event->as.test_error.error)),
+            list_in(arena, log->test_errors, GUINT_TO_POINTER(event->as.test_error.error)),
             (void *)&event->as.test_error);
     return ((struct process *)process)->tests = log;
 }
@@ -138,16 +135,16 @@ const GPtrArray *process_tests(const struct process *process)
 void process_error_tests(const struct process *process, uint32_t error, GPtrArray *names)
 {
     const struct test_log *log = log_of(process);
-    const GPtrArray *sightings = g_hash_table_lookup(log->sightings, GUINT_TO_POINTER(error));
-    if (!sightings)
+    const GPtrArray *test_errors = g_hash_table_lookup(log->test_errors, GUINT_TO_POINTER(error));
+    if (!test_errors)
         return;
-    FOR_EACH (const struct event_test_error, sighting, sightings) {
+    FOR_EACH (const struct event_test_error, test_error, test_errors) {
         const struct test_span *span =
-            sighting->test ? g_hash_table_lookup(log->by_id, GUINT_TO_POINTER(sighting->test))
-                           : log->owner;
-        const char *name = sighting->more || (sighting->test && !span) ? UNKNOWN_TEST
-                           : span                                      ? span->name
-                                                                       : NO_TEST;
+            test_error->test ? g_hash_table_lookup(log->by_id, GUINT_TO_POINTER(test_error->test))
+                             : log->owner;
+        const char *name = test_error->more || (test_error->test && !span) ? UNKNOWN_TEST
+                           : span                                          ? span->name
+                                                                           : NO_TEST;
         g_ptr_array_add(names, (void *)name);
     }
 }
@@ -155,38 +152,4 @@ void process_error_tests(const struct process *process, uint32_t error, GPtrArra
 const char *test_phase_name(enum test_phase phase)
 {
     return phase == PHASE_SETUP ? "setup" : phase == PHASE_TEARDOWN ? "teardown" : "call";
-}
-
-static GPtrArray *links_of(const struct finding *finding)
-{
-    const struct process *process = finding->process;
-    return list_in(process->trace->arena, log_of(process)->links, finding);
-}
-
-const GPtrArray *finding_error_links(const struct finding *finding)
-{
-    return links_of(finding);
-}
-
-static void add_link(const struct finding *finding, uint32_t error, bool follows)
-{
-    struct error_link link = {error, follows};
-    g_ptr_array_add(links_of(finding), arena_copy(finding->arena, &link, sizeof link));
-}
-
-void finding_add_cause_error(const struct finding *finding, uint32_t error)
-{
-    add_link(finding, error, false);
-}
-
-/* A test that runs out of memory after another did has not been wronged by it. */
-void finding_add_follow_on_error(const struct finding *finding, uint32_t error, int code)
-{
-    add_link(finding, error, code != finding->code || api_error_is_sticky(code));
-}
-
-void finding_join_errors(const struct finding *cause, const struct finding *effect)
-{
-    FOR_EACH (const struct error_link, link, links_of(effect))
-        add_link(cause, link->error, true);
 }

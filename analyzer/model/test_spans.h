@@ -2,7 +2,7 @@
 #ifndef CUTRACE_ANALYZER_MODEL_TEST_SPANS_H
 #define CUTRACE_ANALYZER_MODEL_TEST_SPANS_H
 
-#include "analyzer/findings/finding.h"
+#include "analyzer/model/model.h"
 
 /* Among a finding's tests, these stand for the times that it came in no test that has a name. */
 #define NO_TEST "(no test)"
@@ -31,18 +31,5 @@ const struct test_span *process_owner(const struct process *process);
 void process_error_tests(const struct process *process, uint32_t error, GPtrArray *names);
 
 const char *test_phase_name(enum test_phase phase);
-
-/* A rule says which errors a finding was made for, and which follow from it. */
-void finding_add_cause_error(const struct finding *finding, uint32_t error);
-void finding_add_follow_on_error(const struct finding *finding, uint32_t error, int code);
-void finding_join_errors(const struct finding *cause, const struct finding *effect);
-
-struct error_link {
-    uint32_t error;
-    bool follows;
-};
-
-/* struct error_link */
-const GPtrArray *finding_error_links(const struct finding *finding);
 
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/gpu.h"
 #include "analyzer/model/job.h"
 #include "common/text.h"
 

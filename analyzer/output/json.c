@@ -3,12 +3,14 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "analyzer/dump/dump.h"
+#include "analyzer/findings/gpu.h"
 #include "analyzer/findings/report.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/job.h"
 #include "analyzer/model/test_spans.h"
-#include "analyzer/rules/faults/dump_match.h"
+#include "analyzer/output/formats.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "format/api.h"
@@ -231,7 +233,7 @@ static json_t *dump_json(const struct dump *dump)
     set(object, "block", index_json(dump->block));
     set(object, "thread", index_json(dump->thread));
     set(object, "suspect_threads", number_or_null(dump->suspect_threads));
-    set(object, "site", device_frame_json(fault_dump_site(dump)));
+    set(object, "site", device_frame_json(dump_site(dump)));
     set(object, "stack", frames);
     return object;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyzer/model/frames.h"
+#include "analyzer/output/formats.h"
 #include "analyzer/output/text.h"
 #include "common/text.h"
 

@@ -10,6 +10,7 @@
 #include "analyzer/output/log_lines.h"
 #include "analyzer/output/timeline/spans.h"
 #include "analyzer/output/timeline/test_history.h"
+#include "analyzer/read/job_traces.h"
 #include "analyzer/read/load.h"
 #include "analyzer/rules/calls/runtime.h"
 #include "common/text.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/output/formats.h"
 #include "common/spinner.h"
 #include "common/text.h"
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "analyzer/findings/error_links.h"
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/job.h"

@@ -1,6 +1,7 @@
 /* Joins a failed call to the earlier, ignored failure that explains it. */
 #include <string.h>
 
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/calls/api_error.h"
 #include "analyzer/rules/failed_call.h"

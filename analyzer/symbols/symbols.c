@@ -4,12 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analyzer/analyzer.h"
-#include "analyzer/read/load.h"
 #include "analyzer/symbols/object_file.h"
 #include "common/input_limits.h"
+#include "common/read_file.h"
 #include "common/text.h"
-#include "format/trace_layout.h"
 
 struct store {
     struct arena *arena;
@@ -204,26 +202,16 @@ const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *
     return frames;
 }
 
-static void look_up_stack(void *id, void *value, void *symbols)
+void symbols_capture(struct symbols *symbols, const struct address *address)
 {
-    (void)id;
-    const struct stack *stack = value;
-    for (size_t i = 0; i < stack->count; i++)
-        look_up(symbols, &stack->addresses[i]);
+    symbols->just_recorded = true;
+    look_up(symbols, address);
 }
 
-bool trace_store_symbols(const char *folder, char **error)
+bool symbols_save(struct symbols *symbols, const char *path, char **error)
 {
-    struct trace *trace = trace_load(folder, error);
-    if (!trace)
-        return false;
-    trace->symbols->just_recorded = true;
-    FOR_EACH (const struct process, process, trace->processes)
-        g_hash_table_foreach(process->stack_ids, look_up_stack, trace->symbols);
-
-    g_autofree char *path = g_build_filename(folder, TRACE_SYMBOLS, NULL);
-    json_t *known = trace->symbols->own->known;
-    json_object_update(known, trace->symbols->shared->known);
+    json_t *known = symbols->own->known;
+    json_object_update(known, symbols->shared->known);
     g_autofree char *text = json_dumps(known, JSON_COMPACT | JSON_SORT_KEYS);
     g_autoptr(GError) problem = NULL;
     bool ok = text && g_file_set_contents_full(path, text, -1,
@@ -233,6 +221,5 @@ bool trace_store_symbols(const char *folder, char **error)
     if (!ok)
         *error = g_strdup_printf("cannot store symbols: %s",
                                  problem ? problem->message : g_strerror(ENOMEM));
-    trace_destroy(trace);
     return ok;
 }

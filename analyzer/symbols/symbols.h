@@ -3,8 +3,10 @@
 #define CUTRACE_ANALYZER_SYMBOLS_SYMBOLS_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
-#include "analyzer/model/model.h"
+#include "analyzer/symbols/address.h"
+#include "common/arena.h"
 
 /* Strings are empty where unknown. */
 struct frame {
@@ -32,5 +34,10 @@ void symbols_remember(struct symbols *symbols, const struct address *address, js
 
 /* At least one struct frame: the inlined functions, innermost first, and then the real one. */
 const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *address);
+
+/* Resolves an address of a run that was just made here, so even files with no build id fit. */
+void symbols_capture(struct symbols *symbols, const struct address *address);
+/* Writes all that is known, for symbols_load(). A failure sets *error; free() it. */
+bool symbols_save(struct symbols *symbols, const char *path, char **error);
 
 #endif

@@ -147,7 +147,7 @@ start_waiting_run() {
         sh -c 'cp t/manifest.json early; echo $$ >pid; exit 5' $'\xff"\n'
     jq -e '.finished == false and .exit == {code: null, signal: null}' early
     jq -e --argjson pid "$(cat pid)" --arg cwd "$PWD" '
-        .format == 2 and .finished and .exit == {code: 5, signal: null} and .pid == $pid and
+        .format == 3 and .finished and .exit == {code: 5, signal: null} and .pid == $pid and
         .cwd == $cwd and .mode == "light" and .marks == false and .gaps == [] and
         .command[3] == "\ufffd\"\n"' t/manifest.json
 }

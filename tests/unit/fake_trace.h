@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "analyzer/analyzer.h"
 #include "analyzer/findings/report.h"
 
 struct fake_trace {

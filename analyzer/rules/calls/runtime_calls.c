@@ -1,4 +1,5 @@
 /* What the rules and the log need to know about a failed call of the runtime or CUPTI. */
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/calls/runtime.h"
 

@@ -1,6 +1,7 @@
 /* Errors of the CUDA runtime that no failing driver call accounts for. */
 #include <string.h>
 
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/calls/runtime.h"

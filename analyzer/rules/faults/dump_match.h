@@ -15,10 +15,4 @@ const struct dump *hang_dump_load(struct arena *arena, const struct process *pro
 /* Drops the culprits that the finding's dump rules out. False if it fits none of them. */
 bool fault_dump_narrow(struct finding *finding);
 
-/* The source line to show, or NULL. */
-const struct dump_frame *fault_dump_site(const struct dump *dump);
-
-void fault_dump_describe(struct finding *finding);
-void hang_dump_describe(struct finding *finding);
-
 #endif

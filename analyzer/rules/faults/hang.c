@@ -1,4 +1,5 @@
 /* hang: queued GPU work made no progress while the launcher watched. */
+#include "analyzer/findings/device_place.h"
 #include "analyzer/rules/faults/dump_match.h"
 #include "analyzer/rules/faults/hang_work.h"
 #include "analyzer/rules/faults/suspects.h"

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/device_place.h"
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/stall.h"
 #include "analyzer/model/test_spans.h"
@@ -278,7 +280,7 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
     give_title(finding, dump_fits);
     finding_note_graph_limits(finding, snapshot);
     explain_marks(finding, snapshot);
-    bool has_line = finding->dump && fault_dump_site(finding->dump);
+    bool has_line = finding->dump && dump_site(finding->dump);
     if (finding->code == ERROR_ASSERT && !has_line)
         finding_help(finding, "the assertion's own message, in the program's output, has its line");
     if (kind->help)

@@ -1,5 +1,6 @@
 #include "analyzer/rules/job/death_cause.h"
 
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/failed_call.h"
 #include "format/api.h"

@@ -8,6 +8,7 @@
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/setup/compiler_rejected.h"
+#include "analyzer/rules/setup/library_advice.h"
 #include "analyzer/rules/setup/library_errors.h"
 #include "common/ptx_versions.h"
 #include "common/text.h"

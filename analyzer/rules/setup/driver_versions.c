@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyzer/libraries/libraries.h"
+#include "analyzer/rules/setup/library_advice.h"
 #include "analyzer/rules/setup/library_errors.h"
 #include "common/text.h"
 

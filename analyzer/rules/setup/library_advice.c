@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/libraries/load_results.h"
+#include "analyzer/rules/setup/library_advice.h"
 #include "common/text.h"
 
 enum { COPIES_SHOWN = 3 };

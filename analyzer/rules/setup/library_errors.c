@@ -1,4 +1,5 @@
 #include "analyzer/rules/setup/library_errors.h"
+#include "analyzer/findings/error_links.h"
 #include "analyzer/model/test_spans.h"
 
 #include <string.h>

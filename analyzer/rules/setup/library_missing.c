@@ -5,6 +5,7 @@
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/setup/library_advice.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 #include "format/load_log.h"

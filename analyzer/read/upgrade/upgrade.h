@@ -1,0 +1,16 @@
+/* The one step through which traces of formats 1 and 2 pass. Nothing else knows of them. */
+#ifndef CUTRACE_ANALYZER_READ_UPGRADE_UPGRADE_H
+#define CUTRACE_ANALYZER_READ_UPGRADE_UPGRADE_H
+
+#include "analyzer/model/model.h"
+
+/*
+ * Adds to the model what an older cutrace stored in another form. Called for every trace, once its
+ * events and pages are read: a trace that has lost its manifest does not say which format it has.
+ */
+void trace_upgrade(struct trace *trace);
+
+/* False only if the manifest says that the trace has that format or a later one. */
+bool trace_may_predate(const struct trace *trace, int format);
+
+#endif
