@@ -40,8 +40,6 @@ const struct load_results *process_load_results(const struct process *process);
  * time. */
 bool process_carried_on(const struct process *process, uint64_t time);
 bool process_succeeded(const struct process *process);
-/* For a finding that nothing ties to the command's failure but their order. */
-void finding_admit_doubt(struct finding *finding);
 
 /* analyzer/rules/setup/library_advice.c. A shell command after which `name` leads to the copy, if
  * nothing else answers it first or if `first` is set. NULL if the copy cannot stand in for that
@@ -49,8 +47,5 @@ void finding_admit_doubt(struct finding *finding);
 const char *command_to_find(struct arena *arena, const char *name, const struct library_copy *copy,
                             bool first);
 bool is_in_library_path(const struct library_choice *choice, const struct library_copy *copy);
-/* False unless LD_LIBRARY_PATH has another stub, behind the one that won. */
-bool finding_help_drop_stubs(struct finding *finding, const struct library_choice *choice);
-void finding_note_copies(struct finding *finding, const char *lead, const GPtrArray *copies);
 
 #endif

@@ -20,14 +20,3 @@ bool process_carried_on(const struct process *process, uint64_t time)
     return load_results->ended && load_results->latest_start > load_results->ended &&
            load_results->status != process->trace->exit_code;
 }
-
-void finding_admit_doubt(struct finding *finding)
-{
-    if (!trace_command_failed(finding->process->trace))
-        return;
-    finding->certainty = CERTAINTY_LIKELY;
-    finding_note(finding, "%s, so the failure may have another cause",
-                 finding->severity == SEVERITY_ERROR
-                     ? "the only link is that the command failed afterwards"
-                     : "this need not have stopped the command");
-}

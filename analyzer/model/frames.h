@@ -5,6 +5,7 @@
 #ifndef CUTRACE_ANALYZER_MODEL_FRAMES_H
 #define CUTRACE_ANALYZER_MODEL_FRAMES_H
 
+#include "analyzer/model/model.h"
 #include "analyzer/model/python_frames.h"
 
 /*

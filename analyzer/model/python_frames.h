@@ -2,6 +2,7 @@
 #ifndef CUTRACE_ANALYZER_MODEL_PYTHON_FRAMES_H
 #define CUTRACE_ANALYZER_MODEL_PYTHON_FRAMES_H
 
+#include "analyzer/model/model.h"
 #include "analyzer/symbols/symbols.h"
 
 /* Gives the process's stacks their script frames, once all events are in. */

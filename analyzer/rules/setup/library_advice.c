@@ -176,3 +176,14 @@ void finding_help_prefer(struct finding *finding, const struct library_choice *c
         finding_help(finding, "%s asks for %s by name; use a build of it that is made for %s",
                      file_name(choice->requester), name, copy->path);
 }
+
+void finding_admit_doubt(struct finding *finding)
+{
+    if (!trace_command_failed(finding->process->trace))
+        return;
+    finding->certainty = CERTAINTY_LIKELY;
+    finding_note(finding, "%s, so the failure may have another cause",
+                 finding->severity == SEVERITY_ERROR
+                     ? "the only link is that the command failed afterwards"
+                     : "this need not have stopped the command");
+}

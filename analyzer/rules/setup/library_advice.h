@@ -18,4 +18,10 @@ void finding_note_choice(struct finding *finding, const struct library_choice *c
 void finding_help_prefer(struct finding *finding, const struct library_choice *choice,
                          const struct library_copy *copy);
 
+/* For a finding that nothing ties to the command's failure but their order. */
+void finding_admit_doubt(struct finding *finding);
+/* False unless LD_LIBRARY_PATH has another stub, behind the one that won. */
+bool finding_help_drop_stubs(struct finding *finding, const struct library_choice *choice);
+void finding_note_copies(struct finding *finding, const char *lead, const GPtrArray *copies);
+
 #endif

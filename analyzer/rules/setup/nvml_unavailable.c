@@ -3,6 +3,7 @@
 
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/setup/library_advice.h"
 #include "analyzer/rules/setup/library_errors.h"
 
 enum {
