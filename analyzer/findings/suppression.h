@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include <stdio.h>
+
 #include "analyzer/explain/lookup.h"
 #include "common/arena.h"
 

@@ -2,6 +2,8 @@
 #ifndef CUTRACE_ANALYZER_OUTPUT_LOG_LINES_H
 #define CUTRACE_ANALYZER_OUTPUT_LOG_LINES_H
 
+#include <stdio.h>
+
 #include "analyzer/model/model.h"
 #include "analyzer/output/log.h"
 

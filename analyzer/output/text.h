@@ -2,6 +2,8 @@
 #ifndef CUTRACE_ANALYZER_OUTPUT_TEXT_H
 #define CUTRACE_ANALYZER_OUTPUT_TEXT_H
 
+#include <stdio.h>
+
 #include "analyzer/findings/report.h"
 
 /* "error[id]: title", and then indented lines. */

@@ -2,6 +2,8 @@
 #ifndef CUTRACE_CLI_RUN_REPORT_FILE_H
 #define CUTRACE_CLI_RUN_REPORT_FILE_H
 
+#include <stdio.h>
+
 #include "analyzer/analyzer.h"
 
 /* Leaves no file behind and changes none. */

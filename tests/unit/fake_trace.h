@@ -10,6 +10,8 @@
 
 #include <cmocka.h>
 
+#include <stdio.h>
+
 #include "analyzer/analyzer.h"
 #include "analyzer/findings/report.h"
 

@@ -2,6 +2,8 @@
 #ifndef CUTRACE_ANALYZER_OUTPUT_HTML_ESCAPE_H
 #define CUTRACE_ANALYZER_OUTPUT_HTML_ESCAPE_H
 
+#include <stdio.h>
+
 #include "analyzer/findings/report.h"
 
 struct html {
