@@ -4,8 +4,6 @@
 
 #include <stdbool.h>
 
-#include <stdio.h>
-
 #include "analyzer/explain/lookup.h"
 #include "common/arena.h"
 
