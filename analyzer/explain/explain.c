@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analyzer/explain/finding_kinds.h"
 #include "analyzer/explain/lookup.h"
 #include "format/api.h"
 
@@ -43,7 +44,7 @@ static void write_example(const char *heading, const char *text, FILE *out)
         fprintf(out, "    %s\n", *line);
 }
 
-static void write_finding(const struct finding_text *finding, FILE *out)
+static void write_finding(const struct finding_kind_info *finding, FILE *out)
 {
     fprintf(out, "%s: %s\n", finding->id, finding->summary);
     write_paragraph("What it means", finding->meaning, out);
@@ -89,8 +90,7 @@ static bool parse_number(const char *topic, gint64 *number)
 
 bool explain_write(const char *topic, FILE *out)
 {
-    const struct finding_text *finding;
-    for (size_t i = 0; (finding = explain_finding_at(i)); i++) {
+    FOR_EACH_FINDING_KIND (finding) {
         if (is_named(finding->id, topic)) {
             write_finding(finding, out);
             return true;
@@ -112,8 +112,7 @@ bool explain_write(const char *topic, FILE *out)
 
 void explain_write_ids(FILE *out)
 {
-    const struct finding_text *finding;
-    for (size_t i = 0; (finding = explain_finding_at(i)); i++)
+    FOR_EACH_FINDING_KIND (finding)
         fprintf(out, "%-21s%s\n", finding->id, finding->summary);
 }
 
@@ -198,9 +197,8 @@ char *explain_suggest(const char *topic)
     if (is_of_other_library(topic))
         return NULL;
     struct nearest nearest = {.topic = topic};
-    const struct finding_text *finding;
     const struct code_text *code;
-    for (size_t i = 0; (finding = explain_finding_at(i)); i++)
+    FOR_EACH_FINDING_KIND (finding)
         consider(&nearest, finding->id);
     for (size_t i = 0; (code = explain_code_at(i)); i++) {
         consider(&nearest, code->driver_name);

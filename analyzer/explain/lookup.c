@@ -2,16 +2,6 @@
 
 #include <glib.h>
 
-const struct finding_text *explain_finding_at(size_t index)
-{
-    static const struct finding_text *const tables[] = {findings_work, findings_setup};
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-        for (const struct finding_text *row = tables[i]; row->id; row++)
-            if (index-- == 0)
-                return row;
-    return NULL;
-}
-
 const struct code_text *explain_code_at(size_t index)
 {
     static const struct code_text *const tables[] = {codes_start, codes_objects, codes_running};

@@ -1,14 +1,8 @@
-/* The texts of `cutrace explain`. Each table ends with an empty row. */
+/* What `cutrace explain` says about error codes. Each table ends with an empty row. */
 #ifndef CUTRACE_ANALYZER_EXPLAIN_TABLES_H
 #define CUTRACE_ANALYZER_EXPLAIN_TABLES_H
 
 #include <stddef.h>
-
-struct finding_text {
-    const char *id, *summary;
-    const char *meaning, *causes, *fix;
-    const char *failing, *corrected; /* examples, or NULL */
-};
 
 /* A number that means different things in the two APIs has a row for each. */
 struct code_text {
@@ -23,7 +17,6 @@ struct code_text {
     "Check that the number is a CUDA result and not another library's, and that no old CUDA "      \
     "library is being loaded."
 
-extern const struct finding_text findings_work[], findings_setup[];
 extern const struct code_text codes_start[], codes_objects[], codes_running[];
 
 #endif

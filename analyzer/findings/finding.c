@@ -28,12 +28,16 @@ const char *when_name(enum when when)
     return (const char *[]){"running", "finalizer", "unreported"}[when];
 }
 
-struct finding *finding_create(struct arena *arena, const char *id, const struct process *process,
-                               uint64_t time)
+struct finding *finding_create(struct arena *arena, enum finding_kind kind,
+                               const struct process *process, uint64_t time)
 {
+    const struct finding_kind_info *info = &finding_kinds[kind];
     struct finding *finding = ARENA_NEW(arena, struct finding);
     *finding = (struct finding){.arena = arena,
-                                .id = id,
+                                .kind = kind,
+                                .id = info->id,
+                                .severity = info->severity,
+                                .class = info->class,
                                 .title = "",
                                 .fingerprint = "",
                                 .time = time,
@@ -48,7 +52,7 @@ struct finding *finding_create(struct arena *arena, const char *id, const struct
                                 .error_links = arena_list(arena),
                                 .details = arena_list(arena)};
     g_ptr_array_add(finding->processes, (void *)process);
-    finding_identify(finding, "%s", id);
+    finding_identify(finding, "%s", info->id);
     return finding;
 }
 
@@ -168,9 +172,14 @@ const char *finding_keep(const struct finding *finding, char *text)
     return arena_adopt(finding->arena, text, g_free);
 }
 
-bool finding_is(const struct finding *finding, const char *id)
+bool finding_is(const struct finding *finding, enum finding_kind kind)
 {
-    return strcmp(finding->id, id) == 0;
+    return finding->kind == kind;
+}
+
+bool finding_has_trait(const struct finding *finding, enum finding_trait trait)
+{
+    return finding_kinds[finding->kind].traits & trait;
 }
 
 const char *finding_size(const struct finding *finding, uint64_t bytes)

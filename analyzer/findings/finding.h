@@ -2,10 +2,9 @@
 #ifndef CUTRACE_ANALYZER_FINDINGS_FINDING_H
 #define CUTRACE_ANALYZER_FINDINGS_FINDING_H
 
+#include "analyzer/explain/finding_kinds.h"
 #include "analyzer/model/model.h"
 
-enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE };
-enum class { CLASS_CODE, CLASS_BUILD, CLASS_ENVIRONMENT, CLASS_RESOURCES, CLASS_HARDWARE };
 enum certainty { CERTAINTY_PROVEN, CERTAINTY_LIKELY, CERTAINTY_CANDIDATES };
 enum when { WHEN_RUNNING, WHEN_FINALIZER, WHEN_UNREPORTED };
 
@@ -48,7 +47,9 @@ struct detail {
 
 struct finding {
     struct arena *arena;
-    const char *id, *title, *fingerprint;
+    enum finding_kind kind;
+    const char *id; /* the kind's, to print */
+    const char *title, *fingerprint;
     enum severity severity;
     enum class class;
     enum certainty certainty;
@@ -81,8 +82,8 @@ struct finding {
     } first_seen;
 };
 
-struct finding *finding_create(struct arena *arena, const char *id, const struct process *process,
-                               uint64_t time);
+struct finding *finding_create(struct arena *arena, enum finding_kind kind,
+                               const struct process *process, uint64_t time);
 
 G_GNUC_PRINTF(2, 3) void finding_title(struct finding *finding, const char *format, ...);
 G_GNUC_PRINTF(2, 3) void finding_note(struct finding *finding, const char *format, ...);
@@ -109,7 +110,8 @@ const char *finding_first_call(const struct finding *finding);
 /* The trace's path, as a word of a shell command. */
 const char *finding_trace(const struct finding *finding);
 
-bool finding_is(const struct finding *finding, const char *id);
+bool finding_is(const struct finding *finding, enum finding_kind kind);
+bool finding_has_trait(const struct finding *finding, enum finding_trait trait);
 
 /* format_size(), kept for as long as the finding. */
 const char *finding_size(const struct finding *finding, uint64_t bytes);

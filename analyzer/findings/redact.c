@@ -195,7 +195,7 @@ static struct finding *copy_finding(const struct copier *copier, const struct fi
 {
     const struct redactor *redactor = copier->redactor;
     struct finding *copy =
-        finding_create(copier->arena, finding->id, find_process(copier, finding->process), 0);
+        finding_create(copier->arena, finding->kind, find_process(copier, finding->process), 0);
     copy->fingerprint = finding->fingerprint;
     copy->severity = finding->severity;
     copy->class = finding->class;

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "analyzer/explain/lookup.h"
 #include "analyzer/findings/device_place.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
@@ -11,51 +10,9 @@
 
 enum { POINTERS_SHOWN = 4, DETAIL_MAX = 80 };
 
-/* Limits, sizes, versions and CUDA's own words. A detail that is not listed is left out. */
-static const char *const public_details[] = {
-    "asked",
-    "code",
-    "count",
-    "device",
-    "driver_cuda_version",
-    "exceeded",
-    "exit_code",
-    "free",
-    "gpu",
-    "held",
-    "held_elsewhere",
-    "library",
-    "library_version",
-    "limit",
-    "machine_gpus",
-    "mode",
-    "module_version",
-    "other_version",
-    "ptx_version",
-    "queued_behind",
-    "resident_bytes",
-    "cause",
-    "ranks_ended",
-    "ranks_hung",
-    "result",
-    "runtime_cuda_version",
-    "signal",
-    "stalled_seconds",
-    "tool",
-    "total",
-    "trigger",
-    "version",
-    "visible_gpus",
-    NULL,
-};
-
 static void tell_title(struct finding *copy)
 {
-    const struct finding_text *row;
-    size_t index = 0;
-    while ((row = explain_finding_at(index)) && strcmp(row->id, copy->id) != 0)
-        index++;
-    GString *title = g_string_new(row ? row->summary : copy->id);
+    GString *title = g_string_new(finding_kinds[copy->kind].summary);
     if (copy->kernel && copy->certainty != CERTAINTY_CANDIDATES)
         g_string_append_printf(
             title, ": %s%s", copy->certainty == CERTAINTY_LIKELY ? "probably " : "", copy->kernel);
@@ -63,8 +20,7 @@ static void tell_title(struct finding *copy)
     if (copy->code)
         g_string_append_printf(title, ", with %s (%d)", name ? name : "error", copy->code);
     copy->title = arena_string(copy->arena, title);
-    if (row)
-        finding_help(copy, "for causes and remedies, run: cutrace explain %s", copy->id);
+    finding_help(copy, "for causes and remedies, run: cutrace explain %s", copy->id);
 }
 
 static void tell_pointer(const struct redactor *redactor, const struct pointer *pointer,
@@ -100,8 +56,8 @@ static void tell_details(const struct redactor *redactor, const struct finding *
 {
     g_autoptr(GString) note = g_string_new(NULL);
     FOR_EACH (const struct detail, detail, original->details) {
-        if (!g_strv_contains(public_details, detail->name) || !detail->value || !*detail->value ||
-            strlen(detail->value) > DETAIL_MAX)
+        if (!finding_kind_has_public_detail(copy->kind, detail->name) || !detail->value ||
+            !*detail->value || strlen(detail->value) > DETAIL_MAX)
             continue;
         const char *value = redactor_file(redactor, detail->value);
         finding_detail(copy, detail->name, value);

@@ -1,9 +1,9 @@
 #include "analyzer/findings/report.h"
 
-struct finding *report_add(struct report *report, const char *id, const struct process *process,
-                           uint64_t time)
+struct finding *report_add(struct report *report, enum finding_kind kind,
+                           const struct process *process, uint64_t time)
 {
-    struct finding *finding = finding_create(report->arena, id, process, time);
+    struct finding *finding = finding_create(report->arena, kind, process, time);
     g_ptr_array_add(report->findings, finding);
     return finding;
 }

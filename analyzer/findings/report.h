@@ -18,8 +18,8 @@ struct report {
 };
 
 /* A finding for the rule to fill in. Those with one fingerprint are merged after the last rule. */
-struct finding *report_add(struct report *report, const char *id, const struct process *process,
-                           uint64_t time);
+struct finding *report_add(struct report *report, enum finding_kind kind,
+                           const struct process *process, uint64_t time);
 
 enum verdict report_verdict(const struct report *report);
 

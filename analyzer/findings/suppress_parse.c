@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/explain/explain.h"
+#include "analyzer/explain/finding_kinds.h"
 #include "analyzer/findings/suppression.h"
 #include "analyzer/findings/suppressions.h"
 #include "common/text.h"
@@ -97,8 +98,7 @@ static bool refuse_unknown(const char *what, const char *value, char **error)
 
 static bool check_id(const char *glob, char **error)
 {
-    const struct finding_text *row;
-    for (size_t i = 0; (row = explain_finding_at(i)); i++)
+    FOR_EACH_FINDING_KIND (row)
         if (g_pattern_match_simple(glob, row->id))
             return true;
     return refuse_unknown("finding id", glob, error);

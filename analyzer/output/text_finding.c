@@ -195,7 +195,8 @@ void text_write_finding(const struct report *report, const struct finding *findi
     if (finding->first_seen.subject)
         put_call(out, finding);
     if (finding->device_place)
-        text_put(out, NULL, "  %s: %s", strcmp(finding->id, "hang") == 0 ? "running" : "fault",
+        text_put(out, NULL, "  %s: %s",
+                 finding_has_trait(finding, TRAIT_STALL) ? "running" : "fault",
                  finding->device_place);
     put_affected(out, report, finding);
     guint notes = finding->notes->len;

@@ -38,14 +38,13 @@ static bool is_real(const char *name)
 
 static bool is_death(const struct finding *finding)
 {
-    return g_str_has_prefix(finding->id, "process-");
+    return finding_has_trait(finding, TRAIT_PROCESS_END);
 }
 
 /* Such a finding's time is when the cause was noticed, not when it arose. */
 static bool is_delayed(const struct finding *finding)
 {
-    return api_error_is_sticky(finding->code) || g_str_has_prefix(finding->id, "kernel-") ||
-           strcmp(finding->id, "hang") == 0;
+    return api_error_is_sticky(finding->code) || finding_has_trait(finding, TRAIT_NOTICED_LATE);
 }
 
 static const struct test_span *span_of(const struct finding *finding, const struct culprit *culprit)
@@ -185,7 +184,7 @@ static void find_victims(const struct report *report, struct finding *finding,
     } else if (finding->test) {
         g_hash_table_add(victims.seen, (void *)finding->test);
     }
-    if (seen && is_delayed(finding) && strcmp(finding->id, "hang") != 0)
+    if (seen && is_delayed(finding) && !finding_has_trait(finding, TRAIT_STALL))
         add_name(&victims, seen->name);
     add_error_tests(finding, true, &victims);
     finding->victim_count = MAX(finding->victim_count, finding->victims->len);

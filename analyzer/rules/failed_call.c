@@ -146,9 +146,10 @@ enum when error_when(const struct error *error)
                : WHEN_RUNNING;
 }
 
-struct finding *report_add_for_error(struct report *report, const char *id, struct error *error)
+struct finding *report_add_for_error(struct report *report, enum finding_kind kind,
+                                     struct error *error)
 {
-    struct finding *finding = report_add(report, id, error->process, error->time);
+    struct finding *finding = report_add(report, kind, error->process, error->time);
     error->claimed = true;
     finding_seen_by(finding, error);
     finding_add_cause_error(finding, error->event->id);

@@ -45,7 +45,8 @@ void finding_absorb(struct finding *finding, struct error *error);
 enum when error_when(const struct error *error);
 
 /* Claims the error for a new finding that points at its call. */
-struct finding *report_add_for_error(struct report *report, const char *id, struct error *error);
+struct finding *report_add_for_error(struct report *report, enum finding_kind kind,
+                                     struct error *error);
 
 void finding_note_driver_log(struct finding *finding, const struct error *error);
 

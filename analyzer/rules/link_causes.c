@@ -90,7 +90,8 @@ static GHashTable *map_findings(const struct report *report, const struct proces
     FOR_EACH (struct finding, finding, report->findings) {
         if (finding->process != process || api_error_is_sticky(finding->code))
             continue;
-        bool shortage = finding_is(finding, "out-of-memory") && finding->severity == SEVERITY_ERROR;
+        bool shortage =
+            finding_is(finding, FINDING_OUT_OF_MEMORY) && finding->severity == SEVERITY_ERROR;
         FOR_EACH (struct error, error, process->errors)
             if (error->event->code == finding->code &&
                 (error->time == finding->time || (shortage && error->time > finding->time)))
@@ -122,14 +123,13 @@ static struct finding *join_to_cause(struct report *report, GHashTable *findings
 {
     const struct error *error = process->errors->pdata[position];
     struct finding *effect = g_hash_table_lookup(findings, error);
-    if (!effect || !(finding_is(effect, "api-error") || finding_is(effect, "no-context") ||
-                     finding_is(effect, "launch-rejected")))
+    if (!effect || !finding_has_trait(effect, TRAIT_MAY_FOLLOW_CALL))
         return NULL;
     while (position--) {
         struct error *earlier = process->errors->pdata[position];
         struct finding *cause = g_hash_table_lookup(findings, earlier);
         const char *link = link_between(earlier, error);
-        if (!link && finding_is(effect, "api-error") && is_starved(cause, earlier, error))
+        if (!link && finding_is(effect, FINDING_API_ERROR) && is_starved(cause, earlier, error))
             link = "";
         if (!link)
             continue;
@@ -161,7 +161,7 @@ static void mention_rejections(struct finding *fault, GHashTable *findings)
     unsigned shown = 0;
     FOR_EACH (const struct error, error, fault->process->errors) {
         struct finding *rejection = g_hash_table_lookup(findings, error);
-        if (!rejection || !finding_is(rejection, "launch-rejected") ||
+        if (!rejection || !finding_is(rejection, FINDING_LAUNCH_REJECTED) ||
             rejection->severity != SEVERITY_ERROR || !is_just_before(error, fault))
             continue;
         rejection->severity = SEVERITY_WARNING;
@@ -182,6 +182,6 @@ void rule_consequences(struct report *report, const struct process *process)
             g_hash_table_insert(findings, process->errors->pdata[i], cause);
     }
     FOR_EACH (struct finding, finding, report->findings)
-        if (finding->process == process && finding_is(finding, "kernel-fault"))
+        if (finding->process == process && finding_is(finding, FINDING_KERNEL_FAULT))
             mention_rejections(finding, findings);
 }

@@ -46,7 +46,7 @@ static struct report *analyse(const char *trace, const GArray *keys)
 
 static bool is_hang_of(const struct finding *finding, const struct process *process)
 {
-    return g_str_equal(finding->id, "hang") && g_ptr_array_find(finding->processes, process, NULL);
+    return finding_is(finding, FINDING_HANG) && g_ptr_array_find(finding->processes, process, NULL);
 }
 
 static bool is_suppressed(const struct report *report, const struct process *process)

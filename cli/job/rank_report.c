@@ -17,7 +17,7 @@ static enum report_priority priority_of(const struct finding *finding)
 {
     if (!finding_may_follow_rank(finding))
         return PRIORITY_CAUSE;
-    return g_str_equal(finding->id, "hang") ? PRIORITY_CONSEQUENCE : PRIORITY_DEATH;
+    return finding_is(finding, FINDING_HANG) ? PRIORITY_CONSEQUENCE : PRIORITY_DEATH;
 }
 
 bool rank_report_has_cause(const struct report *report)
@@ -123,7 +123,7 @@ static struct report *join_exited_rank(const struct job_folder *job, const struc
     const char *paths[] = {arena_text(report->arena, theirs), own->path};
     struct report *both = deliver_analyse(paths, G_N_ELEMENTS(paths), &ignored);
     const struct finding *first = both && both->findings->len ? both->findings->pdata[0] : NULL;
-    if (first && g_str_equal(first->id, "process-exited")) {
+    if (first && finding_is(first, FINDING_PROCESS_EXITED)) {
         forget_absences(both);
         return both;
     }

@@ -32,13 +32,6 @@ check_codes() {
     ((count > 80))
 }
 
-# The words in quotes that are passed where a finding is made, or kept in an `id` field.
-emitted_ids() {
-    find "$ROOT/analyzer" -name '*.c' -not -path '*/explain/*' -exec cat {} + | tr '\n' ' ' |
-        grep -oE '(report_add\w*|finding_create)\([^;{]*;|(->|\.)id = [^;,]*' |
-        grep -oE '"[a-z]+(-[a-z]+)*"' | tr -d '"' | sort -u
-}
-
 @test "with no argument it lists the ids, and each is explained" {
     local id
     run -0 "$CUTRACE" explain
@@ -49,12 +42,13 @@ emitted_ids() {
     [[ $("$CUTRACE" explain kernel-fault) == *Failing:*Corrected:* ]]
 }
 
-@test "every id that the analyzer can emit is explained" {
+@test "no row of the table of kinds lacks a part of its explanation" {
     local id ids
-    mapfile -t ids < <(emitted_ids)
-    [[ " ${ids[*]} " == *" hardware-fault "*" unfinished-work "* ]]
+    mapfile -t ids < <("$CUTRACE" explain | cut -d' ' -f1)
+    ((${#ids[@]} == $(grep -c '^FINDING_KIND(' "$ROOT/analyzer/explain/finding_kinds.def")))
     for id in "${ids[@]}"; do
-        "$CUTRACE" explain "$id"
+        run -0 "$CUTRACE" explain "$id"
+        [[ $output == "$id: "[a-z]*means:*causes:*"What to do:"* ]]
     done
 }
 

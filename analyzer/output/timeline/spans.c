@@ -216,9 +216,9 @@ const char *culprit_role(const struct finding *finding, const struct culprit *cu
 
 const char *finding_symptom(const struct finding *finding)
 {
-    if (strcmp(finding->id, "hang") == 0)
+    if (finding_has_trait(finding, TRAIT_STALL))
         return "seen to make no progress";
-    if (g_str_has_prefix(finding->id, "process-"))
+    if (finding_has_trait(finding, TRAIT_PROCESS_END))
         return "the process ended";
     if (!finding->first_seen.call)
         return finding->when == WHEN_UNREPORTED ? "noticed, but never told to the program"

@@ -108,7 +108,7 @@ static void note_facts(struct finding *finding, const struct error *error)
 
 struct finding *report_add_api_error(struct report *report, struct error *error)
 {
-    struct finding *finding = report_add_for_error(report, "api-error", error);
+    struct finding *finding = report_add_for_error(report, FINDING_API_ERROR, error);
     const char *symbol = finding->first_seen.symbol;
     finding->class = class_of(error->event);
     finding_title(finding, "%s failed with %s", finding->first_seen.call,

@@ -104,11 +104,10 @@ static void help(struct finding *finding, const struct error *error, const char 
 static struct finding *add_broken_capture(struct report *report, struct error *error)
 {
     static const char *const modes[MODE_COUNT] = {"global", "thread-local", "relaxed"};
-    struct finding *finding = report_add_for_error(report, "capture-invalidated", error);
+    struct finding *finding = report_add_for_error(report, FINDING_CAPTURE_INVALIDATED, error);
     const struct event_error_capture *capture = error->capture;
     const char *call = describe_call(report->arena, error);
     const char *meaning = explain_code_meaning(CUDA_DRIVER_API, finding->code);
-    finding->class = CLASS_CODE;
     finding_title(finding,
                   finding->code == ERROR_CAPTURE_INVALIDATED
                       ? "%s in %s found its stream capture already invalidated"

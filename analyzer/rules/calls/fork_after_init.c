@@ -57,9 +57,8 @@ static bool runs_python(const struct process *process)
 static struct finding *add_fork(struct report *report, struct error *error,
                                 const struct process *parent)
 {
-    struct finding *finding = report_add_for_error(report, "fork-after-init", error);
+    struct finding *finding = report_add_for_error(report, FINDING_FORK_AFTER_INIT, error);
     const struct stack *init = process_stack(parent, parent->init->stack);
-    finding->class = CLASS_CODE;
     finding_title(finding, "a forked child called %s, but CUDA was initialised before the fork",
                   describe_call(report->arena, error));
     finding_identify_site(finding, init, NULL);

@@ -204,12 +204,11 @@ static bool has_shape(const struct event_error_launch *launch)
 static void add_rejection(struct report *report, struct error *error)
 {
     static const struct event_device unknown_device;
-    struct finding *finding = report_add_for_error(report, "launch-rejected", error);
+    struct finding *finding = report_add_for_error(report, FINDING_LAUNCH_REJECTED, error);
     const char *symbol = finding->first_seen.symbol;
     const struct event_device *device = process_device(error->process, error->event->device);
     struct rejection rejection = {finding, finding->kernel ? finding->kernel : "a kernel",
                                   error->launch, device ? device : &unknown_device};
-    finding->class = CLASS_CODE;
     finding->first_seen.subject = arena_printf(
         report->arena, "%s%s returned %d", finding->first_seen.call,
         has_shape(error->launch) ? finding_keep(finding, FORMAT_GEOMETRY(error->launch)) : "",

@@ -102,9 +102,8 @@ static bool did_without(const struct error *error)
 
 static void add_no_context(struct report *report, struct error *error)
 {
-    struct finding *finding = report_add_for_error(report, "no-context", error);
+    struct finding *finding = report_add_for_error(report, FINDING_NO_CONTEXT, error);
     bool destroyed = finding->code == ERROR_CONTEXT_IS_DESTROYED;
-    finding->class = CLASS_CODE;
     finding_title(finding, "%s called %s %s", describe_thread(error->process, error->thread),
                   describe_call(report->arena, error),
                   destroyed ? "after its context was destroyed" : "with no current context");

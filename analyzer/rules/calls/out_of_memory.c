@@ -119,13 +119,12 @@ static void account_for_gpu(struct finding *finding, const struct error *error)
 
 static struct finding *add_shortage(struct report *report, struct error *error)
 {
-    struct finding *finding = report_add_for_error(report, "out-of-memory", error);
+    struct finding *finding = report_add_for_error(report, FINDING_OUT_OF_MEMORY, error);
     const char *call = describe_call(report->arena, error);
     const char *kind = wants_host_memory(error)             ? "pinned host memory"
                        : call_allocates(error->event->call) ? "GPU memory"
                                                             : "memory";
     uint64_t asked = error->memory ? error->memory->asked : 0;
-    finding->class = CLASS_RESOURCES;
     finding_identify(finding, "%s", kind);
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     if (asked) {

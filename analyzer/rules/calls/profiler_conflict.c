@@ -95,11 +95,11 @@ static const char *explain_holder(struct finding *finding, const struct event_cu
     }
 }
 
-static struct finding *add_for_error(struct report *report, const char *id,
+static struct finding *add_for_error(struct report *report, enum finding_kind kind,
                                      const struct process *process, const struct event *event)
 {
     const struct event_cupti_error *error = &event->as.cupti_error;
-    struct finding *finding = report_add_for_call(report, id, process, event);
+    struct finding *finding = report_add_for_call(report, kind, process, event);
     finding->api = "cupti";
     finding->code_name = code_name(error->code);
     finding->class = CLASS_ENVIRONMENT;
@@ -112,7 +112,7 @@ static struct finding *add_conflict(struct report *report, const struct process 
                                     const struct event *event)
 {
     const struct event_cupti_error *error = &event->as.cupti_error;
-    struct finding *finding = add_for_error(report, "profiler-conflict", process, event);
+    struct finding *finding = add_for_error(report, FINDING_PROFILER_CONFLICT, process, event);
     finding_note(finding, "%s returned %s from %s", error->call,
                  describe_code(finding->arena, error->code), error->path);
     const char *holder = explain_holder(finding, error);
@@ -157,7 +157,7 @@ static void add_other(struct report *report, const struct process *process,
                     error->code == NOT_INITIALIZED || error->code == NO_PRIVILEGES;
     if (!is_basic || !process->init || counted_was_retried(process, error->id, true))
         return;
-    struct finding *finding = add_for_error(report, "api-error", process, event);
+    struct finding *finding = add_for_error(report, FINDING_API_ERROR, process, event);
     finding->severity = SEVERITY_WARNING;
     finding_title(finding, "%s failed with %s", error->call,
                   describe_code(finding->arena, error->code));

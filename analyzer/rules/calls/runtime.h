@@ -15,7 +15,7 @@ uint64_t counted_times(const struct process *process, uint32_t id);
 bool counted_was_retried(const struct process *process, uint32_t id, bool closely);
 
 /* A finding that points at the call of such an event. */
-struct finding *report_add_for_call(struct report *report, const char *id,
+struct finding *report_add_for_call(struct report *report, enum finding_kind kind,
                                     const struct process *process, const struct event *event);
 
 /* profiler_conflict.c */

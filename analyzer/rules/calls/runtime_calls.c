@@ -43,13 +43,13 @@ bool counted_was_retried(const struct process *process, uint32_t id, bool closel
     return false;
 }
 
-struct finding *report_add_for_call(struct report *report, const char *id,
+struct finding *report_add_for_call(struct report *report, enum finding_kind kind,
                                     const struct process *process, const struct event *event)
 {
     const struct event_runtime_error *runtime = &event->as.runtime_error;
     const struct event_cupti_error *cupti = &event->as.cupti_error;
     bool is_runtime = event->type == EVENT_runtime_error;
-    struct finding *finding = report_add(report, id, process, event->time);
+    struct finding *finding = report_add(report, kind, process, event->time);
     finding->code = is_runtime ? runtime->code : cupti->code;
     finding->count = counted_times(process, is_runtime ? runtime->id : cupti->id);
     finding->first_seen.subject = finding->first_seen.call =

@@ -74,7 +74,7 @@ static bool is_remembered_from(const struct event_runtime_error *error, const st
     static const int kept[] = {3, 46, 100, 200, 209, 214, 218, 221, 222, 300, 802, 803, 804};
     if (api_error_is_sticky(cause->code))
         return error->after_snapshot || api_error_is_sticky(error->code);
-    if (g_str_equal(cause->id, "capture-invalidated"))
+    if (finding_is(cause, FINDING_CAPTURE_INVALIDATED))
         return error->code >= 900 && error->code <= 908;
     bool lacks_code = error->code == INVALID_DEVICE_FUNCTION || error->code == INVALID_HANDLE ||
                       error->code == NO_KERNEL_IMAGE;
@@ -101,7 +101,6 @@ static void explain_device(struct finding *finding, const struct event_runtime_e
 {
     unsigned count = finding->process->devices->len;
     const char *visible = process_variable(finding->process, "CUDA_VISIBLE_DEVICES");
-    finding->class = CLASS_ENVIRONMENT;
     finding_title(finding, "%s asked for GPU %d, but the process sees %u GPU%s", error->call,
                   error->device, count, plural(count));
     finding_detail(finding, "device", arena_printf(finding->arena, "%d", error->device));
@@ -202,8 +201,10 @@ static void add_runtime_error(struct report *report, const struct process *proce
                      (uint32_t)error->device >= process->devices->len;
     bool rejected = launches(error) && (error->code == INVALID_CONFIGURATION ||
                                         (error->code == INVALID_VALUE && error->has_geometry));
-    const char *id = no_device ? "no-device" : rejected ? "launch-rejected" : "api-error";
-    struct finding *finding = report_add_for_call(report, id, process, event);
+    enum finding_kind kind = no_device  ? FINDING_NO_DEVICE
+                             : rejected ? FINDING_LAUNCH_REJECTED
+                                        : FINDING_API_ERROR;
+    struct finding *finding = report_add_for_call(report, kind, process, event);
     finding->api = "runtime";
     finding->code_name = runtime_error_name(error->code);
     finding->first_seen.runtime_call = error->call;

@@ -82,9 +82,8 @@ void report_tracer_notes(struct report *report, const struct process *process)
                       uses_runtime(process);
     if (!was_asked_for && !might_tell)
         return;
-    struct finding *finding = report_add(report, "runtime-untraced", process, process->last_time);
-    finding->severity = SEVERITY_NOTE;
-    finding->class = CLASS_ENVIRONMENT;
+    struct finding *finding =
+        report_add(report, FINDING_RUNTIME_UNTRACED, process, process->last_time);
     finding_identify(finding, "%d", tracer ? (int)tracer->state : -1);
     if (sign)
         finding_note(finding, "the driver said, in no call that cutrace saw: %.*s",

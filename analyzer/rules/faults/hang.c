@@ -118,7 +118,7 @@ static struct finding *add_hang(struct report *report, const struct stuck *stuck
 {
     const struct sighting *sighting = stuck->sighting;
     const struct process *process = stuck->snapshot->process;
-    struct finding *finding = report_add(report, "hang", process,
+    struct finding *finding = report_add(report, FINDING_HANG, process,
                                          sighting->time - MIN(sighting->stalled, sighting->time));
     finding->culprits = stuck->culprits;
     if (sighting->killed && g_str_equal(process->trace->mode, "deep"))

@@ -139,7 +139,7 @@ static void add_exception(struct report *report, const struct snapshot *snapshot
         return;
 
     struct finding *finding =
-        report_add(report, "kernel-exception", snapshot->process, snapshot->time);
+        report_add(report, FINDING_KERNEL_EXCEPTION, snapshot->process, snapshot->time);
     finding->culprits = located ? suspects : find_suspects(report->arena, snapshot, false);
     suspects_rank(finding->culprits);
     if (located) {

@@ -301,7 +301,7 @@ static struct finding *add_fault(struct report *report, const struct snapshot *r
 
     enum class class = fault_kind(event.code)->class;
     struct finding *finding =
-        report_add(report, class == CLASS_HARDWARE ? "hardware-fault" : "kernel-fault",
+        report_add(report, class == CLASS_HARDWARE ? FINDING_HARDWARE_FAULT : FINDING_KERNEL_FAULT,
                    snapshot->process, snapshot->time);
     finding->dump = dump;
     finding->class = class;

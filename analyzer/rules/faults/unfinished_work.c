@@ -12,8 +12,7 @@
 
 static struct finding *add_note(struct report *report, const struct process *process, uint64_t time)
 {
-    struct finding *finding = report_add(report, "unfinished-work", process, time);
-    finding->severity = SEVERITY_NOTE;
+    struct finding *finding = report_add(report, FINDING_UNFINISHED_WORK, process, time);
     finding->when = WHEN_UNREPORTED;
     return finding;
 }
@@ -106,7 +105,7 @@ struct finding *unfinished_work_find(const struct report *report, const struct p
 {
     FOR_EACH (struct finding, finding, report->findings)
         if (finding->process == process && !process->progress.exited &&
-            finding->severity == SEVERITY_NOTE && g_str_equal(finding->id, "unfinished-work"))
+            finding->severity == SEVERITY_NOTE && finding_is(finding, FINDING_UNFINISHED_WORK))
             return finding;
     return NULL;
 }

@@ -61,7 +61,7 @@ static uint64_t last_trouble(const struct finding *finding)
 
 static bool is_hang(const struct finding *finding)
 {
-    return g_str_equal(finding->id, "hang");
+    return finding_is(finding, FINDING_HANG);
 }
 
 struct finding *find_fatal_error(const struct report *report, const struct process *process,

@@ -91,7 +91,7 @@ static void note_image(struct finding *finding, const char *doing, const char *p
                  *code ? "which holds " : "whose contents cutrace could not read", code);
     finding_detail(finding, "image", holder ? arena_text(arena, holder) : source);
     finding_detail(finding, "image_code", arena_text(arena, code));
-    if (strcmp(finding->id, "process-crashed") == 0)
+    if (finding_is(finding, FINDING_PROCESS_CRASHED))
         finding_help(
             finding,
             "check that the image is whole%s%s; if it is, try another driver or rebuild it",

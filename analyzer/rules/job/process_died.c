@@ -234,7 +234,7 @@ static struct finding *add_finding(struct report *report, const struct death *de
     bool crash = is_crash(process_exit);
     bool described = death->process && !process_exit->replaced;
     struct finding *finding =
-        report_add(report, crash ? "process-crashed" : "process-killed",
+        report_add(report, crash ? FINDING_PROCESS_CRASHED : FINDING_PROCESS_KILLED,
                    described ? death->process : add_process(death), process_exit->ended);
     struct arena *arena = finding->arena;
     if (weight == MINOR || (weight == SUSPICIOUS && !trace_command_failed(death->trace)))

@@ -105,7 +105,7 @@ const GPtrArray *rank_exits_find(const struct report *report)
 struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *exit)
 {
     const struct process *process = exit->process;
-    struct finding *finding = finding_create(arena, "process-exited", process, exit->time);
+    struct finding *finding = finding_create(arena, FINDING_PROCESS_EXITED, process, exit->time);
     const char *name = process->command->len ? file_name(process->command->pdata[0]) : "a process";
     finding->certainty = CERTAINTY_LIKELY;
     finding->test = process_last_test(process);

@@ -45,11 +45,11 @@ static bool detail_is(const struct finding *finding, const char *name, const cha
 
 bool finding_may_follow_rank(const struct finding *finding)
 {
-    if (finding_is(finding, "process-killed"))
+    if (finding_is(finding, FINDING_PROCESS_KILLED))
         return !detail_is(finding, "cause", "host-memory");
-    if (finding_is(finding, "process-crashed"))
+    if (finding_is(finding, FINDING_PROCESS_CRASHED))
         return detail_is(finding, "signal", "SIGABRT");
-    return finding_is(finding, "hang");
+    return finding_is(finding, FINDING_HANG);
 }
 
 static enum kind kind_of(const struct job *job, const struct finding *finding)
@@ -57,7 +57,7 @@ static enum kind kind_of(const struct job *job, const struct finding *finding)
     static const char *const collectives[] = {"nccl", "nvshmem"};
     if (!finding_may_follow_rank(finding))
         return KIND_CAUSE;
-    if (!finding_is(finding, "hang"))
+    if (!finding_is(finding, FINDING_HANG))
         return g_hash_table_contains(job->hung, finding->process) ? KIND_WAITING : KIND_ENDED;
     return finding->kernel && HAS_ANY_PART(finding->kernel, collectives) ? KIND_WAITING
                                                                          : KIND_STUCK;
@@ -189,10 +189,10 @@ static void point_at_absentees(const struct job *job)
     const char *gone = rank_set_count(left) ? rank_set_describe(left) : NULL;
     const char *elsewhere = rank_set_count(idle) ? rank_set_describe(idle) : NULL;
     FOR_EACH (struct finding, finding, job->errors) {
-        if (gone && finding_is(finding, "hang"))
+        if (gone && finding_is(finding, FINDING_HANG))
             finding_note(finding, "%s exited without hanging; this work may be waiting for %s",
                          gone, rank_set_count(left) == 1 ? "it" : "them");
-        if (elsewhere && finding_is(finding, "hang") && kind_of(job, finding) == KIND_WAITING)
+        if (elsewhere && finding_is(finding, FINDING_HANG) && kind_of(job, finding) == KIND_WAITING)
             finding_note(finding, "%s had no stuck GPU work, and may never have joined in",
                          elsewhere);
     }
@@ -301,7 +301,7 @@ static void examine(void *key, void *value, void *jobs)
     (void)key;
     const struct job *job = value;
     const struct finding *cause = find_cause(job);
-    if (job->errors->len && (!cause || finding_is(cause, "hang")))
+    if (job->errors->len && (!cause || finding_is(cause, FINDING_HANG)))
         point_at_absentees(job);
     if (cause)
         blame(job, cause);
@@ -321,13 +321,14 @@ void rule_ranks(struct report *report)
     FOR_EACH (struct finding, finding, report->findings) {
         struct job *job = job_of(report->arena, jobs, finding->process);
         troubled |= job != NULL;
-        if (job && finding->severity == SEVERITY_NOTE && finding_is(finding, "unfinished-work"))
+        if (job && finding->severity == SEVERITY_NOTE &&
+            finding_is(finding, FINDING_UNFINISHED_WORK))
             g_ptr_array_add(job->cut_off, finding);
         if (!job || finding->severity != SEVERITY_ERROR)
             continue;
         mention_launcher(finding);
         g_ptr_array_add(job->errors, finding);
-        if (finding_is(finding, "hang"))
+        if (finding_is(finding, FINDING_HANG))
             g_hash_table_add(job->hung, (void *)finding->process);
     }
     if (troubled)

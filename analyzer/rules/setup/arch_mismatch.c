@@ -42,7 +42,8 @@ static void suggest_other_gpu(struct finding *finding, const struct refusal *ref
 static void add_mismatch(struct report *report, const struct refusal *refusal)
 {
     const char *source;
-    struct finding *finding = report_add_for_refusal(report, "arch-mismatch", refusal, &source);
+    struct finding *finding =
+        report_add_for_refusal(report, FINDING_ARCH_MISMATCH, refusal, &source);
     finding_title(finding, "%s has no code that runs on %s", source,
                   refusal->device ? describe_device(report->arena, refusal->device) : "the GPU");
     if (refusal->codes.count)

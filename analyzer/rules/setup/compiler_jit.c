@@ -46,7 +46,8 @@ static void add_rejection(struct report *report, const struct refusal *refusal,
     const struct error *error = refusal->error;
     const struct event_process *process = error->process->event;
     const char *source;
-    struct finding *finding = report_add_for_refusal(report, "compiler-rejected", refusal, &source);
+    struct finding *finding =
+        report_add_for_refusal(report, FINDING_COMPILER_REJECTED, refusal, &source);
     if (g_str_has_prefix(error->event->call, "cuLinkComplete"))
         finding_title(finding, "the driver could not link the device code");
     else

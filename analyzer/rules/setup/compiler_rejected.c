@@ -290,8 +290,7 @@ static bool help_with_header(struct finding *finding, const struct rejection *re
 static struct finding *add_rejected(struct report *report, const struct rejection *rejection)
 {
     struct finding *finding =
-        report_add_for_library(report, "compiler-rejected", rejection->failure);
-    finding->class = CLASS_BUILD;
+        report_add_for_library(report, FINDING_COMPILER_REJECTED, rejection->failure);
     if (rejection->option)
         finding_title(finding, "%s rejected the option %s", rejection->name, rejection->option);
     else
@@ -320,7 +319,7 @@ static struct finding *add_shadowed(struct report *report, const struct rejectio
                                     const struct library_copy *better)
 {
     struct finding *finding =
-        report_add_for_library(report, "library-shadowed", rejection->failure);
+        report_add_for_library(report, FINDING_LIBRARY_SHADOWED, rejection->failure);
     finding_title(finding, "%s was loaded instead of %s, and rejected %s", rejection->name,
                   release_text(report->arena, release_of(better)),
                   rejection->option ? rejection->option : "the IR's version");
@@ -338,12 +337,13 @@ static struct finding *add_missing_builtins(struct report *report,
     const struct event_tool_error *event = rejection->event;
     FOR_EACH (struct finding, known, report->findings) {
         if (known->process == rejection->failure->process &&
-            strcmp(known->id, "library-missing") == 0 && strstr(known->title, "nvrtc-builtins")) {
+            finding_is(known, FINDING_LIBRARY_MISSING) && strstr(known->title, "nvrtc-builtins")) {
             g_ptr_array_remove(report->findings, known);
             break;
         }
     }
-    struct finding *finding = report_add_for_library(report, "library-missing", rejection->failure);
+    struct finding *finding =
+        report_add_for_library(report, FINDING_LIBRARY_MISSING, rejection->failure);
     const char *version = release_text(report->arena, event->release);
     finding_title(finding, "%s cannot load libnvrtc-builtins.so.%s", rejection->name, version);
     finding_identify(finding, "%s", rejection->name);

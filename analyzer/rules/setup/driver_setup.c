@@ -72,7 +72,6 @@ static void weigh(struct finding *finding)
             finding_absorb(finding, error);
         }
     }
-    finding->class = CLASS_ENVIRONMENT;
     if (recovered) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "the process did get a GPU afterwards");
@@ -84,9 +83,10 @@ static void weigh(struct finding *finding)
     }
 }
 
-static struct finding *add_for_error(struct report *report, const char *id, struct error *error)
+static struct finding *add_for_error(struct report *report, enum finding_kind kind,
+                                     struct error *error)
 {
-    struct finding *finding = report_add_for_error(report, id, error);
+    struct finding *finding = report_add_for_error(report, kind, error);
     finding->first_seen.subject =
         arena_printf(report->arena, "%s returned %s", finding->first_seen.call,
                      finding_keep(finding, format_result(finding->code)));
@@ -130,7 +130,7 @@ static void add_unheard_stub(struct report *report, const struct process *proces
     if (!choice || !choice->winner || !choice->winner->stub || process->init ||
         is_compiler(choice->requester))
         return;
-    struct finding *finding = report_add(report, "driver-stub", process, choice->time);
+    struct finding *finding = report_add(report, FINDING_DRIVER_STUB, process, choice->time);
     finding->code = ERROR_STUB_LIBRARY;
     finding_identify(finding, "%d", finding->code);
     describe_stub(finding, choice->winner->path);
@@ -223,7 +223,7 @@ static void add_out_of_range(struct report *report, struct error *error)
     if (!count || !device_asked(error->event, &ordinal) || (ordinal >= 0 && ordinal < count))
         return;
     const struct event_machine *machine = machine_at(process, error->time);
-    struct finding *finding = add_for_error(report, "no-device", error);
+    struct finding *finding = add_for_error(report, FINDING_NO_DEVICE, error);
     finding_title(finding, "there is no GPU %d: the process sees %d GPU%s", ordinal, count,
                   plural((uint64_t)count));
     finding_detail(finding, "device", arena_printf(report->arena, "%d", ordinal));
@@ -310,7 +310,7 @@ static void add_old_driver(struct report *report, const struct process *process)
     if ((started && !client->is_runtime) || made_by_compiler(process, client->stack))
         return;
 
-    struct finding *finding = report_add(report, "driver-mismatch", process, event->time);
+    struct finding *finding = report_add(report, FINDING_DRIVER_MISMATCH, process, event->time);
     const char *has = release_text(report->arena, machine->driver_version);
     const char *holder = *client->path    ? client->path
                          : process->event ? process->event->executable
@@ -347,13 +347,13 @@ void rule_driver_setup(struct report *report, const struct process *process)
         if (error->claimed)
             continue;
         if (code == ERROR_STUB_LIBRARY) {
-            finding = add_for_error(report, "driver-stub", error);
+            finding = add_for_error(report, FINDING_DRIVER_STUB, error);
             describe_stub(finding, driver_path(process, machine));
         } else if (code == ERROR_NO_DEVICE) {
-            finding = add_for_error(report, "no-device", error);
+            finding = add_for_error(report, FINDING_NO_DEVICE, error);
             describe_no_device(finding, machine);
         } else if (code == ERROR_SYSTEM_DRIVER_MISMATCH || code == ERROR_COMPAT_NOT_SUPPORTED) {
-            finding = add_for_error(report, "driver-mismatch", error);
+            finding = add_for_error(report, FINDING_DRIVER_MISMATCH, error);
             describe_mismatch(finding, machine);
         } else if (code == INVALID_DEVICE) {
             add_out_of_range(report, error);
@@ -361,6 +361,6 @@ void rule_driver_setup(struct report *report, const struct process *process)
         if (finding)
             weigh(finding);
     }
-    if (!report_find(report, process, "driver-stub"))
+    if (!report_find(report, process, FINDING_DRIVER_STUB))
         add_unheard_stub(report, process);
 }

@@ -129,12 +129,11 @@ static const char *loader_of(const struct refusal *refusal)
     return NULL;
 }
 
-struct finding *report_add_for_refusal(struct report *report, const char *id,
+struct finding *report_add_for_refusal(struct report *report, enum finding_kind kind,
                                        const struct refusal *refusal, const char **source)
 {
-    struct finding *finding = report_add_for_error(report, id, refusal->error);
+    struct finding *finding = report_add_for_error(report, kind, refusal->error);
     const char *holder = holder_of(refusal->image), *file = holder ? holder : loader_of(refusal);
-    finding->class = CLASS_BUILD;
     finding->first_seen.subject =
         arena_printf(report->arena, "%s returned %d", finding->first_seen.subject, finding->code);
     *source = holder ? file_name(file)

@@ -20,7 +20,7 @@ void refusal_init(struct refusal *refusal, struct error *error);
 bool codes_fit(const struct image_codes *codes, const struct event_device *device);
 
 /* Claims the error for a finding of its file, and gives words for that file in `source`. */
-struct finding *report_add_for_refusal(struct report *report, const char *id,
+struct finding *report_add_for_refusal(struct report *report, enum finding_kind kind,
                                        const struct refusal *refusal, const char **source);
 
 /* Says how to build machine code for the GPU. */

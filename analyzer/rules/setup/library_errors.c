@@ -68,16 +68,15 @@ GPtrArray *library_errors(struct arena *arena, const struct process *process)
     return failures;
 }
 
-struct finding *report_add_for_library(struct report *report, const char *id,
+struct finding *report_add_for_library(struct report *report, enum finding_kind kind,
                                        const struct library_error *failure)
 {
     const struct event_tool_error *event = failure->event;
-    struct finding *finding = report_add(report, id, failure->process, failure->time);
+    struct finding *finding = report_add(report, kind, failure->process, failure->time);
     const char *call = event->call + strspn(event->call, "_");
     call = arena_printf(report->arena, "%.*s", (int)strcspn(call, "_"), call);
     finding->count = failure->count;
     finding_add_cause_error(finding, TEST_LIBRARY_ERRORS + event->id);
-    finding->class = CLASS_ENVIRONMENT;
     finding->first_seen.call = finding->first_seen.subject = call;
     finding->first_seen.stack = process_stack(failure->process, event->stack);
     finding->first_seen.thread = failure->thread;
@@ -96,10 +95,10 @@ bool library_error_was_survived(const struct library_error *failure)
 }
 
 struct finding *report_find(const struct report *report, const struct process *process,
-                            const char *id)
+                            enum finding_kind kind)
 {
     FOR_EACH (struct finding, finding, report->findings)
-        if (finding->process == process && strcmp(finding->id, id) == 0)
+        if (finding->process == process && finding_is(finding, kind))
             return finding;
     return NULL;
 }

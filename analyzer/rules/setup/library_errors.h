@@ -16,7 +16,7 @@ struct library_error {
 GPtrArray *library_errors(struct arena *arena, const struct process *process);
 
 /* A finding that points at the call, with its result as a detail. */
-struct finding *report_add_for_library(struct report *report, const char *id,
+struct finding *report_add_for_library(struct report *report, enum finding_kind kind,
                                        const struct library_error *failure);
 
 /* "NVRTC" and "NVRTC_ERROR_COMPILATION (6)" */
@@ -28,7 +28,7 @@ bool library_error_was_survived(const struct library_error *failure);
 
 /* The first such finding of the process, or NULL. */
 struct finding *report_find(const struct report *report, const struct process *process,
-                            const char *id);
+                            enum finding_kind kind);
 
 /* driver_versions.c */
 

@@ -106,7 +106,7 @@ static bool has_other_cause(const struct report *report, const struct finding *f
 {
     FOR_EACH (const struct finding, other, report->findings)
         if (other->process == finding->process && other->severity == SEVERITY_ERROR &&
-            !g_str_has_prefix(other->id, "library-") && other != finding)
+            !finding_has_trait(other, TRAIT_LIBRARY) && other != finding)
             return true;
     FOR_EACH (const struct error, error, finding->process->errors)
         if (!error->claimed && !error_is_benign(error) && error->time < finding->time &&
@@ -307,13 +307,13 @@ static bool is_lacking(const struct library_failure *failure)
     return failure->problem.kind == PROBLEM_SYMBOL || failure->problem.kind == PROBLEM_VERSION;
 }
 
-static const char *id_of(const struct library_failure *failure)
+static enum finding_kind kind_of(const struct library_failure *failure)
 {
     if (!is_lacking(failure))
-        return is_driver(failure) ? "driver-missing" : "library-missing";
+        return is_driver(failure) ? FINDING_DRIVER_MISSING : FINDING_LIBRARY_MISSING;
     if (failure->providers->len)
-        return "library-shadowed";
-    return is_driver(failure) ? "driver-mismatch" : "library-missing";
+        return FINDING_LIBRARY_SHADOWED;
+    return is_driver(failure) ? FINDING_DRIVER_MISMATCH : FINDING_LIBRARY_MISSING;
 }
 
 /* Not worth a warning. */
@@ -336,8 +336,7 @@ static void add_finding(struct report *report, const struct process *process,
                         const struct library_failure *failure)
 {
     const struct load_results *load_results = process_load_results(process);
-    struct finding *finding = report_add(report, id_of(failure), process, failure->time);
-    finding->class = CLASS_ENVIRONMENT;
+    struct finding *finding = report_add(report, kind_of(failure), process, failure->time);
     finding->certainty = failure->stage == STAGE_START ? CERTAINTY_PROVEN : CERTAINTY_LIKELY;
     finding_identify(finding, "%s %s", failure->family, failure->problem.symbol);
     if (is_lacking(failure))

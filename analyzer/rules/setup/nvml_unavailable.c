@@ -91,11 +91,11 @@ static struct finding *wider_cause(const struct report *report, const struct lib
 {
     const struct process *process = failure->process;
     if (failure->event->code == NVML_VERSION_MISMATCH)
-        return report_find(report, process, "driver-mismatch");
-    struct finding *missing = report_find(report, process, "driver-missing");
+        return report_find(report, process, FINDING_DRIVER_MISMATCH);
+    struct finding *missing = report_find(report, process, FINDING_DRIVER_MISSING);
     return !is_init(failure->event) ? NULL
            : missing                ? missing
-                                    : report_find(report, process, "driver-stub");
+                                    : report_find(report, process, FINDING_DRIVER_STUB);
 }
 
 void rule_nvml_unavailable(struct report *report, const struct process *process)
@@ -111,8 +111,8 @@ void rule_nvml_unavailable(struct report *report, const struct process *process)
         }
         bool mismatch = failure->event->code == NVML_VERSION_MISMATCH;
         enum severity severity = is_only_cause(report, failure) ? SEVERITY_ERROR : SEVERITY_WARNING;
-        finding = report_add_for_library(report, mismatch ? "driver-mismatch" : "nvml-unavailable",
-                                         failure);
+        finding = report_add_for_library(
+            report, mismatch ? FINDING_DRIVER_MISMATCH : FINDING_NVML_UNAVAILABLE, failure);
         finding->severity = severity;
         finding->certainty = mismatch ? CERTAINTY_PROVEN : CERTAINTY_LIKELY;
         finding_identify(finding, "%s %d", finding->first_seen.call, failure->event->code);

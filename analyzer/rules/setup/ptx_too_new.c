@@ -62,7 +62,7 @@ static void describe_driver(struct finding *finding, int version)
 static void add_too_new(struct report *report, const struct refusal *refusal)
 {
     const char *source;
-    struct finding *finding = report_add_for_refusal(report, "ptx-too-new", refusal, &source);
+    struct finding *finding = report_add_for_refusal(report, FINDING_PTX_TOO_NEW, refusal, &source);
     const struct event_process *process = finding->process->event;
     finding_title(finding, "%s has PTX that is too new for the driver", source);
     describe_ptx(finding, refused_version(refusal));
