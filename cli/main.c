@@ -2,6 +2,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/run.h"
 #include "cli/options.h"
+#include "cli/run/child.h"
 #include "common/text.h"
 
 #include <glib.h>

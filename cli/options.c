@@ -1,9 +1,8 @@
 #include "cli/options.h"
 
-#include "cli/commands/commands.h"
 #include "common/error.h"
+#include "common/option_table.h"
 
-#include <getopt.h>
 #include <glib.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,46 +12,6 @@
 #define MAX_SIZE_DEFAULT (512 * MIB)
 #define MAX_SIZE_LEAST (16 * MIB)
 #define HANG_TIMEOUT_MOST 1e9
-
-enum {
-    OPT_MODE = 256,
-    OPT_JSON,
-    OPT_JUNIT,
-    OPT_SUPPRESS,
-    OPT_RELAY,
-    OPT_MAX_SIZE,
-    OPT_HANG_TIMEOUT,
-    OPT_HANG_KILL,
-    OPT_ERROR_EXITCODE,
-    OPT_MARKS,
-    OPT_CUPTI,
-    OPT_KERNEL_TIMES,
-    OPT_ALL_CALLS,
-    OPT_VERSION,
-};
-
-static const struct option long_options[] = {
-    {"output", required_argument, NULL, 'o'},
-    {"mode", required_argument, NULL, OPT_MODE},
-    {"json", required_argument, NULL, OPT_JSON},
-    {"junit", required_argument, NULL, OPT_JUNIT},
-    {"suppress", required_argument, NULL, OPT_SUPPRESS},
-    {"relay", required_argument, NULL, OPT_RELAY},
-    {"max-size", required_argument, NULL, OPT_MAX_SIZE},
-    {"hang-timeout", required_argument, NULL, OPT_HANG_TIMEOUT},
-    {"hang-kill", no_argument, NULL, OPT_HANG_KILL},
-    {"error-exitcode", required_argument, NULL, OPT_ERROR_EXITCODE},
-    {"marks", required_argument, NULL, OPT_MARKS},
-    {"cupti", required_argument, NULL, OPT_CUPTI},
-    {"kernel-times", no_argument, NULL, OPT_KERNEL_TIMES},
-    {"all-calls", no_argument, NULL, OPT_ALL_CALLS},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, OPT_VERSION},
-    ABBREVIATION("j", required_argument, OPT_JSON),
-    ABBREVIATION("ma", required_argument, OPT_MARKS),
-    ABBREVIATION("h", no_argument, 'h'),
-    {0},
-};
 
 void options_print_help(void)
 {
@@ -79,26 +38,42 @@ void options_print_help(void)
          "  --version              print the version");
 }
 
-static bool take_file(const char *option, const char *value, const char **file, char **error)
+static bool take_folder(const struct option_spec *spec, const char *value, char **error)
 {
-    *file = value;
     if (g_str_equal(value, "-"))
-        return FAIL(error, "%s takes a file, not '-': standard output is the command's", option);
-    return *value || FAIL(error, "%s needs a file name", option);
+        return FAIL(error, "-o takes a folder, not '-': a trace cannot go to standard output");
+    return *value ? option_text(spec, value, error) : FAIL(error, "-o needs a folder name");
 }
 
-static bool add_suppressions(const char *file, struct options *options, char **error)
+static bool take_file(const struct option_spec *spec, const char *value, char **error)
 {
-    size_t count = g_strv_length((char **)options->suppress);
+    if (g_str_equal(value, "-"))
+        return FAIL(error, "--%s takes a file, not '-': standard output is the command's",
+                    spec->name);
+    return *value ? option_text(spec, value, error)
+                  : FAIL(error, "--%s needs a file name", spec->name);
+}
+
+static bool add_suppressions(const struct option_spec *spec, const char *file, char **error)
+{
+    const char **files = spec->target;
+    size_t count = g_strv_length((char **)files);
     if (count == SUPPRESS_FILES_MAX)
         return FAIL(error, "--suppress may be given at most %d times", SUPPRESS_FILES_MAX);
-    options->suppress[count] = file;
+    files[count] = file;
     return *file || FAIL(error, "--suppress needs a file name");
 }
 
-/* As in 512M, 1.5G or 2GiB. Each unit is 1,024 of the one before. */
-static bool take_size(const char *value, uint64_t *size, char **error)
+static bool take_relay(const struct option_spec *spec, const char *value, char **error)
 {
+    return *value ? option_text(spec, value, error)
+                  : FAIL(error, "--relay needs a URL, such as net://HOST");
+}
+
+/* As in 512M, 1.5G or 2GiB. Each unit is 1,024 of the one before. */
+static bool take_size(const struct option_spec *spec, const char *value, char **error)
+{
+    uint64_t *size = spec->target;
     static const char units[] = "KMGT";
     char *rest;
     double number = g_ascii_strtod(value, &rest);
@@ -115,71 +90,13 @@ static bool take_size(const char *value, uint64_t *size, char **error)
            FAIL(error, "--max-size must be at least %lluM, not '%s'", MAX_SIZE_LEAST / MIB, value);
 }
 
-static bool take_seconds(const char *value, double *seconds, char **error)
+static bool take_seconds(const struct option_spec *spec, const char *value, char **error)
 {
+    double *seconds = spec->target;
     char *rest;
     *seconds = g_ascii_strtod(value, &rest);
     return (*seconds > 0 && *seconds <= HANG_TIMEOUT_MOST && (!*rest || g_str_equal(rest, "s"))) ||
            FAIL(error, "--hang-timeout takes a number of seconds above 0, not '%s'", value);
-}
-
-static bool apply(int option, const char *value, struct options *options, char **error)
-{
-    guint64 number;
-    switch (option) {
-    case 'o':
-        options->output = value;
-        if (g_str_equal(value, "-"))
-            return FAIL(error, "-o takes a folder, not '-': a trace cannot go to standard output");
-        return *value || FAIL(error, "-o needs a folder name");
-    case OPT_JSON:
-        return take_file("--json", value, &options->json, error);
-    case OPT_JUNIT:
-        return take_file("--junit", value, &options->junit, error);
-    case OPT_SUPPRESS:
-        return add_suppressions(value, options, error);
-    case OPT_RELAY:
-        options->relay = value;
-        return *value || FAIL(error, "--relay needs a URL, such as net://HOST");
-    case OPT_MAX_SIZE:
-        return take_size(value, &options->max_size, error);
-    case OPT_HANG_TIMEOUT:
-        return take_seconds(value, &options->hang_timeout, error);
-    case OPT_HANG_KILL:
-        options->hang_kill = true;
-        return true;
-    case OPT_MODE:
-        options->mode = value;
-        options->deep = g_str_equal(value, "deep");
-        return options->deep || g_str_equal(value, "light") || g_str_equal(value, "standard") ||
-               FAIL(error, "--mode takes light, standard or deep, not '%s'", value);
-    case OPT_MARKS:
-        options->marks = g_str_equal(value, "on");
-        return options->marks || g_str_equal(value, "off") ||
-               FAIL(error, "--marks takes on or off, not '%s'", value);
-    case OPT_CUPTI:
-        options->cupti = value;
-        return g_str_equal(value, "auto") || g_str_equal(value, "on") ||
-               g_str_equal(value, "off") ||
-               FAIL(error, "--cupti takes auto, on or off, not '%s'", value);
-    case OPT_KERNEL_TIMES:
-        options->kernel_times = true;
-        return true;
-    case OPT_ERROR_EXITCODE:
-        if (!g_ascii_string_to_unsigned(value, 10, 0, 255, &number, NULL))
-            return FAIL(error, "--error-exitcode takes a number from 0 to 255, not '%s'", value);
-        options->error_exitcode = (int)number;
-        return true;
-    case OPT_ALL_CALLS:
-        options->all_calls = true;
-        return true;
-    case OPT_VERSION:
-        options->version = true;
-        return true;
-    default:
-        options->help = true;
-        return true;
-    }
 }
 
 static bool settle_cupti(struct options *options, char **error)
@@ -201,26 +118,39 @@ struct options options_default(void)
 bool options_parse(int argc, char **argv, struct options *options, char **error)
 {
     *options = options_default();
-    opterr = 0;
-    int start = optind;
-    for (int option; (option = getopt_long(argc, argv, "+:o:h", long_options, NULL)) != -1;) {
-        if (option == '?')
-            return FAIL(error, "unknown option '%s'", argv[start]);
-        const char *value = optarg ? optarg : "";
-        if (option == ':' || g_str_equal(value, "--"))
-            return FAIL(error, "%s needs a value", argv[start]);
-        if (!apply(option, value, options, error))
-            return false;
-        start = optind;
-    }
+    const char *marks = "on";
+    const struct option_spec table[] = {
+        {"output", take_folder, &options->output, .letter = 'o'},
+        {"mode", option_choice, &options->mode, CHOICES("light", "standard", "deep")},
+        {"json", take_file, .target = &options->json},
+        {"junit", take_file, .target = &options->junit},
+        {"suppress", add_suppressions, .target = options->suppress},
+        {"relay", take_relay, .target = &options->relay},
+        {"max-size", take_size, .target = &options->max_size},
+        {"hang-timeout", take_seconds, .target = &options->hang_timeout},
+        {"hang-kill", .target = &options->hang_kill},
+        {"error-exitcode", option_number, &options->error_exitcode, .most = UINT8_MAX},
+        {"marks", option_choice, &marks, CHOICES("on", "off")},
+        {"cupti", option_choice, &options->cupti, CHOICES("auto", "on", "off")},
+        {"kernel-times", .target = &options->kernel_times},
+        {"all-calls", .target = &options->all_calls},
+        {"help", .target = &options->help, .letter = 'h'},
+        {"version", .target = &options->version},
+        {0},
+    };
+    int command;
+    if (!option_table_read(table, OPTIONS_FIRST, argc, argv, &command, error))
+        return false;
+    options->deep = g_str_equal(options->mode, "deep");
+    options->marks = g_str_equal(marks, "on");
     if (options->help || options->version)
         return true;
-    if (optind == argc)
+    if (command == argc)
         return FAIL(error, "no command to run");
     /* Without the separator, a mistyped or future subcommand would be run as a program. */
-    if (!g_str_equal(argv[optind - 1], "--"))
-        return FAIL(error, "'%s' is not a subcommand; to run it, put -- before it", argv[optind]);
-    options->command = argv + optind;
+    if (!g_str_equal(argv[command - 1], "--"))
+        return FAIL(error, "'%s' is not a subcommand; to run it, put -- before it", argv[command]);
+    options->command = argv + command;
     if (options->hang_kill && options->hang_timeout <= 0)
         return FAIL(error, "--hang-kill needs --hang-timeout");
     return settle_cupti(options, error);

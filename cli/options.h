@@ -18,8 +18,8 @@ struct options {
     double hang_timeout; /* seconds, or 0 */
     bool hang_kill;
     const char *mode;
-    const char *cupti;  /* auto, on or off */
-    int error_exitcode; /* negative when not given */
+    const char *cupti;      /* auto, on or off */
+    int64_t error_exitcode; /* negative when not given */
     bool deep;
     bool marks;
     bool all_calls;

@@ -10,7 +10,7 @@ static uint64_t read_clock(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return SECONDS((uint64_t)now.tv_sec) + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 uint64_t clock_now(void)
@@ -21,7 +21,7 @@ uint64_t clock_now(void)
 uint64_t clock_of_birth(const struct process_stat *stat)
 {
     uint64_t now = clock_now();
-    uint64_t age = read_clock(CLOCK_BOOTTIME) - stat->born * (SECONDS(1) / sysconf(_SC_CLK_TCK));
+    uint64_t age = read_clock(CLOCK_BOOTTIME) - stat->born * (SECOND / sysconf(_SC_CLK_TCK));
     return now - MIN(age, now);
 }
 

@@ -5,11 +5,9 @@
 
 #include "common/executable.h"
 #include "format/proc_stat.h"
+#include "format/time_units.h"
 
 #include <glib.h>
-
-#define MILLISECONDS(count) ((count)*UINT64_C(1000000))
-#define SECONDS(count) ((count)*UINT64_C(1000000000))
 
 /* CLOCK_MONOTONIC nanoseconds, as in the news. */
 uint64_t clock_now(void);

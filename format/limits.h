@@ -2,6 +2,8 @@
 #ifndef CUTRACE_FORMAT_LIMITS_H
 #define CUTRACE_FORMAT_LIMITS_H
 
+#define FLOW_PACKET (128 * 1024) /* bytes; a file holds a whole number of packets */
+
 /* A buffer's stream is a row of files, flow_BUFFER_N, where N wraps around at this. */
 #define FLOW_FILE_NAMES 256
 

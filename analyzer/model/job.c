@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "common/json.h"
+#include "format/time_units.h"
 
 /* Ranks that seem to start further apart than this have clocks that differ. */
 #define START_SPREAD_S 5
-#define NS_PER_S INT64_C(1000000000)
 
 static int number_in(const json_t *object, const char *name)
 {
@@ -71,7 +71,7 @@ static uint64_t skew_of(const struct trace *trace)
 
 static uint64_t start_of(const struct trace *trace)
 {
-    return (uint64_t)json_integer_value(json_object_get(trace->manifest, "started")) * NS_PER_S +
+    return (uint64_t)json_integer_value(json_object_get(trace->manifest, "started")) * SECOND +
            skew_of(trace);
 }
 
@@ -89,7 +89,7 @@ static uint64_t lag_of_start(const struct trace *trace, GHashTable *firsts)
         return 0;
     }
     uint64_t lag = start_of(first) - start_of(trace);
-    return MIN(lag, -lag) > START_SPREAD_S * NS_PER_S ? lag : 0;
+    return MIN(lag, -lag) > START_SPREAD_S * SECOND ? lag : 0;
 }
 
 void job_align_clocks(const GPtrArray *traces)

@@ -1,14 +1,13 @@
 /* cutrace doctor: checks the driver, the GPUs, the libraries and tracing. */
-#include <errno.h>
-#include <getopt.h>
 #include <glib.h>
 #include <string.h>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/doctor_checks.h"
+#include "common/json.h"
 #include "common/text.h"
 
-enum { EXIT_PROBLEMS = 1, EXIT_USAGE = 2, OTHERS_SHOWN = 2 };
+enum { EXIT_PROBLEMS = 1, OTHERS_SHOWN = 2 };
 
 static const char usage[] =
     "Usage: cutrace doctor [--format text|json]\n"
@@ -137,46 +136,27 @@ static void put_text(const json_t *doctor_checks)
         puts("no problem found");
 }
 
-static int refuse(const char *what, const char *word)
-{
-    return command_fail("doctor", "%s '%s'; see cutrace doctor --help", what, word);
-}
-
-static int finish_output(int status)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    fprintf(stderr, "cutrace doctor: cannot write: %s\n", strerror(errno));
-    return EXIT_USAGE;
-}
-
 int doctor_command(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool json = false;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h') {
-            fputs(usage, stdout);
-            return finish_output(0);
-        }
-        if (option != 'f')
-            return refuse(option == ':' ? "no value for" : "unknown option", argv[optind - 1]);
-        json = strcmp(optarg, "json") == 0;
-        if (!json && strcmp(optarg, "text") != 0)
-            return refuse("unknown format", optarg);
-    }
-    if (optind < argc)
-        return refuse("unexpected argument", argv[optind]);
+    const char *format = "text";
+    const struct option_spec table[] = {
+        {"format", option_choice, &format, CHOICES("text", "json")},
+        {0},
+    };
+    int status = command_read_options(table, usage, &argc, &argv);
+    if (status != COMMAND_GO_ON)
+        return status;
+    if (argc > 0)
+        return command_fail("doctor", "unexpected argument '%s'; see cutrace doctor --help",
+                            argv[0]);
 
     json_t *doctor_checks = doctor_checks_create();
-    if (json) {
-        json_dumpf(doctor_checks, stdout, JSON_INDENT(2));
-        putchar('\n');
+    if (g_str_equal(format, "json")) {
+        json_write(doctor_checks, stdout);
     } else {
         put_text(doctor_checks);
     }
     bool healthy = !json_array_size(json_object_get(doctor_checks, "problems"));
     doctor_checks_destroy(doctor_checks);
-    return finish_output(healthy ? 0 : EXIT_PROBLEMS);
+    return command_finish_output("doctor", healthy ? 0 : EXIT_PROBLEMS);
 }

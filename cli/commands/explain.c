@@ -1,5 +1,4 @@
 /* cutrace explain: says what a finding id or a CUDA error code means. */
-#include <errno.h>
 #include <glib.h>
 #include <string.h>
 
@@ -44,9 +43,5 @@ int explain_command(int argc, char **argv)
         fputs(usage, stdout);
     else if (!explain_write(argv[1], stdout))
         return refuse(argv[1]);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        fprintf(stderr, "cutrace explain: cannot write: %s\n", strerror(errno));
-        return EXIT_NOT_EXPLAINED;
-    }
-    return 0;
+    return command_finish_output("explain", 0);
 }

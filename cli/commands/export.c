@@ -1,7 +1,6 @@
 /* cutrace export: writes a timeline for Perfetto. */
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <glib.h>
 #include <signal.h>
 #include <string.h>
@@ -10,6 +9,8 @@
 #include "analyzer/analyzer.h"
 #include "analyzer/output/timeline/perfetto.h"
 #include "cli/commands/commands.h"
+#include "common/error.h"
+#include "format/time_units.h"
 
 static const char usage[] =
     "Usage: cutrace export [OPTION]... TRACE...\n"
@@ -22,13 +23,14 @@ static const char usage[] =
     "  --to SECONDS       only up to this time\n"
     "  -h, --help         show this help\n";
 
-static bool parse_seconds(const char *text, uint64_t *nanoseconds)
+static bool take_seconds(const struct option_spec *spec, const char *text, char **error)
 {
     char *end;
     double seconds = g_ascii_strtod(text, &end);
-    bool ok = end != text && !*end && seconds >= 0 && seconds < 1e10;
-    *nanoseconds = ok ? (uint64_t)(seconds * 1e9) : 0;
-    return ok;
+    if (end == text || *end || !(seconds >= 0 && seconds < 1e10))
+        return FAIL(error, "--%s takes seconds, such as 1.5, not '%s'", spec->name, text);
+    *(uint64_t *)spec->target = (uint64_t)(seconds * SECOND);
+    return true;
 }
 
 /* It holds what the trace does, so it is as private. */
@@ -60,62 +62,34 @@ static int write_timeline(const struct report *report, const struct export_optio
 
 int export_command(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"rank", required_argument, NULL, 'r'},
-        {"pid", required_argument, NULL, 'p'},
-        {"from", required_argument, NULL, 'f'},
-        {"to", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
+    struct export_options options = {.rank = -1, .to = UINT64_MAX};
+    const char *output = "-";
+    int64_t pid = 0;
+    const struct option_spec table[] = {
+        {"output", option_text, &output, .letter = 'o'},
+        {"rank", option_number, &options.rank, .most = INT32_MAX},
+        {"pid", option_number, &pid, .least = 1, .most = INT32_MAX},
+        {"from", take_seconds, .target = &options.from},
+        {"to", take_seconds, .target = &options.to},
         {0},
     };
-    struct export_options options = {.rank = -1, .to = UINT64_MAX};
-    const char *path = NULL;
-    optind = 0;
-    for (int option, index = 0; (option = getopt_long(argc, argv, ":ho:", known, &index)) != -1;) {
-        guint64 number;
-        switch (option) {
-        case 'o':
-            path = strcmp(optarg, "-") == 0 ? NULL : optarg;
-            break;
-        case 'r':
-        case 'p':
-            if (!g_ascii_string_to_unsigned(optarg, 10, option == 'p', INT32_MAX, &number, NULL))
-                return command_fail("export", "--%s takes a number from %d, not %s",
-                                    known[index].name, option == 'p', optarg);
-            if (option == 'r')
-                options.rank = (int64_t)number;
-            else
-                options.pid = (uint32_t)number;
-            break;
-        case 'f':
-        case 't':
-            if (!parse_seconds(optarg, option == 'f' ? &options.from : &options.to))
-                return command_fail("export", "--%s takes seconds, such as 1.5, not %s",
-                                    known[index].name, optarg);
-            break;
-        case 'h':
-            return fputs(usage, stdout) < 0;
-        case ':':
-            return command_fail("export", "a value is missing after %s", argv[optind - 1]);
-        default:
-            return command_fail("export", "unknown option %s", argv[optind - 1]);
-        }
-    }
+    int status = command_read_options(table, usage, &argc, &argv);
+    if (status != COMMAND_GO_ON)
+        return status;
+    options.pid = (uint32_t)pid;
+    const char *path = g_str_equal(output, "-") ? NULL : output;
     if (options.from > options.to)
         return command_fail("export", "--from is later than --to");
-    if (optind == argc)
+    if (argc == 0)
         return command_fail("export", "name a trace folder; see cutrace export --help");
 
     g_autofree char *error = NULL;
-    struct report *report =
-        report_create((const char *const *)argv + optind, argc - optind, &error);
+    struct report *report = report_create((const char *const *)argv, argc, &error);
     if (!report)
         return command_fail("export", "%s", error);
-    int status =
-        !path && isatty(STDOUT_FILENO)
-            ? command_fail("export", "the timeline is long, so give -o FILE or redirect it")
-            : write_timeline(report, &options, path);
+    status = !path && isatty(STDOUT_FILENO)
+                 ? command_fail("export", "the timeline is long, so give -o FILE or redirect it")
+                 : write_timeline(report, &options, path);
     report_destroy(report);
     return status;
 }

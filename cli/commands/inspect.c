@@ -1,16 +1,13 @@
 /* cutrace inspect: lists a file's device code, and says whether it runs on a GPU. */
-#include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "analyzer/binary/inspection.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/gpu_query.h"
+#include "common/error.h"
 #include "common/ptx_versions.h"
 #include "common/text.h"
-
-enum { GO_ON = -1 };
 
 static const int exit_statuses[] = {[ANSWER_NO_CODE] = 0,
                                     [ANSWER_RUNS] = 0,
@@ -29,12 +26,6 @@ static const char usage[] =
     "\n"
     "Exit status: 0 if it runs or there is nothing to check, 1 if it does not run,\n"
     "3 if only part of it is known to run, 2 if the file cannot be read.\n";
-
-struct request {
-    const char *path;
-    GArray *fits;
-    void (*write)(const struct inspection *inspection, FILE *out);
-};
 
 static bool is_architecture(unsigned arch)
 {
@@ -70,38 +61,13 @@ static void add_fit(GArray *fits, struct fit fit)
     g_array_append_val(fits, fit);
 }
 
-static int parse_options(int argc, char **argv, struct request *request)
+static bool take_arch(const struct option_spec *spec, const char *value, char **error)
 {
-    static const struct option options[] = {{"arch", required_argument, NULL, 'a'},
-                                            {"format", required_argument, NULL, 'f'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    optind = 0;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'h')
-            return fputs(usage, stdout) < 0;
-        if (option == 'a') {
-            unsigned arch = parse_arch(optarg);
-            if (!arch)
-                return command_fail("inspect",
-                                    "--arch takes one architecture such as sm_90, not %s", optarg);
-            add_fit(request->fits, (struct fit){.arch = arch});
-        } else if (option == 'f') {
-            bool json = strcmp(optarg, "json") == 0;
-            if (!json && strcmp(optarg, "text") != 0)
-                return command_fail("inspect", "--format takes text or json, not %s", optarg);
-            request->write = json ? inspection_write_json : inspection_write_text;
-        } else if (option == ':') {
-            return command_fail("inspect", "a value is missing after %s", argv[optind - 1]);
-        } else {
-            return command_fail("inspect", "unknown option %s",
-                                optopt ? (char[]){'-', (char)optopt, 0} : argv[optind - 1]);
-        }
-    }
-    if (argc - optind != 1)
-        return command_fail("inspect", "name one file; see cutrace inspect --help");
-    request->path = argv[optind];
-    return GO_ON;
+    unsigned arch = parse_arch(value);
+    if (!arch)
+        return FAIL(error, "--arch takes one architecture such as sm_90, not '%s'", value);
+    add_fit(spec->target, (struct fit){.arch = arch});
+    return true;
 }
 
 /* Returns why there are none, or NULL. */
@@ -117,11 +83,10 @@ static const char *add_present_gpus(GArray *fits, struct gpus *gpus)
     return gpus->count ? NULL : "the driver shows none";
 }
 
-static int inspect(const struct request *request, const struct binary *binary)
+static int inspect(const char *path, const struct binary *binary, GArray *fits, bool json)
 {
-    GArray *fits = request->fits;
     struct gpus gpus;
-    struct inspection inspection = {.path = request->path, .binary = binary};
+    struct inspection inspection = {.path = path, .binary = binary};
     if (fits->len == 0 && binary_images(binary) > 0)
         inspection.no_gpu = add_present_gpus(fits, &gpus);
 
@@ -133,22 +98,28 @@ static int inspect(const struct request *request, const struct binary *binary)
     }
     inspection.fits = (const struct fit *)fits->data;
     inspection.fit_count = fits->len;
-    request->write(&inspection, stdout);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return command_fail("inspect", "cannot write the result: %s", strerror(errno));
-    return exit_statuses[worst];
+    (json ? inspection_write_json : inspection_write_text)(&inspection, stdout);
+    return command_finish_output("inspect", exit_statuses[worst]);
 }
 
 int inspect_command(int argc, char **argv)
 {
     g_autoptr(GArray) fits = g_array_new(false, false, sizeof(struct fit));
-    struct request request = {.fits = fits, .write = inspection_write_text};
-    int status = parse_options(argc, argv, &request);
-    if (status != GO_ON)
+    const char *format = "text";
+    const struct option_spec table[] = {
+        {"arch", take_arch, .target = fits},
+        {"format", option_choice, &format, CHOICES("text", "json")},
+        {0},
+    };
+    int status = command_read_options(table, usage, &argc, &argv);
+    if (status != COMMAND_GO_ON)
         return status;
+    if (argc != 1)
+        return command_fail("inspect", "name one file; see cutrace inspect --help");
     g_autofree char *error = NULL;
-    struct binary *binary = binary_create(request.path, &error);
-    status = binary ? inspect(&request, binary) : command_fail("inspect", "%s", error);
+    struct binary *binary = binary_create(argv[0], &error);
+    status = binary ? inspect(argv[0], binary, fits, g_str_equal(format, "json"))
+                    : command_fail("inspect", "%s", error);
     binary_destroy(binary);
     return status;
 }

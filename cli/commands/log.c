@@ -1,6 +1,5 @@
 /* cutrace log: lists the calls in a stored trace. */
 #include <errno.h>
-#include <getopt.h>
 #include <glib.h>
 #include <signal.h>
 #include <string.h>
@@ -24,14 +23,6 @@ static const char usage[] =
     "  --summary      count the calls instead, with the getters and polls that are not listed\n"
     "  -h, --help     show this help\n";
 
-static bool parse_number(const char *text, uint32_t least, uint32_t *number)
-{
-    guint64 value = 0;
-    bool ok = g_ascii_string_to_unsigned(text, 10, least, UINT32_MAX, &value, NULL);
-    *number = (uint32_t)value;
-    return ok;
-}
-
 static int write_log(const char *trace, const struct log_options *options)
 {
     /* When a pager quits, the reader still has its scratch folder to remove. */
@@ -44,73 +35,33 @@ static int write_log(const char *trace, const struct log_options *options)
 
 int log_command(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"errors", no_argument, NULL, 'e'},
-        {"call", required_argument, NULL, 'c'},
-        {"kernel", required_argument, NULL, 'k'},
-        {"pid", required_argument, NULL, 'p'},
-        {"thread", required_argument, NULL, 't'},
-        {"last", required_argument, NULL, 'n'},
-        {"stacks", no_argument, NULL, 's'},
-        {"summary", no_argument, NULL, 'u'},
-        {"test", required_argument, NULL, 'T'},
-        {"rank", required_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},
-        ABBREVIATION("t", required_argument, 't'),
+    struct log_options options = {0};
+    int64_t rank = -1, pid = 0, thread = 0, last = 0;
+    const struct option_spec table[] = {
+        {"errors", .target = &options.errors},
+        {"call", option_text, .target = &options.call},
+        {"kernel", option_text, .target = &options.kernel},
+        {"test", option_text, .target = &options.test},
+        {"rank", option_number, &rank, .most = UINT32_MAX},
+        {"pid", option_number, &pid, .least = 1, .most = UINT32_MAX},
+        {"thread", option_number, &thread, .least = 1, .most = UINT32_MAX},
+        {"last", option_number, &last, .least = 1, .most = UINT32_MAX},
+        {"stacks", .target = &options.stacks},
+        {"summary", .target = &options.summary},
         {0},
     };
-    struct log_options options = {0};
-    optind = 0;
-    for (int option, index = 0; (option = getopt_long(argc, argv, ":h", known, &index)) != -1;) {
-        uint32_t *number = NULL;
-        switch (option) {
-        case 'e':
-            options.errors = true;
-            break;
-        case 'c':
-            options.call = optarg;
-            break;
-        case 'k':
-            options.kernel = optarg;
-            break;
-        case 'T':
-            options.test = optarg;
-            break;
-        case 'r':
-            options.by_rank = true;
-            number = &options.rank;
-            break;
-        case 'p':
-            number = &options.pid;
-            break;
-        case 't':
-            number = &options.thread;
-            break;
-        case 'n':
-            number = &options.last;
-            break;
-        case 's':
-            options.stacks = true;
-            break;
-        case 'u':
-            options.summary = true;
-            break;
-        case 'h':
-            return fputs(usage, stdout) < 0;
-        case ':':
-            return command_fail("log", "a value is missing after %s", argv[optind - 1]);
-        default:
-            return command_fail("log", "unknown option %s", argv[optind - 1]);
-        }
-        uint32_t least = option != 'r';
-        if (number && !parse_number(optarg, least, number))
-            return command_fail("log", "--%s takes a number from %u, not %s", known[index].name,
-                                least, optarg);
-    }
+    int status = command_read_options(table, usage, &argc, &argv);
+    if (status != COMMAND_GO_ON)
+        return status;
+    options.by_rank = rank >= 0;
+    options.rank = (uint32_t)MAX(rank, 0);
+    options.pid = (uint32_t)pid;
+    options.thread = (uint32_t)thread;
+    options.last = (uint32_t)last;
     if (options.summary && (options.last || options.stacks))
         return command_fail("log",
                             "--summary lists no calls, so it takes neither --last nor --stacks");
-    if (argc - optind != 1)
+    if (argc != 1)
         return command_fail("log", "name one trace folder; see cutrace log --help");
-    return write_log(argv[optind], &options);
+    return write_log(argv[0], &options);
 }

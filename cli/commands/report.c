@@ -1,16 +1,11 @@
 /* cutrace report: analyses stored traces. */
-#include <errno.h>
-#include <getopt.h>
 #include <glib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "analyzer/analyzer.h"
 #include "analyzer/output/html/html.h"
 #include "cli/commands/commands.h"
 #include "common/spinner.h"
-
-enum { GO_ON = -1 };
 
 static const int exit_statuses[] = {
     [VERDICT_HEALTHY] = 0, [VERDICT_FAILED] = 1, [VERDICT_UNKNOWN] = 3};
@@ -35,81 +30,46 @@ static const char usage[] =
     "\n"
     "Exit status: 0 healthy, 1 failed, 3 unknown, 2 if a trace or FILE cannot be read.\n";
 
-struct request {
-    const struct format *format;
-    GPtrArray *suppress;
-    bool redact, all;
-};
-
-static const struct format *find_format(const char *name)
+static bool add_file(const struct option_spec *spec, const char *value, char **error)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
-        if (strcmp(formats[i].name, name) == 0)
-            return &formats[i];
-    return NULL;
+    (void)error;
+    g_ptr_array_add(spec->target, (void *)value);
+    return true;
 }
 
-/* Gives GO_ON or an exit status. */
-static int parse(int argc, char **argv, struct request *request)
+static int print(const struct report *report, const char *format_name, bool redact, bool all)
 {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"suppress", required_argument, NULL, 's'},
-        {"redact", no_argument, NULL, 'r'},       {"all", no_argument, NULL, 'a'},
-        {"help", no_argument, NULL, 'h'},         {0}};
-    optind = 0;
-    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'h':
-            return fputs(usage, stdout) < 0;
-        case 'f':
-            request->format = find_format(optarg);
-            if (!request->format)
-                return command_fail("report", "--format takes text, json, junit or html, not %s",
-                                    optarg);
-            break;
-        case 's':
-            g_ptr_array_add(request->suppress, optarg);
-            break;
-        case 'r':
-            request->redact = true;
-            break;
-        case 'a':
-            request->all = true;
-            break;
-        default:
-            return command_fail("report", "%s %s",
-                                option == ':' ? "a value is missing after" : "unknown option",
-                                argv[optind - 1]);
-        }
-    }
-    g_ptr_array_add(request->suppress, NULL);
-    if (optind == argc)
-        return command_fail("report", "name a trace folder; see cutrace report --help");
-    return GO_ON;
-}
-
-static int print(const struct request *request, const struct report *report)
-{
-    struct report *redacted = request->redact ? report_redact(report) : NULL;
+    const struct format *format = formats;
+    while (strcmp(format->name, format_name) != 0)
+        format++;
+    struct report *redacted = redact ? report_redact(report) : NULL;
     const struct report *shown = redacted ? redacted : report;
-    if (request->all && request->format->write == report_write_text)
+    if (all && format->write == report_write_text)
         report_write_full_text(shown, stdout);
     else
-        request->format->write(shown, stdout);
+        format->write(shown, stdout);
     report_destroy(redacted);
-    progress_stop();
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return command_fail("report", "cannot write the report: %s", strerror(errno));
-    return exit_statuses[report_verdict(report)];
+    return command_finish_output("report", exit_statuses[report_verdict(report)]);
 }
 
 int report_command(int argc, char **argv)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new();
-    struct request request = {.format = &formats[0], .suppress = files};
-    int status = parse(argc, argv, &request);
-    if (status != GO_ON)
+    const char *format = "text";
+    bool redact = false, all = false;
+    const struct option_spec table[] = {
+        {"format", option_choice, &format, CHOICES("text", "json", "junit", "html")},
+        {"suppress", add_file, .target = files},
+        {"redact", .target = &redact},
+        {"all", .target = &all},
+        {0},
+    };
+    int status = command_read_options(table, usage, &argc, &argv);
+    if (status != COMMAND_GO_ON)
         return status;
+    if (argc == 0)
+        return command_fail("report", "name a trace folder; see cutrace report --help");
+    g_ptr_array_add(files, NULL);
 
     g_autofree char *error = NULL;
     struct suppressions *suppressions =
@@ -118,12 +78,9 @@ int report_command(int argc, char **argv)
         return command_fail("report", "%s", error);
     progress_start();
     struct report *report =
-        report_create_with((const char *const *)argv + optind, argc - optind, suppressions, &error);
-    /* Writing can be slow too, but a pipe may lead back to the terminal. */
-    struct stat output;
-    if (!report || fstat(fileno(stdout), &output) != 0 || !S_ISREG(output.st_mode))
-        progress_stop();
-    status = report ? print(&request, report) : command_fail("report", "%s", error);
+        report_create_with((const char *const *)argv, argc, suppressions, &error);
+    progress_stop();
+    status = report ? print(report, format, redact, all) : command_fail("report", "%s", error);
     report_destroy(report);
     suppressions_destroy(suppressions);
     return status;

@@ -3,7 +3,6 @@
 #include "cli/hangs/process_watch.h"
 #include "cli/processes/monitor.h"
 #include "cli/processes/process_tree.h"
-#include "cli/run/environment.h"
 
 #include <fcntl.h>
 #include <signal.h>

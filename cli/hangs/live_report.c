@@ -2,7 +2,7 @@
 
 #include "analyzer/findings/report.h"
 #include "analyzer/rules/faults/hang_work.h"
-#include "cli/run/deliver.h"
+#include "cli/storage/deliver.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

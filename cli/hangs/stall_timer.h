@@ -9,8 +9,7 @@
 
 #include "analyzer/model/stall.h"
 #include "format/page.h"
-
-#define SECOND UINT64_C(1000000000)
+#include "format/time_units.h"
 
 /* The page's threads, and the one that polls. */
 enum { WAITER_POLLING = PAGE_THREADS, WAITERS };

@@ -2,7 +2,7 @@
 
 #include "analyzer/findings/report.h"
 #include "analyzer/rules/job/rank_root_cause.h"
-#include "cli/run/deliver.h"
+#include "cli/storage/deliver.h"
 #include "common/text.h"
 
 #define EXITED "exited"

@@ -4,18 +4,15 @@
 #include "cli/job/relay_mirror.h"
 #include "common/error.h"
 #include "common/file_tree.h"
+#include "common/helper_process.h"
 
 #include <glib.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    MESSAGE_LIMIT = 4096,
     FIRST_PERIOD_MS = 250,
     PERIOD_MS = 2000,
     RETRY_MS = 10 * 1000,
@@ -30,11 +27,7 @@ bool relay_init(struct relay *relay, const struct options *options, char **error
 
 void relay_deinit(struct relay *relay)
 {
-    if (relay->sender <= 0)
-        return;
-    kill(relay->sender, SIGKILL);
-    close(relay->socket);
-    waitpid(relay->sender, NULL, 0);
+    helper_kill(relay->sender, relay->socket);
     relay->sender = 0;
 }
 
@@ -79,13 +72,12 @@ static _Noreturn void run_sender(int launcher, const struct relay *relay,
     for (int wait = FIRST_PERIOD_MS; poll(&watched, 1, wait) <= 0;)
         wait = update(mirror);
 
-    char go, *error = NULL;
-    if (recv(launcher, &go, sizeof go, 0) <= 0) {
+    char *error = NULL;
+    if (helper_receive_status(launcher, WAIT_FOREVER, NULL) == HELPER_GONE) {
         finish_abandoned(mirror, workspace, keeper);
     } else {
-        const char *answer = mirror_complete(mirror, &error) ? "" : error;
-        bool heard = send(launcher, answer, strlen(answer) + 1, MSG_NOSIGNAL) > 0;
-        if (!heard && !error && workspace->temporary)
+        mirror_complete(mirror, &error);
+        if (!helper_send_status(launcher, error) && !error && workspace->temporary)
             tree_remove(workspace->trace);
     }
     mirror_destroy(mirror);
@@ -96,32 +88,16 @@ bool relay_start(struct relay *relay, const struct workspace *workspace, pid_t k
 {
     if (!workspace->options->relay)
         return true;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return FAIL_ERRNO(error, "cannot create a socket");
-    relay->sender = fork();
-    if (relay->sender == 0) {
-        setsid();
-        prctl(PR_SET_NAME, "cutrace-sender");
-        descriptors_isolate(ends[1]);
-        run_sender(ends[1], relay, workspace, keeper);
-    }
-    if (relay->sender < 0) {
-        error_set_errno(error, "cannot create a process");
-        close(ends[0]);
-    }
-    relay->socket = ends[0];
-    close(ends[1]);
+    relay->sender = helper_fork_detached("cutrace-sender", &relay->socket, error);
+    if (relay->sender == 0)
+        run_sender(relay->socket, relay, workspace, keeper);
     return relay->sender > 0;
 }
 
 bool relay_finish(struct relay *relay, char **error)
 {
-    char answer[MESSAGE_LIMIT + 1] = "";
-    send(relay->socket, "", 1, MSG_NOSIGNAL);
-    ssize_t count = recv(relay->socket, answer, MESSAGE_LIMIT, 0);
+    helper_send_status(relay->socket, NULL);
+    enum helper_status status = helper_receive_status(relay->socket, WAIT_FOREVER, error);
     relay_deinit(relay);
-    if (count <= 0)
-        return FAIL(error, "the process that sends it was killed");
-    return !*answer || FAIL(error, "%s", answer);
+    return status == HELPER_OK || FAIL(error, "the process that sends it was killed");
 }

@@ -5,7 +5,7 @@
 #ifndef CUTRACE_CLI_JOB_RELAY_H
 #define CUTRACE_CLI_JOB_RELAY_H
 
-#include "cli/job/relayd_client.h"
+#include "cli/lttng/relayd_client.h"
 #include "cli/storage/workspace.h"
 
 struct relay {

@@ -2,7 +2,7 @@
 #ifndef CUTRACE_CLI_JOB_RELAY_MIRROR_H
 #define CUTRACE_CLI_JOB_RELAY_MIRROR_H
 
-#include "cli/job/relayd_client.h"
+#include "cli/lttng/relayd_client.h"
 
 struct mirror;
 

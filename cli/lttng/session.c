@@ -1,6 +1,7 @@
 #include "cli/lttng/session.h"
 
 #include "cli/lttng/shim/libc_overrides.h"
+#include "cli/storage/free_space.h"
 #include "common/error.h"
 #include "common/file_tree.h"
 #include "format/limits.h"
@@ -20,7 +21,6 @@ enum {
     KIB = 1024,
     MIB = 1024 * KIB,
     SUBBUFFERS = 8,
-    FLOW_PACKET = 128 * KIB,
     FLOW_BUFFERS_TOTAL = 16 * MIB, /* a busy process has all of them resident */
     MEMORY_SHARE = 16,
     DAEMON_DESCRIPTORS = 64, /* measured in all: 84 with 2 buffers, 96 with 4, 144 with 8 */
@@ -62,13 +62,6 @@ unsigned session_buffer_count(void)
     return MIN(cpus, TRACE_BUFFERS);
 }
 
-/* The daemon raises its soft limit to this. */
-static uint64_t file_size_limit(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_max : RLIM_INFINITY;
-}
-
 /* A buffer is a file in memory, with a spare sub-buffer and a header. */
 static uint64_t file_size(const struct buffer_sizes *sizes)
 {
@@ -88,11 +81,6 @@ bool session_check_limits(char **error)
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= needed ||
            FAIL(error, "files are limited to %lu KiB (ulimit -f), and recording needs %lu KiB",
                 limit.rlim_cur / KIB, needed / KIB);
-}
-
-uint64_t session_flow_file_size(uint64_t wanted)
-{
-    return MAX(MIN(wanted, file_size_limit()) / FLOW_PACKET, 1) * FLOW_PACKET;
 }
 
 static bool choose_buffers(struct buffer_sizes *sizes, char **error)

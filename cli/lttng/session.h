@@ -7,9 +7,6 @@
 /* How many buffers each channel has. */
 unsigned session_buffer_count(void);
 
-/* The nearest size that the flow channel's files can have. */
-uint64_t session_flow_file_size(uint64_t wanted);
-
 bool session_start(const char *output, const struct session_state *session_state, char **error);
 
 /* Returns once every event is in the trace. After a failure, the error says what is missing. */

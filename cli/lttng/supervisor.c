@@ -7,6 +7,8 @@
 #include "cli/storage/stale_runs.h"
 #include "common/error.h"
 #include "common/file_tree.h"
+#include "common/helper_process.h"
+#include "common/procfs.h"
 #include "format/trace_layout.h"
 
 #include <glib.h>
@@ -15,14 +17,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
-    MESSAGE_LIMIT = 4096,
-    FOREVER = -1,
     START_TIMEOUT_MS = 20 * 1000,
     STOP_TIMEOUT_MS = 15 * 1000,
     REAP_TIMEOUT_S = 2,
@@ -35,47 +34,14 @@ struct controller {
     struct size_limit size_limit;
 };
 
-/* A message is a sentence on what went wrong, or empty: "go on" one way, "done" the other. */
-static void send_status(int socket, const char *problem)
-{
-    const char *text = problem ? problem : "";
-    send(socket, text, MIN(strlen(text) + 1, MESSAGE_LIMIT), MSG_NOSIGNAL);
-}
-
 static bool receive_status(int socket, int timeout_ms, char **error)
 {
-    char text[MESSAGE_LIMIT + 1] = "";
-    if (poll(&(struct pollfd){.fd = socket, .events = POLLIN}, 1, timeout_ms) == 0)
+    enum helper_status status = helper_receive_status(socket, timeout_ms, error);
+    if (status == HELPER_SILENT)
         return FAIL(error, "the LTTng daemon stopped answering");
-    if (recv(socket, text, MESSAGE_LIMIT, 0) <= 0)
+    if (status == HELPER_GONE)
         return FAIL(error, "the process that controls LTTng was killed");
-    return !*text || FAIL(error, "%s", text);
-}
-
-/* Like fork, with a socket between the two. The child has no other descriptor of ours. */
-static pid_t fork_helper(const char *name, int *socket, char **error)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-        error_set_errno(error, "cannot create a socket");
-        return -1;
-    }
-    pid_t pid = fork();
-    if (pid == 0) {
-        setsid();
-        prctl(PR_SET_NAME, name);
-        descriptors_isolate(ends[1]);
-        *socket = ends[1];
-        return 0;
-    }
-    if (pid < 0) {
-        error_set_errno(error, "cannot create a process");
-        close(ends[0]);
-    } else {
-        *socket = ends[0];
-    }
-    close(ends[1]);
-    return pid;
+    return status == HELPER_OK;
 }
 
 /* An orderly shutdown would add nothing to the trace, and takes half a second. */
@@ -94,7 +60,7 @@ static void limit_own_time(int timeout_ms)
     sigaddset(&set, SIGALRM);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = kill_own_group}, NULL);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
-    alarm(timeout_ms == FOREVER ? 0 : timeout_ms / 1000 + 1);
+    alarm(timeout_ms == WAIT_FOREVER ? 0 : timeout_ms / 1000 + 1);
 }
 
 static _Noreturn void control(const struct controller *self, const struct workspace *workspace)
@@ -105,9 +71,9 @@ static _Noreturn void control(const struct controller *self, const struct worksp
     limit_own_time(START_TIMEOUT_MS);
     if (daemon_start(workspace, self->identity, &daemon, &error) &&
         session_start(DAEMON_OUTPUT, self->size_limit.session_state, &error)) {
-        send_status(keeper, NULL);
-        limit_own_time(FOREVER);
-        receive_status(keeper, FOREVER, NULL);
+        helper_send_status(keeper, NULL);
+        limit_own_time(WAIT_FOREVER);
+        receive_status(keeper, WAIT_FOREVER, NULL);
         limit_own_time(STOP_TIMEOUT_MS);
         /* A stopped consumer still has events to write. */
         kill(-getpid(), SIGCONT);
@@ -116,7 +82,7 @@ static _Noreturn void control(const struct controller *self, const struct worksp
         else
             error_set(&error, "the LTTng daemon died during the run, so events may be missing");
     }
-    send_status(keeper, error);
+    helper_send_status(keeper, error);
     kill_own_group(0);
 }
 
@@ -156,7 +122,7 @@ static bool controller_try(struct controller *controller, const struct workspace
     if (size_limit_init(&controller->size_limit, workspace, error)) {
         controller->size_limit.session_state->system_sockets =
             controller->identity == IDENTITY_ROOT;
-        controller->pid = fork_helper("cutrace-control", &controller->socket, error);
+        controller->pid = helper_fork_detached("cutrace-control", &controller->socket, error);
     }
     if (controller->pid == 0)
         control(controller, workspace);
@@ -206,33 +172,15 @@ static pid_t read_command_pid(const struct workspace *workspace)
     return pid;
 }
 
-/* The start time tells a process from a later one with its pid. NULL once it has ended. */
-static char *process_start_time(pid_t pid)
-{
-    enum { STATE = 0, THREADS = 17, START_TIME = 19 };
-    g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
-    g_autofree char *text = NULL;
-    const char *name_end = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
-    if (!name_end || !name_end[1])
-        return NULL;
-    g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", START_TIME + 2);
-    if (g_strv_length(fields) <= START_TIME ||
-        (strchr("ZX", *fields[STATE]) && strtol(fields[THREADS], NULL, 10) <= 1))
-        return NULL;
-    return g_strdup(fields[START_TIME]);
-}
-
 /* The command outlives a launcher that is killed, and is recorded to its end. */
 static void await_command(struct size_limit *size_limit)
 {
     pid_t pid = read_command_pid(size_limit->workspace);
-    g_autofree char *started = process_start_time(pid);
-    while (started) {
+    struct process_stat first, now;
+    if (!procfs_stat(pid, &first))
+        return;
+    while (procfs_stat(pid, &now) && !now.ended && now.born == first.born)
         poll(NULL, 0, size_limit_enforce(size_limit));
-        g_autofree char *again = process_start_time(pid);
-        if (g_strcmp0(started, again) != 0)
-            return;
-    }
 }
 
 /* Returns once the command has ended. False if the launcher is gone. */
@@ -241,7 +189,7 @@ static bool watch(int launcher, struct size_limit *size_limit)
     while (poll(&(struct pollfd){.fd = launcher, .events = POLLIN}, 1,
                 size_limit_enforce(size_limit)) <= 0)
         continue;
-    if (receive_status(launcher, FOREVER, NULL))
+    if (receive_status(launcher, WAIT_FOREVER, NULL))
         return true;
     await_command(size_limit);
     return false;
@@ -253,7 +201,7 @@ static char *stop(struct controller *controller, const struct workspace *workspa
     char *error = NULL;
     size_limit_release(&controller->size_limit);
     kill(controller->pid, SIGCONT);
-    send_status(controller->socket, NULL);
+    helper_send_status(controller->socket, NULL);
     if (wanted && receive_status(controller->socket, STOP_TIMEOUT_MS, &error))
         error = check_recording(workspace);
     controller_end(controller, workspace);
@@ -276,13 +224,13 @@ static _Noreturn void keep(int launcher, struct workspace *workspace)
     char *error = NULL;
     struct controller controller = {.size_limit.reserve = -1};
     bool started = controller_start(&controller, workspace, &error);
-    send_status(launcher, error);
+    helper_send_status(launcher, error);
     if (started) {
         bool abandoned = !watch(launcher, &controller.size_limit);
-        send_status(launcher,
-                    error = stop(&controller, workspace, !abandoned || !workspace->temporary));
+        helper_send_status(
+            launcher, error = stop(&controller, workspace, !abandoned || !workspace->temporary));
     }
-    while (receive_status(launcher, FOREVER, NULL)) {
+    while (receive_status(launcher, WAIT_FOREVER, NULL)) {
         workspace->temporary = false;
         stale_runs_release_trace(workspace);
     }
@@ -295,10 +243,10 @@ static _Noreturn void keep(int launcher, struct workspace *workspace)
 bool supervisor_init(struct supervisor *supervisor, struct workspace *workspace, char **error)
 {
     stale_runs_claim(workspace);
-    supervisor->keeper = fork_helper("cutrace-keeper", &supervisor->socket, error);
+    supervisor->keeper = helper_fork_detached("cutrace-keeper", &supervisor->socket, error);
     if (supervisor->keeper == 0)
         keep(supervisor->socket, workspace);
-    return supervisor->keeper > 0 && receive_status(supervisor->socket, FOREVER, error);
+    return supervisor->keeper > 0 && receive_status(supervisor->socket, WAIT_FOREVER, error);
 }
 
 void supervisor_deinit(struct supervisor *supervisor)
@@ -312,11 +260,11 @@ void supervisor_deinit(struct supervisor *supervisor)
 bool supervisor_stop(const struct supervisor *supervisor, char **error)
 {
     kill(supervisor->keeper, SIGCONT);
-    send_status(supervisor->socket, NULL);
-    return receive_status(supervisor->socket, FOREVER, error);
+    helper_send_status(supervisor->socket, NULL);
+    return receive_status(supervisor->socket, WAIT_FOREVER, error);
 }
 
 void supervisor_release_trace(const struct supervisor *supervisor)
 {
-    send_status(supervisor->socket, NULL);
+    helper_send_status(supervisor->socket, NULL);
 }

@@ -15,8 +15,8 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#define LOOK_INTERVAL MILLISECONDS(250)
-#define LINGER_INTERVAL MILLISECONDS(20)
+#define LOOK_INTERVAL (250 * MILLISECOND)
+#define LINGER_INTERVAL (20 * MILLISECOND)
 
 enum { FIFO_SIZE = 1024 * 1024, BATCH_US = 1000 };
 
@@ -123,7 +123,7 @@ static void listen_until(uint64_t time)
     /* A storm of short processes must not pay for waking us each time. */
     if (time > now)
         g_usleep(BATCH_US);
-    poll(sources, 2, time > now ? (int)((time - now) / MILLISECONDS(1)) + 1 : 0);
+    poll(sources, 2, time > now ? (int)((time - now) / MILLISECOND) + 1 : 0);
     begin_work();
     hear_all();
     if (sources[1].revents)

@@ -4,7 +4,7 @@
 
 #define CGROUPS "/sys/fs/cgroup"
 /* A large process takes seconds to die. */
-#define RISE_LIFETIME SECONDS(20)
+#define RISE_LIFETIME (20 * SECOND)
 
 enum { CGROUPS_MAX = 64, KIB = 1024 };
 

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 /* How long a parent has to report a child that has gone. */
-#define REPORT_DELAY SECONDS(1)
+#define REPORT_DELAY SECOND
 
 enum {
     NAMES = 4096,
@@ -152,8 +152,9 @@ static void explain(struct process_table *process_table, struct cuda_process *me
     process_table->version++;
     if (process_exit->replaced || !process_exit->began)
         copy_name(process_table, process_exit->pid, process_exit->name);
-    process_exit->unseen_senders |= process_table->events_lost &&
-                                    process_table->events_lost + SECONDS(10) > process_exit->ended;
+    process_exit->unseen_senders |=
+        process_table->events_lost &&
+        process_table->events_lost + (10 * SECOND) > process_exit->ended;
     signal_log_explain(&process_table->signal_log, member->group, process_exit);
     bool may_be_starved = process_exit->signal == SIGKILL || !process_exit->signal;
     if (process_exit->sender != SENDER_ANCESTOR)
@@ -314,7 +315,7 @@ static void reaped(struct process_table *process_table, const struct process_eve
         event->other ? find(process_table, event->other) : find_shell(process_table, event->pid);
     if (!member) {
         if (!event->other || !WIFSIGNALED(event->value) ||
-            exit_log_has(&process_table->exit_log, event->other, event->time - SECONDS(10)))
+            exit_log_has(&process_table->exit_log, event->other, event->time - (10 * SECOND)))
             return;
         member = add_member(process_table, event->other, event->pid);
     }

@@ -5,11 +5,11 @@
 #include <signal.h>
 
 /* Launchers wait this long before they follow SIGTERM with SIGKILL. */
-#define GRACE SECONDS(120)
+#define GRACE (120 * SECOND)
 /* A process may change its group unseen. */
-#define JUST_BEFORE SECONDS(2)
+#define JUST_BEFORE (2 * SECOND)
 /* Within a group, the signal may reach the process before it reaches us. */
-#define JUST_AFTER SECONDS(1)
+#define JUST_AFTER SECOND
 
 void signal_log_add(struct signal_log *signal_log, const struct process_event *event)
 {

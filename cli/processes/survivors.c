@@ -5,10 +5,10 @@
 
 #include <stdlib.h>
 
-#define WAIT_IF_CERTAIN SECONDS(2)
-#define WAIT_IF_POSSIBLE SECONDS(1)
+#define WAIT_IF_CERTAIN (2 * SECOND)
+#define WAIT_IF_POSSIBLE SECOND
 /* Long enough for a tool such as setsid or nohup to start its program. */
-#define WAIT_IF_RUNNING MILLISECONDS(250)
+#define WAIT_IF_RUNNING (250 * MILLISECOND)
 
 static enum cuda_likelihood find_cuda_likelihood(pid_t pid, bool member)
 {

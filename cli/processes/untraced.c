@@ -6,8 +6,8 @@
 #include "format/trace_layout.h"
 
 /* Most programs have reported their start by then. */
-#define FIRST_LOOK MILLISECONDS(4)
-#define LOOK_INTERVAL_MAX SECONDS(2)
+#define FIRST_LOOK (4 * MILLISECOND)
+#define LOOK_INTERVAL_MAX (2 * SECOND)
 
 enum { GAPS_MAX = 8, WATCHED_MAX = 256, FAMILY_MAX = 64, AGE_PER_INTERVAL = 8 };
 

@@ -1,9 +1,8 @@
 #include "cli/run/child.h"
 
-#include "cli/commands/run.h"
 #include "cli/hangs/monitor.h"
 #include "cli/processes/monitor.h"
-#include "common/error.h"
+#include "common/helper_process.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -65,22 +64,11 @@ static _Noreturn void become_command(int gate, char **command, char **environmen
 
 bool child_init(struct child *child, char **command, char **environment, char **error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return FAIL_ERRNO(error, "cannot create a socket");
-    child->pid = fork();
-    if (child->pid < 0) {
-        error_set_errno(error, "cannot create a process for the command");
-        close(ends[0]);
-        close(ends[1]);
+    child->pid = helper_fork(SOCK_SEQPACKET, &child->gate, error);
+    if (child->pid < 0)
         return false;
-    }
-    if (child->pid == 0) {
-        close(ends[0]);
-        become_command(ends[1], command, environment);
-    }
-    close(ends[1]);
-    child->gate = ends[0];
+    if (child->pid == 0)
+        become_command(child->gate, command, environment);
     group_signal_init(&child->group_signal, child->pid, command);
     return true;
 }

@@ -5,6 +5,8 @@
 #include "cli/run/group_signal.h"
 #include "cli/storage/workspace.h"
 
+enum { EXIT_LAUNCHER_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
 struct child {
     pid_t pid;
     int gate;

@@ -5,9 +5,6 @@
 #include "cli/options.h"
 #include "cli/storage/workspace.h"
 
-/* In the scratch folder, followed by a process's id: the pipe that asks its driver for a dump. */
-#define DUMP_PIPE_PREFIX "dump-pipe."
-
 /* Our own variables plus the recorder's; g_strfreev() them. NULL on failure. */
 char **environment_create(const struct options *options, const struct workspace *workspace,
                           char **error);

@@ -2,6 +2,7 @@
 
 #include "cli/processes/process_tree.h"
 #include "common/file_tree.h"
+#include "common/helper_process.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -10,7 +11,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define HELPER_NAME "witness"
@@ -72,29 +72,18 @@ static _Noreturn void serve(int socket, pid_t child)
 
 void group_signal_init(struct group_signal *group_signal, pid_t child, char **command)
 {
-    *group_signal = (struct group_signal){.pid = -1, .socket = -1};
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return;
-    group_signal->pid = fork();
+    group_signal->pid = helper_fork(SOCK_SEQPACKET, &group_signal->socket, NULL);
     if (group_signal->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        descriptors_isolate(ends[1]);
+        descriptors_isolate(group_signal->socket);
         drop_our_name(command);
-        serve(ends[1], child);
+        serve(group_signal->socket, child);
     }
-    close(ends[1]);
-    group_signal->socket = ends[0];
 }
 
 void group_signal_deinit(struct group_signal *group_signal)
 {
-    if (group_signal->socket >= 0)
-        close(group_signal->socket);
-    if (group_signal->pid > 0) {
-        kill(group_signal->pid, SIGKILL);
-        waitpid(group_signal->pid, NULL, 0);
-    }
+    helper_kill(group_signal->pid, group_signal->socket);
 }
 
 static bool ask(const struct group_signal *group_signal, struct question question)

@@ -1,4 +1,4 @@
-/* Where a run can find room for its files, and what it does where there is none. */
+/* Where a run can find room for its files. */
 #ifndef CUTRACE_CLI_STORAGE_FREE_SPACE_H
 #define CUTRACE_CLI_STORAGE_FREE_SPACE_H
 
@@ -6,6 +6,8 @@
 
 /* Where the scratch folder may be, best first. Sockets need a short path, so TMPDIR is not one. */
 #define SCRATCH_PARENTS SHARED_MEMORY, "/tmp", "/var/tmp"
+
+enum { WORKING_MINIMUM = 4 << 20 }; /* bytes that a run needs in its scratch folder */
 
 /* Free bytes; very many if the file system does not say. */
 uint64_t free_space_in(const char *folder);
@@ -15,10 +17,10 @@ const char *free_space_for_scratch(void);
 
 bool free_space_for_temporary_trace(const char *folder);
 
-/*
- * Drops -o if its disk is full, and returns 0. If there is no room anywhere, says so and runs the
- * command, which matters more than its trace. Then it returns the status to exit with, never 0.
- */
-int run_unrecorded_if_no_space(struct options *options);
+/* Whether the disk that would hold this folder has no room for even a small trace. */
+bool free_space_is_full(const char *output);
+
+/* The hard limit of `ulimit -f` in bytes, to which LTTng's daemons raise their soft one. */
+uint64_t file_size_limit(void);
 
 #endif

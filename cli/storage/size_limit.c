@@ -1,6 +1,5 @@
 #include "cli/storage/size_limit.h"
 
-#include "cli/lttng/session.h"
 #include "cli/storage/flow_files.h"
 #include "cli/storage/free_space.h"
 #include "cli/storage/page_archive.h"
@@ -101,8 +100,8 @@ bool size_limit_init(struct size_limit *size_limit, const struct workspace *work
     if (!(size_limit->session_state = create_session_state(workspace->lttng_home, error)))
         return false;
     uint64_t share = disk_share(workspace, 0);
-    uint64_t file_size =
-        session_flow_file_size(MIN(workspace->options->max_size, share) / FLOW_FILES);
+    uint64_t wanted = MIN(workspace->options->max_size, share) / FLOW_FILES;
+    uint64_t file_size = MAX(MIN(wanted, file_size_limit()) / FLOW_PACKET, 1) * FLOW_PACKET;
     size_limit->most = size_limit->limit = workspace->options->max_size;
     size_limit->session_state->flow_file_size = file_size;
     size_limit->session_state->ctf_limit = MIN(size_limit->most / 2, file_size * FLOW_FILES);

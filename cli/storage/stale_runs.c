@@ -1,10 +1,10 @@
 #include "cli/storage/stale_runs.h"
 
-#include "cli/lttng/sessiond.h"
 #include "cli/storage/free_space.h"
 #include "cli/storage/manifest.h"
 #include "cli/storage/page_archive.h"
 #include "common/file_tree.h"
+#include "format/session_state.h"
 #include "format/trace_layout.h"
 
 #include <fcntl.h>

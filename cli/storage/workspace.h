@@ -10,6 +10,9 @@
 
 #define SHARED_MEMORY "/dev/shm"
 
+/* In the scratch folder, followed by a process's id: the pipe that asks its driver for a dump. */
+#define DUMP_PIPE_PREFIX "dump-pipe."
+
 struct workspace {
     const struct options *options;
     char *libraries;  /* ../lib/cutrace, seen from this program */

@@ -8,6 +8,7 @@
 #include "format/cuda_api.h"
 #include "format/events.h"
 #include "format/page.h"
+#include "format/time_units.h"
 #include "preload/recorder_interface.h"
 
 /* State that a forked child starts afresh. All zeros must be a valid value, as it is for a mutex.
@@ -22,10 +23,6 @@
 #define STORE(variable, value) __atomic_store_n(&(variable), (value), __ATOMIC_RELEASE)
 #define ADD(variable, amount) __atomic_add_fetch(&(variable), (amount), __ATOMIC_SEQ_CST)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-
-#define MICROSECOND 1000ULL
-#define MILLISECOND 1000000ULL
-#define SECOND 1000000000ULL
 
 /* Calls the driver itself, unrecorded. */
 #define DRIVER(name, ...)                                                                          \

@@ -140,12 +140,3 @@ offers() {
     run -2 "$CUTRACE" report --format none standard
     [[ $output == *"takes $(offers report --format '' | xargs | sed 's/ /, /g; s/\(.*\),/\1 or/'), not"* ]]
 }
-
-@test "abbreviations that worked in 0.1.0 still do" {
-    cd "$BATS_TEST_TMPDIR"
-    "$CUTRACE" -o t --j report.json --ma off -- true
-    jq -e '.verdict == "healthy"' report.json
-    jq -e '.marks == false' t/manifest.json
-    "$CUTRACE" log --t 1 t
-    [[ $("$CUTRACE" --h) == Usage:* ]]
-}

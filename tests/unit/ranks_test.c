@@ -5,9 +5,10 @@
 #include "analyzer/findings/rank_set.h"
 #include "analyzer/model/job.h"
 #include "analyzer/rules/rules.h"
+#include "format/time_units.h"
 #include "tests/unit/fake_trace.h"
 
-#define SECOND INT64_C(1000000000)
+#define SIGNED_SECOND ((int64_t)SECOND)
 
 enum { SIZE = 4, STARTED = 1700000000 };
 
@@ -58,12 +59,12 @@ static void make_job(bool one_host, int64_t skew)
     job = report_from_traces(NULL, 0);
     for (int rank = 0; rank < SIZE; rank++) {
         struct trace *trace = trace_create("trace");
-        json_t *manifest = json_pack("{ss sI s{ss ss si si}}", "boot",
-                                     arena_printf(trace->arena, "%d", one_host ? 0 : rank),
-                                     "started", (json_int_t)STARTED + rank * skew / SECOND, "job",
-                                     "launcher", "srun", "id", "9", "rank", rank, "size", SIZE);
+        json_t *manifest = json_pack(
+            "{ss sI s{ss ss si si}}", "boot", arena_printf(trace->arena, "%d", one_host ? 0 : rank),
+            "started", (json_int_t)STARTED + rank * skew / SIGNED_SECOND, "job", "launcher", "srun",
+            "id", "9", "rank", rank, "size", SIZE);
         trace->manifest = arena_adopt(trace->arena, manifest, release_json);
-        trace->clock_offset = STARTED * SECOND + rank * skew;
+        trace->clock_offset = STARTED * SIGNED_SECOND + rank * skew;
         trace->finished = true;
         trace->exit_signal = 15;
         trace_process(trace, 1)->progress.present = true;
@@ -85,7 +86,7 @@ static struct process *process_of(int rank)
 
 static struct finding *add(int rank, const char *id, int64_t second)
 {
-    return report_add(job, id, process_of(rank), second * SECOND);
+    return report_add(job, id, process_of(rank), second * SIGNED_SECOND);
 }
 
 static struct finding *add_hang(int rank, const char *kernel, int64_t second)
@@ -114,7 +115,7 @@ static const char *notes_of(const struct finding *finding)
 static void a_fault_is_the_cause_whatever_the_clocks_say(void **state)
 {
     for (int skew = -3; skew <= 3; skew += 3) {
-        make_job(false, skew * SECOND / 2);
+        make_job(false, skew * SIGNED_SECOND / 2);
         struct finding *hang = add_hang(0, "ncclDevKernel_AllReduce", 1);
         struct finding *killed = add(3, "process-killed", 2), *fault = add(2, "kernel-fault", 500);
         judge();
@@ -192,7 +193,7 @@ static void an_error_that_its_rank_survived_explains_no_hang(void **state)
 static void causes_are_ordered_across_clocks_that_differ(void **state)
 {
     (void)state;
-    make_job(false, -3600 * SECOND);
+    make_job(false, -3600 * SIGNED_SECOND);
     struct finding *later = add(3, "kernel-fault", 20), *first = add(0, "out-of-memory", 10);
     judge();
     assert_ptr_equal(job->findings->pdata[0], first);
@@ -202,10 +203,10 @@ static void causes_are_ordered_across_clocks_that_differ(void **state)
 static void a_file_servers_clock_corrects_a_hosts(void **state)
 {
     (void)state;
-    make_job(false, SECOND);
+    make_job(false, SIGNED_SECOND);
     const struct trace *ahead = job->traces->pdata[2];
     json_object_set_new(json_object_get(ahead->manifest, "job"), "clock_skew",
-                        json_integer(-2 * SECOND));
+                        json_integer(-2 * SIGNED_SECOND));
     judge();
     assert_int_equal(job_time(ahead, 5), job_time(job->traces->pdata[0], 5));
 }

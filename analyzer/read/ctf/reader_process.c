@@ -12,6 +12,7 @@
 
 #include "analyzer/read/ctf/babeltrace.h"
 #include "analyzer/read/ctf/reader_limits.h"
+#include "common/helper_process.h"
 #include "common/input_limits.h"
 
 enum { BUFFER_SIZE = 1 << 16, SOCKET_SIZE = 1 << 20 };
@@ -197,20 +198,16 @@ static bool start(struct reader *reader, char **error)
         *error = g_strdup_printf("cannot make a scratch folder in %s; set TMPDIR", g_get_tmp_dir());
         return false;
     }
-    int ends[2] = {-1, -1};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
-        setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_SIZE}, sizeof(int));
-        reader->socket = fdopen(ends[0], "r");
+    int socket;
+    reader->pid = helper_fork(SOCK_STREAM, &socket, error);
+    if (reader->pid == 0) {
+        setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_SIZE}, sizeof(int));
+        run_child(socket, reader->scratch);
     }
-    reader->pid = reader->socket ? fork() : -1;
-    if (reader->pid == 0)
-        run_child(ends[1], reader->scratch);
-    if (reader->pid < 0)
-        *error = g_strdup_printf("cannot start a reader: %s", g_strerror(errno));
-    for (int i = reader->socket ? 1 : 0; i < 2 && ends[i] >= 0; i++)
-        close(ends[i]);
     if (reader->pid < 0)
         stop(reader);
+    else if (!(reader->socket = fdopen(socket, "r")))
+        g_error("out of memory");
     return reader->pid > 0;
 }
 

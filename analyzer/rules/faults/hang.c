@@ -5,8 +5,7 @@
 #include "analyzer/rules/faults/suspects.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
-
-#define SECOND 1e9
+#include "format/time_units.h"
 
 static void add_seconds(struct finding *finding, const char *name, uint64_t nanoseconds)
 {

@@ -9,8 +9,9 @@
 #include "analyzer/rules/faults/suspects.h"
 #include "common/text.h"
 #include "format/api.h"
+#include "format/time_units.h"
 
-enum { STREAMS_SHOWN = 6, THREADS_SHOWN = 6, MILLISECOND = 1000 * 1000 };
+enum { STREAMS_SHOWN = 6, THREADS_SHOWN = 6 };
 
 const char *sighting_signal_name(const struct sighting *sighting)
 {

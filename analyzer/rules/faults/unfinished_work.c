@@ -6,8 +6,8 @@
 #include "analyzer/rules/faults/suspects.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
+#include "format/time_units.h"
 
-#define SECOND UINT64_C(1000000000)
 #define GUESS "it was killed, crashed or replaced itself, or it is still running"
 
 static struct finding *add_note(struct report *report, const struct process *process, uint64_t time)

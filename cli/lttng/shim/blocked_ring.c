@@ -15,7 +15,7 @@ enum {
     PATIENCE_MS = 500,
 };
 
-static struct watch {
+static struct ring_watch {
     struct ring *ring;
     uint64_t position, since;
     int file;
@@ -42,7 +42,7 @@ static uint64_t now_ms(void)
     return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
 }
 
-static void note_writers(struct watch *watch)
+static void note_writers(struct ring_watch *watch)
 {
     for (uint32_t i = 0, count = session_state_writer_count(session_state); i < count; i++) {
         watch->written[i] = SESSION_GET(session_state->writers[i].written);
@@ -51,7 +51,7 @@ static void note_writers(struct watch *watch)
 }
 
 /* The packet was already full, so no later event can be in it. */
-static bool writers_have_left(const struct watch *watch)
+static bool writers_have_left(const struct ring_watch *watch)
 {
     for (uint32_t i = 0, count = session_state_writer_count(session_state); i < count; i++) {
         const struct session_state_writer *writer = &session_state->writers[i];
@@ -63,7 +63,7 @@ static bool writers_have_left(const struct watch *watch)
 }
 
 /* Returns whether the ring is stalled, or has only just been repaired. */
-static bool look_at(struct watch *watch, bool stopping)
+static bool look_at(struct ring_watch *watch, bool stopping)
 {
     uint64_t position;
     if (!watch->ring)

@@ -1,4 +1,4 @@
-#include "cli/job/relayd_client.h"
+#include "cli/lttng/relayd_client.h"
 
 #include "common/error.h"
 
@@ -30,7 +30,7 @@ struct __attribute__((packed)) command_header {
     uint32_t command, version;
 };
 
-struct __attribute__((packed)) packet_header {
+struct __attribute__((packed)) data_header {
     uint64_t circuit, stream, sequence;
     uint32_t size, zeros;
 };
@@ -204,10 +204,10 @@ bool relay_stream_write(const struct relay_link *link, struct relay_stream *stre
     size_t filled = size;
     while (filled > 1 && !bytes[filled - 1])
         filled--;
-    struct packet_header header = {.stream = htobe64(stream->handle),
-                                   .sequence = htobe64(stream->packets++),
-                                   .size = htobe32(filled),
-                                   .zeros = htobe32(size - filled)};
+    struct data_header header = {.stream = htobe64(stream->handle),
+                                 .sequence = htobe64(stream->packets++),
+                                 .size = htobe32(filled),
+                                 .zeros = htobe32(size - filled)};
     return transmit(link->data, &header, sizeof header, MSG_MORE, error) &&
            transmit(link->data, bytes, filled, 0, error);
 }

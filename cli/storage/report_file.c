@@ -1,4 +1,4 @@
-#include "cli/run/report_file.h"
+#include "cli/storage/report_file.h"
 
 #include "common/error.h"
 

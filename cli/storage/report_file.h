@@ -1,6 +1,6 @@
 /* Report files that are checked before the command runs and written after it. */
-#ifndef CUTRACE_CLI_RUN_REPORT_FILE_H
-#define CUTRACE_CLI_RUN_REPORT_FILE_H
+#ifndef CUTRACE_CLI_STORAGE_REPORT_FILE_H
+#define CUTRACE_CLI_STORAGE_REPORT_FILE_H
 
 #include <stdio.h>
 

@@ -5,8 +5,8 @@
  * with the relay. This speaks version 2.4 of the relay's protocol, which later relays accept,
  * as for a snapshot, where nothing is asked of a stream's contents. Every wait is bounded.
  */
-#ifndef CUTRACE_CLI_JOB_RELAYD_CLIENT_H
-#define CUTRACE_CLI_JOB_RELAYD_CLIENT_H
+#ifndef CUTRACE_CLI_LTTNG_RELAYD_CLIENT_H
+#define CUTRACE_CLI_LTTNG_RELAYD_CLIENT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Where a run's report goes. */
-#ifndef CUTRACE_CLI_RUN_DELIVER_H
-#define CUTRACE_CLI_RUN_DELIVER_H
+#ifndef CUTRACE_CLI_STORAGE_DELIVER_H
+#define CUTRACE_CLI_STORAGE_DELIVER_H
 
 #include "analyzer/analyzer.h"
 #include "cli/options.h"

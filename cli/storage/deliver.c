@@ -1,10 +1,10 @@
-#include "cli/run/deliver.h"
+#include "cli/storage/deliver.h"
 
 #include <glib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/run/report_file.h"
+#include "cli/storage/report_file.h"
 #include "common/error.h"
 #include "common/file_tree.h"
 #include "common/spinner.h"
