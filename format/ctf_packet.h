@@ -1,10 +1,11 @@
-/* How LTTng-UST starts a packet on a 64-bit machine. Sizes are in bits. */
+/* How LTTng-UST starts a packet of events or of metadata, on a 64-bit machine. Sizes are in bits. */
 #ifndef CUTRACE_FORMAT_CTF_PACKET_H
 #define CUTRACE_FORMAT_CTF_PACKET_H
 
 #include <stdint.h>
 
 #define PACKET_MAGIC 0xc1fc1fc1
+#define METADATA_MAGIC 0x75d11d57
 
 struct __attribute__((packed)) packet_header {
     uint32_t magic;
@@ -12,6 +13,13 @@ struct __attribute__((packed)) packet_header {
     uint32_t channel;
     uint64_t stream, begin, end, content_size, packet_size, sequence, events_discarded;
     uint32_t buffer;
+};
+
+struct __attribute__((packed)) metadata_header {
+    uint32_t magic;
+    uint8_t uuid[16];
+    uint32_t checksum, content_size, packet_size;
+    uint8_t schemes[3], major, minor;
 };
 
 #endif

@@ -3,18 +3,11 @@
 #include <stdint.h>
 #include <string.h>
 
-#define METADATA_MAGIC 0x75d11d57
+#include "format/ctf_packet.h"
+
 #define END_OF_DECLARATION "\n};\n"
 #define FIRST_EVENT "\nevent {\n"
 #define FIELD_TYPE "\t\tinteger { "
-
-/* Sizes are in bits. */
-struct __attribute__((packed)) metadata_header {
-    uint32_t magic;
-    uint8_t uuid[16];
-    uint32_t checksum, content_size, packet_size;
-    uint8_t schemes[3], major, minor;
-};
 
 /* Babeltrace 2.0 would loop for ever on a packet that is cut short. */
 char *metadata_unpack(const char *data, size_t size, size_t *whole)

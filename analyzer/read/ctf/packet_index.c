@@ -12,7 +12,6 @@
 #include "common/text.h"
 #include "format/trace_layout.h"
 
-#define PACKET_MAGIC 0xc1fc1fc1
 
 enum {
     PACKET_ALIGNMENT = 4096,

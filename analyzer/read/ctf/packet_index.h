@@ -6,17 +6,9 @@
 #include <stdint.h>
 
 #include "common/arena.h"
+#include "format/ctf_packet.h"
 
 #define METADATA "metadata"
-
-/* How LTTng-UST starts every packet on a 64-bit machine. Sizes are in bits. */
-struct __attribute__((packed)) packet_header {
-    uint32_t magic;
-    uint8_t uuid[16];
-    uint32_t stream_class;
-    uint64_t stream, begin, end, content_size, packet_size, sequence, events_discarded;
-    uint32_t cpu;
-};
 
 struct packet {
     uint64_t offset, size; /* the size is less than the header's if the file ends first */

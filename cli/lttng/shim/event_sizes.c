@@ -9,13 +9,6 @@
 
 enum { TEXT_MAX = 1024 * 1024, EXTENDED_ID = 0xffff };
 
-struct __attribute__((packed)) metadata_header {
-    uint32_t magic;
-    uint8_t uuid[16];
-    uint32_t checksum, content_size, packet_size;
-    uint8_t schemes[3], major, minor;
-};
-
 struct __attribute__((packed)) short_event_header {
     uint16_t id;
     uint32_t time;
