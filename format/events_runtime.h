@@ -2,9 +2,6 @@
 #ifndef CUTRACE_FORMAT_EVENTS_RUNTIME_H
 #define CUTRACE_FORMAT_EVENTS_RUNTIME_H
 
-/* Set by the launcher to auto or on, and to 1. Unset means off. */
-#define ENV_CUPTI "CUTRACE_CUPTI"
-#define ENV_KERNEL_TIMES "CUTRACE_KERNEL_TIMES"
 /* It lies beside the recorder. NVTX loads it too, by this variable. */
 #define CUPTI_TRACER_FILE "libcutrace-cupti.so"
 #define ENV_NVTX "NVTX_INJECTION64_PATH"

@@ -5,10 +5,9 @@
 #define TRACE_FORMAT_VERSION 3
 
 /* Set by the launcher for the command. Without ENV_PAGES the preload does nothing. */
-#define ENV_PAGES "CUTRACE_PAGES"         /* folder on tmpfs for the progress pages */
-#define ENV_MODE "CUTRACE_MODE"           /* light, standard or deep */
-#define ENV_MARKS "CUTRACE_MARKS"         /* on or off */
-#define ENV_ALL_CALLS "CUTRACE_ALL_CALLS" /* 1 records successful getters and polls too */
+#define ENV_PAGES "CUTRACE_PAGES" /* folder on tmpfs for the progress pages */
+/* The command line's options that the preload needs, as in "mode=deep,marks=off,all-calls". */
+#define ENV_OPTIONS "CUTRACE_OPTIONS"
 
 /* Both lie in ../lib/cutrace, seen from the command. */
 #define PRELOAD_FILE "libcutrace-preload.so"

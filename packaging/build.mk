@@ -2,7 +2,8 @@
 PREFIX ?= /usr/local
 SHARE := $(BUILD)/share
 DOCUMENTS := README.md $(wildcard docs/*)
-LIBRARY_FILES := $(patsubst %,lib/cutrace/libcutrace-%.so,preload recorder cupti daemon)
+LIBRARY_FILES := $(patsubst %,lib/cutrace/libcutrace-%.so,preload recorder cupti daemon) \
+                 $(PRELOAD_LINKS) $(PRELOAD_STUB)
 DATA_FILES := share/man/man1/cutrace.1 share/bash-completion/completions/cutrace \
               share/cutrace/report.schema.json $(addprefix share/doc/cutrace/,$(DOCUMENTS))
 INSTALLED_FILES := bin/cutrace $(LIBRARY_FILES) $(DATA_FILES)
@@ -40,7 +41,8 @@ install: $(SHIPPED)
 uninstall:
 	$(CHECK_ROOT)
 	@for file in $(INSTALLED_FILES); do rm -f "$$ROOT/$$file" || exit; done
-	@for folder in lib/cutrace share/cutrace share/doc/cutrace/docs share/doc/cutrace; do \
+	@for folder in $(dir $(PRELOAD_LINKS) $(PRELOAD_STUB)) lib/cutrace \
+	    share/cutrace share/doc/cutrace/docs share/doc/cutrace; do \
 	    rmdir "$$ROOT/$$folder" 2>/dev/null || true; done
 
 $(BUNDLE): scripts/bundle $(SHIPPED)

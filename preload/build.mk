@@ -8,7 +8,20 @@ LTO ?= -flto=auto
 $(PRELOAD_OBJECTS) $(RECORDER_OBJECTS): ALL_CFLAGS += $(LTO) -fno-plt
 GUEST_LDFLAGS += $(LTO) $(CFLAGS)
 
-all: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so
+# LD_PRELOAD names a folder by the loader's ${PLATFORM}: see cli/run/environment.c.
+PRELOAD_LINKS := $(patsubst %,lib/cutrace/%/libcutrace-preload.so,x86_64 haswell xeon_phi)
+PRELOAD_STUB := lib/cutrace/i686/libcutrace-preload.so
+
+all: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so \
+     $(addprefix $(BUILD)/,$(PRELOAD_LINKS) $(PRELOAD_STUB))
+
+$(addprefix $(BUILD)/,$(PRELOAD_LINKS)): | $(LIB)/libcutrace-preload.so
+	@$(BEGIN)
+	ln -sf ../libcutrace-preload.so $@
+
+$(BUILD)/$(PRELOAD_STUB):
+	@$(BEGIN)
+	$(CC) -m32 -shared -nostdlib -x c /dev/null -o $@
 
 $(OBJ)/gen/api_table_bare.o: $(GEN)/api_table.c | $(GENERATED)
 	@$(BEGIN)

@@ -19,12 +19,14 @@
 #define UNKNOWN_ARGS 16
 
 enum mode { MODE_LIGHT, MODE_STANDARD, MODE_DEEP };
+enum cupti_setting { CUPTI_SETTING_OFF, CUPTI_SETTING_AUTO, CUPTI_SETTING_ON };
 
 /* Read at start-up, since a program may clear its environment. */
 struct settings {
     enum mode mode;
     bool marks;
-    bool all_calls;
+    enum cupti_setting cupti;
+    bool all_calls, kernel_times;
     char pages[PATH_MAX]; /* empty outside a run */
 };
 

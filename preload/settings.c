@@ -6,10 +6,15 @@
 #include "format/trace_layout.h"
 #include "preload/preload.h"
 
-static bool variable_is(const char *name, const char *value)
+static bool has_option(const char *options, const char *wanted)
 {
-    const char *actual = getenv(name);
-    return actual && strcmp(actual, value) == 0;
+    for (const char *word = options; word && *word; word += strspn(word, ",")) {
+        size_t length = strcspn(word, ",");
+        if (length == strlen(wanted) && memcmp(word, wanted, length) == 0)
+            return true;
+        word += length;
+    }
+    return false;
 }
 
 bool settings_read(void)
@@ -18,14 +23,18 @@ bool settings_read(void)
     struct settings *settings = &preload.settings;
     if (!read) {
         read = true;
-        const char *pages = getenv(ENV_PAGES);
+        const char *pages = getenv(ENV_PAGES), *options = getenv(ENV_OPTIONS);
         if (pages && strlen(pages) < sizeof settings->pages)
             memcpy(settings->pages, pages, strlen(pages));
-        settings->mode = variable_is(ENV_MODE, "light")  ? MODE_LIGHT
-                         : variable_is(ENV_MODE, "deep") ? MODE_DEEP
-                                                         : MODE_STANDARD;
-        settings->marks = !variable_is(ENV_MARKS, "off");
-        settings->all_calls = variable_is(ENV_ALL_CALLS, "1");
+        settings->mode = has_option(options, "mode=light")  ? MODE_LIGHT
+                         : has_option(options, "mode=deep") ? MODE_DEEP
+                                                            : MODE_STANDARD;
+        settings->marks = !has_option(options, "marks=off");
+        settings->cupti = has_option(options, "cupti=on")     ? CUPTI_SETTING_ON
+                          : has_option(options, "cupti=auto") ? CUPTI_SETTING_AUTO
+                                                              : CUPTI_SETTING_OFF;
+        settings->all_calls = has_option(options, "all-calls");
+        settings->kernel_times = has_option(options, "kernel-times");
         const char *box = getenv(ENV_FALLBACK_SHM);
         fallback_shm_id = box ? (int)strtol(box, NULL, 10) : -1;
     }

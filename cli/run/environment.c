@@ -18,6 +18,13 @@
     "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,"        \
     "skip_constbank_memory"
 
+/*
+ * glibc's loader replaces this with the name of its processor, and preload/build.mk makes a folder
+ * for each: a 32-bit program gets an empty library there, where ours would make it print an error.
+ * musl's loader, which ours would stop, takes the name as it is, finds no such file and goes on.
+ */
+#define PLATFORM_FOLDER "${PLATFORM}"
+
 /* The driver keeps the file's name in 1024 bytes. */
 enum { DUMP_FOLDER_LIMIT = 900 };
 
@@ -65,12 +72,12 @@ static char *create_lasting_alias(const char *folder)
 static char *preload_path(const struct workspace *workspace, char **error)
 {
     if (!strpbrk(workspace->libraries, " :$"))
-        return g_build_filename(workspace->libraries, PRELOAD_FILE, NULL);
+        return g_build_filename(workspace->libraries, PLATFORM_FOLDER, PRELOAD_FILE, NULL);
 
     g_autofree char *alias = create_lasting_alias(workspace->libraries);
     if (!alias)
         alias = create_alias(workspace, workspace->libraries, "lib", error);
-    return alias ? g_build_filename(alias, PRELOAD_FILE, NULL) : NULL;
+    return alias ? g_build_filename(alias, PLATFORM_FOLDER, PRELOAD_FILE, NULL) : NULL;
 }
 
 /* An enclosing run's preload is dropped: two of them would record every call twice. */
@@ -134,8 +141,6 @@ static char **ask_for_cupti(char **variables, const struct options *options,
     if (options->deep && g_str_equal(options->cupti, "on"))
         fputs("cutrace: --mode deep overrides --cupti on: CUPTI would prevent the dump\n", stderr);
     bool wanted = !g_str_equal(options->cupti, "off");
-    variables = set_or_unset(variables, ENV_CUPTI, wanted ? options->cupti : NULL);
-    variables = set_or_unset(variables, ENV_KERNEL_TIMES, options->kernel_times ? "1" : NULL);
     /* NVTX serves one tool. The user's keeps it, but an enclosing run's does not. */
     const char *theirs = g_getenv(ENV_NVTX);
     if (theirs && !g_str_equal(basename(theirs), CUPTI_TRACER_FILE))
@@ -177,8 +182,10 @@ char **environment_create(const struct options *options, const struct workspace 
     variables = g_environ_setenv(variables, "LTTNG_HOME", workspace->lttng_home, TRUE);
     variables = allow_time_to_register(variables);
     variables = g_environ_setenv(variables, ENV_PAGES, workspace->pages, TRUE);
-    variables = g_environ_setenv(variables, ENV_MODE, options->mode, TRUE);
-    variables = g_environ_setenv(variables, ENV_MARKS, options->marks ? "on" : "off", TRUE);
-    variables = ask_for_cupti(variables, options, workspace);
-    return set_or_unset(variables, ENV_ALL_CALLS, options->all_calls ? "1" : NULL);
+    g_autofree char *words = g_strdup_printf(
+        "mode=%s,marks=%s,cupti=%s%s%s", options->mode, options->marks ? "on" : "off",
+        options->cupti, options->all_calls ? ",all-calls" : "",
+        options->kernel_times ? ",kernel-times" : "");
+    variables = g_environ_setenv(variables, ENV_OPTIONS, words, TRUE);
+    return ask_for_cupti(variables, options, workspace);
 }

@@ -75,7 +75,7 @@ diagnoses() {
     run -0 unshare --mount sh -ec 'mount -t tmpfs none /dev/shm
         mkdir -m 777 "/dev/shm/cutrace-links-$(id -u)"
         exec "$0" -- printenv LD_PRELOAD' "$BUNDLE/bin/cutrace"
-    [[ $output == /dev/shm/cutrace.*/lib/libcutrace-preload.so ]]
+    [[ $output == /dev/shm/cutrace.*/lib/*/libcutrace-preload.so ]]
 }
 
 @test "it works for an ordinary user with no LTTng installed" {

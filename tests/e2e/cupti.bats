@@ -116,8 +116,8 @@ state_events() {
     NVTX_INJECTION64_PATH=/theirs.so run -0 "$CUTRACE" --cupti on -- printenv NVTX_INJECTION64_PATH
     [[ $output == /theirs.so ]]
     run -1 --separate-stderr "$CUTRACE" --kernel-times -- "$CUTRACE" --cupti off -- \
-        printenv NVTX_INJECTION64_PATH CUTRACE_CUPTI CUTRACE_KERNEL_TIMES
-    [[ -z $output ]]
+        printenv NVTX_INJECTION64_PATH CUTRACE_OPTIONS
+    [[ $output == mode=*,cupti=off ]]
 }
 
 @test "--kernel-times puts each kernel's time in the log, on the trace's clock" {

@@ -20,7 +20,7 @@ teardown() {
 @test "deep mode asks for a small dump, and is silent on a healthy program" {
     run -0 --separate-stderr "$CUTRACE" --mode deep -- sh -c '"$@" >/dev/null && env' - "${ALLOCATE[@]}" 3
     [[ -z $stderr && -z $(find . "$TMPDIR" -mindepth 1) ]]
-    grep -x CUTRACE_MODE=deep <<<"$output"
+    grep ^CUTRACE_OPTIONS=mode=deep, <<<"$output"
     grep -x CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 <<<"$output"
     grep '^CUDA_COREDUMP_GENERATION_FLAGS=.*skip_global_memory.*skip_constbank_memory' <<<"$output"
     [[ $output != *skip_abort* ]]

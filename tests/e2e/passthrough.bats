@@ -73,14 +73,14 @@ assert status == -signal.Signals["SIG" + sys.argv[1]], status' \
 @test "only the recorder's variables are added, and LD_PRELOAD keeps the user's entries first" {
     env -i A=b LD_PRELOAD='libm.so.6 libc.so.6' "$CUTRACE" --all-calls -- /usr/bin/env >variables
     [[ $(cut -d= -f1 variables | LC_ALL=C sort | xargs) == \
-        "A ASAN_OPTIONS CUTRACE_ALL_CALLS CUTRACE_GAPS CUTRACE_MARKS CUTRACE_MODE CUTRACE_PAGES LD_PRELOAD LTTNG_HOME" ]]
+        "A ASAN_OPTIONS CUTRACE_GAPS CUTRACE_OPTIONS CUTRACE_PAGES LD_PRELOAD LTTNG_HOME" ]]
     grep -qx 'LD_PRELOAD=libm.so.6 libc.so.6:/.*/libcutrace-preload.so' variables
 }
 
 @test "a run inside a run has one preload and its own options" {
     run -0 "$CUTRACE" --all-calls -- "$CUTRACE" --mode light -- \
-        sh -c 'echo "$CUTRACE_MODE,$CUTRACE_ALL_CALLS,$LD_PRELOAD"'
-    [[ $output == light,,* && $(grep -o libcutrace-preload <<<"$output" | wc -l) == 1 ]]
+        sh -c 'echo "$CUTRACE_OPTIONS,$LD_PRELOAD"'
+    [[ $output == mode=light,* && $output != *all-calls* && $(grep -o libcutrace-preload <<<"$output" | wc -l) == 1 ]]
 }
 
 @test "signals sent to cutrace arrive once" {

@@ -104,7 +104,7 @@ static void attach(const struct cupti_tracer *tracer)
     STORE(tracing.cupti_size, status->size);
     pthread_mutex_lock(&control.lock);
     if (control.insists || !LOAD(program_has_cupti)) {
-        STORE(tracing.attached, tracer->attach(getenv(ENV_KERNEL_TIMES) != NULL, status));
+        STORE(tracing.attached, tracer->attach(preload->settings.kernel_times, status));
         STORE(control.has_attached, tracing.attached);
         say(status->state, status->code, status->detail);
     }
@@ -146,10 +146,9 @@ static void traces_deinit(const struct traces *traces)
 
 void cupti_tracer_start(void)
 {
-    const char *setting = getenv(ENV_CUPTI);
-    if (!setting)
+    if (preload->settings.cupti == CUPTI_SETTING_OFF)
         return;
-    control.insists = strcmp(setting, "on") == 0;
+    control.insists = preload->settings.cupti == CUPTI_SETTING_ON;
     struct traces traces;
     traces_init(&traces);
     start();
