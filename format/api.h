@@ -12,7 +12,8 @@ enum api_role {
     ROLE_OTHER,  /* changes state that needs no tracking */
     ROLE_GETTER, /* only counted when it succeeds */
     ROLE_UNHOOKED,
-    ROLE_UNKNOWN_WORK, /* newer than the headers, and its name suggests GPU work */
+    ROLE_UNKNOWN,      /* newer than the headers */
+    ROLE_UNKNOWN_WORK, /* likewise, and its name suggests GPU work */
     ROLE_PROC_ADDRESS,
     ROLE_INIT,
     ROLE_CTX_CREATE,
@@ -98,7 +99,7 @@ struct api {
     uint8_t role;
     uint8_t flags;
     /* Positions of the arguments that handlers share, or API_NO_ARG. */
-    int8_t stream, event, destination, source, size;
+    int8_t stream, event, destination, source, size, capture_mode;
 };
 
 struct api_error {
@@ -115,6 +116,34 @@ const char *api_error_name(int code);
 
 /* The length of a function's name without its _vN, _ptsz or _ptds suffixes. */
 int api_stem_length(const char *name);
+
+/* A sync, or a poll of a stream or an event. */
+static inline bool api_role_syncs(enum api_role role)
+{
+    return role == ROLE_SYNC_CONTEXT || role == ROLE_SYNC_STREAM || role == ROLE_SYNC_EVENT;
+}
+
+/* Of a kernel, not of a graph. */
+static inline bool api_role_launches(enum api_role role)
+{
+    return role == ROLE_LAUNCH || role == ROLE_LAUNCH_EX || role == ROLE_LAUNCH_MULTI ||
+           role == ROLE_LAUNCH_OLD;
+}
+
+/* Takes new memory, as opposed to mapping or registering what is there. */
+static inline bool api_role_allocates(enum api_role role)
+{
+    return role == ROLE_ALLOC || role == ROLE_ALLOC_PITCH || role == ROLE_ALLOC_MANAGED ||
+           role == ROLE_ALLOC_ASYNC || role == ROLE_ALLOC_HOST || role == ROLE_MEM_CREATE;
+}
+
+/* May load device code. With lazy loading, so may a search for a function. */
+static inline bool api_role_loads(enum api_role role)
+{
+    return role == ROLE_LOAD_FILE || role == ROLE_LOAD_DATA || role == ROLE_LINK_DATA ||
+           role == ROLE_LINK_FILE || role == ROLE_GET_MODULE || role == ROLE_GET_FUNCTION ||
+           role == ROLE_KERNEL_FUNCTION;
+}
 
 /* Whether the error leaves its context unusable. */
 bool api_error_is_sticky(int code);

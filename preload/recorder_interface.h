@@ -51,7 +51,7 @@ struct preload {
     struct settings settings;
     void *real[ENTRY_COUNT]; /* the driver's own functions, or NULL */
     struct api unknown[UNKNOWN_ENTRIES];
-    uint64_t early_counts[ENTRY_COUNT]; /* from threads that the recorder has not met */
+    uint64_t early_counts[ENTRY_COUNT]; /* from threads that the recorder has no record of */
     char driver_path[PATH_MAX];
     struct thread_link *(*link)(void);
     bool (*unhooked)(void); /* whether some code can reach a driver unseen */

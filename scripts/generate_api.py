@@ -126,6 +126,7 @@ def table_row(f: Function) -> str:
         f.position(r"(CUdeviceptr|void ?\*) dst(Device|Host)?"),
         f.position(r"(CUdeviceptr|const void ?\*) src(Device|Host)?"),
         f.position(r"size_t (ByteCount|bytesize|size|N)"),
+        f.position(r"CUstreamCaptureMode \w+"),
     )
     fields = [
         f'"{f.name}"',

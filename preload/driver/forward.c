@@ -35,8 +35,7 @@ void busy_end(void)
 /* These hold nothing of ours while the driver runs, and may wait there for ever. */
 static bool only_waits(const struct call *call)
 {
-    enum api_role role = entry_api(&preload, call->entry)->role;
-    return role == ROLE_SYNC_CONTEXT || role == ROLE_SYNC_STREAM || role == ROLE_SYNC_EVENT;
+    return api_role_syncs(entry_api(&preload, call->entry)->role);
 }
 
 static void enter_recorder(struct call *call)

@@ -54,10 +54,9 @@ static enum api_role guess_role(const char *name)
         const char *part;
         enum api_role role;
     } guesses[] = {
-        {"BeginCapture", ROLE_CAPTURE_BEGIN},
         {"EndCapture", ROLE_CAPTURE_END},
         {"Get", ROLE_GETTER},
-        {"LaunchHostFunc", ROLE_OTHER},
+        {"LaunchHostFunc", ROLE_UNKNOWN},
         {"Launch", ROLE_UNKNOWN_WORK},
         {"Memcpy", ROLE_UNKNOWN_WORK},
         {"Memset", ROLE_UNKNOWN_WORK},
@@ -66,7 +65,7 @@ static enum api_role guess_role(const char *name)
     for (size_t i = 0; i < sizeof guesses / sizeof guesses[0]; i++)
         if (strstr(name, guesses[i].part))
             return guesses[i].role;
-    return ROLE_OTHER;
+    return ROLE_UNKNOWN;
 }
 
 unsigned unknown_entry_add(const char *name)
@@ -89,6 +88,7 @@ unsigned unknown_entry_add(const char *name)
         .destination = API_NO_ARG,
         .source = API_NO_ARG,
         .size = API_NO_ARG,
+        .capture_mode = API_NO_ARG,
     };
     return API_COUNT + i;
 }

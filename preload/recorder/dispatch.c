@@ -1,13 +1,11 @@
 /* Receives each call from the wrappers and passes it to the handlers for its role. */
-#include <lttng/ust-getcpu.h>
-#include <sched.h>
 #include <string.h>
 
-#include "format/trace_layout.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/libraries/cupti.h"
+#include "preload/recorder/lttng/ust_attach.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
 
@@ -20,7 +18,8 @@ static const struct handlers {
     void (*begin)(struct record *record);
     void (*end)(struct record *record);
 } handlers[ROLE_COUNT] = {
-    [ROLE_UNKNOWN_WORK] = {unknown_work_begin, op_end},
+    [ROLE_UNKNOWN] = {unknown_call_begin, unknown_call_end},
+    [ROLE_UNKNOWN_WORK] = {unknown_call_begin, unknown_call_end},
     [ROLE_INIT] = {NULL, driver_initialised},
     [ROLE_CTX_CREATE] = {NULL, context_created},
     [ROLE_CTX_DESTROY] = {context_releasing, context_released},
@@ -59,7 +58,7 @@ static const struct handlers {
     [ROLE_SYNC_STREAM] = {sync_begin, sync_end},
     [ROLE_SYNC_EVENT] = {sync_begin, sync_end},
     [ROLE_STREAM_CREATE] = {NULL, stream_created},
-    [ROLE_STREAM_DESTROY] = {stream_destroying, stream_destroyed},
+    [ROLE_STREAM_DESTROY] = {stream_destroying, NULL},
     [ROLE_CAPTURE_BEGIN] = {capture_beginning, capture_begun},
     [ROLE_CAPTURE_END] = {NULL, capture_ended},
     [ROLE_ALLOC] = {NULL, buffer_allocated},
@@ -94,9 +93,7 @@ static void clear(void *memory, size_t size)
 
 static bool may_wait_long(const struct api *api)
 {
-    return (api->role == ROLE_SYNC_CONTEXT || api->role == ROLE_SYNC_STREAM ||
-            api->role == ROLE_SYNC_EVENT) &&
-           !(api->flags & API_POLLS);
+    return api_role_syncs(api->role) && !(api->flags & API_POLLS);
 }
 
 static HOT void show_in_progress(const struct thread *thread, struct record *record)
@@ -145,7 +142,7 @@ static HOT void begin(struct call *call)
     record->entry = call->entry;
     record->began = now();
     if (is_launch(record->api))
-        warm_up(thread);
+        prefetch_launch_path(thread);
     if (is_getter(record->api))
         return;
     tests_look(record);
@@ -200,15 +197,9 @@ static HOT void end(struct call *call, int result)
         emit_flow(record);
 }
 
-static int buffer_for_cpu(void)
-{
-    int cpu = sched_getcpu();
-    return cpu < 0 ? 0 : cpu % TRACE_BUFFERS;
-}
-
 static void install_handlers(void)
 {
-    lttng_ust_getcpu_override(buffer_for_cpu);
+    ust_share_buffers();
     process_watch_forks();
     exit_check_install_fallback();
 }

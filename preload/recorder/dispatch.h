@@ -15,7 +15,7 @@
  */
 #define PER_PROCESS __attribute__((section("per_process")))
 
-/* Runs at every launch. It is kept together, for warm_up(). */
+/* Runs at every launch. It is kept together, for prefetch_launch_path(). */
 #define HOT __attribute__((hot, section("hot_code")))
 #define COLD __attribute__((cold, noinline))
 
@@ -154,7 +154,7 @@ void thread_end_event(struct thread *thread);
 void threads_silence_others(void);
 
 /* prefetch.c */
-void warm_up(struct thread *thread);
+void prefetch_launch_path(struct thread *thread);
 
 /* page.c */
 bool page_create(uint64_t process);

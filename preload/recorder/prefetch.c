@@ -9,7 +9,7 @@
 
 extern const char __start_hot_code[], __stop_hot_code[];
 
-HOT void warm_up(struct thread *thread)
+HOT void prefetch_launch_path(struct thread *thread)
 {
     uint64_t pause = thread->record.began - thread->last_launch;
     thread->last_launch = thread->record.began;

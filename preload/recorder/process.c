@@ -1,7 +1,5 @@
 /* Starts the record of a process, and starts over in a forked child. */
 #include <fcntl.h>
-#include <lttng/ust-fork.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -11,10 +9,6 @@
 #include "preload/recorder/lttng/ust_attach.h"
 #include "preload/recorder/map.h"
 
-/* Exported by liblttng-ust-common, which installs no header for them. */
-void lttng_ust_urcu_before_fork(void);
-void lttng_ust_urcu_after_fork_child(void);
-
 extern char __start_per_process[], __stop_per_process[];
 
 static PER_PROCESS struct {
@@ -23,7 +17,6 @@ static PER_PROCESS struct {
 } process;
 
 static uint64_t parent;
-static __thread sigset_t signals_before_fork;
 static __thread bool suspended_stacks;
 
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
@@ -140,12 +133,12 @@ bool process_is_this_one(void)
 static void before_fork(void)
 {
     suspended_stacks = stacks_suspend();
-    lttng_ust_before_fork(&signals_before_fork);
+    ust_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-    lttng_ust_after_fork_parent(&signals_before_fork);
+    ust_after_fork_in_parent();
     if (suspended_stacks)
         stacks_resume();
 }
@@ -164,11 +157,6 @@ static void start_over(void)
     memset(__start_per_process, 0, size);
 }
 
-/*
- * LTTng's own hook for the child would start two threads in it and cost 10 ms. The child can go on
- * writing to the buffers that it inherited, so it only needs the locks back and the dead threads
- * forgotten.
- */
 static void after_fork_in_child(void)
 {
     if (page)
@@ -178,9 +166,7 @@ static void after_fork_in_child(void)
     struct thread_link *link = preload->link();
     link->thread = NULL;
     link->counts = NULL;
-    lttng_ust_after_fork_parent(&signals_before_fork);
-    lttng_ust_urcu_before_fork();
-    lttng_ust_urcu_after_fork_child();
+    ust_after_fork_in_child();
 }
 
 void process_watch_forks(void)

@@ -195,16 +195,10 @@ static uint32_t describe(const struct flag *flag, uint8_t id, struct words field
     return snapshot;
 }
 
-/* A flag that is set again and again is told of ever more rarely. */
+/* A flag that is set again and again is recorded ever more rarely. */
 static bool is_power_of_two(uint64_t times)
 {
     return times && !(times & (times - 1));
-}
-
-static bool is_sync(const struct api *api)
-{
-    return api->role == ROLE_SYNC_CONTEXT || api->role == ROLE_SYNC_STREAM ||
-           api->role == ROLE_SYNC_EVENT;
 }
 
 static void sample(struct flag *flag, struct record *record)
@@ -216,7 +210,7 @@ static void sample(struct flag *flag, struct record *record)
     for (uint32_t i = 0; i < count; i++)
         fields[i] = LOAD(seen.memory[i]);
     pthread_mutex_unlock(&flags.lock);
-    if (fields[0] && record && is_sync(record->api)) {
+    if (fields[0] && record && api_role_syncs(record->api->role)) {
         flag->sync_stack = record_stack(record);
         flag->sync_at_exit = threads_exiting();
     }
@@ -242,7 +236,7 @@ void flags_sample(struct record *record)
         return;
     if (record && (record->api->flags & API_POLLS) && record->result == CUDA_ERROR_NOT_READY)
         STORE(flags.poll_stack, record_stack(record));
-    uint32_t snapshot = !record || (record->api->role != ROLE_GETTER && !is_sync(record->api))
+    uint32_t snapshot = !record || (record->api->role != ROLE_GETTER && !api_role_syncs(record->api->role))
                             ? __atomic_exchange_n(&flags.awaits_next_call, 0, __ATOMIC_SEQ_CST)
                             : 0;
     if (snapshot)

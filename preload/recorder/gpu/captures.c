@@ -14,6 +14,7 @@ static PER_PROCESS struct {
     struct capture *newest;
     uint32_t count;
     int possible; /* those that are open or about to be */
+    bool called_unknown;
 } captures;
 
 bool captures_open(void)
@@ -21,9 +22,29 @@ bool captures_open(void)
     return LOAD(captures.newest);
 }
 
+bool captures_may_be_hidden(void)
+{
+    return LOAD(captures.called_unknown) || LOAD(preload->missed_calls);
+}
+
 bool captures_possible(void)
 {
-    return LOAD(captures.possible) || LOAD(preload->missed_calls);
+    return LOAD(captures.possible) || captures_may_be_hidden();
+}
+
+/* An entry point that is newer than the headers may begin a capture, whatever its name. */
+void unknown_call_begin(struct record *record)
+{
+    STORE(captures.called_unknown, true);
+    if (record->api->role == ROLE_UNKNOWN_WORK)
+        op_begin_on(record, stream_acquire_unknown(), OP_UNKNOWN);
+    polls_suspend();
+}
+
+void unknown_call_end(struct record *record)
+{
+    polls_resume();
+    op_end(record);
 }
 
 static void capture_over(void)
@@ -48,12 +69,12 @@ void capture_begun(struct record *record)
     struct capture *capture = malloc(sizeof *capture);
     if (!capture)
         return;
-    unsigned count = record->api->param_count;
+    int mode = record->api->capture_mode;
     *capture = (struct capture){
         .stream = (CUstream)record->args[0],
         .facts = {.begun_by = thread_current()->id,
                   .stack = record_stack(record),
-                  .mode = count > 1 ? (uint32_t)record->args[count - 1] : 0},
+                  .mode = mode == API_NO_ARG ? 0 : (uint32_t)record->args[mode]},
     };
     pthread_mutex_lock(&captures.lock);
     capture->facts.capture = ++captures.count;

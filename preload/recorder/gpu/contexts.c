@@ -93,6 +93,7 @@ static void context_end(struct context *context, struct record *record)
     flags_context_ending(context);
     if (!context->abandoned)
         queues_discard(context);
+    streams_context_ended(context);
     buffers_context_ended(record, context);
     kernels_forget_functions();
 

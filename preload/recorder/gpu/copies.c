@@ -1,4 +1,4 @@
-/* Work on a stream that is no launch: copies, fills, and entry points newer than the headers. */
+/* Work on a stream that is no launch: copies and fills. */
 #include <string.h>
 
 #include "preload/recorder/gpu/gpu.h"
@@ -33,9 +33,4 @@ void copy_end(struct record *record)
     site_captured(record);
     if (record->result == CUDA_SUCCESS && flags_possible())
         flag_copied(record->op.copy.destination, record->op.copy.source, record->op.copy.size);
-}
-
-void unknown_work_begin(struct record *record)
-{
-    op_begin_on(record, stream_acquire_unknown(), OP_UNKNOWN);
 }

@@ -58,6 +58,7 @@ struct stream {
     } gate, last_gate;
     uint32_t marks_behind_gate, marks_until_ask;
 
+    uint64_t order_timed_out_at; /* `last_issued` when a thread last gave up on the order lock */
     uint64_t polled_at; /* `last_issued` at the last round of polls */
 };
 
@@ -88,8 +89,8 @@ uint32_t stream_slot(const struct stream *stream);
 bool streams_share_connections(void);
 void stream_created(struct record *record);
 void stream_destroying(struct record *record);
+void streams_context_ended(const struct context *context);
 void streams_thread_ending(const struct thread *thread);
-void stream_destroyed(struct record *record);
 CUstream record_stream_handle(const struct record *record);
 
 /* queue.c */
@@ -129,6 +130,9 @@ void capture_ended(struct record *record);
 void capture_describe(const struct record *record, uint32_t error);
 bool captures_open(void);
 bool captures_possible(void);
+bool captures_may_be_hidden(void); /* one may have been begun by a call that is not followed */
+void unknown_call_begin(struct record *record);
+void unknown_call_end(struct record *record);
 
 /* syncs.c */
 void event_recording(struct record *record);
@@ -145,7 +149,6 @@ void launch_end(struct record *record);
 void multi_launch_end(struct record *record);
 void copy_begin(struct record *record);
 void copy_end(struct record *record);
-void unknown_work_begin(struct record *record);
 
 #pragma GCC visibility pop
 

@@ -19,10 +19,21 @@
 /* The holder is then blocked in the driver, perhaps until this thread has made its own call. */
 #define ORDER_TIMEOUT (100 * MILLISECOND)
 
+/* `last_issued` stands still while the holder's call does, so each such call is awaited once. */
+static COLD bool await_order(struct stream *stream)
+{
+    uint64_t issued = LOAD(stream->last_issued);
+    if (LOAD(stream->order_timed_out_at) == issued)
+        return false;
+    if (lock_by(&stream->order_lock, now() + ORDER_TIMEOUT))
+        return true;
+    STORE(stream->order_timed_out_at, LOAD(stream->last_issued));
+    return false;
+}
+
 static HOT bool take_order(struct stream *stream)
 {
-    return pthread_mutex_trylock(&stream->order_lock) == 0 ||
-           lock_by(&stream->order_lock, now() + ORDER_TIMEOUT);
+    return pthread_mutex_trylock(&stream->order_lock) == 0 || await_order(stream);
 }
 
 static uint64_t unmarked_ops(const struct stream *stream)

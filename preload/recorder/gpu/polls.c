@@ -8,7 +8,7 @@
 
 #define POLL_INTERVAL (200 * MICROSECOND)
 
-/* This many streams that together get an op every few microseconds, for some time, are a storm. */
+/* This many streams that together get an op every few microseconds, for some time, are a burst. */
 #define BURST_STREAMS 4
 #define BURST_PACE (5 * MICROSECOND)
 #define BURST_ROUNDS 8
@@ -21,7 +21,7 @@ static PER_PROCESS struct {
     int suspensions, running;
 } polls;
 
-/* A query would invalidate a capture, and must not meet a stream that is being destroyed. */
+/* A query would invalidate a capture, and must not be made on a stream that is being destroyed. */
 void polls_suspend(void)
 {
     ADD(polls.suspensions, 1);
@@ -52,6 +52,19 @@ static void query(struct stream *stream, uint64_t key)
         queue_confirm(end);
 }
 
+/* In the relaxed mode, a query harms only a capture of the very stream. */
+static COLD void query_unless_captured(struct stream *stream, uint64_t key)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUstreamCaptureStatus status;
+    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+    if (!LOAD(stream->destroyed) &&
+        DRIVER(cuStreamIsCapturing, stream->handle, &status) == CUDA_SUCCESS &&
+        status == CU_STREAM_CAPTURE_STATUS_NONE)
+        query(stream, key);
+    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
+}
+
 void polls_ask(struct stream *stream)
 {
     uint64_t key = LOAD(stream->key);
@@ -59,7 +72,7 @@ void polls_ask(struct stream *stream)
         return;
     ADD(polls.running, 1);
     if (!__atomic_load_n(&polls.suspensions, __ATOMIC_SEQ_CST))
-        query(stream, key);
+        (captures_may_be_hidden() ? query_unless_captured : query)(stream, key);
     ADD(polls.running, -1);
     stream_release(stream);
 }

@@ -12,6 +12,7 @@
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct map by_key;
+    struct map created; /* the context of each live stream that the program made, by handle */
     struct stream **slots;
     uint32_t slots_used, next_to_reuse, numbered;
     int alive; /* besides the legacy stream */
@@ -237,13 +238,41 @@ CUstream record_stream_handle(const struct record *record)
 
 void stream_created(struct record *record)
 {
+    CUcontext handle;
+    bool green;
     record->value = record_output(record, 0);
-    if (record->value)
+    if (!record->value || find_context((CUstream)record->value, &handle, &green) != CUDA_SUCCESS)
+        return;
+    struct context *context = context_for(handle, record);
+    pthread_mutex_lock(&streams.lock);
+    if (context && !map_get(&streams.created, record->value) &&
+        map_put(&streams.created, record->value, context))
         ADD(streams.alive, 1);
+    pthread_mutex_unlock(&streams.lock);
+}
+
+static bool is_same_context(void *context, void *other)
+{
+    return context == other;
+}
+
+void streams_context_ended(const struct context *context)
+{
+    pthread_mutex_lock(&streams.lock);
+    size_t before = streams.created.count;
+    map_remove_if(&streams.created, is_same_context, (void *)context);
+    ADD(streams.alive, -(int)(before - streams.created.count));
+    pthread_mutex_unlock(&streams.lock);
 }
 
 void stream_destroying(struct record *record)
 {
+    /* Ahead of the call, after which another thread may be given the same handle. */
+    pthread_mutex_lock(&streams.lock);
+    if (map_remove(&streams.created, (uint64_t)record_stream_handle(record)))
+        ADD(streams.alive, -1);
+    pthread_mutex_unlock(&streams.lock);
+
     struct stream *stream = stream_acquire(record, record_stream_handle(record));
     if (!stream)
         return;
@@ -276,10 +305,4 @@ void streams_thread_ending(const struct thread *thread)
         STORE(stream->destroyed, true);
     }
     stream_release(stream);
-}
-
-void stream_destroyed(struct record *record)
-{
-    if (record->result == CUDA_SUCCESS)
-        ADD(streams.alive, -1);
 }

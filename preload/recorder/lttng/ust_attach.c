@@ -27,7 +27,7 @@
 #include "preload/recorder/dispatch.h"
 
 #define DEFAULT_PATIENCE (3 * SECOND)
-#define JAM_CHECK (200 * MILLISECOND)
+#define FULL_DISK_CHECK (200 * MILLISECOND)
 #define UNLIMITED_PATIENCE (3600 * SECOND)
 
 enum {
@@ -287,7 +287,7 @@ static void run_listener(void)
 static void join(void)
 {
     uint32_t waits = SESSION_GET(session_state->waits);
-    for (uint64_t end = now() + JAM_CHECK;
+    for (uint64_t end = now() + FULL_DISK_CHECK;
          SESSION_GET(session_state->attach_blocked) && now() < end;) {
         pause_for(5 * MILLISECOND);
         if ((disk_is_full = SESSION_GET(session_state->waits) != waits))

@@ -12,6 +12,12 @@ extern struct session_state *session_state; /* NULL until attach(), or if the ru
 void attach(void);
 void attach_report_failure(void);
 
+/* ust_hooks.c */
+void ust_share_buffers(void); /* among the CPUs, which may be many more */
+void ust_before_fork(void);
+void ust_after_fork_in_parent(void);
+void ust_after_fork_in_child(void);
+
 /* writer_slots.c */
 extern __thread struct session_state_writer *this_writer;
 void writers_watch_forks(void);

@@ -1,4 +1,4 @@
-/* Finds each thread that writes events its place on the board. */
+/* Gives each thread that writes events a slot in the session's shared state. */
 #include <errno.h>
 
 #include "preload/recorder/lttng/ust_attach.h"

@@ -1,4 +1,4 @@
-/* Reads the function, file and line of a point in a code object, all through peek(). */
+/* Reads the function, file and line of a point in a code object, all through safe_read(). */
 #include "preload/recorder/python/interpreter.h"
 
 #define CODE_BYTES 256

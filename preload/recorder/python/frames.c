@@ -111,12 +111,12 @@ static bool links_unchanged(void)
 {
     const struct python_layout layout = python.layout;
     for (const struct link *was = seen.links, *end = was + seen.count; was < end; was++) {
-        struct link is, peeked;
+        struct link is, read;
         if (was->held) {
             read_link(&layout, was->address, &is);
             if (!same_link(&is, was))
                 return false;
-        } else if (!safe_read_link(was->address, &peeked) || !same_link(&peeked, was)) {
+        } else if (!safe_read_link(was->address, &read) || !same_link(&read, was)) {
             return false;
         }
     }
@@ -131,7 +131,7 @@ static bool top_unchanged(void)
     return at == seen.cframe && python_word(at + python.layout.thread.in_cframe) == seen.top;
 }
 
-/* Touches only addresses that peek() has reached, and only if nothing was unmapped since. */
+/* Touches only addresses that safe_read() has reached, and only if nothing was unmapped since. */
 static bool main_unchanged(void)
 {
     python_hold_memory();

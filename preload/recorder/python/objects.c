@@ -1,4 +1,4 @@
-/* Reads names from CPython's types, dictionaries and methods, all through peek(). */
+/* Reads names from CPython's types, dictionaries and methods, all through safe_read(). */
 #include "preload/recorder/python/interpreter.h"
 
 /* From the end of the object header. */

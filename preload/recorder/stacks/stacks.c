@@ -6,7 +6,7 @@
 #include "preload/recorder/python/python.h"
 #include "preload/recorder/stacks/unwind.h"
 
-#define SIGHTINGS_MAX 16384
+#define STACK_KEYS_MAX 16384
 /* Stacks are kept only to write them again at a failure, in case the first time was lost. */
 #define KEPT_BYTES_MAX (2 << 20)
 
@@ -83,14 +83,14 @@ static bool intern(struct event_stack *event)
 
 static void remember(uint64_t stack_key, uint32_t id)
 {
-    if (stacks.by_stack_key.count >= SIGHTINGS_MAX) {
+    if (stacks.by_stack_key.count >= STACK_KEYS_MAX) {
         free(stacks.by_stack_key.entries);
         stacks.by_stack_key = (struct map){0};
     }
     map_put(&stacks.by_stack_key, stack_key, (void *)(uintptr_t)id);
 }
 
-static COLD uint32_t first_sighting(struct words frames, uint64_t frames_hash,
+static COLD uint32_t add_stack(struct words frames, uint64_t frames_hash,
                                     struct python_stack *python)
 {
     /* A call from an interpreter that has just been loaded always has a new stack. */
@@ -120,7 +120,7 @@ static struct recent_stack *recent_stack(uint64_t stack_key)
     return &thread_current()->recent_stacks[(stack_key >> 32) % RECENT_STACKS];
 }
 
-static uint32_t find_sighting(uint64_t stack_key)
+static uint32_t find_by_key(uint64_t stack_key)
 {
     struct recent_stack *recent = recent_stack(stack_key);
     if (recent->stack_key == stack_key)
@@ -138,7 +138,7 @@ static uint32_t capture(const struct record *record)
     struct python_stack python;
     python_read(&python);
     uint64_t hash = unwind_recall(record);
-    uint32_t id = hash ? find_sighting(hash_mix(hash, python.hash)) : 0;
+    uint32_t id = hash ? find_by_key(hash_mix(hash, python.hash)) : 0;
     if (id)
         return id;
 
@@ -146,8 +146,8 @@ static uint32_t capture(const struct record *record)
     uint32_t count;
     pthread_rwlock_rdlock(&stacks.forking);
     hash = unwind(record, frames, &count);
-    if (!(id = find_sighting(hash_mix(hash, python.hash))))
-        id = first_sighting((struct words){frames, count}, hash, &python);
+    if (!(id = find_by_key(hash_mix(hash, python.hash))))
+        id = add_stack((struct words){frames, count}, hash, &python);
     pthread_rwlock_unlock(&stacks.forking);
     return id;
 }

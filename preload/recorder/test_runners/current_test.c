@@ -63,7 +63,7 @@ void tests_announce(const struct test *test)
     test_log_unlock();
 }
 
-static bool is_news(uint64_t key, uint64_t known)
+static bool is_change(uint64_t key, uint64_t known)
 {
     return key != known && key != KEY_CANNOT_TELL;
 }
@@ -73,12 +73,12 @@ static bool ask(test_reader *reader)
 {
     struct test test;
     uint64_t known = LOAD(watch.key);
-    if (!is_news(reader(known, &test), known))
+    if (!is_change(reader(known, &test), known))
         return false;
     /* Again, or a thread that was held up would bring back a test that has ended. */
     test_log_lock();
     uint64_t key = reader(watch.key, &test);
-    if (is_news(key, watch.key) && !watch.announced) {
+    if (is_change(key, watch.key) && !watch.announced) {
         STORE(watch.changed, now());
         STORE(watch.key, key);
         test_log_change(key == KEY_NO_TEST ? NULL : &test, watch.changed);

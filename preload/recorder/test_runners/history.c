@@ -12,8 +12,8 @@
 
 /* Each bounds the test_error events of a process. */
 #define VICTIMS_MAX 8192
-#define SIGHTINGS_MAX 16384
-#define SIGHTINGS_OF_ONE_MAX 4096
+#define TEST_ERRORS_MAX 16384
+#define TESTS_OF_ONE_ERROR_MAX 4096
 #define ERROR_IDS (2 * TEST_LIBRARY_ERRORS)
 _Static_assert(PAGE_ERRORS <= TEST_LIBRARY_ERRORS, "the two kinds of id must not meet");
 
@@ -23,7 +23,7 @@ struct span {
     bool used, written;
 };
 
-struct sightings {
+struct error_tests {
     uint32_t last_number, count;
     bool outside, more;
 };
@@ -34,8 +34,8 @@ static PER_PROCESS struct {
     uint64_t newest;
     uint32_t ids, numbers;
     bool running;
-    struct sightings *errors; /* by id */
-    uint32_t sightings, victims;
+    struct error_tests *errors; /* by id */
+    uint32_t test_errors, victims;
     uint32_t victim_number, victim_fault;
 } history;
 
@@ -178,7 +178,7 @@ void test_log_error(uint32_t id, bool sticky)
     }
     if (!history.errors && !(history.errors = calloc((size_t)ERROR_IDS, sizeof *history.errors)))
         return;
-    struct sightings *seen = &history.errors[id];
+    struct error_tests *seen = &history.errors[id];
     if (!span) {
         if (!seen->outside)
             EMIT(test_error, .error = id);
@@ -186,9 +186,9 @@ void test_log_error(uint32_t id, bool sticky)
     } else if (seen->last_number != span->event.number && !seen->more) {
         seen->last_number = span->event.number;
         seen->more = seen->count &&
-                     (seen->count >= SIGHTINGS_OF_ONE_MAX || history.sightings >= SIGHTINGS_MAX);
+                     (seen->count >= TESTS_OF_ONE_ERROR_MAX || history.test_errors >= TEST_ERRORS_MAX);
         seen->count++;
-        history.sightings++;
+        history.test_errors++;
         if (seen->more)
             EMIT(test_error, .error = id, .more = true);
         else
