@@ -120,8 +120,18 @@ enum flag_evidence {
 #define FIELDS_error(F) F(U32, id) F(STR, call) F(I32, code) F(WORDS, args) F(U32, stack) \
     F(U32, context) F(I32, device) F(U32, kernel) F(U32, image) F(STR, name) F(STR, log) \
     F(U32, after_snapshot) F(U64, launches) F(U32, exiting) F(STR, runtime_call) F(STR, range)
-/* How often an error came in all. The progress page has the same, also after a kill. */
-#define FIELDS_error_count(F) F(U32, error) F(U64, count)
+/*
+ * How often an error has come, and when it last did. The progress page counts the first PAGE_ERRORS
+ * too, also after a kill.
+ */
+#define FIELDS_error_count(F) F(U32, error) F(U64, count) F(U64, last_time)
+/*
+ * The thread that got the error went on: its `call` succeeded before the process began to exit, and
+ * was no query, sync or release, or else was the very query that had failed. `count` is how often
+ * the error had come by then. Written the first PROMPT_PASSES times, and after that only at exit.
+ */
+#define PROMPT_PASSES 16
+#define FIELDS_error_passed(F) F(U32, error) F(U64, count) F(STR, call) F(U64, launches)
 /*
  * A later call of the same kind (the same function, or any load, launch or allocation after a
  * failed one) succeeded. Written when it is closer to the error than any before it, and again if
@@ -221,6 +231,9 @@ enum flag_evidence {
 #define FIELDS_flag_cleared(F) F(U32, snapshot) F(U32, flag) F(U64, times) F(U32, sync_stack) \
     F(U32, poll_stack) F(U32, exiting) F(STR, next_call)
 
+/* The recorder could not tell any more of `what` apart, so one may hide behind another. */
+#define FIELDS_table_full(F) F(STR, what)
+
 /* Successful getters and polls, written at exit. */
 #define FIELDS_call_count(F) F(STR, call) F(U64, count)
 /* The exit check is over. Calls from later destructors may follow. */
@@ -228,7 +241,8 @@ enum flag_evidence {
 
 #define STATE_EVENTS(E) E(process) E(environment) E(init) E(device) E(context) E(context_end) \
     E(object) E(stack) E(script_frame) E(image) E(kernel) \
-    E(error) E(error_count) E(retry) E(error_launch) E(error_memory) E(error_capture) \
+    E(error) E(error_count) E(error_passed) E(retry) \
+    E(error_launch) E(error_memory) E(error_capture) E(table_full) \
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
     E(snapshot_graph) E(snapshot_node) E(snapshot_end) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \

@@ -98,6 +98,7 @@ struct page_header {
         uint64_t time, index;
         uint32_t stream, thread, stack, entry;
     } poll;
+    uint32_t exit_unchecked; /* it chose to exit or exec, and could not see its work to the end */
 };
 
 /*

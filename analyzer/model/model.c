@@ -183,6 +183,7 @@ static void add_error(struct process *process, const struct event *event)
                             .process = process,
                             .time = event->time,
                             .count = 1,
+                            .last_time = event->time,
                             .thread = event->thread,
                             .retries = arena_list(process->trace->arena)};
     if (define(process->error_ids, error->event->id, error))
@@ -208,6 +209,18 @@ static void add_snapshot(struct process *process, const struct event *event)
     process->launches = MAX(process->launches, snapshot->event->launches);
 }
 
+static void count_error(struct error *error, const struct event_error_count *total)
+{
+    error->count = MAX(error->count, total->count);
+    error->last_time = MAX(error->last_time, total->last_time);
+}
+
+static void pass_error(struct error *error, const struct event_error_passed *passed)
+{
+    error->passed = passed;
+    error->times_passed++;
+}
+
 /* A part whose whole was lost is dropped; the count of events shows the loss. */
 #define PART_OF(whole, name, statement)                                                            \
     case EVENT_##name: {                                                                           \
@@ -221,7 +234,8 @@ static void add_snapshot(struct process *process, const struct event *event)
 static void add_part(struct process *process, const struct event *event)
 {
     switch (event->type) {
-        PART_OF(error, error_count, error->count = MAX(error->count, part->count))
+        PART_OF(error, error_count, count_error(error, part))
+        PART_OF(error, error_passed, pass_error(error, part))
         PART_OF(error, retry, append(error->retries, part))
         PART_OF(error, error_launch, error->launch = part)
         PART_OF(error, error_memory, error->memory = part)
@@ -318,6 +332,9 @@ static void note_gaps(struct trace *trace, const struct process *process)
         trace_add_gap(trace, GAP_STATE,
                       "the trace holds %" PRIu64 " of the %" PRIu64 " state events of process %u",
                       process->events_read, process->progress.state_events, process->pid);
+    FOR_EACH (const struct event, event, process->events[EVENT_table_full])
+        trace_add_gap(trace, GAP_STATE, "process %u had more %s than cutrace can tell apart",
+                      process->pid, event->as.table_full.what);
     FOR_EACH (const struct snapshot, snapshot, process->snapshots) {
         if (!snapshot_is_whole(snapshot))
             trace_add_gap(trace, GAP_STATE, "the list of work in flight in process %u is cut short",

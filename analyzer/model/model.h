@@ -36,8 +36,11 @@ struct error {
     const struct event_error *event;
     const struct process *process;
     uint64_t time, count;
+    uint64_t last_time; /* when it last came, as far as the record tells */
     uint32_t thread;
     GPtrArray *retries; /* struct event_retry */
+    const struct event_error_passed *passed; /* the newest */
+    uint32_t times_passed;
     const struct event_error_launch *launch;
     const struct event_error_memory *memory;
     const struct event_error_capture *capture;
@@ -135,6 +138,9 @@ const struct event_device *process_device(const struct process *process, int ord
 /* Every struct event of that type, in the order of time. */
 const GPtrArray *process_events(const struct process *process, enum event_type type);
 const char *process_variable(const struct process *process, const char *name);
+
+/* Whether the thread went on to other work after the last time that it got the error. */
+bool error_was_passed(const struct error *error);
 
 bool process_has_object(const struct process *process, const char *name_prefix);
 bool process_lost_events(const struct process *process);

@@ -102,3 +102,12 @@ const GPtrArray *process_events(const struct process *process, enum event_type t
 {
     return process->events[type];
 }
+
+bool error_was_passed(const struct error *error)
+{
+    if (!error->passed)
+        return false;
+    /* A process that was killed never told how the later times went. The earlier ones stand in. */
+    return error->passed->count >= error->count ||
+           (error->times_passed >= PROMPT_PASSES && !error->process->progress.exited);
+}

@@ -80,8 +80,9 @@ struct record {
 
 struct thread {
     struct thread *next;
-    uint32_t id;
+    uint32_t id; /* 0 in a child that was forked without the fork handlers */
     uint32_t sequence;
+    struct error *open_errors; /* those since it last gave the GPU work */
     bool writing;                /* an event */
     struct page_thread *slot;    /* or NULL */
     const struct api *shown_api; /* whose name the slot holds */
@@ -141,6 +142,8 @@ void flow_flush(struct thread *thread); /* which is this one, or has been silenc
 bool process_attach(void);
 bool process_is_this_one(void);
 void process_watch_forks(void);
+/* Makes the verdict unknown at best. `what` is a constant that completes "it had more ...". */
+void report_full_table(const char *what);
 
 /* threads.c */
 struct thread *thread_attach(struct thread_link *link);
@@ -152,6 +155,10 @@ bool thread_begin_event(struct thread *thread);
 void thread_begin_state_event(struct thread *thread); /* rare, and never refused */
 void thread_end_event(struct thread *thread);
 void threads_silence_others(void);
+
+/* abandoned_calls.c */
+bool call_is_in_progress(const struct thread_link *link, const void *own_caller);
+void call_abandon(struct thread_link *link);
 
 /* prefetch.c */
 void prefetch_launch_path(struct thread *thread);
@@ -165,6 +172,10 @@ void page_chunk_give(uint32_t number);
 /* stacks/stacks.c */
 uint32_t record_stack(struct record *record);
 void stack_repeat(uint32_t id);
+bool stack_is_shortened(uint32_t id); /* for lack of room, so it may stand for several */
+/* Around a use of the loader's or the unwinder's locks, which a forked child would inherit. */
+void forks_hold_off(void);
+void forks_allow(void);
 bool stacks_suspend(void);
 void stacks_resume(void);
 

@@ -14,6 +14,7 @@ extern char __start_per_process[], __stop_per_process[];
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     bool tried, attached, has_driver;
+    const char *full_tables[8];
 } process;
 
 static uint64_t parent;
@@ -128,6 +129,18 @@ bool process_attach(void)
 bool process_is_this_one(void)
 {
     return LOAD(process.tried) && process.attached && page->header.pid == (uint32_t)getpid();
+}
+
+void report_full_table(const char *what)
+{
+    for (size_t i = 0; i < COUNT_OF(process.full_tables); i++) {
+        const char *known = NULL;
+        if (__atomic_compare_exchange_n(&process.full_tables[i], &known, what, false,
+                                        __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+            EMIT(table_full, .what = what);
+        if (!known || known == what)
+            return;
+    }
 }
 
 static void before_fork(void)

@@ -12,6 +12,7 @@ void errors_note_success(struct record *record);
 /* For calls above the driver. Counts the failure, and returns its id if it is a new kind, or 0. */
 uint32_t error_count_if_new(const struct record *record);
 bool errors_await_retry(unsigned entry);
+void errors_thread_ending(struct thread *thread);
 void errors_emit_totals(void);
 
 /* driver_log.c */
@@ -36,6 +37,7 @@ void exit_check_install(void);
 void exit_check_immediate(void);
 void exit_check_before_exec(void);
 void release_check(struct context *context, struct record *record);
+void release_note_unfinished(struct context *context, struct record *record); /* once it is gone */
 
 #pragma GCC visibility pop
 

@@ -14,6 +14,7 @@ struct context {
     int retains; /* of a primary context */
     bool primary;
     bool closing, ended;
+    bool outlasted_check; /* its work was still running when the program went on to release it */
     bool described;
     struct event_context facts;
     bool abandoned;    /* it ended with work unfinished, whose fault another context may get */
