@@ -7,6 +7,8 @@ GUEST_LDFLAGS = -shared -Wl,-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions,-son
 LTO ?= -flto=auto
 $(PRELOAD_OBJECTS) $(RECORDER_OBJECTS): ALL_CFLAGS += $(LTO) -fno-plt
 GUEST_LDFLAGS += $(LTO) $(CFLAGS)
+# The optimiser cannot see what assembly refers to.
+$(OBJ)/preload/libraries/thunks.o: ALL_CFLAGS += -fno-lto
 
 # LD_PRELOAD names a folder by the loader's ${PLATFORM}: see cli/run/environment.c.
 PRELOAD_LINKS := $(patsubst %,lib/cutrace/%/libcutrace-preload.so,x86_64 haswell xeon_phi)

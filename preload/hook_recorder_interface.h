@@ -12,7 +12,7 @@ struct library_error {
     struct event_tool_error event; /* the recorder adds id, file, builtins, stack and launches */
     unsigned step;                 /* a later success of this step makes up for it */
     void *caller;
-    uint64_t *args; /* in the hook's frame */
+    uint64_t *frame; /* any address in the handler's frame */
 };
 
 struct hook_recorder {

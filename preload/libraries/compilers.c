@@ -11,22 +11,22 @@
 
 enum step { STEP_COMPILE, STEP_VERIFY };
 
+/* A call that compiles or verifies a program. */
+struct request {
+    enum library_kind library;
+    enum step step;
+    void *program;
+    int count;
+    const char *const *options;
+};
+
 struct options {
     uint32_t size;
     uint8_t text[COMPILER_OPTIONS_SIZE];
 };
 
-/* One exported name may be a shell around another. */
-static __thread bool inside __attribute__((tls_model("initial-exec")));
-
-static int forward(const struct hooked_call *call, bool *nested)
-{
-    *nested = inside;
-    inside = true;
-    int result = hook_forward(call);
-    inside = *nested;
-    return result;
-}
+/* One exported name may be a shell around another, and only the outer call is recorded. */
+static __thread unsigned depth __attribute__((tls_model("initial-exec")));
 
 /* Those that do not fit are left out, and later ones still get their turn. */
 static void copy_options(struct options *options, int count, const char *const *list)
@@ -43,14 +43,14 @@ static void copy_options(struct options *options, int count, const char *const *
 }
 
 /* `name` and `name`Size take a handle. `ending` is the version in nvJitLink's names. */
-static char *read_log(const struct hooked_copy *copy, uint64_t handle, const char *name,
+static char *read_log(const struct hooked_copy *copy, void *handle, const char *name,
                       const char *ending)
 {
     char symbol[96];
     snprintf(symbol, sizeof symbol, "%sSize%s", name, ending);
-    int (*get_size)(uint64_t, size_t *) = hooked_copy_function(copy, symbol);
+    int (*get_size)(void *, size_t *) = hooked_copy_function(copy, symbol);
     snprintf(symbol, sizeof symbol, "%s%s", name, ending);
-    int (*get)(uint64_t, char *) = hooked_copy_function(copy, symbol);
+    int (*get)(void *, char *) = hooked_copy_function(copy, symbol);
     size_t size = 0;
     if (!handle || !get_size || !get || get_size(handle, &size) != 0 || !size)
         return NULL;
@@ -109,68 +109,76 @@ static uint32_t nvrtc_archs(const struct hooked_copy *copy, uint64_t archs[ARCHS
 }
 
 /* Out of line, to keep its buffers off the stack of a call that succeeds. */
-static __attribute__((noinline)) void
-program_failed(struct hooked_call *call, enum library_kind tool, enum step step, int result)
+static __attribute__((noinline)) void program_failed(struct hooked_call *call,
+                                                     const struct request *request, int result)
 {
     int saved = errno;
-    bool nvrtc = tool == LIBRARY_NVRTC;
+    const struct hooked_copy *copy = call->function->copy;
+    bool nvrtc = request->library == LIBRARY_NVRTC;
     struct options options;
     uint64_t archs[ARCHS_MAX];
-    copy_options(&options, (int)call->args[1], (const char *const *)call->args[2]);
+    copy_options(&options, request->count, request->options);
     char *log =
-        read_log(call->copy, call->args[0], nvrtc ? "nvrtcGetProgramLog" : "nvvmGetProgramLog", "");
-    hook_failed(call, step,
+        read_log(copy, request->program, nvrtc ? "nvrtcGetProgramLog" : "nvvmGetProgramLog", "");
+    hook_failed(call, request->step,
                 (struct event_tool_error){
-                    .tool = tool,
+                    .tool = request->library,
                     .code = result,
-                    .release = release_of(call->copy, nvrtc ? "nvrtcVersion" : NULL),
+                    .release = release_of(copy, nvrtc ? "nvrtcVersion" : NULL),
                     .options = {options.text, options.size},
                     .log = log,
-                    .archs = {archs, nvrtc ? nvrtc_archs(call->copy, archs) : 0},
+                    .archs = {archs, nvrtc ? nvrtc_archs(copy, archs) : 0},
                 });
     free(log);
     errno = saved;
 }
 
-static int run_program(struct hooked_call *call, enum library_kind tool, enum step step)
+static int run_program(struct hooked_call *call, const struct request *request)
 {
-    bool nested;
-    int result = forward(call, &nested);
-    if (nested)
+    int (*original)(void *, int, const char *const *) = call->function->original;
+    depth++;
+    int result = original(request->program, request->count, request->options);
+    if (--depth)
         return result;
     if (result) {
-        program_failed(call, tool, step, result);
+        program_failed(call, request, result);
         return result;
     }
-    hook_succeeded(tool, step);
-    if (step == STEP_COMPILE)
-        hook_succeeded(tool, STEP_VERIFY);
+    hook_succeeded(request->library, request->step);
+    if (request->step == STEP_COMPILE)
+        hook_succeeded(request->library, STEP_VERIFY);
     return result;
 }
 
-static int nvvm_compile(struct hooked_call *call)
+static int nvvm_compile(void *program, int count, const char *const *options)
 {
-    return run_program(call, LIBRARY_NVVM, STEP_COMPILE);
+    struct hooked_call call = HOOKED_CALL;
+    return run_program(&call,
+                       &(struct request){LIBRARY_NVVM, STEP_COMPILE, program, count, options});
 }
 
-static int nvvm_verify(struct hooked_call *call)
+static int nvvm_verify(void *program, int count, const char *const *options)
 {
-    return run_program(call, LIBRARY_NVVM, STEP_VERIFY);
+    struct hooked_call call = HOOKED_CALL;
+    return run_program(&call,
+                       &(struct request){LIBRARY_NVVM, STEP_VERIFY, program, count, options});
 }
 
-static int nvrtc_compile(struct hooked_call *call)
+static int nvrtc_compile(void *program, int count, const char *const *options)
 {
-    return run_program(call, LIBRARY_NVRTC, STEP_COMPILE);
+    struct hooked_call call = HOOKED_CALL;
+    return run_program(&call,
+                       &(struct request){LIBRARY_NVRTC, STEP_COMPILE, program, count, options});
 }
 
 /* nvJitLink takes its options first and fails later. With more links open, the oldest is lost. */
 static struct link {
-    uint64_t handle;
+    void *handle;
     bool failed;
     struct options options;
 } links[LINKS];
 
-static struct link *link_find(uint64_t handle)
+static struct link *link_find(const void *handle)
 {
     for (struct link *link = links; handle && link < links + LINKS; link++)
         if (__atomic_load_n(&link->handle, __ATOMIC_ACQUIRE) == handle)
@@ -178,19 +186,20 @@ static struct link *link_find(uint64_t handle)
     return NULL;
 }
 
-static void link_failed(struct hooked_call *call, uint64_t handle, const struct options *options,
+static void link_failed(struct hooked_call *call, void *handle, const struct options *options,
                         int result)
 {
     int saved = errno;
-    const char *ending = call->symbol[0] == '_' ? strchr(call->symbol + 2, '_') : NULL;
+    const char *ending =
+        call->function->symbol[0] == '_' ? strchr(call->function->symbol + 2, '_') : NULL;
     char *log =
-        read_log(call->copy, handle, ending ? "__nvJitLinkGetErrorLog" : "nvJitLinkGetErrorLog",
-                 ending ? ending : "");
+        read_log(call->function->copy, handle,
+                 ending ? "__nvJitLinkGetErrorLog" : "nvJitLinkGetErrorLog", ending ? ending : "");
     hook_failed(call, STEP_COMPILE,
                 (struct event_tool_error){
                     .tool = LIBRARY_JITLINK,
                     .code = result,
-                    .release = release_of(call->copy, "nvJitLinkVersion"),
+                    .release = release_of(call->function->copy, "nvJitLinkVersion"),
                     .options = {options ? options->text : NULL, options ? options->size : 0},
                     .log = log,
                 });
@@ -198,67 +207,84 @@ static void link_failed(struct hooked_call *call, uint64_t handle, const struct 
     errno = saved;
 }
 
-static int link_create(struct hooked_call *call)
+static int link_create(void **output, uint32_t count, const char *const *options)
 {
     static unsigned next;
-    const uint64_t *output = (const uint64_t *)call->args[0];
-    uint64_t before = output ? *output : 0;
-    bool nested;
-    int result = forward(call, &nested);
-    if (nested)
+    struct hooked_call call = HOOKED_CALL;
+    void *before = output ? *output : NULL;
+    depth++;
+    int result = ORIGINAL(call, link_create)(output, count, options);
+    if (--depth)
         return result;
     /* A refusal may leave a handle for the log, or whatever the variable held before. */
-    uint64_t handle = output && (!result || *output != before) ? *output : 0;
+    void *handle = output && (!result || *output != before) ? *output : NULL;
     struct link *link = link_find(handle);
     if (!link)
         link = &links[__atomic_fetch_add(&next, 1, __ATOMIC_RELAXED) % LINKS];
-    __atomic_store_n(&link->handle, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(&link->handle, NULL, __ATOMIC_RELEASE);
     link->failed = result != 0;
-    copy_options(&link->options, (int)call->args[1], (const char *const *)call->args[2]);
+    copy_options(&link->options, (int)count, options);
     __atomic_store_n(&link->handle, handle, __ATOMIC_RELEASE);
     if (result)
-        link_failed(call, handle, &link->options, result);
+        link_failed(&call, handle, &link->options, result);
     return result;
 }
 
-static int link_step(struct hooked_call *call)
+static int link_step_returned(struct hooked_call *call, void *handle, bool completes, int result)
 {
-    bool nested;
-    int result = forward(call, &nested);
-    if (nested)
+    if (--depth)
         return result;
-    struct link *link = link_find(call->args[0]);
+    struct link *link = link_find(handle);
     bool failed_before = link && link->failed;
     if (result && link)
         link->failed = true;
     /* A link completes even after it has refused an input. */
     if (result && !failed_before)
-        link_failed(call, call->args[0], link ? &link->options : NULL, result);
-    else if (!result && !failed_before && strstr(call->symbol, "Complete"))
+        link_failed(call, handle, link ? &link->options : NULL, result);
+    else if (!result && !failed_before && completes)
         hook_succeeded(LIBRARY_JITLINK, STEP_COMPILE);
     return result;
 }
 
-static const struct hook nvvm_hooks[] = {
-    {"nvvmCompileProgram", nvvm_compile},
-    {"nvvmVerifyProgram", nvvm_verify},
-    {0},
-};
+static int link_add_data(void *handle, int type, const void *data, size_t size, const char *name)
+{
+    struct hooked_call call = HOOKED_CALL;
+    depth++;
+    int result = ORIGINAL(call, link_add_data)(handle, type, data, size, name);
+    return link_step_returned(&call, handle, false, result);
+}
 
-static const struct hook nvrtc_hooks[] = {{"nvrtcCompileProgram", nvrtc_compile}, {0}};
+static int link_add_file(void *handle, int type, const char *path)
+{
+    struct hooked_call call = HOOKED_CALL;
+    depth++;
+    int result = ORIGINAL(call, link_add_file)(handle, type, path);
+    return link_step_returned(&call, handle, false, result);
+}
 
-static const struct hook link_hooks[] = {
-    {"nvJitLinkCreate", link_create},
-    {"__nvJitLinkCreate_*", link_create},
-    {"nvJitLinkAddData", link_step},
-    {"__nvJitLinkAddData_*", link_step},
-    {"nvJitLinkAddFile", link_step},
-    {"__nvJitLinkAddFile_*", link_step},
-    {"nvJitLinkComplete", link_step},
-    {"__nvJitLinkComplete_*", link_step},
-    {0},
-};
+static int link_complete(void *handle)
+{
+    struct hooked_call call = HOOKED_CALL;
+    depth++;
+    int result = ORIGINAL(call, link_complete)(handle);
+    return link_step_returned(&call, handle, true, result);
+}
 
-const struct hooked_library hooked_nvvm = {.soname = "libnvvm", .hooks = nvvm_hooks};
-const struct hooked_library hooked_nvrtc = {.soname = "libnvrtc", .hooks = nvrtc_hooks};
-const struct hooked_library hooked_jitlink = {.soname = "libnvJitLink", .hooks = link_hooks};
+/* clang-format off */
+HOOK_LIBRARY("libnvvm",
+    HOOK("nvvmCompileProgram", nvvm_compile),
+    HOOK("nvvmVerifyProgram", nvvm_verify));
+
+HOOK_LIBRARY("libnvrtc",
+    HOOK("nvrtcCompileProgram", nvrtc_compile));
+
+HOOK_LIBRARY("libnvJitLink",
+    HOOK("nvJitLinkCreate", link_create),
+    HOOK("__nvJitLinkCreate_*", link_create),
+    HOOK("nvJitLinkAddData", link_add_data),
+    HOOK("__nvJitLinkAddData_*", link_add_data),
+    HOOK("nvJitLinkAddFile", link_add_file),
+    HOOK("__nvJitLinkAddFile_*", link_add_file),
+    HOOK("nvJitLinkComplete", link_complete),
+    HOOK("__nvJitLinkComplete_*", link_complete));
+/* clang-format on */

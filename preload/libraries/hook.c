@@ -1,78 +1,42 @@
-/* Hooks compilers and tool libraries as hook.c does the driver, but any number of copies. */
+/* Points the symbols of each library that has a table at thunks, as soon as it is loaded. */
 #include "preload/libraries/hook.h"
 
 #include <string.h>
 
 #include "preload/elf/loaded_object.h"
 
-#define COPIES 32
-#define SLOTS 512
+#define COPIES 64
 
-static const struct hooked_library *const families[] = {&hooked_cupti, &hooked_nvvm, &hooked_nvrtc,
-                                                        &hooked_jitlink, &hooked_nvml};
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+extern const struct hooked_library __start_hooked_libraries[] __attribute__((visibility("hidden")));
+extern const struct hooked_library __stop_hooked_libraries[] __attribute__((visibility("hidden")));
+/* NOLINTEND(bugprone-reserved-identifier) */
 
-static struct place {
-    struct hooked_copy copy;
-    const ElfW(Sym) * symbols;
-    const ElfW(Sym) * witness; /* points to `witness_wrapper` until the file is mapped anew */
-    void *witness_wrapper;
+struct hooked_function hooked_functions[THUNKS];
+
+/* An entry is reused once its copy has been unloaded. */
+static struct entry {
+    const ElfW(Sym) * symbols; /* NULL if the entry is free */
+    /* A symbol that points to `edited_to` until the file is mapped anew. */
+    const ElfW(Sym) * edited;
+    const void *edited_to;
     bool present;
-} places[COPIES];
+    struct hooked_copy copy;
+} entries[COPIES];
 
-static struct slot {
-    const struct hooked_copy *copy; /* NULL if free */
-    const struct hook *hook;
-    const char *symbol;
-    void *real;
-} slots[SLOTS];
-
+/* Loops stop at these, so that the rest of each table is never paged in. */
+static unsigned entries_used, functions_used;
 static uint32_t serial;
 static uintptr_t lowest, highest; /* of the functions that were just hooked */
 
-#define PARAMS                                                                                     \
-    uint64_t a0, uint64_t a1, uint64_t a2, uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6,     \
-        uint64_t a7
-#define WORDS a0, a1, a2, a3, a4, a5, a6, a7
-
-typedef int any_function(PARAMS);
-
-static __attribute__((noinline)) int dispatch(PARAMS, const struct slot *slot, void *caller)
-{
-    struct hooked_call call = {slot->hook, slot->copy, slot->symbol, slot->real, caller, {WORDS}};
-    return slot->hook->run(&call);
-}
-
-/* clang-format off */
-#define TIMES_16(X, h) X(h##0) X(h##1) X(h##2) X(h##3) X(h##4) X(h##5) X(h##6) X(h##7) \
-    X(h##8) X(h##9) X(h##a) X(h##b) X(h##c) X(h##d) X(h##e) X(h##f)
-#define TIMES_64(X, a, b, c, d) TIMES_16(X, a) TIMES_16(X, b) TIMES_16(X, c) TIMES_16(X, d)
-#define TIMES_256(X, h) TIMES_64(X, h##0, h##1, h##2, h##3) TIMES_64(X, h##4, h##5, h##6, h##7) \
-    TIMES_64(X, h##8, h##9, h##a, h##b) TIMES_64(X, h##c, h##d, h##e, h##f)
-#define TIMES_512(X) TIMES_256(X, 0x0) TIMES_256(X, 0x1)
-/* clang-format on */
-
-#define DEFINE_WRAPPER(n)                                                                          \
-    static int wrap_##n(PARAMS)                                                                    \
-    {                                                                                              \
-        return dispatch(WORDS, &slots[n], __builtin_return_address(0));                            \
-    }
-#define LIST_WRAPPER(n) wrap_##n,
-
-TIMES_512(DEFINE_WRAPPER)
-static any_function *const wrappers[SLOTS] = {TIMES_512(LIST_WRAPPER)};
-
-int hook_forward(const struct hooked_call *call)
-{
-    const uint64_t *a = call->args;
-    return ((any_function *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
-}
-
 struct wrapped hook_wrapped_by(const void *address)
 {
-    for (unsigned i = 0; i < SLOTS; i++)
-        if (address == (void *)wrappers[i] && slots[i].copy)
-            return (struct wrapped){slots[i].real, slots[i].symbol};
-    return (struct wrapped){0};
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)thunks;
+    if (offset >= sizeof thunks || offset % THUNK_SIZE)
+        return (struct wrapped){0};
+    const struct hooked_function *function = &hooked_functions[offset / THUNK_SIZE];
+    return function->copy ? (struct wrapped){function->original, function->symbol}
+                          : (struct wrapped){0};
 }
 
 void *hooked_copy_function(const struct hooked_copy *copy, const char *name)
@@ -105,67 +69,74 @@ void hook_recorder_leave(void)
     busy_end();
 }
 
-static const struct hooked_library *family_of(const struct object *object)
+static const struct hooked_library *library_of(const struct object *object)
 {
     const char *name = object->soname[0] ? object->soname : basename(object->info->dlpi_name);
-    for (size_t i = 0; i < sizeof families / sizeof(void *); i++)
-        if (strncmp(name, families[i]->soname, strlen(families[i]->soname)) == 0)
-            return families[i];
+    for (const struct hooked_library *library = __start_hooked_libraries;
+         library != __stop_hooked_libraries; library++)
+        if (strncmp(name, library->soname, strlen(library->soname)) == 0)
+            return library;
     return NULL;
 }
 
-static const struct hook *hook_for(const struct hooked_library *family, const char *name)
+static void *handler_for(const struct hooked_library *library, const char *name)
 {
-    for (const struct hook *hook = family->hooks; hook->name; hook++) {
+    for (const struct hook *hook = library->hooks; hook->name; hook++) {
         size_t length = strcspn(hook->name, "*");
         if (strncmp(name, hook->name, length) == 0 && (hook->name[length] || !name[length]))
-            return hook;
+            return hook->handler;
     }
     return NULL;
 }
 
-static struct place *place_of(const struct object *object)
+static struct entry *entry_find(const struct object *object)
 {
-    for (struct place *place = places; place < places + COPIES; place++)
-        if (place->copy.family && place->witness && place->symbols == object->symbols &&
-            strcmp(place->copy.path, object->info->dlpi_name) == 0 &&
-            (void *)(object->info->dlpi_addr + place->witness->st_value) == place->witness_wrapper)
-            return place;
+    for (struct entry *entry = entries; entry < entries + entries_used; entry++)
+        if (entry->symbols == object->symbols && entry->edited &&
+            strcmp(entry->copy.path, object->info->dlpi_name) == 0 &&
+            (void *)(object->info->dlpi_addr + entry->edited->st_value) == entry->edited_to)
+            return entry;
     return NULL;
 }
 
-static struct place *take_place(const struct hooked_library *family, const struct object *object)
+static struct entry *entry_add(const struct object *object)
 {
-    for (struct place *place = places; place < places + COPIES; place++) {
-        if (place->copy.family)
-            continue;
-        *place = (struct place){
-            .copy = {.family = family, .serial = ++serial, .info = *object->info},
-            .symbols = object->symbols,
-        };
-        strncpy(place->copy.path, object->info->dlpi_name, sizeof place->copy.path - 1);
-        return place;
-    }
-    return NULL;
+    struct entry *entry = entries;
+    while (entry < entries + entries_used && entry->symbols)
+        entry++;
+    if (entry == entries + COPIES)
+        return NULL;
+    entries_used += entry == entries + entries_used;
+    entry->symbols = object->symbols;
+    entry->edited = NULL;
+    entry->copy.serial = ++serial;
+    entry->copy.info = *object->info;
+    strncpy(entry->copy.path, object->info->dlpi_name, sizeof entry->copy.path - 1);
+    return entry;
 }
 
-static bool hook_symbol(struct place *place, const struct object *object, ElfW(Sym) * symbol,
-                        const struct hook *hook)
+/* `*number` is where to start looking for a free thunk. */
+static bool hook_symbol(struct entry *entry, const struct object *object, ElfW(Sym) * symbol,
+                        void *handler, unsigned *number)
 {
-    unsigned i = 0;
-    while (i < SLOTS && slots[i].copy)
-        i++;
-    if (i == SLOTS)
+    while (*number < functions_used && hooked_functions[*number].copy)
+        ++*number;
+    if (*number == THUNKS)
         return false;
-    slots[i] = (struct slot){&place->copy, hook, object->strings + symbol->st_name,
-                             (void *)(object->info->dlpi_addr + symbol->st_value)};
-    if (!object_redirect_symbol(object, symbol, (void *)wrappers[i]))
+    functions_used += *number == functions_used;
+    uintptr_t original = object->info->dlpi_addr + symbol->st_value;
+    hooked_functions[*number] = (struct hooked_function){
+        .copy = &entry->copy,
+        .symbol = object->strings + symbol->st_name,
+        .original = (void *)original,
+    };
+    thunk_handlers[*number] = handler;
+    if (!object_redirect_symbol(object, symbol, (void *)thunks[*number]))
         return false;
-    uintptr_t real = (uintptr_t)slots[i].real;
-    lowest = real < lowest ? real : lowest;
-    highest = real > highest ? real : highest;
-    place->witness = symbol;
-    place->witness_wrapper = (void *)wrappers[i];
+    lowest = original < lowest ? original : lowest;
+    highest = original > highest ? original : highest;
+    entry->edited = symbol;
+    entry->edited_to = thunks[*number];
     return true;
 }
 
@@ -173,20 +144,21 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
-    const struct hooked_library *family = object_init(&object, info) ? family_of(&object) : NULL;
-    if (!family || place_of(&object))
+    const struct hooked_library *library = object_init(&object, info) ? library_of(&object) : NULL;
+    if (!library || entry_find(&object))
         return 0;
-    struct place *place = NULL;
+    struct entry *entry = NULL;
+    unsigned number = 0;
     for (size_t i = 0, count = object_symbol_count(&object); i < count; i++) {
         ElfW(Sym) *symbol = &object.symbols[i];
         if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
-        const struct hook *hook = hook_for(family, object.strings + symbol->st_name);
-        if (!hook)
+        void *handler = handler_for(library, object.strings + symbol->st_name);
+        if (!handler)
             continue;
-        if (!place)
-            place = take_place(family, &object);
-        if (place && hook_symbol(place, &object, symbol, hook))
+        if (!entry)
+            entry = entry_add(&object);
+        if (entry && hook_symbol(entry, &object, symbol, handler, &number))
             continue;
         report_gap("cannot record the calls into", info->dlpi_name);
         break;
@@ -198,35 +170,37 @@ static int note_present(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
-    struct place *place =
-        object_init(&object, info) && family_of(&object) ? place_of(&object) : NULL;
-    if (place)
-        place->present = true;
+    struct entry *entry =
+        object_init(&object, info) && library_of(&object) ? entry_find(&object) : NULL;
+    if (entry)
+        entry->present = true;
     return 0;
 }
 
 static void forget_unloaded(void)
 {
-    for (struct place *place = places; place < places + COPIES; place++)
-        place->present = false;
+    for (struct entry *entry = entries; entry < entries + entries_used; entry++)
+        entry->present = false;
     dl_iterate_phdr(note_present, NULL);
-    for (struct place *place = places; place < places + COPIES; place++) {
-        if (!place->copy.family || place->present)
+    for (struct entry *entry = entries; entry < entries + entries_used; entry++) {
+        if (!entry->symbols || entry->present)
             continue;
-        place->copy.family = NULL;
-        for (struct slot *slot = slots; slot < slots + SLOTS; slot++)
-            if (slot->copy == &place->copy)
-                slot->copy = NULL;
+        entry->symbols = NULL;
+        for (unsigned i = 0; i < functions_used; i++)
+            if (hooked_functions[i].copy == &entry->copy)
+                hooked_functions[i].copy = NULL;
     }
 }
 
-static void *rebind_to_wrapper(const char *name, void *bound)
+static void *rebind_to_thunk(const char *name, void *bound)
 {
     if ((uintptr_t)bound < lowest || (uintptr_t)bound > highest)
         return bound;
-    for (unsigned i = 0; i < SLOTS; i++)
-        if (slots[i].real == bound && slots[i].copy && strcmp(slots[i].symbol, name) == 0)
-            return (void *)wrappers[i];
+    for (unsigned i = 0; i < functions_used; i++) {
+        const struct hooked_function *function = &hooked_functions[i];
+        if (function->original == bound && function->copy && strcmp(function->symbol, name) == 0)
+            return (void *)thunks[i];
+    }
     return bound;
 }
 
@@ -235,7 +209,7 @@ static int rebind_object(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
-    if (object_init(&object, info) && !object_rebind(&object, rebind_to_wrapper))
+    if (object_init(&object, info) && !object_rebind(&object, rebind_to_thunk))
         report_gap("cannot redirect the library calls of", info->dlpi_name);
     return 0;
 }
@@ -248,13 +222,6 @@ void hook_new_libraries(void)
     lowest = UINTPTR_MAX;
     highest = 0;
     dl_iterate_phdr(hook_if_new, NULL);
-    if (serial == known)
-        return;
-    dl_iterate_phdr(rebind_object, NULL);
-    uint32_t newest = serial;
-    for (const struct place *place = places; place < places + COPIES; place++) {
-        const struct hooked_copy *copy = &place->copy;
-        if (copy->family && copy->family->loaded && copy->serial > known && copy->serial <= newest)
-            copy->family->loaded(copy);
-    }
+    if (serial != known)
+        dl_iterate_phdr(rebind_object, NULL);
 }

@@ -29,10 +29,10 @@ static const struct hook_recorder *enter(void)
 
 void hook_failed(struct hooked_call *call, unsigned step, struct event_tool_error event)
 {
-    event.call = call->symbol;
-    event.path = call->copy->path;
+    event.call = call->function->symbol;
+    event.path = call->function->copy->path;
     __atomic_store_n(&has_failed[event.tool], true, __ATOMIC_RELAXED);
-    RECORD(failed, &(struct library_error){event, step, call->caller, call->args});
+    RECORD(failed, &(struct library_error){event, step, call->caller, (uint64_t *)call});
 }
 
 void hook_succeeded(enum library_kind tool, unsigned step)

@@ -9,6 +9,12 @@
 
 enum step { STEP_INIT, STEP_DEVICE, STEP_MEMORY, STEP_PROCESSES };
 
+/* The entries' size differs between drivers, so only the first is read. */
+struct process_info {
+    unsigned pid;
+    uint64_t memory;
+};
+
 static int note(struct hooked_call *call, enum step step, int result)
 {
     if (result)
@@ -18,45 +24,41 @@ static int note(struct hooked_call *call, enum step step, int result)
     return result;
 }
 
-static int init(struct hooked_call *call)
+static int init(ANY_PARAMETERS)
 {
-    return note(call, STEP_INIT, hook_forward(call));
+    struct hooked_call call = HOOKED_CALL;
+    return note(&call, STEP_INIT, ORIGINAL(call, init)(ANY_ARGUMENTS));
 }
 
-static int device(struct hooked_call *call)
+static int find_device(ANY_PARAMETERS)
 {
-    return note(call, STEP_DEVICE, hook_forward(call));
+    struct hooked_call call = HOOKED_CALL;
+    return note(&call, STEP_DEVICE, ORIGINAL(call, find_device)(ANY_ARGUMENTS));
 }
 
-static int memory(struct hooked_call *call)
+static int get_memory(void *device, void *memory)
 {
-    return note(call, STEP_MEMORY, hook_forward(call));
+    struct hooked_call call = HOOKED_CALL;
+    return note(&call, STEP_MEMORY, ORIGINAL(call, get_memory)(device, memory));
 }
 
-static int processes(struct hooked_call *call)
+static int get_processes(void *device, unsigned *count, struct process_info *first)
 {
-    /* The entries' size differs between drivers, so only the first is read. */
-    const struct {
-        unsigned pid;
-        uint64_t memory;
-    } *first = (const void *)call->args[2];
-    const unsigned *count = (const unsigned *)call->args[1];
-    int result = hook_forward(call);
+    struct hooked_call call = HOOKED_CALL;
+    int result = ORIGINAL(call, get_processes)(device, count, first);
     if (result == INSUFFICIENT_SIZE || (!result && !(count && *count && first)))
         return result;
     if (result || first->memory != VALUE_NOT_AVAILABLE)
-        return note(call, STEP_PROCESSES, result);
-    hook_failed(call, STEP_PROCESSES, (struct event_tool_error){.tool = LIBRARY_NVML});
+        return note(&call, STEP_PROCESSES, result);
+    hook_failed(&call, STEP_PROCESSES, (struct event_tool_error){.tool = LIBRARY_NVML});
     return result;
 }
 
-static const struct hook hooks[] = {
-    {"nvmlInit*", init},
-    {"nvmlDeviceGetCount*", device},
-    {"nvmlDeviceGetHandleBy*", device},
-    {"nvmlDeviceGetMemoryInfo*", memory},
-    {"nvmlDeviceGetComputeRunningProcesses*", processes},
-    {0},
-};
-
-const struct hooked_library hooked_nvml = {.soname = "libnvidia-ml", .hooks = hooks};
+/* clang-format off */
+HOOK_LIBRARY("libnvidia-ml",
+    HOOK("nvmlInit*", init),
+    HOOK("nvmlDeviceGetCount*", find_device),
+    HOOK("nvmlDeviceGetHandleBy*", find_device),
+    HOOK("nvmlDeviceGetMemoryInfo*", get_memory),
+    HOOK("nvmlDeviceGetComputeRunningProcesses*", get_processes));
+/* clang-format on */

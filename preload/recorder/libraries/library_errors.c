@@ -134,7 +134,7 @@ static void failed(struct library_error *report)
     struct event_tool_error *event = &report->event;
     condense(event->log ? event->log : "", event->tool == LIBRARY_NVVM, log);
     event->log = log;
-    event->stack = stack_of(report->caller, report->args);
+    event->stack = stack_of(report->caller, report->frame);
     if (event->tool == LIBRARY_NVML)
         machine_describe();
     uint64_t kind = hash_text(hash_text((uint64_t)event->code, event->call), event->path);
