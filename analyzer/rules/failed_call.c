@@ -51,13 +51,24 @@ static bool stands_in(const struct error *error, const struct event_retry *retry
            (came_from_script(error) || retry_has_same_site(error, retry));
 }
 
+/* Another call in the same function filled the same variable, with memory of whatever size. */
+static bool refills_variable(const struct error *error, const struct event_retry *retry)
+{
+    const struct process *process = error->process;
+    const struct frame *failed = stack_site(process_stack(process, error->event->stack), NULL);
+    const struct frame *retried = stack_site(process_stack(process, retry->stack), NULL);
+    return retry->same_target && failed && retried && !failed->is_script &&
+           failed->offset != retried->offset && g_str_equal(failed->object, retried->object) &&
+           g_str_equal(failed->function, retried->function);
+}
+
 static bool makes_good(const struct error *error, const struct event_retry *retry)
 {
     bool other_target = retry->compared && !retry->same_target;
     /* A wrapper has one variable for all its callers, and a script a new one for each call. */
     if (call_allocates(error->event->call))
         return retry->same_stack ? !other_target || (retry->like_size && came_from_script(error))
-                                 : retry->like_size;
+                                 : retry->like_size || refills_variable(error, retry);
     return !other_target && (retry->same_stack || retry->same_kernel ||
                              (retry->compared && stands_in(error, retry)));
 }

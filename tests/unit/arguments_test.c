@@ -152,16 +152,25 @@ static void a_failed_allocation_explains_a_new_null(void **state)
     enum {
         PLAIN,
         OTHER_VARIABLE,
+        WRAPPER,
         UNTYPED,
         ALWAYS_NULL,
         SOMETIMES_NULL,
         RECOVERED,
         LIKE_SIZE,
+        REPLACED,
+        FRAMEWORK,
         CASES
     };
     for (int how = 0; how < CASES; how++) {
         fake_trace_restart();
-        ADD(error, .id = 1, .call = "cuMemAlloc_v2", .code = 2, .stack = STACK("app main a.cu 5"));
+        uint32_t failed = STACK("app main a.cu 5"), fallback = STACK("app main a.cu 6");
+        ADD(error, .id = 1, .call = "cuMemAlloc_v2", .code = 2, .stack = failed);
+        if (how == REPLACED || how == WRAPPER)
+            ADD(retry, .error = 1, .count = 1, .compared = 1, .same_target = 1,
+                .stack = how == REPLACED ? fallback : failed);
+        if (how == FRAMEWORK)
+            ADD(object, .path = "/lib/libc10_cuda.so");
         if (how == RECOVERED || how == OTHER_VARIABLE)
             ADD(retry, .error = 1, .count = 1, .same_stack = 1, .compared = 1,
                 .same_target = how == RECOVERED);

@@ -41,6 +41,9 @@ static bool is_failed_allocation(const struct error *error)
 static struct error *failed_allocation(const struct trial *trial, uint64_t time, bool closely)
 {
     struct error *found = NULL;
+    /* A framework's allocator raises an exception instead of handing out a null pointer. */
+    if (process_caches_memory(trial->snapshot->process))
+        return NULL;
     FOR_EACH (struct error, error, trial->snapshot->process->errors)
         if (error->time < time && is_failed_allocation(error) && !error_was_retried(error, closely))
             found = error;
@@ -310,7 +313,7 @@ static void blame_allocation(const struct trial *trial, struct error *error, con
 static void explain_zero(const struct trial *trial)
 {
     struct error *error = failed_allocation(trial, trial->culprit->op->time, false);
-    if (!error || replayed_well(trial->culprit) || process_caches_memory(trial->snapshot->process))
+    if (!error || replayed_well(trial->culprit))
         return;
     FOR_EACH (const struct argument, argument, trial->culprit->arguments) {
         const struct parameter *parameter = &argument->parameter;
