@@ -11,6 +11,7 @@ from death_cases import cases as death_cases
 from driver_cases import driver_cases
 from hang_cases import hang_cases
 from job_cases import job_cases
+from plain_bug_cases import plain_bug_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
 from suite_cases import suite_cases
@@ -244,6 +245,7 @@ def all_cases() -> list[Case]:
         *healthy_python(),
         *suite_cases(),
         *job_cases(),
+        *plain_bug_cases(),
         *death_cases(),
         *python_faults(),
         *healthy_programs(),
