@@ -163,10 +163,11 @@ enum flag_evidence {
 /*
  * A stream with unconfirmed work. Its ops have rising indexes up to `queued`, and those up to
  * `done` are known to have finished. `unlisted` counts ops that could have started and could fault,
- * but that the snapshot has no room for.
+ * but that the snapshot has no room for, and `behind` those that a mark holds back. `marked` says
+ * that a mark has yet to land, which proves that the work is unfinished.
  */
 #define FIELDS_snapshot_stream(F) F(U32, snapshot) F(U32, stream) F(U32, kind) F(U32, context) \
-    F(U64, done) F(U64, queued) F(U64, unlisted)
+    F(U64, done) F(U64, queued) F(U64, unlisted) F(U64, behind) F(U32, marked)
 /*
  * An op could have started only if `after` <= its stream's `done`. A few of the ops queued behind
  * those are listed too. A SNAPSHOT_FLAG also lists ops that finished since the flag was last zero.

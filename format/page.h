@@ -41,7 +41,7 @@ struct page_op {
     uint32_t subject; /* the id of the kernel or graph */
     uint32_t stack, thread;
     uint32_t range; /* the open NVTX ranges, meaningful only to the recorder */
-    uint16_t entry; /* the entry point, meaningful only to the recorder */
+    uint16_t entry; /* the entry point, by its place in this build's api_table */
     uint16_t args_size;
     uint8_t kind, state, flags;
     uint8_t exception_flag; /* the id of the watched flag that it was given */
@@ -66,19 +66,12 @@ struct page_stream {
     uint64_t dropped;        /* the newest op that could fault and found no room */
 };
 
-/* What a thread's `launch_chunk` holds in format 1. */
-struct page_launch {
-    struct event_launch event; /* its pointers mean nothing outside the process */
-    char call[32];
-    uint8_t args[FLOW_ARGS_MAX];
-};
-
 struct page_thread {
     uint32_t thread; /* 0 if the slot is free */
     uint32_t stream;
     uint64_t since; /* when the call in progress began, or 0 */
     char call[44];
-    uint32_t launch_chunk; /* launches that LTTng has yet to be given, or 0 */
+    uint32_t launch_chunk; /* launch rows that LTTng has yet to be given, or 0 */
 };
 
 struct page_header {
@@ -92,7 +85,7 @@ struct page_header {
     uint32_t failed; /* the newest snapshot with a sticky error */
     /* The newest image that a thread began to load, or to look for a kernel in. */
     uint32_t loading_image, loading_thread;
-    uint32_t has_rows; /* a `launch_chunk` holds those of format/launch_rows.h */
+    uint32_t format; /* TRACE_FORMAT_VERSION */
     /* A recent poll that found work unfinished: the ops of `stream` up to `index`. */
     struct page_poll {
         uint64_t time, index;
@@ -116,7 +109,6 @@ struct page {
     uint8_t reserved[248 - sizeof(struct page_header)];
     uint64_t used; /* bytes of the file that are in use, or 0 for all of it */
     struct page_load load;
-    /* These two are all zeros in format 1. */
     uint32_t thread_stacks[PAGE_THREADS]; /* of each call in progress, or 0 */
     union {
         struct page_tests tests;
@@ -133,7 +125,6 @@ struct page {
 _Static_assert(sizeof(struct page_tests) <= 2048, "the tests have outgrown their room");
 _Static_assert(sizeof(struct page) == 167936, "the page's layout has changed");
 _Static_assert(sizeof(struct page_op) == 96, "an op's layout has changed");
-_Static_assert(sizeof(struct page_launch) == 256, "a batched launch's layout has changed");
 
 /* A live page is a sparse file with room for all its chunks. Copies leave out the unused ones. */
 static inline off_t page_file_used(int file)

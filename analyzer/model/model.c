@@ -76,6 +76,7 @@ struct process *trace_process(struct trace *trace, uint64_t key)
         .images = arena_list(arena),
         .errors = arena_list(arena),
         .snapshots = arena_list(arena),
+        .stalls = arena_list(arena),
         .context_ids = arena_table(arena, NULL, NULL),
         .stack_ids = arena_table(arena, NULL, NULL),
         .image_ids = arena_table(arena, NULL, NULL),
@@ -191,19 +192,32 @@ static void add_error(struct process *process, const struct event *event)
     process->launches = MAX(process->launches, error->event->launches);
 }
 
-static void add_snapshot(struct process *process, const struct event *event)
+struct snapshot *snapshot_create(const struct process *process, const struct event_snapshot *event,
+                                 uint64_t time)
 {
     struct arena *arena = process->trace->arena;
     struct snapshot *snapshot = ARENA_NEW(arena, struct snapshot);
-    *snapshot = (struct snapshot){.event = &event->as.snapshot,
+    *snapshot = (struct snapshot){.event = event,
                                   .process = process,
-                                  .time = event->time,
+                                  .time = time,
                                   .streams = arena_list(arena),
                                   .ops = arena_list(arena),
                                   .histories = arena_list(arena),
                                   .buffers = arena_list(arena),
                                   .graphs = arena_list(arena),
                                   .nodes = arena_list(arena)};
+    return snapshot;
+}
+
+void snapshot_close(struct snapshot *snapshot)
+{
+    struct event_snapshot_end end = {.streams = snapshot->streams->len, .ops = snapshot->ops->len};
+    snapshot->end = arena_copy(snapshot->process->trace->arena, &end, sizeof end);
+}
+
+static void add_snapshot(struct process *process, const struct event *event)
+{
+    struct snapshot *snapshot = snapshot_create(process, &event->as.snapshot, event->time);
     if (define(process->snapshot_ids, snapshot->event->id, snapshot))
         append(process->snapshots, snapshot);
     process->launches = MAX(process->launches, snapshot->event->launches);

@@ -38,7 +38,7 @@ struct error {
     uint64_t time, count;
     uint64_t last_time; /* when it last came, as far as the record tells */
     uint32_t thread;
-    GPtrArray *retries; /* struct event_retry */
+    GPtrArray *retries;                      /* struct event_retry */
     const struct event_error_passed *passed; /* the newest */
     uint32_t times_passed;
     const struct event_error_launch *launch;
@@ -63,14 +63,34 @@ struct context {
     uint64_t ended; /* a time, or 0 */
 };
 
-/* From the progress page, as it was last seen. */
+/* A thread's call to the driver. */
+struct thread_call {
+    uint32_t thread;
+    const char *call;
+    uint32_t stream; /* 0 if it may wait for any */
+    uint32_t stack;
+    uint64_t since; /* when it began; 0 once it has returned */
+};
+
+/* The device code that a thread last handed to the driver, or looked for a kernel in. */
+struct image_load {
+    uint32_t thread, image;
+    /* As in the image's event, which is only written once the call returns. */
+    uint64_t address;
+    const char *path, *code;
+};
+
+/* From the progress page, as it was last seen. The pointers are NULL without one. */
 struct progress {
-    const struct page *page; /* NULL unless `present`; nothing in it can be trusted */
-    const char *path;        /* of its file, which has the chunks too */
     bool present, exited, failed;
     uint64_t state_events, flow_events;
     uint32_t threads;
-    uint32_t busy_streams; /* with unconfirmed work that could fault */
+    uint32_t busy_streams;       /* with unconfirmed work that could fault */
+    const struct snapshot *work; /* all unconfirmed work; NULL if there is none */
+    GPtrArray *calls;            /* struct thread_call: each thread's latest */
+    struct image_load loading;
+    GPtrArray *recent_tests;               /* struct event_test, with long names cut short */
+    uint32_t test_count, unlisted_victims; /* see struct page_tests */
 };
 
 struct process {
@@ -90,7 +110,11 @@ struct process {
     GHashTable *context_ids, *stack_ids, *image_ids, *kernel_ids, *error_ids, *snapshot_ids;
     uint64_t launches, events_read, last_time;
     struct progress progress;
-    struct test_log *tests;              /* see analyzer/model/test_spans.h */
+    GPtrArray *stalls;        /* struct stall, earliest first */
+    const struct dump *dump;  /* the GPU core dump with which it ended, or NULL */
+    const char *dump_problem; /* why the one that it left cannot be read, or NULL */
+    bool dump_requested;      /* by --hang-kill: the dump, and the abort after it, are no fault */
+    struct test_log *tests;   /* see analyzer/model/test_spans.h */
     GPtrArray *events[EVENT_TYPE_COUNT]; /* see process_events() */
 };
 
@@ -121,6 +145,11 @@ G_GNUC_PRINTF(3, 4)
 void trace_add_gap(struct trace *trace, enum gap_kind kind, const char *format, ...);
 /* Makes the process if it is new. */
 struct process *trace_process(struct trace *trace, uint64_t key);
+/* An empty one, which belongs to the process's trace but is not among its snapshots. */
+struct snapshot *snapshot_create(const struct process *process, const struct event_snapshot *event,
+                                 uint64_t time);
+/* Ends a snapshot that was not read from events, so that it counts as whole. */
+void snapshot_close(struct snapshot *snapshot);
 /* After the last event: places the remaining addresses and notes what is missing. */
 void trace_finish(struct trace *trace);
 

@@ -1,7 +1,5 @@
 #include "analyzer/model/test_spans.h"
 
-#include "format/page.h"
-
 struct test_log {
     GPtrArray *spans;
     GHashTable *by_id;
@@ -38,16 +36,6 @@ static void add_span(struct arena *arena, struct test_log *log, const struct eve
     g_ptr_array_add(log->spans, span);
 }
 
-static void add_page(struct arena *arena, struct test_log *log, const struct page_tests *tests)
-{
-    for (const struct page_test *each = tests->recent; each < tests->recent + PAGE_TESTS; each++) {
-        g_autofree char *name = g_strndup(each->name, sizeof each->name);
-        add_span(arena, log,
-                 &(struct event_test){each->id, each->number, name, each->runner, each->phase,
-                                      each->began, each->ended});
-    }
-}
-
 static int compare_spans(const void *left, const void *right)
 {
     const struct test_span *a = *(void *const *)left, *b = *(void *const *)right;
@@ -81,8 +69,10 @@ static struct test_log *log_of(const struct process *process)
                              .test_errors = arena_table(arena, NULL, NULL)};
     FOR_EACH (const struct event, event, process_events(process, EVENT_test))
         add_span(arena, log, &event->as.test);
-    if (process->progress.page)
-        add_page(arena, log, &process->progress.page->tests);
+    if (process->progress.recent_tests) {
+        FOR_EACH (const struct event_test, test, process->progress.recent_tests)
+            add_span(arena, log, test);
+    }
     g_ptr_array_sort(log->spans, compare_spans);
     add_owner(process, log);
     FOR_EACH (const struct event, event, process_events(process, EVENT_test_error))

@@ -9,6 +9,8 @@
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/read/checksums.h"
 #include "analyzer/read/ctf/channel.h"
+#include "analyzer/read/dumps.h"
+#include "analyzer/read/stalls.h"
 #include "analyzer/read/upgrade/upgrade.h"
 #include "analyzer/symbols/symbols.h"
 #include "common/spinner.h"
@@ -124,7 +126,9 @@ static void read_the_rest(struct trace *trace)
 {
     trace_check_channels(trace);
     trace_read_pages(trace);
+    trace_read_stalls(trace);
     trace_upgrade(trace);
+    trace_read_dumps(trace);
     trace_finish(trace);
     trace_read_libraries(trace);
     g_autofree char *symbols = g_build_filename(trace->path, TRACE_SYMBOLS, NULL);

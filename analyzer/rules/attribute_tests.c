@@ -7,7 +7,6 @@
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
 #include "format/api.h"
-#include "format/page.h"
 
 enum { TESTS_SHOWN = 3 };
 
@@ -160,7 +159,7 @@ static void note_untold(struct finding *finding, const struct test_span *first, 
     FOR_EACH (const struct snapshot, snapshot, process->snapshots)
         if (snapshot->time >= finding->time && process->launches > snapshot->event->launches)
             return;
-    uint32_t last = process->progress.page->tests.count;
+    uint32_t last = process->progress.test_count;
     if (first->runner != RUNNER_PYTEST || last < first->number || last - first->number + 1 <= told)
         return;
     uint64_t untold = last - first->number + 1 - told;
@@ -175,7 +174,6 @@ static void note_untold(struct finding *finding, const struct test_span *first, 
 static void find_victims(const struct report *report, struct finding *finding,
                          const struct test_span *seen)
 {
-    const struct page *page = finding->process->progress.page;
     struct name_set victims = name_set_of(finding->arena, finding->victims);
     /* A candidate is a victim at least, so only a test that is named as the cause is left out. */
     if (!is_delayed(finding)) {
@@ -188,9 +186,9 @@ static void find_victims(const struct report *report, struct finding *finding,
         add_name(&victims, seen->name);
     add_error_tests(finding, true, &victims);
     finding->victim_count = MAX(finding->victim_count, finding->victims->len);
-    if (!page || !is_last_fault(report, finding))
+    if (!finding->process->progress.present || !is_last_fault(report, finding))
         return;
-    finding->victim_count += page->tests.unlisted_victims;
+    finding->victim_count += finding->process->progress.unlisted_victims;
     if (seen && finding->when == WHEN_RUNNING)
         note_untold(finding, seen,
                     finding->victim_count + (g_strcmp0(seen->name, finding->test) == 0));

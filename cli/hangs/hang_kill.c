@@ -3,6 +3,7 @@
 #include "cli/hangs/process_watch.h"
 #include "cli/processes/monitor.h"
 #include "cli/processes/process_tree.h"
+#include "common/arena.h"
 
 #include <fcntl.h>
 #include <signal.h>

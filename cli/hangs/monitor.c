@@ -4,6 +4,7 @@
 #include "cli/hangs/hang_kill.h"
 #include "cli/hangs/live_report.h"
 #include "cli/hangs/process_watch.h"
+#include "common/arena.h"
 #include "common/procfs.h"
 #include "format/trace_layout.h"
 
@@ -21,7 +22,7 @@
 struct hang_monitor {
     const struct workspace *workspace;
     pid_t command;
-    uint64_t period, looked, tell_after;
+    uint64_t period, looked, report_after;
     time_t listed;        /* when the folder of pages was */
     GHashTable *known;    /* the names of pages */
     GPtrArray *processes; /* struct process_watch: the living, and any that ended stalled */
@@ -85,8 +86,8 @@ static uint64_t begin_round(struct hang_monitor *watch, uint64_t now)
     FOR_EACH (struct process_watch, watched, watch->processes) {
         /* If we missed a look, we were stopped or frozen, and so was the command. */
         if (watched->alive && now > watch->looked + 2 * watch->period)
-            stall_timer_skip_to(watched->stall, now - watch->period);
-        active = MAX(active, watched->stall->active);
+            stall_timer_skip_to(watched->timer, now - watch->period);
+        active = MAX(active, watched->timer->active);
     }
     watch->looked = now;
     find_new_pages(watch);
@@ -105,9 +106,9 @@ static void look(struct hang_monitor *watch, uint64_t now)
             continue;
         process_watch_finish(watched, false);
         /* How the command ends may yet tell why this process did. */
-        const struct sighting *last = watched->open;
+        const struct stall_header *last = watched->open ? &watched->open->header : NULL;
         if ((last && (last->stuck || last->trigger != TRIGGER_END)) ||
-            watched->stall->length < SECOND)
+            watched->timer->length < SECOND)
             g_ptr_array_remove_index(watch->processes, i);
     }
 }
@@ -120,10 +121,10 @@ static bool any_timed_out(const struct hang_monitor *watch)
     return false;
 }
 
-static bool any_untold(const struct hang_monitor *watch)
+static bool any_unreported(const struct hang_monitor *watch)
 {
     FOR_EACH (const struct process_watch, watched, watch->processes)
-        if (watched->untold && watched->alive)
+        if (watched->unreported && watched->alive)
             return true;
     return false;
 }
@@ -133,9 +134,9 @@ static void start_live_report(struct hang_monitor *watch)
     g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     uint64_t symbol_events = 0;
     FOR_EACH (struct process_watch, watched, watch->processes) {
-        if (watched->untold && watched->alive)
+        if (watched->unreported && watched->alive)
             g_array_append_val(keys, watched->key);
-        watched->untold = false;
+        watched->unreported = false;
         symbol_events += watched->live_time ? watched->state_events : 0;
     }
     bool kills = keys->len && watch->workspace->options->hang_kill && any_timed_out(watch);
@@ -150,10 +151,10 @@ static void act(struct hang_monitor *watch, uint64_t now)
 {
     if (live_report_asks_to_kill(&watch->live_report) && any_timed_out(watch))
         watch->kill = hang_kill_create(watch->workspace, watch->command, watch->processes);
-    if (watch->kill || now < watch->tell_after)
+    if (watch->kill || now < watch->report_after)
         return;
     /* Storing symbols can take a while, and can be done again. */
-    if (watch->live_report.pid && !watch->live_report.should_print && any_untold(watch)) {
+    if (watch->live_report.pid && !watch->live_report.should_print && any_unreported(watch)) {
         live_report_cancel(&watch->live_report);
         watch->symbol_events = 0;
     }
@@ -183,8 +184,8 @@ void hang_monitor_interrupt(struct hang_monitor *watch, int signal)
     FOR_EACH (struct process_watch, watched, watch->processes)
         if (watched->alive)
             process_watch_interrupt(watched, signal, now, active);
-    if (now >= watch->tell_after)
-        watch->tell_after = now + SIGNAL_GRACE;
+    if (now >= watch->report_after)
+        watch->report_after = now + SIGNAL_GRACE;
 }
 
 /* Directly, or as a shell or timeout(1) tells of it. */

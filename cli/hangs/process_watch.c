@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Past this many, each sighting takes the place of the last. */
-enum { SIGHTINGS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
+/* Past this many, each stall takes the place of the last. */
+enum { STALLS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
 
 #define LIVE_INTERVAL (2 * SECOND)
 /* A stall is first seen a look or two after it began. */
@@ -24,8 +24,7 @@ static struct page page;
 static int open_page(const char *path)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0 ||
-        (read(file, &page, sizeof page) == sizeof page && page.header.magic == PAGE_MAGIC))
+    if (file < 0 || page_read(file, &page))
         return file;
     close(file);
     return -1;
@@ -60,22 +59,21 @@ struct process_watch *process_watch_create(const struct workspace *workspace, co
                                       .key = page.header.process,
                                       .pid = (pid_t)page.header.pid,
                                       .alive = true,
-                                      .stall = stall_timer_create(light ? OPS_PER_LIGHT_MARK : 1)};
+                                      .timer = stall_timer_create(light ? OPS_PER_LIGHT_MARK : 1)};
     return watched;
 }
 
-static void close_sighting(struct process_watch *watched)
+static void close_stall(struct process_watch *watched)
 {
-    g_clear_pointer(&watched->arena, arena_destroy);
+    g_clear_pointer(&watched->open, stall_capture_destroy);
     g_clear_pointer(&watched->open_streams, g_array_unref);
-    watched->open = NULL;
-    watched->untold = false;
+    watched->unreported = false;
 }
 
 static char *live_path(const struct process_watch *watched)
 {
-    return g_strdup_printf("%s/" TRACE_LIVE "/%016" PRIx64 SIGHTING_SUFFIX,
-                           watched->workspace->trace, watched->key);
+    return g_strdup_printf("%s/" TRACE_LIVE "/%016" PRIx64 STALL_SUFFIX, watched->workspace->trace,
+                           watched->key);
 }
 
 static void remove_live(struct process_watch *watched)
@@ -91,8 +89,8 @@ static void remove_live(struct process_watch *watched)
 void process_watch_destroy(struct process_watch *watched)
 {
     remove_live(watched);
-    close_sighting(watched);
-    stall_timer_destroy(watched->stall);
+    close_stall(watched);
+    stall_timer_destroy(watched->timer);
     g_free(watched->path);
     g_free(watched);
 }
@@ -100,41 +98,39 @@ void process_watch_destroy(struct process_watch *watched)
 static void store(const struct process_watch *watched)
 {
     g_autofree char *path =
-        g_strdup_printf("%s/%016" PRIx64 "-%u" SIGHTING_SUFFIX, watched->workspace->pages,
-                        watched->key, watched->sightings);
-    sighting_write(watched->open, path);
+        g_strdup_printf("%s/%016" PRIx64 "-%u" STALL_SUFFIX, watched->workspace->pages,
+                        watched->key, watched->stored);
+    stall_capture_write(watched->open, path);
 }
 
-/* One stall has one sighting, which a later look at it replaces. */
-static void sight(struct process_watch *watched, int file, enum trigger trigger, bool stuck)
+/* One stall has one file, which a later look at it replaces. */
+static void capture_stall(struct process_watch *watched, int file, enum trigger trigger, bool stuck)
 {
-    bool killed = watched->open && watched->open->killed;
+    bool killed = watched->open && watched->open->header.killed;
     if (!watched->open)
-        watched->sightings = MIN(watched->sightings + 1, SIGHTINGS_MAX);
-    bool untold = watched->untold;
-    close_sighting(watched);
-    watched->untold = untold;
-    watched->arena = arena_create();
-    watched->open = stall_capture(watched->arena, watched->stall, &page, file);
-    watched->open->trigger = trigger;
-    watched->open->signal = (uint32_t)watched->signal;
-    watched->open->stuck = stuck;
-    watched->open->killed = killed;
-    watched->open->usual = watched->stall->usual;
-    watched->open_streams = g_array_copy(watched->stall->streams);
-    watched->open_length = watched->stall->length;
+        watched->stored = MIN(watched->stored + 1, STALLS_MAX);
+    bool unreported = watched->unreported;
+    close_stall(watched);
+    watched->unreported = unreported;
+    watched->open = stall_capture_create(watched->timer, &page, file);
+    watched->open->header.trigger = trigger;
+    watched->open->header.signal = (uint32_t)watched->signal;
+    watched->open->header.stuck = stuck;
+    watched->open->header.killed = killed;
+    watched->open_streams = g_array_copy(watched->timer->streams);
+    watched->open_length = watched->timer->length;
     store(watched);
 }
 
 static bool has_hang(const struct process_watch *watched)
 {
-    return watched->open && watched->open->stuck;
+    return watched->open && watched->open->header.stuck;
 }
 
 static bool stall_goes_on(const struct process_watch *watched)
 {
-    return watched->open && watched->stall->length &&
-           watched->stall->length >= watched->open_length;
+    return watched->open && watched->timer->length &&
+           watched->timer->length >= watched->open_length;
 }
 
 enum outcome { STILL_THERE, FINISHED, DISCARDED };
@@ -148,7 +144,7 @@ static enum outcome outcome_of(const struct process_watch *watched)
         const struct stream_watch *then =
             &g_array_index(watched->open_streams, struct stream_watch, i);
         const struct stream_watch *now =
-            &g_array_index(watched->stall->streams, struct stream_watch, i);
+            &g_array_index(watched->timer->streams, struct stream_watch, i);
         any_marked |= then->unlanded != 0;
         if (then->done >= then->queued || now->done == then->done)
             continue;
@@ -161,18 +157,18 @@ static enum outcome outcome_of(const struct process_watch *watched)
     return any_marked ? marked : unmarked;
 }
 
-static void follow_sighting(struct process_watch *watched)
+static void follow_stall(struct process_watch *watched)
 {
     if (stall_goes_on(watched)) {
-        watched->open_length = watched->stall->length;
+        watched->open_length = watched->timer->length;
         return;
     }
     enum outcome outcome = outcome_of(watched);
     if (outcome == STILL_THERE)
         return;
-    watched->open->resumed = outcome == FINISHED ? MAX(watched->open_length, 1) : 0;
+    watched->open->header.resumed = outcome == FINISHED ? MAX(watched->open_length, 1) : 0;
     store(watched);
-    close_sighting(watched);
+    close_stall(watched);
 }
 
 static uint64_t timeout_of(const struct process_watch *watched)
@@ -180,54 +176,54 @@ static uint64_t timeout_of(const struct process_watch *watched)
     double seconds = MIN(watched->workspace->options->hang_timeout, UINT32_MAX);
     if (seconds <= 0)
         return UINT64_MAX;
-    return stall_timer_limit(watched->stall, MAX((uint64_t)(seconds * (double)SECOND), 1));
+    return stall_timer_limit(watched->timer, MAX((uint64_t)(seconds * (double)SECOND), 1));
 }
 
 bool process_watch_timed_out(const struct process_watch *watched)
 {
-    return watched->alive && stall_goes_on(watched) && watched->open->trigger == TRIGGER_TIMEOUT;
+    return watched->alive && stall_goes_on(watched) &&
+           watched->open->header.trigger == TRIGGER_TIMEOUT;
 }
 
 static bool is_stuck(const struct process_watch *watched, uint64_t others_active)
 {
-    const struct stall_timer *stall = watched->stall;
-    bool others_progress = others_active + SECOND / 2 > stall->looked;
-    return stall->length >= MIN(stall_timer_patience(stall, others_progress), timeout_of(watched));
+    const struct stall_timer *timer = watched->timer;
+    bool others_progress = others_active + SECOND / 2 > timer->looked;
+    return timer->length >= MIN(stall_timer_patience(timer, others_progress), timeout_of(watched));
 }
 
 static void show_live(struct process_watch *watched, int file)
 {
-    uint64_t now = watched->stall->looked;
+    uint64_t now = watched->timer->looked;
     if ((watched->workspace->temporary && !watched->workspace->options->relay) ||
         (watched->live_time && now < watched->live_time + LIVE_INTERVAL))
         return;
     g_autofree char *path = live_path(watched), *folder = g_path_get_dirname(path);
     if (mkdir(folder, 0700) == 0)
         chmod(folder, 0700);
-    struct arena *arena = arena_create();
-    struct sighting *sighting = stall_capture(arena, watched->stall, &page, file);
-    sighting->trigger = TRIGGER_LIVE;
-    sighting->stuck = true;
-    sighting_write(sighting, path);
-    arena_destroy(arena);
+    struct stall_capture *capture = stall_capture_create(watched->timer, &page, file);
+    capture->header.trigger = TRIGGER_LIVE;
+    capture->header.stuck = true;
+    stall_capture_write(capture, path);
+    stall_capture_destroy(capture);
     watched->live_time = now;
 }
 
 static void judge(struct process_watch *watched, int file, uint64_t others_active)
 {
-    const struct stall_timer *stall = watched->stall;
+    const struct stall_timer *timer = watched->timer;
     bool stuck = is_stuck(watched, others_active);
-    if (!watched->open && stall->looked > watched->signal_time + SIGNAL_MEMORY + stall->length)
+    if (!watched->open && timer->looked > watched->signal_time + SIGNAL_MEMORY + timer->length)
         watched->signal = 0;
     bool since_signal =
-        watched->signal && stall->looked < watched->signal_time + SIGNAL_SLACK + stall->length;
-    if (stall->length >= timeout_of(watched) &&
-        !(watched->open && watched->open->trigger == TRIGGER_TIMEOUT)) {
-        sight(watched, file, TRIGGER_TIMEOUT, true);
-        watched->untold = true;
+        watched->signal && timer->looked < watched->signal_time + SIGNAL_SLACK + timer->length;
+    if (timer->length >= timeout_of(watched) &&
+        !(watched->open && watched->open->header.trigger == TRIGGER_TIMEOUT)) {
+        capture_stall(watched, file, TRIGGER_TIMEOUT, true);
+        watched->unreported = true;
     } else if (stuck && since_signal && !has_hang(watched)) {
-        sight(watched, file, TRIGGER_SIGNAL, true);
-        watched->untold = true;
+        capture_stall(watched, file, TRIGGER_SIGNAL, true);
+        watched->unreported = true;
     }
     if (stuck)
         show_live(watched, file);
@@ -238,17 +234,17 @@ static void judge(struct process_watch *watched, int file, uint64_t others_activ
 static void take_look(struct process_watch *watched, uint64_t now)
 {
     watched->state_events = page.header.state_events;
-    stall_timer_look(watched->stall, &page, now);
+    stall_timer_look(watched->timer, &page, now);
     if (watched->open)
-        follow_sighting(watched);
+        follow_stall(watched);
 }
 
 void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t others_active)
 {
     int file = open_page(watched->path);
     watched->alive = file >= 0 && is_held(file);
-    if (watched->alive && watched->stall->length && process_is_stopped(watched->pid)) {
-        stall_timer_skip_to(watched->stall, now);
+    if (watched->alive && watched->timer->length && process_is_stopped(watched->pid)) {
+        stall_timer_skip_to(watched->timer, now);
     } else if (watched->alive) {
         take_look(watched, now);
         judge(watched, file, others_active);
@@ -268,17 +264,17 @@ void process_watch_interrupt(struct process_watch *watched, int signal, uint64_t
     watched->signal_time = now;
     take_look(watched, now);
     if (has_hang(watched) && stall_goes_on(watched))
-        sight(watched, file, watched->open->trigger, true);
-    else if (!has_hang(watched) && watched->stall->pending)
-        sight(watched, file, TRIGGER_SIGNAL, is_stuck(watched, others_active));
-    watched->untold = has_hang(watched);
+        capture_stall(watched, file, watched->open->header.trigger, true);
+    else if (!has_hang(watched) && watched->timer->pending)
+        capture_stall(watched, file, TRIGGER_SIGNAL, is_stuck(watched, others_active));
+    watched->unreported = has_hang(watched);
     close(file);
 }
 
 /* A process can be ended for many reasons, so it takes a waiter and more time to blame a hang. */
-static bool ended_stuck(const struct stall_timer *stall, bool asked)
+static bool ended_stuck(const struct stall_timer *timer, bool asked)
 {
-    return stall->awaited && stall->length >= stall_timer_patience(stall, !asked);
+    return timer->awaited && timer->length >= stall_timer_patience(timer, !asked);
 }
 
 void process_watch_finish(struct process_watch *watched, bool asked)
@@ -287,20 +283,20 @@ void process_watch_finish(struct process_watch *watched, bool asked)
     if (file < 0)
         return;
     /* The process ended at some time after the last look, so no more time is counted. */
-    take_look(watched, watched->stall->looked + 1);
+    take_look(watched, watched->timer->looked + 1);
     if (has_hang(watched) && stall_goes_on(watched))
-        sight(watched, file, watched->open->trigger, true);
-    else if (!has_hang(watched) && ended_stuck(watched->stall, asked))
-        sight(watched, file, watched->signal ? TRIGGER_SIGNAL : TRIGGER_END, true);
-    else if (!has_hang(watched) && watched->signal && watched->stall->pending)
-        sight(watched, file, TRIGGER_SIGNAL, false);
-    else if (!has_hang(watched) && !page.header.exited && watched->stall->length >= SECOND)
-        sight(watched, file, TRIGGER_END, false);
+        capture_stall(watched, file, watched->open->header.trigger, true);
+    else if (!has_hang(watched) && ended_stuck(watched->timer, asked))
+        capture_stall(watched, file, watched->signal ? TRIGGER_SIGNAL : TRIGGER_END, true);
+    else if (!has_hang(watched) && watched->signal && watched->timer->pending)
+        capture_stall(watched, file, TRIGGER_SIGNAL, false);
+    else if (!has_hang(watched) && !page.header.exited && watched->timer->length >= SECOND)
+        capture_stall(watched, file, TRIGGER_END, false);
     close(file);
 }
 
 void process_watch_note_kill(struct process_watch *watched)
 {
-    watched->open->killed = true;
+    watched->open->header.killed = true;
     store(watched);
 }

@@ -1,8 +1,8 @@
-/* One recorded process under watch: its stall, and the sightings that are kept of it. */
+/* One recorded process under watch: its timer, and the stalls that are stored for it. */
 #ifndef CUTRACE_CLI_HANGS_PROCESS_WATCH_H
 #define CUTRACE_CLI_HANGS_PROCESS_WATCH_H
 
-#include "cli/hangs/stall_timer.h"
+#include "cli/hangs/stall_capture.h"
 #include "cli/storage/workspace.h"
 
 struct process_watch {
@@ -11,20 +11,19 @@ struct process_watch {
     uint64_t key;
     pid_t pid; /* as the process knows it */
     bool alive;
-    struct stall_timer *stall;
+    struct stall_timer *timer;
 
     int signal; /* the last that interrupted the run */
     uint64_t signal_time;
-    bool untold; /* `open` is a hang that the user has yet to hear of */
+    bool unreported; /* `open` is a hang that has yet to be printed */
 
-    /* The stall that the newest sighting is of, while it lasts. */
-    struct arena *arena;
-    struct sighting *open;
+    /* The newest stall that was stored, while it lasts. */
+    struct stall_capture *open;
     GArray *open_streams; /* struct stream_watch, as they were */
     uint64_t open_length;
-    unsigned sightings;
+    unsigned stored;
 
-    uint64_t live_time;    /* when its live sighting was written, or 0 */
+    uint64_t live_time;    /* when its live stall was written, or 0 */
     uint64_t state_events; /* as of the last look */
 };
 

@@ -1,6 +1,6 @@
 #include "cli/hangs/stall_timer.h"
 
-#include <string.h>
+#include "analyzer/model/stall.h"
 
 /* Sixteen launches, the most between marks in light mode, get two seconds. */
 #define PATIENCE SECOND
@@ -15,52 +15,51 @@ enum { DRIVER_QUEUE = 1024 };
 
 struct stall_timer *stall_timer_create(uint64_t ops_per_mark)
 {
-    struct stall_timer *stall = g_new0(struct stall_timer, 1);
-    stall->ops_per_mark = ops_per_mark;
-    stall->streams = g_array_new(FALSE, TRUE, sizeof(struct stream_watch));
-    return stall;
+    struct stall_timer *timer = g_new0(struct stall_timer, 1);
+    timer->ops_per_mark = ops_per_mark;
+    timer->streams = g_array_new(FALSE, TRUE, sizeof(struct stream_watch));
+    return timer;
 }
 
-void stall_timer_destroy(struct stall_timer *stall)
+void stall_timer_destroy(struct stall_timer *timer)
 {
-    g_array_unref(stall->streams);
-    g_free(stall);
+    g_array_unref(timer->streams);
+    g_free(timer);
 }
 
-static struct stream_watch *stream_at(const struct stall_timer *stall, size_t slot)
+static struct stream_watch *stream_at(const struct stall_timer *timer, size_t slot)
 {
-    return &g_array_index(stall->streams, struct stream_watch, slot);
+    return &g_array_index(timer->streams, struct stream_watch, slot);
 }
 
 /* Returns a time before which none of the work that has newly finished was queued. */
-static uint64_t look_at_stream(struct stall_timer *stall, const struct page *page, size_t slot,
+static uint64_t look_at_stream(struct stall_timer *timer, const struct page *page, size_t slot,
                                uint64_t now)
 {
-    const struct page_stream *stream = &page->streams[slot];
-    struct stream_watch *watch = stream_at(stall, slot);
-    uint32_t mark = stream->row < PAGE_CONTEXTS ? page->marks[stream->row][slot] : 0;
-    uint64_t done = page_stream_done(stream, mark);
-    if (watch->number != stream->number)
+    struct stream_progress stream = page_stream_progress(page, slot);
+    struct stream_watch *watch = stream_at(timer, slot);
+    uint64_t done = stream.done;
+    if (watch->number != stream.number)
         *watch = (struct stream_watch){
-            .number = stream->number, .floor = stall->looked, .fence_time = stall->looked};
+            .number = stream.number, .floor = timer->looked, .fence_time = timer->looked};
 
-    bool moved = done != watch->done, unlanded = stream->marked > done;
+    bool moved = done != watch->done, unlanded = stream.marked;
     uint64_t floor = moved ? watch->floor : UINT64_MAX;
     /* Without marks, all that shows of a busy stream is that it takes more work. */
-    if (moved || (!unlanded && stream->queued != watch->queued))
-        stall->active = now;
+    if (moved || (!unlanded && stream.queued != watch->queued))
+        timer->active = now;
     if (moved)
         watch->moved = now;
     if (moved || !unlanded || !watch->unlanded)
         watch->unlanded = unlanded ? now : 0;
     if (done >= watch->fence) {
-        watch->floor = done >= stream->queued ? now : watch->fence_time;
-        watch->fence = stream->queued;
+        watch->floor = done >= stream.queued ? now : watch->fence_time;
+        watch->fence = stream.queued;
         watch->fence_time = now;
     }
-    watch->mark = mark;
+    watch->mark = stream.mark;
     watch->done = done;
-    watch->queued = stream->queued;
+    watch->queued = stream.queued;
     return floor;
 }
 
@@ -77,40 +76,33 @@ static void look_at_waiter(struct waiter_watch *watch, struct waiter_watch seen,
     watch->length = watch->call && last_sign > watch->since ? last_sign - watch->since : 0;
 }
 
-static bool waits(const struct page_thread *thread)
-{
-    char call[sizeof thread->call + 1] = "";
-    memcpy(call, thread->call, sizeof thread->call);
-    return call_waiting(call) != WAITING_NOT;
-}
-
-static void look_at_waiters(struct stall_timer *stall, const struct page *page,
+static void look_at_waiters(struct stall_timer *timer, const struct page *page,
                             uint64_t finished_floor, uint64_t now)
 {
     for (size_t i = 0; i < PAGE_THREADS; i++) {
-        const struct page_thread *thread = &page->threads[i];
+        struct page_call call = page_thread_call(page, i);
         struct waiter_watch seen = {0};
         /* A call that the last look did not see began after it, whatever its clock says. */
-        if (thread->thread && thread->since && waits(thread))
-            seen = (struct waiter_watch){thread->thread, thread->stream, thread->since,
-                                         .began = CLAMP(thread->since, stall->looked, now)};
-        look_at_waiter(&stall->waiters[i], seen, now, finished_floor, now);
+        if (call.since && call_waiting(call.name) != WAITING_NOT)
+            seen = (struct waiter_watch){call.thread, call.stream, call.since,
+                                         .began = CLAMP(call.since, timer->looked, now)};
+        look_at_waiter(&timer->waiters[i], seen, now, finished_floor, now);
     }
     const struct page_poll *poll = &page->header.poll;
     struct waiter_watch seen = {0};
-    for (size_t slot = 0; poll->stream && slot < stall->streams->len; slot++)
-        if (stream_at(stall, slot)->number == poll->stream &&
-            stream_at(stall, slot)->done < poll->index && poll->time + POLL_PAUSE > now)
+    for (size_t slot = 0; poll->stream && slot < timer->streams->len; slot++)
+        if (stream_at(timer, slot)->number == poll->stream &&
+            stream_at(timer, slot)->done < poll->index && poll->time + POLL_PAUSE > now)
             seen = (struct waiter_watch){poll->thread, poll->stream, poll->index,
-                                         .began = CLAMP(poll->time, stall->looked, now)};
-    look_at_waiter(&stall->waiters[WAITER_POLLING], seen, MIN(poll->time, now), finished_floor,
+                                         .began = CLAMP(poll->time, timer->looked, now)};
+    look_at_waiter(&timer->waiters[WAITER_POLLING], seen, MIN(poll->time, now), finished_floor,
                    now);
 }
 
-static uint64_t longest_wait(const struct stall_timer *stall, const struct stream_watch *stream)
+static uint64_t longest_wait(const struct stall_timer *timer, const struct stream_watch *stream)
 {
     uint64_t longest = 0;
-    for (const struct waiter_watch *each = stall->waiters; each < stall->waiters + WAITERS; each++)
+    for (const struct waiter_watch *each = timer->waiters; each < timer->waiters + WAITERS; each++)
         if (each->call && (!each->stream || each->stream == stream->number))
             longest = MAX(longest, each->length);
     return longest;
@@ -123,44 +115,44 @@ static uint64_t ops_to_next_mark(const struct stream_watch *stream, uint64_t ops
     return MIN(unconfirmed, stream->unlanded ? ops_per_mark : DRIVER_QUEUE);
 }
 
-static void measure(struct stall_timer *stall, uint64_t now)
+static void measure(struct stall_timer *timer, uint64_t now)
 {
     uint64_t waited = 0, unlanded = 0;
-    stall->pending = false;
-    stall->unmarked = 0;
-    for (size_t slot = 0; slot < stall->streams->len; slot++) {
-        const struct stream_watch *stream = stream_at(stall, slot);
+    timer->pending = false;
+    timer->unmarked = 0;
+    for (size_t slot = 0; slot < timer->streams->len; slot++) {
+        const struct stream_watch *stream = stream_at(timer, slot);
         if (!stream->number || stream->done >= stream->queued)
             continue;
-        stall->pending = true;
-        uint64_t wait = MIN(longest_wait(stall, stream), now - stream->moved);
+        timer->pending = true;
+        uint64_t wait = MIN(longest_wait(timer, stream), now - stream->moved);
         waited = MAX(waited, wait);
         if (stream->unlanded)
-            unlanded = MAX(unlanded, now - MAX(stream->unlanded, stall->active));
+            unlanded = MAX(unlanded, now - MAX(stream->unlanded, timer->active));
         /* A wait may depend on any stream, through events. */
-        stall->unmarked = MAX(stall->unmarked, ops_to_next_mark(stream, stall->ops_per_mark));
+        timer->unmarked = MAX(timer->unmarked, ops_to_next_mark(stream, timer->ops_per_mark));
     }
-    stall->length = MAX(waited, unlanded);
-    stall->awaited = waited && waited >= stall->length / 2;
+    timer->length = MAX(waited, unlanded);
+    timer->awaited = waited && waited >= timer->length / 2;
 }
 
-void stall_timer_look(struct stall_timer *stall, const struct page *page, uint64_t now)
+void stall_timer_look(struct stall_timer *timer, const struct page *page, uint64_t now)
 {
     size_t used = PAGE_STREAMS;
-    while (used > stall->streams->len && !page->streams[used - 1].number)
+    while (used > timer->streams->len && !page_stream_progress(page, used - 1).number)
         used--;
-    g_array_set_size(stall->streams, used);
+    g_array_set_size(timer->streams, used);
 
-    uint64_t finished_floor = UINT64_MAX, before = stall->length;
+    uint64_t finished_floor = UINT64_MAX, before = timer->length;
     for (size_t slot = 0; slot < used; slot++) {
-        uint64_t floor = look_at_stream(stall, page, slot, now);
+        uint64_t floor = look_at_stream(timer, page, slot, now);
         finished_floor = MIN(finished_floor, floor);
     }
-    look_at_waiters(stall, page, finished_floor, now);
-    measure(stall, now);
-    if (stall->length < before && finished_floor != UINT64_MAX)
-        stall->usual = MAX(stall->usual, before);
-    stall->looked = now;
+    look_at_waiters(timer, page, finished_floor, now);
+    measure(timer, now);
+    if (timer->length < before && finished_floor != UINT64_MAX)
+        timer->usual = MAX(timer->usual, before);
+    timer->looked = now;
 }
 
 static void shift(uint64_t *time, uint64_t by)
@@ -168,27 +160,27 @@ static void shift(uint64_t *time, uint64_t by)
     *time += *time ? by : 0;
 }
 
-void stall_timer_skip_to(struct stall_timer *stall, uint64_t time)
+void stall_timer_skip_to(struct stall_timer *timer, uint64_t time)
 {
-    uint64_t by = time - stall->looked;
-    for (size_t slot = 0; slot < stall->streams->len; slot++) {
-        shift(&stream_at(stall, slot)->unlanded, by);
-        shift(&stream_at(stall, slot)->moved, by);
+    uint64_t by = time - timer->looked;
+    for (size_t slot = 0; slot < timer->streams->len; slot++) {
+        shift(&stream_at(timer, slot)->unlanded, by);
+        shift(&stream_at(timer, slot)->moved, by);
     }
     for (size_t i = 0; i < WAITERS; i++)
-        shift(&stall->waiters[i].since, by);
-    shift(&stall->active, by);
-    stall->looked = time;
+        shift(&timer->waiters[i].since, by);
+    shift(&timer->active, by);
+    timer->looked = time;
 }
 
-uint64_t stall_timer_patience(const struct stall_timer *stall, bool others_progress)
+uint64_t stall_timer_patience(const struct stall_timer *timer, bool others_progress)
 {
     uint64_t patience = others_progress ? PATIENCE_BESIDE_PROGRESS : PATIENCE;
-    patience = MAX(patience, stall->unmarked * PATIENCE_PER_OP);
-    return MAX(patience, 2 * stall->usual);
+    patience = MAX(patience, timer->unmarked * PATIENCE_PER_OP);
+    return MAX(patience, 2 * timer->usual);
 }
 
-uint64_t stall_timer_limit(const struct stall_timer *stall, uint64_t timeout)
+uint64_t stall_timer_limit(const struct stall_timer *timer, uint64_t timeout)
 {
-    return MAX(timeout, stall->unmarked * MIN(timeout, PATIENCE_PER_OP));
+    return MAX(timeout, timer->unmarked * MIN(timeout, PATIENCE_PER_OP));
 }

@@ -7,8 +7,9 @@
 #ifndef CUTRACE_CLI_HANGS_STALL_TIMER_H
 #define CUTRACE_CLI_HANGS_STALL_TIMER_H
 
-#include "analyzer/model/stall.h"
-#include "format/page.h"
+#include <glib.h>
+
+#include "format/page_reader.h"
 #include "format/time_units.h"
 
 /* The page's threads, and the one that polls. */
@@ -44,20 +45,16 @@ struct stall_timer {
 };
 
 struct stall_timer *stall_timer_create(uint64_t ops_per_mark);
-void stall_timer_destroy(struct stall_timer *stall);
+void stall_timer_destroy(struct stall_timer *timer);
 
-void stall_timer_look(struct stall_timer *stall, const struct page *page, uint64_t now);
+void stall_timer_look(struct stall_timer *timer, const struct page *page, uint64_t now);
 /* The time since the last look does not count, as when the process was stopped. */
-void stall_timer_skip_to(struct stall_timer *stall, uint64_t time);
+void stall_timer_skip_to(struct stall_timer *timer, uint64_t time);
 
 /* How long the stall must be for a hang when the user has set no limit. */
-uint64_t stall_timer_patience(const struct stall_timer *stall, bool others_progress);
+uint64_t stall_timer_patience(const struct stall_timer *timer, bool others_progress);
 
 /* The user's limit, with an allowance for ops whose progress no mark would show. */
-uint64_t stall_timer_limit(const struct stall_timer *stall, uint64_t timeout);
-
-/* Lists the work and the waiters of the last look. `file` is the page's, for its ops. */
-struct sighting *stall_capture(struct arena *arena, const struct stall_timer *stall,
-                               const struct page *page, int file);
+uint64_t stall_timer_limit(const struct stall_timer *timer, uint64_t timeout);
 
 #endif

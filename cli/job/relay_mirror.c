@@ -1,10 +1,10 @@
 #include "cli/job/relay_mirror.h"
 
-#include "analyzer/model/stall.h"
 #include "common/arena.h"
 #include "common/error.h"
 #include "common/read_file.h"
 #include "format/page.h"
+#include "format/stall_file.h"
 #include "format/trace_layout.h"
 
 #include <errno.h>
@@ -76,7 +76,7 @@ static bool is_sent_early(const char *path)
 {
     if (g_str_has_prefix(path, TRACE_PAGES "/"))
         return g_str_has_suffix(path, PAGE_SUFFIX) || g_str_has_suffix(path, GAP_SUFFIX) ||
-               g_str_has_suffix(path, SIGHTING_SUFFIX);
+               g_str_has_suffix(path, STALL_SUFFIX);
     return may_be_emptied(path) || strcmp(path, TRACE_SYMBOLS) == 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include "common/file_tree.h"
 #include "format/limits.h"
-#include "format/page.h"
+#include "format/page_reader.h"
 #include "format/trace_layout.h"
 
 #include <fcntl.h>
@@ -28,30 +28,12 @@ static bool page_has_ended(const char *path)
     return ended;
 }
 
-static bool has_unfinished_work(const struct page *page)
-{
-    for (size_t i = 0; i < PAGE_STREAMS; i++) {
-        const struct page_stream *stream = &page->streams[i];
-        uint64_t done = stream->row < PAGE_CONTEXTS
-                            ? page_stream_done(stream, page->marks[stream->row][i])
-                            : stream->confirmed;
-        if (stream->number && stream->queued > done)
-            return true;
-    }
-    return false;
-}
-
 static bool has_unwritten_launches(int file, const struct page *page)
 {
-    for (size_t i = 0; i < PAGE_THREADS; i++) {
-        uint32_t chunk = page->threads[i].launch_chunk, used;
-        if (!page->threads[i].thread || !chunk)
-            continue;
-        size_t at =
-            sizeof *page + (size_t)(chunk - 1) * CHUNK_SIZE + offsetof(struct page_chunk, used);
-        if (pread(file, &used, sizeof used, (off_t)at) != sizeof used || used)
+    struct page_chunk batch;
+    for (size_t slot = 0; slot < PAGE_THREADS; slot++)
+        if (page_read_batch(file, page, slot, &batch))
             return true;
-    }
     return false;
 }
 
@@ -59,9 +41,8 @@ static bool has_unwritten_launches(int file, const struct page *page)
 static off_t size_worth_keeping(int file, off_t size)
 {
     g_autofree struct page *page = g_new(struct page, 1);
-    bool uneventful = pread(file, page, sizeof *page, 0) == sizeof *page && page->header.exited &&
-                      !page->header.failed && !has_unfinished_work(page) &&
-                      !has_unwritten_launches(file, page);
+    bool uneventful = page_read(file, page) && page->header.exited && !page->header.failed &&
+                      !page_has_unfinished_work(page) && !has_unwritten_launches(file, page);
     return uneventful ? (off_t)sizeof *page : size;
 }
 

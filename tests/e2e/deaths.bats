@@ -204,7 +204,7 @@ END
 }
 
 @test "a worker that is ended in a long wait shows its kernel and its call" {
-    local stalled='until ls t/live/*.stall >/dev/null 2>&1; do sleep 0.05; done'
+    local stalled='until ls t/live/*.stall.gz >/dev/null 2>&1; do sleep 0.05; done'
     for signal in TERM KILL ALRM ABRT; do
         rm -rf t
         trace -o t -- sh -c "mortal stay & $stalled; kill -$signal \$!; wait; exit 1"

@@ -32,7 +32,7 @@ finish() {
 }
 
 is_seen_stuck() {
-    compgen -G 't/live/*.stall' >/dev/null
+    compgen -G 't/live/*.stall.gz' >/dev/null
 }
 
 has_printed() {
@@ -271,9 +271,9 @@ no_hang() {
     run -0 "$CUTRACE" report t
 }
 
-@test "a damaged sighting is a gap" {
+@test "a damaged record of a stall is a gap" {
     trace "${KILLING[@]}" -o t -- hang spin
-    truncate -s 100 t/pages/*.stall
+    truncate -s 100 t/pages/*.stall.gz
     run "$CUTRACE" report t
     [[ $output == *"incomplete: a record of stalled work in process "*" is damaged"* ]]
 }

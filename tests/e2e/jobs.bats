@@ -50,7 +50,7 @@ blames_rank() {
 }
 
 @test "a rank that exits with a failure is the cause of the others' wait" {
-    (eventually compgen -G 'job/*/live/*.stall' && touch noticed) >/dev/null 3>&- &
+    (eventually compgen -G 'job/*/live/*.stall.gz' && touch noticed) >/dev/null 3>&- &
     RANK_AWAITS=noticed run --separate-stderr mpi mpirun -n 3 "$CUTRACE" -o job -- rank gives-up 1
     echo "$stderr"
     [[ $(count_in 'error[' "$stderr") == 1 && $stderr == *"rank 1 (rank) exited with 3"* ]]
@@ -67,7 +67,7 @@ blames_rank() {
 
 @test "the same with cutrace outside, but not if the exit keeps nobody waiting" {
     local rank='export OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK'
-    local stalled='until ls t/live/*.stall >/dev/null 2>&1; do sleep 0.05; done'
+    local stalled='until ls t/live/*.stall.gz >/dev/null 2>&1; do sleep 0.05; done'
     trace -o t -- sh -c "($rank=0; exec rank gives-up 1) & $stalled
         ($rank=1; exec rank gives-up 1); kill \$!; wait; exit 1"
     blames_rank process-exited 1
@@ -78,7 +78,7 @@ blames_rank() {
 
 @test "a rank that outlives a program's failure has not exited" {
     local rank='export OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK'
-    local stalled='until ls t/live/*.stall >/dev/null 2>&1; do sleep 0.05; done'
+    local stalled='until ls t/live/*.stall.gz >/dev/null 2>&1; do sleep 0.05; done'
     trace -o t --hang-timeout 0.5 -- sh -c "($rank=0; exec rank gives-up 1) & $stalled
         ($rank=1; rank gives-up 1; true); kill \$!; wait; exit 124"
     blames_rank hang 0

@@ -11,4 +11,5 @@ void trace_upgrade(struct trace *trace)
 {
     if (!trace_may_predate(trace, 3))
         return;
+    upgrade_stalls(trace);
 }

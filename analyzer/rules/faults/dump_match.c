@@ -4,50 +4,8 @@
 
 #include "analyzer/model/arguments.h"
 #include "format/cuda_codes.h"
-#include "format/trace_layout.h"
 
 enum fit { FIT_NOT, FIT_UNKNOWN, FIT_NAME, FIT_SHAPE };
-
-static void destroy_dump(void *dump)
-{
-    dump_destroy(dump);
-}
-
-/* A process that execs keeps its pid, and the dump ended the last program. */
-static bool is_last_with_pid(const struct process *process)
-{
-    FOR_EACH (const struct process, other, process->trace->processes)
-        if (other->pid == process->pid && other->last_time > process->last_time)
-            return false;
-    return true;
-}
-
-static const struct dump *load(struct arena *arena, const struct process *process,
-                               struct dump *(*create)(const char *path, char **error),
-                               const char **problem)
-{
-    const char *path = arena_printf(arena, "%s/" TRACE_DUMPS "/%u" DUMP_SUFFIX,
-                                    process->trace->path, process->pid);
-    *problem = NULL;
-    if (!g_file_test(path, G_FILE_TEST_EXISTS) || !is_last_with_pid(process))
-        return NULL;
-    char *error = NULL;
-    struct dump *dump = create(path, &error);
-    *problem = arena_adopt(arena, error, g_free);
-    return arena_adopt(arena, dump, destroy_dump);
-}
-
-const struct dump *fault_dump_load(struct arena *arena, const struct process *process,
-                                   const char **problem)
-{
-    return load(arena, process, dump_create, problem);
-}
-
-const struct dump *hang_dump_load(struct arena *arena, const struct process *process,
-                                  const char **problem)
-{
-    return load(arena, process, dump_create_running, problem);
-}
 
 static bool differs(struct dump_dim size, uint32_t x, uint32_t y, uint32_t z)
 {

@@ -37,8 +37,8 @@ static void narrow_by_dump(struct finding *finding)
 
 static void read_dump(struct finding *finding)
 {
-    const char *problem;
-    finding->dump = hang_dump_load(finding->arena, finding->process, &problem);
+    const char *problem = finding->process->dump_problem;
+    finding->dump = finding->process->dump;
     if (finding->dump) {
         narrow_by_dump(finding);
         hang_dump_describe(finding);
@@ -47,7 +47,7 @@ static void read_dump(struct finding *finding)
     }
 }
 
-static void give_title(struct finding *finding, const struct stuck *stuck)
+static void give_title(struct finding *finding, const struct hang_work *work)
 {
     const GPtrArray *culprits = finding->culprits;
     const struct culprit *first = culprits->len ? culprits->pdata[0] : NULL;
@@ -60,79 +60,79 @@ static void give_title(struct finding *finding, const struct stuck *stuck)
         subject = arena_printf(finding->arena, "a stream held by %s", first->name);
     else if (first->op->kind == OP_HOST_FUNCTION)
         subject = "a host function on a stream";
-    uint64_t length = MAX(stuck->sighting->stalled, stuck->sighting->resumed);
+    uint64_t length = MAX(work->stall->stalled, work->stall->resumed);
     finding_title(finding, "%s made no progress for %s", subject,
                   finding_keep(finding, format_duration(length)));
 }
 
-static void describe_ending(struct finding *finding, const struct stuck *stuck)
+static void describe_ending(struct finding *finding, const struct hang_work *work)
 {
     static const char *const triggers[] = {"timeout", "signal", "end", "live"};
-    const struct sighting *sighting = stuck->sighting;
-    finding_detail(finding, "trigger", triggers[sighting->trigger]);
-    add_seconds(finding, "stalled_seconds", sighting->stalled);
-    if (stuck->resumed) {
+    const struct stall *stall = work->stall;
+    finding_detail(finding, "trigger", triggers[stall->trigger]);
+    add_seconds(finding, "stalled_seconds", stall->stalled);
+    if (work->resumed) {
         finding_note(finding, "the work finished in the end, so it was slow rather than endless");
-        add_seconds(finding, "finished_after_seconds", sighting->resumed);
-    } else if (stuck->fault) {
-        finding_note(finding, "the work ended later in a fault (%d)", stuck->fault->event->code);
-    } else if (sighting->killed) {
+        add_seconds(finding, "finished_after_seconds", stall->resumed);
+    } else if (work->fault) {
+        finding_note(finding, "the work ended later in a fault (%d)", work->fault->event->code);
+    } else if (stall->killed) {
         finding_note(finding, "cutrace ended the command for it (--hang-kill)");
-    } else if (sighting->signal) {
-        finding_note(finding, "the run was interrupted by %s", sighting_signal_name(sighting));
+    } else if (stall->signal) {
+        finding_note(finding, "the run was interrupted by %s", stall_signal_name(stall));
     } else if (finding->process->trace->finished) {
         finding_note(finding, "the work was never seen to finish");
     }
 }
 
-static bool has_marks(const struct stuck *stuck)
+static bool has_marks(const struct hang_work *work)
 {
-    FOR_EACH (const struct sighted_stream, stream, stuck->streams) {
-        const struct context *context = process_context(stuck->snapshot->process, stream->context);
+    FOR_EACH (const struct event_snapshot_stream, stream, work->streams) {
+        const struct context *context = process_context(work->snapshot->process, stream->context);
         if (context && context->event->marks != MARKS_ON)
             return false;
     }
     return true;
 }
 
-static void advise(struct finding *finding, const struct stuck *stuck)
+static void advise(struct finding *finding, const struct hang_work *work)
 {
     const char *mode = finding->process->trace->mode;
     bool several = finding->culprits->len > 1, runs_code = false;
     FOR_EACH (const struct culprit, culprit, finding->culprits)
         runs_code |= culprit->op->kind == OP_KERNEL || culprit->op->kind == OP_GRAPH;
-    if (several && !has_marks(stuck))
+    if (several && !has_marks(work))
         finding_note(finding, "there were no marks, so some of these may have finished meanwhile");
     else if (several && g_str_equal(mode, "light"))
         finding_note(finding, "light mode marks every 16th launch, so some of these may have "
                               "finished meanwhile");
-    if (stuck->resumed)
+    if (work->resumed)
         finding_help(finding, "if it is meant to take that long, raise --hang-timeout");
-    else if (runs_code && !(stuck->sighting->killed && g_str_equal(mode, "deep")))
+    else if (runs_code && !(work->stall->killed && g_str_equal(mode, "deep")))
         finding_help(finding, "for the line that it spins at, run again with --mode deep "
                               "--hang-timeout 10 --hang-kill");
 }
 
-static struct finding *add_hang(struct report *report, const struct stuck *stuck)
+static struct finding *add_hang(struct report *report, const struct hang_work *work)
 {
-    const struct sighting *sighting = stuck->sighting;
-    const struct process *process = stuck->snapshot->process;
-    struct finding *finding = report_add(report, FINDING_HANG, process,
-                                         sighting->time - MIN(sighting->stalled, sighting->time));
-    finding->culprits = stuck->culprits;
-    if (sighting->killed && g_str_equal(process->trace->mode, "deep"))
+    const struct stall *stall = work->stall;
+    const struct process *process = work->snapshot->process;
+    struct finding *finding =
+        report_add(report, FINDING_HANG, process, stall->time - MIN(stall->stalled, stall->time));
+    finding->culprits = work->culprits;
+    if (stall->killed && g_str_equal(process->trace->mode, "deep"))
         read_dump(finding);
-    stuck_describe(finding, stuck);
-    bool doubt = finding_note_blind_spots(finding, stuck->snapshot);
-    if (!stuck->waiters->len && !finding->dump && !stuck->resumed) {
+    hang_work_describe(finding, work);
+    bool doubt = finding_note_blind_spots(finding, work->snapshot);
+    if (!work->waiters->len && !finding->dump && !work->resumed) {
         finding_note(finding, "no thread was waiting for it, so it may also be meant to run on, or "
                               "have had a fault that no call has returned yet");
         doubt = true;
     }
     finding_weigh_culprits(finding, doubt);
-    give_title(finding, stuck);
-    describe_ending(finding, stuck);
-    advise(finding, stuck);
+    give_title(finding, work);
+    describe_ending(finding, work);
+    advise(finding, work);
     return finding;
 }
 
@@ -148,15 +148,10 @@ static void drop_earlier(struct report *report, GPtrArray *earlier, struct findi
 
 void rule_hang(struct report *report, const struct process *process)
 {
-    unsigned damaged = 0;
-    const GPtrArray *sightings = sightings_read(report->arena, process, &damaged);
-    if (damaged)
-        trace_add_gap((struct trace *)process->trace, GAP_STATE,
-                      "a record of stalled work in process %u is damaged", process->pid);
     g_autoptr(GPtrArray) found = g_ptr_array_new();
-    FOR_EACH (const struct sighting, sighting, sightings) {
-        const struct stuck *stuck = stuck_create(report->arena, process, sighting);
-        if (stuck_is_hang(stuck))
-            drop_earlier(report, found, add_hang(report, stuck));
+    FOR_EACH (const struct stall, stall, process->stalls) {
+        const struct hang_work *work = hang_work_create(report->arena, stall);
+        if (hang_work_is_hang(work))
+            drop_earlier(report, found, add_hang(report, work));
     }
 }

@@ -7,18 +7,10 @@
 /* The driver blocks a launch behind about a thousand entries, of which half may be marks. */
 enum { FULL_STREAM = 400 };
 
-static const struct sighted_stream *find_stream(const struct sighting *sighting, uint32_t number)
-{
-    FOR_EACH (const struct sighted_stream, stream, sighting->streams)
-        if (stream->stream == number)
-            return stream;
-    return NULL;
-}
-
-/* Whether the recorder's snapshot has some of the streams just where the sighting has them. */
+/* Whether the recorder's snapshot has some of the streams just where the stall has them. */
 static bool shows_same_work(const struct snapshot *snapshot, const GPtrArray *streams)
 {
-    FOR_EACH (const struct sighted_stream, stream, streams) {
+    FOR_EACH (const struct event_snapshot_stream, stream, streams) {
         const struct event_snapshot_stream *recorded = snapshot_stream(snapshot, stream->stream);
         if (recorded && recorded->done == stream->done)
             return true;
@@ -27,185 +19,164 @@ static bool shows_same_work(const struct snapshot *snapshot, const GPtrArray *st
 }
 
 /* Graphs' contents and buffers are not in the page, but the process may have written them since. */
-static const struct snapshot *make_snapshot(struct arena *arena, const struct process *process,
-                                            const struct sighting *sighting)
+static const struct snapshot *with_recorded_details(struct arena *arena,
+                                                    const struct snapshot *work)
 {
-    GPtrArray *none = arena_list(arena);
-    struct snapshot snapshot = {.event = ARENA_NEW(arena, struct event_snapshot),
-                                .process = process,
-                                .time = sighting->time,
-                                .streams = arena_list(arena),
-                                .ops = sighting->ops,
-                                .histories = none,
-                                .buffers = none,
-                                .graphs = none,
-                                .nodes = none};
-    FOR_EACH (const struct sighted_stream, stream, sighting->streams) {
-        struct event_snapshot_stream event = {.stream = stream->stream,
-                                              .kind = stream->kind,
-                                              .context = stream->context,
-                                              .done = stream->done,
-                                              .queued = stream->queued,
-                                              .unlisted = stream->unlisted};
-        g_ptr_array_add(snapshot.streams, arena_copy(arena, &event, sizeof event));
-    }
-    struct event_snapshot_end end = {.streams = snapshot.streams->len, .ops = snapshot.ops->len};
-    snapshot.end = arena_copy(arena, &end, sizeof end);
-    FOR_EACH (const struct snapshot, recorded, process->snapshots) {
-        if (shows_same_work(recorded, sighting->streams)) {
-            snapshot.buffers = recorded->buffers;
-            snapshot.graphs = recorded->graphs;
-            snapshot.nodes = recorded->nodes;
+    struct snapshot *snapshot = arena_copy(arena, work, sizeof *work);
+    FOR_EACH (const struct snapshot, recorded, work->process->snapshots) {
+        if (shows_same_work(recorded, work->streams)) {
+            snapshot->buffers = recorded->buffers;
+            snapshot->graphs = recorded->graphs;
+            snapshot->nodes = recorded->nodes;
         }
     }
-    return arena_copy(arena, &snapshot, sizeof snapshot);
+    return snapshot;
 }
 
 /* A launch can also be slow because the driver compiles its kernel first. */
-static bool is_waiting(const struct stuck *stuck, const struct sighted_thread *thread)
+static bool is_waiting(const struct hang_work *work, const struct thread_call *thread)
 {
     enum waiting waiting = call_waiting(thread->call);
-    if (waiting == WAITING_NOT || thread->waited < stuck->sighting->stalled / 2)
+    if (waiting == WAITING_NOT || stall_call_length(work->stall, thread) < work->stall->stalled / 2)
         return false;
-    const struct sighted_stream *stream = find_stream(stuck->sighting, thread->stream);
+    const struct event_snapshot_stream *stream = snapshot_stream(work->snapshot, thread->stream);
     return waiting == WAITING_FOR_WORK ||
            (stream && (stream->marked || stream->queued - stream->done >= FULL_STREAM)) ||
-           g_strcmp0(process_variable(stuck->snapshot->process, "CUDA_LAUNCH_BLOCKING"), "1") == 0;
+           g_strcmp0(process_variable(work->snapshot->process, "CUDA_LAUNCH_BLOCKING"), "1") == 0;
 }
 
 /* Stream 0 stands for them all. */
-static void suspect_streams(struct stuck *stuck, uint32_t number)
+static void suspect_streams(struct hang_work *work, uint32_t number)
 {
     for (int marked = 1; marked >= 0; marked--)
-        FOR_EACH (struct sighted_stream, stream, stuck->sighting->streams)
+        FOR_EACH (struct event_snapshot_stream, stream, work->snapshot->streams)
             if ((!number || stream->stream == number) && !!stream->marked == marked &&
-                !(stream->moving && stuck->sighting->stuck) &&
-                !g_ptr_array_find(stuck->streams, stream, NULL))
-                g_ptr_array_add(stuck->streams, stream);
+                !(stall_stream_moved(work->stall, stream) && work->stall->stuck) &&
+                !g_ptr_array_find(work->streams, stream, NULL))
+                g_ptr_array_add(work->streams, stream);
 }
 
-bool stuck_waits_for_stream(const struct stuck *stuck, const struct event_snapshot_op *op)
+bool hang_work_waits_for_stream(const struct hang_work *work, const struct event_snapshot_op *op)
 {
-    const struct sighted_stream *awaited = find_stream(stuck->sighting, op->wait_stream);
+    const struct event_snapshot_stream *awaited = snapshot_stream(work->snapshot, op->wait_stream);
     return op->kind == OP_WAIT && awaited && awaited->done < op->wait_index;
 }
 
 /* A gap in the indexes is a wait between the legacy stream and the others. */
-static void follow_waits(struct stuck *stuck, const struct sighted_stream *stream)
+static void follow_waits(struct hang_work *work, const struct event_snapshot_stream *stream)
 {
     uint64_t next = stream->done + 1;
-    FOR_EACH (const struct event_snapshot_op, op, stuck->sighting->ops) {
+    FOR_EACH (const struct event_snapshot_op, op, work->snapshot->ops) {
         if (op->stream != stream->stream)
             continue;
         if (op->index != next++)
-            suspect_streams(stuck, 0);
+            suspect_streams(work, 0);
         if (op->after > stream->done)
             break;
-        if (stuck_waits_for_stream(stuck, op))
-            suspect_streams(stuck, op->wait_stream);
+        if (hang_work_waits_for_stream(work, op))
+            suspect_streams(work, op->wait_stream);
     }
 }
 
 /* Those that threads wait for come first. */
-static void find_streams(struct stuck *stuck)
+static void find_streams(struct hang_work *work)
 {
     guint followed = 0;
-    FOR_EACH (const struct sighted_thread, waiter, stuck->waiters)
-        suspect_streams(stuck, waiter->stream);
-    for (; followed < stuck->streams->len; followed++)
-        follow_waits(stuck, stuck->streams->pdata[followed]);
-    FOR_EACH (const struct sighted_stream, stream, stuck->sighting->streams)
+    FOR_EACH (const struct thread_call, waiter, work->waiters)
+        suspect_streams(work, waiter->stream);
+    for (; followed < work->streams->len; followed++)
+        follow_waits(work, work->streams->pdata[followed]);
+    FOR_EACH (const struct event_snapshot_stream, stream, work->snapshot->streams)
         if (stream->marked)
-            suspect_streams(stuck, stream->stream);
-    for (; followed < stuck->streams->len; followed++)
-        follow_waits(stuck, stuck->streams->pdata[followed]);
+            suspect_streams(work, stream->stream);
+    for (; followed < work->streams->len; followed++)
+        follow_waits(work, work->streams->pdata[followed]);
 }
 
 /* A wait for a recorded event only passes on another stream's trouble. */
-static bool may_be_running(const struct stuck *stuck, const struct event_snapshot_op *op)
+static bool may_be_running(const struct hang_work *work, const struct event_snapshot_op *op)
 {
     return op->state != OP_FAILED && !op->wait_stream &&
-           order_could_have_started(stuck->order, op) && !order_has_finished(stuck->order, op);
+           order_could_have_started(work->order, op) && !order_has_finished(work->order, op);
 }
 
 /* Work behind a wait for other unconfirmed work has probably not started, and comes last. */
-static void find_culprits(struct arena *arena, struct stuck *stuck)
+static void find_culprits(struct arena *arena, struct hang_work *work)
 {
     GPtrArray *culprits = arena_list(arena), *unlikely = arena_list(arena);
-    FOR_EACH (const struct sighted_stream, stream, stuck->streams) {
+    FOR_EACH (const struct event_snapshot_stream, stream, work->streams) {
         GPtrArray *list = culprits;
-        FOR_EACH (const struct event_snapshot_op, op, stuck->sighting->ops) {
+        FOR_EACH (const struct event_snapshot_op, op, work->snapshot->ops) {
             if (op->stream != stream->stream)
                 continue;
-            if (stuck_waits_for_stream(stuck, op))
+            if (hang_work_waits_for_stream(work, op))
                 list = unlikely;
-            else if (may_be_running(stuck, op))
-                g_ptr_array_add(list, culprit_create(arena, stuck->snapshot, op));
+            else if (may_be_running(work, op))
+                g_ptr_array_add(list, culprit_create(arena, work->snapshot, op));
         }
     }
     g_ptr_array_extend(culprits, unlikely, NULL, NULL);
-    stuck->culprits = suspects_expand_graphs(arena, stuck->snapshot, culprits);
+    work->culprits = suspects_expand_graphs(arena, work->snapshot, culprits);
 }
 
 /* The recorder gives up the work of a context that ends, which can look like its finish. */
-static void find_ending(struct stuck *stuck)
+static void find_ending(struct hang_work *work)
 {
-    stuck->resumed = stuck->sighting->resumed;
-    FOR_EACH (const struct snapshot, recorded, stuck->snapshot->process->snapshots) {
-        if (recorded->event->reason == SNAPSHOT_FLAG || !shows_same_work(recorded, stuck->streams))
+    work->resumed = work->stall->resumed;
+    FOR_EACH (const struct snapshot, recorded, work->snapshot->process->snapshots) {
+        if (recorded->event->reason == SNAPSHOT_FLAG || !shows_same_work(recorded, work->streams))
             continue;
-        stuck->resumed = false;
-        if (api_error_is_sticky(recorded->event->code) && !stuck->fault)
-            stuck->fault = recorded;
+        work->resumed = false;
+        if (api_error_is_sticky(recorded->event->code) && !work->fault)
+            work->fault = recorded;
     }
 }
 
-const struct stuck *stuck_create(struct arena *arena, const struct process *process,
-                                 const struct sighting *sighting)
+const struct hang_work *hang_work_create(struct arena *arena, const struct stall *stall)
 {
-    struct stuck *stuck = ARENA_NEW(arena, struct stuck);
-    *stuck = (struct stuck){.sighting = sighting,
-                            .snapshot = make_snapshot(arena, process, sighting),
-                            .streams = arena_list(arena),
-                            .waiters = arena_list(arena)};
-    stuck->order = order_create(arena, stuck->snapshot);
-    FOR_EACH (struct sighted_thread, thread, sighting->threads)
-        if (is_waiting(stuck, thread))
-            g_ptr_array_add(stuck->waiters, thread);
-    find_streams(stuck);
-    find_culprits(arena, stuck);
-    find_ending(stuck);
-    return stuck;
+    struct hang_work *work = ARENA_NEW(arena, struct hang_work);
+    *work = (struct hang_work){.stall = stall,
+                               .snapshot = with_recorded_details(arena, stall->work),
+                               .streams = arena_list(arena),
+                               .waiters = arena_list(arena)};
+    work->order = order_create(arena, work->snapshot);
+    FOR_EACH (struct thread_call, thread, stall->calls)
+        if (is_waiting(work, thread))
+            g_ptr_array_add(work->waiters, thread);
+    find_streams(work);
+    find_culprits(arena, work);
+    find_ending(work);
+    return work;
 }
 
-bool stuck_is_hang(const struct stuck *stuck)
+bool hang_work_is_hang(const struct hang_work *work)
 {
-    const struct sighting *sighting = stuck->sighting;
-    if (!sighting->stuck || !stuck->streams->len)
+    const struct stall *stall = work->stall;
+    if (!stall->stuck || !work->streams->len)
         return false;
     /* A fault stops the marks too. Only a thread that waited in vain shows that it came later. */
-    if (stuck->fault && (!stuck->waiters->len || stuck->fault->time < sighting->time))
+    if (work->fault && (!work->waiters->len || work->fault->time < stall->time))
         return false;
-    if (sighting->trigger == TRIGGER_TIMEOUT)
+    if (stall->trigger == TRIGGER_TIMEOUT)
         return true;
-    if (stuck->resumed)
+    if (work->resumed)
         return false;
     /* An idle program may keep a stream at a wait until it has something for it. */
-    FOR_EACH (const struct culprit, culprit, stuck->culprits)
+    FOR_EACH (const struct culprit, culprit, work->culprits)
         if (culprit->op->kind < OP_WAIT)
             return true;
-    return stuck->waiters->len;
+    return work->waiters->len;
 }
 
 bool process_is_stuck(struct arena *arena, const struct process *process)
 {
-    const GPtrArray *sightings = sightings_read(arena, process, NULL);
-    for (guint i = sightings->len; i-- > 0;) {
-        const struct sighting *sighting = sightings->pdata[i];
-        if (sighting->trigger == TRIGGER_LIVE)
+    const GPtrArray *stalls = process->stalls;
+    for (guint i = stalls->len; i-- > 0;) {
+        const struct stall *stall = stalls->pdata[i];
+        if (stall->trigger == TRIGGER_LIVE)
             continue;
-        const struct stuck *stuck = stuck_create(arena, process, sighting);
-        return stuck_is_hang(stuck) && !stuck->resumed;
+        const struct hang_work *work = hang_work_create(arena, stall);
+        return hang_work_is_hang(work) && !work->resumed;
     }
     return false;
 }

@@ -1,36 +1,35 @@
-/* Works out from a sighting which work is stuck, what it holds back, and who waits for it. */
+/* Works out from a stall which work is stuck, what it holds back, and who waits for it. */
 #ifndef CUTRACE_ANALYZER_RULES_FAULTS_HANG_WORK_H
 #define CUTRACE_ANALYZER_RULES_FAULTS_HANG_WORK_H
 
 #include "analyzer/findings/finding.h"
 #include "analyzer/model/stall.h"
 
-struct stuck {
-    const struct sighting *sighting;
-    const struct snapshot *snapshot; /* the sighting, in the form that faults have */
+struct hang_work {
+    const struct stall *stall;
+    const struct snapshot *snapshot; /* the stall's work, with what the recorder added later */
     const struct order *order;
-    GPtrArray *streams;           /* struct sighted_stream: those that may be stuck */
+    GPtrArray *streams;           /* struct event_snapshot_stream: those that may be stuck */
     GPtrArray *culprits;          /* what they were running, most likely first */
-    GPtrArray *waiters;           /* struct sighted_thread */
+    GPtrArray *waiters;           /* struct thread_call */
     const struct snapshot *fault; /* one that ended this work, or NULL */
     bool resumed;                 /* the work finished in the end */
 };
 
-const struct stuck *stuck_create(struct arena *arena, const struct process *process,
-                                 const struct sighting *sighting);
+const struct hang_work *hang_work_create(struct arena *arena, const struct stall *stall);
 
-bool stuck_is_hang(const struct stuck *stuck);
+bool hang_work_is_hang(const struct hang_work *work);
 
 /* Whether the op is a wait for an event behind unconfirmed work. */
-bool stuck_waits_for_stream(const struct stuck *stuck, const struct event_snapshot_op *op);
+bool hang_work_waits_for_stream(const struct hang_work *work, const struct event_snapshot_op *op);
 
-/* Whether its newest sighting is of a hang that has not ended. */
+/* Whether its newest stall is of a hang that has not ended. */
 bool process_is_stuck(struct arena *arena, const struct process *process);
 
 /* Adds notes on what is queued, and on the threads; and sets the test and the first call. */
-void stuck_describe(struct finding *finding, const struct stuck *stuck);
+void hang_work_describe(struct finding *finding, const struct hang_work *work);
 
 /* "SIGINT" or "SIGTERM" */
-const char *sighting_signal_name(const struct sighting *sighting);
+const char *stall_signal_name(const struct stall *stall);
 
 #endif

@@ -381,10 +381,9 @@ void rule_kernel_fault(struct report *report, const struct process *process)
     g_autoptr(GHashTable) causes = g_hash_table_new(NULL, NULL); /* by snapshot id */
     const struct snapshot *latest = NULL;
     struct finding *first = NULL, *current = NULL;
-    /* The dump that --hang-kill asks for, and the driver's abort after it, are no fault. */
-    bool asked = sightings_end_in_kill(report->arena, process);
-    const char *dump_problem = NULL;
-    const struct dump *dump = asked ? NULL : fault_dump_load(report->arena, process, &dump_problem);
+    bool asked = process->dump_requested;
+    const char *dump_problem = asked ? NULL : process->dump_problem;
+    const struct dump *dump = asked ? NULL : process->dump;
     FOR_EACH (const struct snapshot, snapshot, process->snapshots) {
         if (!is_fault(snapshot) && (asked || !aborted_in_work(report->arena, snapshot, dump)))
             continue;

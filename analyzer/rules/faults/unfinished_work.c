@@ -43,49 +43,48 @@ static void note_cut_off(struct report *report, const struct process *process)
 }
 
 /* The launcher looks four times a second, so a shorter difference means nothing. */
-static bool was_progressing(const struct sighting *sighting)
+static bool was_progressing(const struct stall *stall)
 {
-    return sighting->stalled < sighting->usual + SECOND / 2;
+    return stall->stalled < stall->usual + SECOND / 2;
 }
 
-static void note_interrupted(struct report *report, const struct stuck *stuck)
+static void note_interrupted(struct report *report, const struct hang_work *work)
 {
-    const struct process *process = stuck->snapshot->process;
-    bool harmless = stuck->sighting->signal && was_progressing(stuck->sighting);
+    const struct process *process = work->snapshot->process;
+    bool harmless = work->stall->signal && was_progressing(work->stall);
     struct membership membership;
     /* A launcher ends all its ranks in mid-stride, whatever ends the job. */
     if (harmless && process_membership(process, &membership) && membership.size > 1)
         return;
-    struct finding *finding = add_note(report, process, stuck->sighting->time);
+    struct finding *finding = add_note(report, process, work->stall->time);
     finding->may_hide_error = !harmless && trace_command_failed(process->trace);
-    finding->culprits = stuck->culprits;
+    finding->culprits = work->culprits;
     finding_weigh_culprits(finding, false);
-    const struct sighting *sighting = stuck->sighting;
+    const struct stall *stall = work->stall;
     finding_title(finding, "%s was in flight when the process ended%s%s",
                   finding->culprits->len == 1 ? finding->kernel : "work on the GPU",
-                  sighting->signal ? ", after " : "",
-                  sighting->signal ? sighting_signal_name(sighting) : "");
-    if (sighting->stalled >= SECOND)
+                  stall->signal ? ", after " : "", stall->signal ? stall_signal_name(stall) : "");
+    if (stall->stalled >= SECOND)
         finding_detail(finding, "stalled_seconds",
-                       arena_printf(finding->arena, "%.1f", (double)sighting->stalled / SECOND));
-    stuck_describe(finding, stuck);
+                       arena_printf(finding->arena, "%.1f", (double)stall->stalled / SECOND));
+    hang_work_describe(finding, work);
     finding_note(finding, "it had not stood still for long enough to call it a hang");
 }
 
 /* What the launcher saw last, unless that work has finished since. */
-static const struct stuck *last_seen(struct arena *arena, const struct process *process)
+static const struct hang_work *last_seen(struct arena *arena, const struct process *process)
 {
-    const GPtrArray *sightings = sightings_read(arena, process, NULL);
-    if (!sightings->len)
+    const GPtrArray *stalls = process->stalls;
+    if (!stalls->len)
         return NULL;
-    const struct stuck *stuck = stuck_create(arena, process, sightings->pdata[sightings->len - 1]);
-    return stuck->resumed ? NULL : stuck;
+    const struct hang_work *work = hang_work_create(arena, stalls->pdata[stalls->len - 1]);
+    return work->resumed ? NULL : work;
 }
 
 void rule_unfinished_work(struct report *report, const struct process *process)
 {
-    const struct stuck *stuck = last_seen(report->arena, process);
-    if (stuck && stuck_is_hang(stuck))
+    const struct hang_work *work = last_seen(report->arena, process);
+    if (work && hang_work_is_hang(work))
         return;
     FOR_EACH (const struct snapshot, snapshot, process->snapshots)
         if (snapshot->event->reason == SNAPSHOT_EXIT && snapshot->event->code == 0)
@@ -93,10 +92,9 @@ void rule_unfinished_work(struct report *report, const struct process *process)
     const struct progress *progress = &process->progress;
     if (!progress->busy_streams || progress->exited || progress->failed)
         return;
-    if (stuck && stuck->culprits->len &&
-        (stuck->sighting->trigger == TRIGGER_END ||
-         (stuck->sighting->signal && process->trace->finished)))
-        note_interrupted(report, stuck);
+    if (work && work->culprits->len &&
+        (work->stall->trigger == TRIGGER_END || (work->stall->signal && process->trace->finished)))
+        note_interrupted(report, work);
     else
         note_cut_off(report, process);
 }
@@ -126,9 +124,8 @@ bool unfinished_work_stalled(const struct finding *note)
 
 bool unfinished_work_stood_still(const struct finding *note)
 {
-    const struct stuck *stuck = last_seen(note->arena, note->process);
-    return stuck && !was_progressing(stuck->sighting) &&
-           stuck->sighting->stalled >= 2 * stuck->sighting->usual;
+    const struct hang_work *work = last_seen(note->arena, note->process);
+    return work && !was_progressing(work->stall) && work->stall->stalled >= 2 * work->stall->usual;
 }
 
 /* An idle program may keep a stream at a wait, and a busy one may always take this long. */
@@ -136,11 +133,11 @@ bool unfinished_work_is_suspect(const struct finding *note)
 {
     if (!unfinished_work_stalled(note))
         return false;
-    const struct stuck *stuck = last_seen(note->arena, note->process);
-    if (!stuck || stuck->sighting->stalled < 2 * stuck->sighting->usual)
+    const struct hang_work *work = last_seen(note->arena, note->process);
+    if (!work || work->stall->stalled < 2 * work->stall->usual)
         return false;
-    FOR_EACH (const struct culprit, culprit, stuck->culprits)
+    FOR_EACH (const struct culprit, culprit, work->culprits)
         if (culprit->op->kind < OP_WAIT)
             return true;
-    return stuck->waiters->len;
+    return work->waiters->len;
 }

@@ -27,19 +27,17 @@ static bool is_child_of_launcher(const struct process *process)
     return false;
 }
 
-static bool was_interrupted(struct arena *arena, const struct trace *trace)
+static bool was_interrupted(const struct trace *trace)
 {
-    FOR_EACH (const struct process, process, trace->processes) {
-        const GPtrArray *sightings = sightings_read(arena, process, NULL);
-        FOR_EACH (const struct sighting, sighting, sightings)
-            if (sighting->signal)
+    FOR_EACH (const struct process, process, trace->processes)
+        FOR_EACH (const struct stall, stall, process->stalls)
+            if (stall->signal)
                 return true;
-    }
     return false;
 }
 
 /* A rank may run a CUDA program, ignore its failure and live on. */
-static bool ended_its_rank(struct arena *arena, const struct process *process, uint64_t time)
+static bool ended_its_rank(const struct process *process, uint64_t time)
 {
     const struct trace *trace = process->trace;
     if (process->pid == trace->pid || is_child_of_launcher(process))
@@ -49,8 +47,7 @@ static bool ended_its_rank(struct arena *arena, const struct process *process, u
                   own.size == its.size && g_str_equal(own.launcher, its.launcher);
     uint64_t ended = trace_process_exits(trace)->ended;
     return is_own_failure(trace->exit_code) && ended &&
-           ended < time + (inside ? WRAPPER_LAG_NS : LAUNCHER_LAG_NS) &&
-           !was_interrupted(arena, trace);
+           ended < time + (inside ? WRAPPER_LAG_NS : LAUNCHER_LAG_NS) && !was_interrupted(trace);
 }
 
 static void add_exit(struct arena *arena, GPtrArray *exits, const struct process *process,
@@ -66,7 +63,7 @@ static void add_exit(struct arena *arena, GPtrArray *exits, const struct process
         return;
     struct rank_exit exit = {process, process_exit ? process_exit->ended : process->last_time,
                              code};
-    if (ended_its_rank(arena, process, exit.time))
+    if (ended_its_rank(process, exit.time))
         g_ptr_array_add(exits, arena_copy(arena, &exit, sizeof exit));
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/page_reader.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
@@ -10,18 +11,36 @@
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
 
-#define SUSPECTS_MAX 2048
 #define NODES_MAX 4096
-#define WAITING_PER_STREAM 8
 
 /* The state channel never blocks, so its reader gets time to keep up. */
 #define BYTES_BEFORE_PAUSE (128 * 1024)
 #define PAUSE (20 * MILLISECOND)
 
+/*
+ * One event of the snapshot. Parts are copied while their stream is locked and written afterwards,
+ * because writing takes pauses, and other threads' launches wait for that lock.
+ */
+struct part {
+    struct part *next;
+    enum part_kind { PART_OP, PART_NODE, PART_GRAPH, PART_STREAM } kind;
+    union {
+        struct event_snapshot_op op;
+        struct event_snapshot_node node;
+        struct event_snapshot_graph graph;
+        struct event_snapshot_stream stream;
+    };
+    uint32_t range;
+    uint8_t args[];
+};
+
 struct snapshot {
     uint32_t id;
     uint8_t flag;
-    uint32_t streams, ops, suspects, nodes;
+    bool (*includes)(const struct context *context, const void *data);
+    const void *data;
+    struct part *parts, **last;
+    uint32_t streams, ops, nodes; /* also those that found no memory, which shows their loss */
     size_t bytes;
     struct map kernels, stacks, graphs; /* those given so far */
     struct addresses addresses;
@@ -58,20 +77,32 @@ static void repeat_definitions(struct snapshot *snapshot, uint32_t kernel_id, ui
     }
 }
 
-static void describe_node(struct snapshot *snapshot, const struct node *node,
-                          struct event_snapshot_node place)
+/* Points `args` at the part's own copy. NULL without memory. */
+static struct part *add_part(struct snapshot *snapshot, enum part_kind kind, struct bytes *args)
+{
+    struct part *part = malloc(sizeof *part + (args ? args->count : 0));
+    if (!part)
+        return NULL;
+    *part = (struct part){.kind = kind};
+    if (args && args->count)
+        args->data = memcpy(part->args, args->data, args->count);
+    *snapshot->last = part;
+    snapshot->last = &part->next;
+    return part;
+}
+
+static bool copy_node(struct snapshot *snapshot, const struct node *node,
+                      struct event_snapshot_node place)
 {
     const struct page_op *op = &node->op;
     struct event_snapshot_node event = {0};
     if (op->kind == OP_KERNEL) {
         event = (struct event_snapshot_node){
             .kernel = op->subject, GEOMETRY_OF(op), .args = {node->args, op->args_size}};
-        addresses_add(&snapshot->addresses, node->args, op->args_size);
     } else {
         event.destination = op->copy.destination;
         event.source = op->copy.source;
         event.size = op->copy.size;
-        addresses_add(&snapshot->addresses, (const uint8_t *)&op->copy, 2 * sizeof(uint64_t));
     }
     event.snapshot = snapshot->id;
     event.graph = place.graph;
@@ -79,12 +110,13 @@ static void describe_node(struct snapshot *snapshot, const struct node *node,
     event.progress = place.progress;
     event.kind = op->kind;
     event.stack = op->stack;
-    repeat_definitions(snapshot, event.kernel, op->stack);
-    emit_snapshot_node(&event);
-    pace(snapshot, sizeof event + op->args_size);
+    struct part *part = add_part(snapshot, PART_NODE, &event.args);
+    if (part)
+        part->node = event;
+    return part;
 }
 
-static void describe_graph(const struct graph *graph, void *data)
+static void copy_graph(const struct graph *graph, void *data)
 {
     struct snapshot *snapshot = data;
     struct event_snapshot_node place = {.graph = graph->id};
@@ -95,81 +127,112 @@ static void describe_graph(const struct graph *graph, void *data)
         place.node++;
         place.progress = node_progress(graph->marks, node->top);
         bool suspect = place.progress == NODE_COULD_HAVE_STARTED;
-        if (snapshot->nodes++ < NODES_MAX || (suspect && graph->marks))
-            describe_node(snapshot, node, place);
-        else
+        bool fits = snapshot->nodes++ < NODES_MAX || (suspect && graph->marks);
+        if (!fits || !copy_node(snapshot, node, place))
             unlisted += suspect;
     }
-    EMIT(snapshot_graph, .snapshot = snapshot->id, .graph = graph->id, .nodes = place.node,
-         .unlisted = unlisted, .marked = graph->marks != NULL, .stack = graph->stack,
-         .good_replays = graph->good_replays, .last_good = graph->last_good);
+    struct part *part = add_part(snapshot, PART_GRAPH, NULL);
+    if (part)
+        part->graph = (struct event_snapshot_graph){.snapshot = snapshot->id,
+                                                    .graph = graph->id,
+                                                    .nodes = place.node,
+                                                    .unlisted = unlisted,
+                                                    .marked = graph->marks != NULL,
+                                                    .stack = graph->stack,
+                                                    .good_replays = graph->good_replays,
+                                                    .last_good = graph->last_good};
 }
 
-static void describe_op(struct snapshot *snapshot, uint32_t stream, const struct page_op *op)
+static void copy_op(void *data, const struct event_snapshot_op *listed, const struct page_op *op,
+                    bool could_have_started)
 {
-    struct event_snapshot_op event = {0};
-    if (op->kind == OP_KERNEL) {
-        bool has_args = op->state == OP_QUEUED || op->state == OP_FAILED;
-        event = (struct event_snapshot_op){
-            .kernel = op->subject,
-            GEOMETRY_OF(op),
-            .args = {op_args(op), has_args ? op->args_size : 0},
-        };
-        addresses_add(&snapshot->addresses, event.args.data, event.args.count);
-    } else if (op->kind == OP_GRAPH) {
-        event.graph = op->subject;
-    } else if (op->kind == OP_COPY) {
-        event.destination = op->copy.destination;
-        event.source = op->copy.source;
-        event.size = op->copy.size;
-        addresses_add(&snapshot->addresses, (const uint8_t *)&op->copy, 2 * sizeof(uint64_t));
-    } else if (op->kind == OP_WAIT) {
-        event.wait_stream = op->wait.stream;
-        event.wait_index = op->wait.index;
-    }
+    struct snapshot *snapshot = data;
+    struct event_snapshot_op event = *listed;
     event.snapshot = snapshot->id;
-    event.stream = stream;
-    event.index = op->index;
-    event.after = op->after;
-    event.kind = op->kind;
-    event.state = op->state;
     event.call = entry_api(preload, op->entry)->name;
-    event.issued_by = op->thread;
-    event.time = op->time;
-    event.stack = op->stack;
-    event.launch = op->launch;
-    event.occurrence = op->occurrence;
-    event.flags = op->flags;
     event.has_flag = snapshot->flag && op->exception_flag == snapshot->flag;
-    char range[RANGE_TEXT_SIZE];
-    event.range = range_describe(op->range, range);
-    repeat_definitions(snapshot, event.kernel, op->stack);
-    tests_describe_at(op->time);
-    emit_snapshot_op(&event);
     snapshot->ops++;
-    pace(snapshot, sizeof event + op->args_size);
+    struct part *part = add_part(snapshot, PART_OP, &event.args);
+    if (!part)
+        return;
+    part->op = event;
+    part->range = op->range;
+    if (could_have_started && first_time(&snapshot->graphs, event.graph))
+        graphs_visit(event.graph, copy_graph, snapshot);
 }
 
-static void describe_stream(struct snapshot *snapshot, const struct stream *stream, uint64_t done)
+static void copy_stream(void *data, const struct event_snapshot_stream *listed)
 {
-    const struct page_stream *slot = stream->slot;
-    uint64_t unlisted = slot->dropped > done && stream->dropped_after <= done;
-    uint32_t chunk = 0, offset = 0, waiting = 0;
-    for (const struct page_op *op; (op = queue_next(stream, &chunk, &offset));) {
-        if (op->state == OP_REFUSED || (op->index <= done && !snapshot->flag))
-            continue;
-        if (op->after > done && waiting++ >= WAITING_PER_STREAM)
-            break;
-        if (op->after <= done && snapshot->suspects++ >= SUSPECTS_MAX)
-            unlisted += op_can_fault(op);
-        else
-            describe_op(snapshot, slot->number, op);
-        if (op->kind == OP_GRAPH && op->after <= done && first_time(&snapshot->graphs, op->subject))
-            graphs_visit(op->subject, describe_graph, snapshot);
-    }
-    EMIT(snapshot_stream, .snapshot = snapshot->id, .stream = slot->number, .kind = slot->kind,
-         .context = slot->context, .done = done, .queued = slot->queued, .unlisted = unlisted);
+    struct snapshot *snapshot = data;
     snapshot->streams++;
+    struct part *part = add_part(snapshot, PART_STREAM, NULL);
+    if (!part)
+        return;
+    part->stream = *listed;
+    part->stream.snapshot = snapshot->id;
+}
+
+static bool lock_stream(void *data, uint32_t slot, uint64_t *dropped_after)
+{
+    const struct snapshot *snapshot = data;
+    struct stream *stream = stream_in_slot(slot);
+    if (!stream)
+        return false;
+    queue_lock(stream);
+    *dropped_after = stream->dropped_after;
+    if (snapshot->includes(stream->context, snapshot->data))
+        return true;
+    queue_unlock(stream);
+    return false;
+}
+
+static void unlock_stream(void *data, uint32_t slot)
+{
+    (void)data;
+    queue_unlock(stream_in_slot(slot));
+}
+
+static void add_addresses(struct snapshot *snapshot, struct bytes args, uint64_t destination,
+                          uint64_t source)
+{
+    const uint64_t ends[] = {destination, source};
+    addresses_add(&snapshot->addresses, args.data, args.count);
+    if (destination || source)
+        addresses_add(&snapshot->addresses, (const uint8_t *)ends, sizeof ends);
+}
+
+static void write_op(struct snapshot *snapshot, struct event_snapshot_op op, uint32_t range)
+{
+    char text[RANGE_TEXT_SIZE];
+    op.range = range_describe(range, text);
+    add_addresses(snapshot, op.args, op.destination, op.source);
+    repeat_definitions(snapshot, op.kernel, op.stack);
+    tests_describe_at(op.time);
+    emit_snapshot_op(&op);
+    pace(snapshot, sizeof op + op.args.count);
+}
+
+static void write_node(struct snapshot *snapshot, const struct event_snapshot_node *node)
+{
+    add_addresses(snapshot, node->args, node->destination, node->source);
+    repeat_definitions(snapshot, node->kernel, node->stack);
+    emit_snapshot_node(node);
+    pace(snapshot, sizeof *node + node->args.count);
+}
+
+static void write_parts(struct snapshot *snapshot)
+{
+    for (struct part *part; (part = snapshot->parts); free(part)) {
+        snapshot->parts = part->next;
+        if (part->kind == PART_OP)
+            write_op(snapshot, part->op, part->range);
+        else if (part->kind == PART_NODE)
+            write_node(snapshot, &part->node);
+        else if (part->kind == PART_GRAPH)
+            emit_snapshot_graph(&part->graph);
+        else
+            emit_snapshot_stream(&part->stream);
+    }
 }
 
 /* A wait that has passed confirms work on another stream, which may itself have waited. */
@@ -188,7 +251,9 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
                         bool (*includes)(const struct context *context, const void *data),
                         const void *data)
 {
-    struct snapshot snapshot = {.id = ADD(snapshots, 1), .flag = flag};
+    struct snapshot snapshot = {
+        .id = ADD(snapshots, 1), .flag = flag, .includes = includes, .data = data};
+    snapshot.last = &snapshot.parts;
     facts->id = snapshot.id;
     facts->time = now();
     facts->launches = LOAD(page->header.launches);
@@ -199,15 +264,14 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     emit_snapshot(facts);
 
     refresh_all();
-    struct stream *stream;
-    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
-        queue_lock(stream);
-        uint64_t done = LOAD(stream->slot->confirmed);
-        if (includes(stream->context, data) &&
-            (done < stream->slot->queued || (flag && stream->slot->first_chunk)))
-            describe_stream(&snapshot, stream, done);
-        queue_unlock(stream);
-    }
+    page_to_snapshot((struct whole_page){page, PAGE_CHUNKS},
+                     &(struct snapshot_sink){.data = &snapshot,
+                                             .with_finished = flag,
+                                             .op = copy_op,
+                                             .stream = copy_stream,
+                                             .lock = lock_stream,
+                                             .unlock = unlock_stream});
+    write_parts(&snapshot);
 
     addresses_sort(&snapshot.addresses);
     bool whole = buffers_describe(snapshot.id, &snapshot.addresses);

@@ -105,7 +105,6 @@ void queue_confirm_context(const struct context *context, uint64_t epoch, bool w
 uint64_t queue_next_epoch(void);
 struct position queue_end(struct stream *stream);
 void queue_clear(struct stream *stream);
-const struct page_op *queue_next(const struct stream *stream, uint32_t *chunk, uint32_t *offset);
 void queues_discard(const struct context *context);
 bool queues_unfinished(const struct context *context);
 

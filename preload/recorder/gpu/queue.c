@@ -26,23 +26,6 @@ static struct page_chunk *chunk_at(uint32_t number)
     return &page->chunks[number - 1];
 }
 
-/* Start with *chunk = 0. */
-const struct page_op *queue_next(const struct stream *stream, uint32_t *chunk, uint32_t *offset)
-{
-    if (!*chunk) {
-        *chunk = stream->slot->first_chunk;
-        *offset = stream->slot->first_offset;
-    }
-    for (; *chunk; *chunk = chunk_at(*chunk)->next, *offset = 0) {
-        if (*offset < chunk_at(*chunk)->used) {
-            const struct page_op *op = (const struct page_op *)(chunk_at(*chunk)->ops + *offset);
-            *offset += page_op_size(op->args_size);
-            return op;
-        }
-    }
-    return NULL;
-}
-
 static void drop_first_chunk(struct page_stream *slot)
 {
     uint32_t first = slot->first_chunk;

@@ -150,10 +150,8 @@ HOT void flow_add_launch(const struct record *record)
     enum row_call call = row_call_of(record->entry);
     bool waits = record->began - thread->batch_began < BATCH_AGE && call != ROW_CALL_COUNT &&
                  fits_row(record) && thread->slot && !LOAD(page->header.exited);
-    if (waits && !thread->batch_chunk) {
-        STORE(page->header.has_rows, 1);
+    if (waits && !thread->batch_chunk)
         thread->slot->launch_chunk = thread->batch_chunk = page_chunk_take();
-    }
     if (!waits || !thread->batch_chunk) {
         thread->batch_began = record->began;
         emit_alone(record);
