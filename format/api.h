@@ -74,6 +74,7 @@ enum api_flag {
     API_RELEASES = 1,   /* gives something back, as clean-up code does */
     API_POLLS = 2,      /* only counted when it returns "done" or "not ready" */
     API_PER_THREAD = 4, /* its null stream is the per-thread default stream */
+    API_DESTROYS = 8,   /* the stream, event or context that is its first argument */
 };
 
 enum api_kind { KIND_UNSIGNED, KIND_SIGNED, KIND_POINTER, KIND_OPAQUE /* recorded as 0 */ };
@@ -100,6 +101,8 @@ struct api {
     uint8_t flags;
     /* Positions of the arguments that handlers share, or API_NO_ARG. */
     int8_t stream, event, destination, source, size, capture_mode;
+    uint16_t handles; /* a bit for each argument that is a stream, an event or a context */
+    uint8_t makes;    /* the handle_kind that it stores through its first argument */
 };
 
 struct api_error {

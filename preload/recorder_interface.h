@@ -17,6 +17,7 @@
 #define UNKNOWN_ENTRIES 256
 #define ENTRY_COUNT (API_COUNT + UNKNOWN_ENTRIES)
 #define UNKNOWN_ARGS 16
+#define DESTROYED_BUCKET_BITS 15
 
 enum mode { MODE_LIGHT, MODE_STANDARD, MODE_DEEP };
 enum cupti_setting { CUPTI_SETTING_OFF, CUPTI_SETTING_AUTO, CUPTI_SETTING_ON };
@@ -53,6 +54,7 @@ struct preload {
     struct api unknown[UNKNOWN_ENTRIES];
     uint64_t early_counts[ENTRY_COUNT]; /* from threads that the recorder has no record of */
     char driver_path[PATH_MAX];
+    uint8_t *destroyed_handles; /* how many are in each destroyed_bucket(); kept by the recorder */
     struct thread_link *(*link)(void);
     bool (*unhooked)(void); /* whether some code can reach a driver unseen */
     void (*report_gap)(const char *what, const char *detail);
@@ -69,6 +71,17 @@ struct recorder {
 /* The recorder's one export. Any thread may call it, more than once. NULL if it cannot record. */
 #define RECORDER_OPEN "cutrace_recorder_open"
 EXPORTED const struct recorder *cutrace_recorder_open(const struct preload *preload);
+
+static inline unsigned destroyed_bucket(uint64_t handle)
+{
+    return (unsigned)(handle * 0x9e3779b97f4a7c15ULL >> (64 - DESTROYED_BUCKET_BITS));
+}
+
+/* False for nearly every live stream, event or context, and it takes no lock. */
+static inline bool may_be_destroyed(const struct preload *preload, uint64_t handle)
+{
+    return __atomic_load_n(&preload->destroyed_handles[destroyed_bucket(handle)], __ATOMIC_RELAXED);
+}
 
 static inline const struct api *entry_api(const struct preload *preload, unsigned entry)
 {

@@ -12,7 +12,10 @@ static struct thread_link *thread_link(void)
     return &this_thread;
 }
 
+static uint8_t destroyed_handles[1 << DESTROYED_BUCKET_BITS];
+
 struct preload preload = {
+    .destroyed_handles = destroyed_handles,
     .link = thread_link,
     .unhooked = driver_unhooked,
     .report_gap = report_gap,

@@ -16,6 +16,12 @@
     call_begin(&call);                                                                             \
     return call_end(&call, REAL(name) passed)
 
+/* The driver may crash on a destroyed handle, so the recorder must hear of such a getter first. */
+#define FORWARD_IF_DESTROYED(handle, ...)                                                          \
+    if (__builtin_expect(may_be_destroyed(&preload, (uint64_t)(handle)), 0)) {                     \
+        FORWARD(__VA_ARGS__);                                                                      \
+    }
+
 /* Frameworks make twenty of these for each launch, so success costs one increment. */
 #define FORWARD_GETTER(name, passed, ...)                                                          \
     CUresult result = REAL(name) passed;                                                           \

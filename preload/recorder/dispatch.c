@@ -6,6 +6,7 @@
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/lttng/ust_attach.h"
+#include "preload/recorder/resources/handles.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
 
@@ -73,7 +74,7 @@ static const struct handlers {
     [ROLE_MEM_UNMAP] = {NULL, buffer_freed},
 };
 
-/* These reach the recorder only after the driver has returned. */
+/* These reach the recorder only after the driver has returned, unless a handle is in doubt. */
 static bool is_getter(const struct api *api)
 {
     return api->role == ROLE_GETTER || api->role == ROLE_PROC_ADDRESS;
@@ -143,11 +144,14 @@ static HOT void begin(struct call *call)
     record->began = now();
     if (is_launch(record->api))
         prefetch_launch_path(thread);
-    if (is_getter(record->api))
+    if (is_getter(record->api)) {
+        handles_begin(record);
         return;
+    }
     tests_look(record);
     if (handlers[record->api->role].begin)
         handlers[record->api->role].begin(record);
+    handles_begin(record);
     show_in_progress(thread, record);
     thread->shown_api = record->api;
     if (thread->log_size)
@@ -173,6 +177,7 @@ static HOT void end(struct call *call, int result)
     record->result = result;
     if (handlers[record->api->role].end)
         handlers[record->api->role].end(record);
+    handles_end(record);
     if (thread->slot)
         STORE(thread->slot->since, 0);
 

@@ -62,6 +62,9 @@ struct record {
     bool after_pause;    /* a launch that did not follow straight on the last */
     bool repeated;       /* it gave the same answer as before, and is only counted */
     bool ordered;        /* holds the stream's order lock */
+    bool destroys_handle;
+    uint32_t stale_use;    /* the id of its event, or 0 */
+    uint64_t stale_handle; /* a destroyed one among its arguments, or 0 */
     uint32_t stream_number;
     uint32_t image;
     const char *name;
@@ -82,7 +85,7 @@ struct thread {
     struct thread *next;
     uint32_t id; /* 0 in a child that was forked without the fork handlers */
     uint32_t sequence;
-    struct error *open_errors; /* those since it last gave the GPU work */
+    struct error *open_errors;   /* those since it last gave the GPU work */
     bool writing;                /* an event */
     struct page_thread *slot;    /* or NULL */
     const struct api *shown_api; /* whose name the slot holds */

@@ -1,6 +1,7 @@
 /* Failing calls: each distinct one is written once and then counted. */
 #include <stdlib.h>
 
+#include "preload/recorder/faults/refused_arguments.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/libraries/cupti.h"
@@ -140,6 +141,7 @@ static void describe(const struct record *record, uint32_t id, uint32_t after_sn
          .after_snapshot = after_snapshot, .launches = LOAD(page->header.launches),
          .exiting = threads_exiting(), .runtime_call = runtime_call_of(thread),
          .range = range_describe(range_current(), range));
+    refused_arguments_describe(record, id);
     if (code >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
         code <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD)
         capture_describe(record, id);

@@ -101,7 +101,7 @@ void capture_ended(struct record *record)
     CUstream stream = (CUstream)record->args[0];
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     thread_current()->ended_capture = (struct event_error_capture){0};
-    if (record->result != CUDA_SUCCESS)
+    if (record->result != CUDA_SUCCESS && !record->stale_handle)
         DRIVER(cuStreamIsCapturing, stream ? stream : CU_STREAM_PER_THREAD, &status);
     if (status != CU_STREAM_CAPTURE_STATUS_NONE)
         return;

@@ -3,6 +3,7 @@
 
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/resources/handles.h"
 
 #define DEFAULT_CONNECTIONS 8
 
@@ -198,6 +199,8 @@ HOT struct stream *stream_acquire(struct record *record, CUstream handle)
 {
     if (!handle)
         handle = record->api->flags & API_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+    else if (handle_is_destroyed(handle))
+        return NULL;
     struct thread *thread = thread_current();
     struct stream *stream = thread->recent_stream;
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -1,0 +1,24 @@
+/* Follows streams, events and contexts, to tell when a call is given one that was destroyed. */
+#ifndef CUTRACE_PRELOAD_RECORDER_RESOURCES_HANDLES_H
+#define CUTRACE_PRELOAD_RECORDER_RESOURCES_HANDLES_H
+
+#include "preload/recorder/dispatch.h"
+
+#pragma GCC visibility push(hidden)
+
+/* After the handlers for a call's role, before the driver runs and when it has returned. */
+void handles_begin(struct record *record);
+void handles_end(struct record *record);
+
+bool handle_look_up_destroyed(uint64_t handle);
+
+#pragma GCC visibility pop
+
+/* The recorder must never pass such a handle to the driver, which may crash on it. */
+static inline bool handle_is_destroyed(const void *handle)
+{
+    return __builtin_expect(may_be_destroyed(preload, (uint64_t)handle), 0) &&
+           handle_look_up_destroyed((uint64_t)handle);
+}
+
+#endif
