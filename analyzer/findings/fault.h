@@ -30,13 +30,17 @@ struct device_frame {
 struct fault {
     enum fault_kind kind;
     enum fault_access access;
+    bool from_record; /* or else the error code alone tells of it */
     bool has_address;
     bool exact; /* or else `address` is that of a 4 KiB page */
     uint64_t address;
 
-    /* The pointer among the first culprit's arguments that the address derives from, or NULL. */
-    const struct argument *argument;
+    /* The pointer that the address derives from, or NULL; and the first culprit's argument that
+     * holds it, or NULL if the kernel got it elsewhere. */
     const struct pointer *pointer;
+    const struct argument *argument;
+    const char *cause; /* the kind of mistake, as the JSON names it; or NULL */
+    bool is_guess;     /* the text says "probably" of these */
 
     bool has_pc;
     uint64_t pc_offset; /* from the entry of the first culprit's kernel */
@@ -44,5 +48,12 @@ struct fault {
     GPtrArray *source;
     const char *message; /* an assertion's text, or NULL */
 };
+
+/* Each gives NULL for what is unknown. */
+const char *fault_kind_name(enum fault_kind kind);
+const char *fault_access_name(enum fault_access access);
+
+/* Whether the GPU's memory unit refused the access. */
+bool fault_is_bad_address(const struct fault *fault);
 
 #endif

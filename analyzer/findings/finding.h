@@ -33,7 +33,8 @@ struct culprit {
     uint32_t position;    /* how many suspects come before it on its stream */
     GPtrArray *arguments; /* struct argument */
     enum evidence evidence;
-    bool in_dump; /* it fits the launch in a core dump */
+    uint32_t misfit; /* the recorded fault is 2 to this power times likelier of another culprit */
+    bool in_dump;    /* it fits the launch in a core dump */
     /* For a graph's node, `op` has the node's work in the replay's place, and `stack` added it. */
     uint32_t node;
     const struct event_snapshot_graph *graph;
@@ -69,6 +70,7 @@ struct finding {
     GPtrArray *error_links;        /* see error_links.h */
     const char *kernel;            /* a demangled name in the texts, which an output may shorten */
     const char *sanitizer_command; /* or NULL */
+    struct fault *fault;           /* or NULL */
     const struct dump *dump;       /* or NULL */
     const char *device_place;      /* what the dump says, in a line */
     /* The first call that was told. It is shown as the place if `subject` is set. */

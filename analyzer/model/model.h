@@ -53,6 +53,9 @@ struct snapshot {
     uint64_t time;
     GPtrArray *streams, *ops, *histories, *buffers, *graphs, *nodes; /* struct event_snapshot_... */
     const struct event_snapshot_end *end;
+    const struct event_snapshot_access *access;
+    const struct event_snapshot_exception *exception;
+    const struct event_snapshot_assertion *assertion;
     const struct event_flag_set *flag;
     const struct event_flag_next_call *next_call;
     const struct event_flag_cleared *flag_cleared;
