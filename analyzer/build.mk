@@ -1,4 +1,4 @@
-ANALYZER_PACKAGES := babeltrace2 glib-2.0 jansson libdw libelf zlib
+ANALYZER_PACKAGES := babeltrace2 glib-2.0 jansson libdw libelf liblz4 libzstd zlib
 ANALYZER_OBJECTS := $(call objects,$(call sources,analyzer)) $(COMMON_OBJECTS)
 ANALYZER_LIBS := $(shell pkg-config --libs $(ANALYZER_PACKAGES) 2>/dev/null) -liberty
 

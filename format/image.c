@@ -31,8 +31,11 @@ struct fatbin_entry {
     uint32_t compressed_size, options;
     uint16_t minor, major;
     uint32_t arch, name_offset, name_size;
-    uint64_t flags;
+    uint64_t flags, reserved, unpacked_size;
 };
+
+/* An entry's header may end after its flags. */
+#define ENTRY_HEADER_MIN offsetof(struct fatbin_entry, reserved)
 
 static bool read_exactly(const struct image_source *source, uint64_t at, void *to, size_t size)
 {
@@ -75,9 +78,15 @@ bool image_codes_add(struct image_codes *codes, struct code code)
     return true;
 }
 
-static struct image_entry decode_entry(const struct fatbin_entry *raw)
+static struct image_entry decode_entry(const struct fatbin_entry *raw, uint64_t at)
 {
-    struct image_entry entry = {.known = true, .code.arch = raw->arch, .size = raw->size};
+    struct image_entry entry = {.known = true,
+                                .code.arch = raw->arch,
+                                .offset = at + raw->header_size,
+                                .size = raw->size,
+                                .packed_size = raw->compressed_size,
+                                .unpacked_size =
+                                    raw->header_size >= sizeof *raw ? raw->unpacked_size : 0};
     if (raw->flags & (ENTRY_TARGET_A | ENTRY_TARGET_F))
         entry.code.suffix = raw->flags & ENTRY_TARGET_A ? 'a' : 'f';
     if (raw->flags & (ENTRY_LZ4 | ENTRY_ZSTD))
@@ -102,17 +111,18 @@ static struct image_entry decode_entry(const struct fatbin_entry *raw)
 static bool walk_entries(struct image_walk *walk, uint64_t at)
 {
     for (unsigned i = 0; at < walk->end; i++) {
-        struct fatbin_entry raw;
+        struct fatbin_entry raw = {0};
         uint64_t left = walk->end - at;
         if (i == ENTRIES_MAX)
             return fail(walk, at, "a fat binary has too many entries");
-        if (left < sizeof raw || !read_exactly(walk->source, at, &raw, sizeof raw))
+        if (left < ENTRY_HEADER_MIN ||
+            walk->source->read(walk->source, at, &raw, sizeof raw) < ENTRY_HEADER_MIN)
             return fail(walk, at, "an entry's header is cut short");
-        if (raw.header_size < sizeof raw)
+        if (raw.header_size < ENTRY_HEADER_MIN)
             return fail(walk, at, "an entry's header is too small");
         if (raw.header_size > left || raw.size > left - raw.header_size)
             return fail(walk, at, "an entry runs past the end of its fat binary");
-        struct image_entry entry = decode_entry(&raw);
+        struct image_entry entry = decode_entry(&raw, at);
         if (entry.compression && raw.compressed_size > raw.size)
             return fail(walk, at, "compressed code runs past the end of its entry");
         if (!visit(walk, at, &entry))
@@ -204,6 +214,22 @@ bool image_walk_cubin(struct image_walk *walk, uint64_t at)
     }
     return visit(walk, at + offsetof(Elf64_Ehdr, e_flags),
                  &(struct image_entry){.known = true, .code = code});
+}
+
+/* The assembler and the linker put both tables behind the sections. */
+uint64_t image_cubin_size(const struct image_source *source, uint64_t at)
+{
+    Elf64_Ehdr elf;
+    Elf64_Shdr first;
+    if (!read_exactly(source, at, &elf, sizeof elf) || memcmp(elf.e_ident, ELFMAG, SELFMAG) != 0 ||
+        elf.e_machine != EM_CUDA)
+        return 0;
+    uint64_t count = elf.e_shnum;
+    if (!count && read_exactly(source, at + elf.e_shoff, &first, sizeof first))
+        count = first.sh_size;
+    uint64_t sections = elf.e_shoff + count * sizeof first;
+    uint64_t segments = elf.e_phoff + elf.e_phnum * sizeof(Elf64_Phdr);
+    return sections > segments ? sections : segments;
 }
 
 static const char *skip_blanks_and_comments(const char *text)

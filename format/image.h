@@ -42,13 +42,18 @@ struct image_source {
 /* False if there is no image at `offset`, or a damaged one. */
 bool image_read(const struct image_source *source, uint64_t offset, struct image_codes *codes);
 
+/* How many bytes the cubin at `offset` has, by its header. 0 if it is none. */
+uint64_t image_cubin_size(const struct image_source *source, uint64_t offset);
+
 enum compression { COMPRESSION_NONE, COMPRESSION_LZ4, COMPRESSION_ZSTD };
 
 struct image_entry {
     bool known; /* false for a kind of entry that `code.kind` cannot name */
     struct code code;
     enum compression compression;
-    uint64_t size; /* as stored; 0 outside a fat binary */
+    /* These are 0 outside a fat binary. */
+    uint64_t offset, size;               /* of the code as stored, with its padding */
+    uint64_t packed_size, unpacked_size; /* if it is compressed */
 };
 
 /* The reader behind image_read, for callers that want every entry, or the reason for a failure. */

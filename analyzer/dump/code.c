@@ -4,11 +4,10 @@
 
 enum { SYMBOL_IS_KERNEL = 0x10 }; /* in st_other */
 
-/* A kernel's own copy of a function lies inside it, and is called $kernel$function. */
-static const char *plain_name(const char *name)
+const char *code_plain_name(const char *symbol)
 {
-    const char *last = strrchr(name, '$');
-    return name[0] == '$' && last[1] ? last + 1 : name;
+    const char *last = strrchr(symbol, '$');
+    return symbol[0] == '$' && last[1] ? last + 1 : symbol;
 }
 
 /* 0 for a function that lazy loading has not put on the GPU. */
@@ -20,9 +19,9 @@ static uint64_t symbol_address(const struct sections *cubin, const Elf64_Sym *sy
     return text.sh_addr ? text.sh_addr + symbol->st_value : 0;
 }
 
-static struct code search_cubin(const struct sections *cubin, uint64_t address)
+static struct dump_code search_cubin(const struct sections *cubin, uint64_t address)
 {
-    struct code code = {0};
+    struct dump_code code = {0};
     struct section symbols = section_named(cubin, ".symtab");
     struct cursor names = section_at(cubin, symbols.header.sh_link).data;
     for (size_t i = 0; i < section_row_count(&symbols); i++) {
@@ -42,7 +41,7 @@ static struct code search_cubin(const struct sections *cubin, uint64_t address)
             code.kernel_start = start;
         }
         if (name && start > code.start) {
-            code.function = plain_name(name);
+            code.function = code_plain_name(name);
             code.start = start;
         }
     }
@@ -53,7 +52,7 @@ static struct code search_cubin(const struct sections *cubin, uint64_t address)
     return code;
 }
 
-struct code code_find(const struct sections *core, struct row device, uint64_t address)
+struct dump_code code_find(const struct sections *core, struct row device, uint64_t address)
 {
     for (size_t i = 1; address && i < core->count; i++) {
         struct section image = section_at(core, i);
@@ -65,7 +64,7 @@ struct code code_find(const struct sections *core, struct row device, uint64_t a
             continue;
 
         struct sections cubin;
-        struct code code = {0};
+        struct dump_code code = {0};
         if (sections_init(&cubin, image.data))
             code = search_cubin(&cubin, address);
         sections_deinit(&cubin);
@@ -73,5 +72,5 @@ struct code code_find(const struct sections *core, struct row device, uint64_t a
         if (code.function)
             return code;
     }
-    return (struct code){0};
+    return (struct dump_code){0};
 }

@@ -5,7 +5,7 @@
 #include "analyzer/dump/tables.h"
 
 /* It all points into the dump's file. */
-struct code {
+struct dump_code {
     const char *function; /* NULL if the address is in none */
     uint64_t start;
     const char *kernel; /* NULL for a function that several kernels may call */
@@ -14,6 +14,9 @@ struct code {
     struct cursor lines, line_names;
 };
 
-struct code code_find(const struct sections *core, struct row device, uint64_t address);
+struct dump_code code_find(const struct sections *core, struct row device, uint64_t address);
+
+/* A kernel's own copy of a function lies inside it, and is called $kernel$function. */
+const char *code_plain_name(const char *symbol);
 
 #endif

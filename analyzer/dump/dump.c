@@ -2,27 +2,17 @@
 
 #include "analyzer/dump/fault.h"
 #include "analyzer/dump/lines.h"
+#include "analyzer/dump/source_paths.h"
 #include "common/arena.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { MACHINE_CUDA = 190, CALLER_LIMIT = 64, STAND_LIMIT = 64 };
-
-static const char *const library_sources[] = {
-    "/usr/include/*",
-    "/usr/lib/*",
-    "*/targets/*-linux/include/*",
-    "*/cuda/include/*",
-    "*/cuda-[0-9]*/include/*",
-    "*/site-packages/*",
-    "*/dist-packages/*",
-};
 
 static const char *keep(struct dump *dump, const char *text)
 {
@@ -38,7 +28,7 @@ static struct dump_dim dim_at(struct row row, size_t offset)
                              cursor_u32_at(row.data, offset + 8)};
 }
 
-static bool grid_fits(struct cursor grid, const struct fault *fault, const struct code *code)
+static bool grid_fits(struct cursor grid, const struct fault *fault, const struct dump_code *code)
 {
     if (fault->block.table)
         return cursor_u64_at(grid, GRID_ID) == cursor_u64_at(fault->block.data, BLOCK_GRID_ID);
@@ -49,7 +39,7 @@ static bool grid_fits(struct cursor grid, const struct fault *fault, const struc
 
 /* Once the warp has gone only its code points to a grid, and several may be running that code. */
 static struct row find_grid(const struct sections *core, const struct fault *fault,
-                            const struct code *code)
+                            const struct dump_code *code)
 {
     size_t table = table_child(core, fault->device, TABLE_GRIDS);
     struct section grids = section_at(core, table);
@@ -87,7 +77,7 @@ static uint64_t return_address(const struct section *callers, uint32_t level)
 }
 
 static void add_callers(struct dump *dump, const struct sections *core, const struct fault *fault,
-                        const struct code *code)
+                        const struct dump_code *code)
 {
     size_t table = table_child(core, fault->lane, TABLE_CALLERS);
     struct section callers = section_at(core, table);
@@ -100,7 +90,7 @@ static void add_callers(struct dump *dump, const struct sections *core, const st
     uint64_t address;
     for (uint32_t level = 0; level < CALLER_LIMIT && (address = return_address(&callers, level));
          level++) {
-        struct code caller = code_find(core, fault->device, address - 1);
+        struct dump_code caller = code_find(core, fault->device, address - 1);
         lines_add_frames(dump, &caller, address - 1);
     }
 }
@@ -109,10 +99,7 @@ static const struct dump_frame *find_user_frame(const GPtrArray *frames)
 {
     for (guint i = 0; i < frames->len; i++) {
         const struct dump_frame *frame = frames->pdata[i];
-        bool library = false;
-        for (size_t j = 0; j < G_N_ELEMENTS(library_sources); j++)
-            library |= fnmatch(library_sources[j], frame->file, 0) == 0;
-        if (!library)
+        if (source_owner(frame->file) == SOURCE_USER)
             return frame;
     }
     return NULL;
@@ -137,7 +124,7 @@ static struct dump *describe(const struct sections *core, const struct fault *fa
     };
     dump->device_name = keep(dump, cursor_text_at(texts, cursor_u64_at(device, DEVICE_NAME)));
 
-    struct code code = code_find(core, fault->device, fault->pc);
+    struct dump_code code = code_find(core, fault->device, fault->pc);
     struct row grid = find_grid(core, fault, &code);
     const char *kernel = code.kernel;
     if (grid.table) {

@@ -22,7 +22,7 @@ void sections_deinit(struct sections *sections)
 
 struct section section_at(const struct sections *sections, size_t index)
 {
-    struct section section;
+    struct section section = {.index = index};
     if (!gelf_getshdr(elf_getscn(sections->elf, index), &section.header))
         return (struct section){0};
     struct cursor file = sections->file;

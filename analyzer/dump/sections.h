@@ -9,6 +9,7 @@
 struct section {
     GElf_Shdr header;
     struct cursor data; /* empty if it lies outside the file */
+    size_t index;
 };
 
 struct sections {

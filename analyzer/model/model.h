@@ -136,6 +136,7 @@ struct trace {
     const struct process_exits *process_exits; /* see trace_process_exits() */
     GHashTable *process_keys;
     struct symbols *symbols;
+    GHashTable *device_code; /* see process_kernel_code(); or NULL */
 };
 
 struct trace *trace_create(const char *path);
@@ -164,6 +165,8 @@ const struct context *process_context(const struct process *process, uint32_t id
 const struct stack *process_stack(const struct process *process, uint32_t id);
 const struct image *process_image(const struct process *process, uint32_t id);
 const struct event_kernel *process_kernel(const struct process *process, uint32_t id);
+const struct kernel_code *process_kernel_code(const struct process *process,
+                                              const struct event_kernel *kernel);
 struct error *process_error(const struct process *process, uint32_t id);
 struct snapshot *process_snapshot(const struct process *process, uint32_t id);
 const struct event_device *process_device(const struct process *process, int ordinal);

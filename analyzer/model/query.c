@@ -1,6 +1,7 @@
 /* Looks things up in the model. */
 #include <string.h>
 
+#include "analyzer/device_code/facts.h"
 #include "analyzer/model/model.h"
 #include "common/text.h"
 
@@ -40,6 +41,12 @@ const struct image *process_image(const struct process *process, uint32_t id)
 const struct event_kernel *process_kernel(const struct process *process, uint32_t id)
 {
     return lookup(process->kernel_ids, id);
+}
+
+const struct kernel_code *process_kernel_code(const struct process *process,
+                                              const struct event_kernel *kernel)
+{
+    return device_code_find(process->trace->device_code, process->key, kernel->id);
 }
 
 struct error *process_error(const struct process *process, uint32_t id)

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { DOUBLE_DIGITS = 17 };
+enum { DOUBLE_DIGITS = 17, DIMENSIONS_MAX = 32, TRITON_HIDDEN_MAX = 2 };
 
 static const struct known_type {
     const char *name;
@@ -39,6 +39,31 @@ static const struct known_type {
     {"int4", TYPE_OPAQUE, 16},
     {"uint4", TYPE_OPAQUE, 16},
     {"double2", TYPE_OPAQUE, 16},
+    /* As source code spells them. */
+    {"unsigned", TYPE_UNSIGNED, 4},
+    {"size_t", TYPE_UNSIGNED, 8},
+    {"std::size_t", TYPE_UNSIGNED, 8},
+    {"int8_t", TYPE_SIGNED, 1},
+    {"uint8_t", TYPE_UNSIGNED, 1},
+    {"int16_t", TYPE_SIGNED, 2},
+    {"uint16_t", TYPE_UNSIGNED, 2},
+    {"int32_t", TYPE_SIGNED, 4},
+    {"uint32_t", TYPE_UNSIGNED, 4},
+    {"int64_t", TYPE_SIGNED, 8},
+    {"uint64_t", TYPE_UNSIGNED, 8},
+    {"half", TYPE_HALF, 2},
+    /* Triton's, whose integers do not say whether they are signed. */
+    {"i1", TYPE_BOOL, 1},
+    {"i8", TYPE_SIGNED, 1},
+    {"i16", TYPE_SIGNED, 2},
+    {"i32", TYPE_SIGNED, 4},
+    {"i64", TYPE_SIGNED, 8},
+    {"f8E4M3FN", TYPE_OPAQUE, 1},
+    {"f8E5M2", TYPE_OPAQUE, 1},
+    {"f16", TYPE_HALF, 2},
+    {"bf16", TYPE_BFLOAT, 2},
+    {"f32", TYPE_FLOAT, 4},
+    {"f64", TYPE_FLOAT, 8},
 };
 
 static const struct known_type *find_type(const char *name)
@@ -113,19 +138,82 @@ static void lay_out(struct parameter *parameters, struct words layout)
                                            .size = (uint32_t)layout.data[i]};
 }
 
-const struct parameter *signature_read(struct arena *arena, const char *demangled,
-                                       struct words layout)
+static void declare(GArray *declared, const char *type, const char *name, bool hidden)
+{
+    struct parameter parameter = {.type = type, .name = name, .hidden = hidden};
+    g_array_append_val(declared, parameter);
+}
+
+/* Numba passes an "Array<float, 2, C, mutable, aligned>" as its members, one by one. */
+static bool declare_array(struct arena *arena, GArray *declared, const char *type, const char *name)
+{
+    const char *comma = type && g_str_has_prefix(type, "Array<") ? strchr(type, ',') : NULL;
+    uint64_t dimensions = comma ? g_ascii_strtoull(comma + 1, NULL, 10) : 0;
+    if (!comma || dimensions > DIMENSIONS_MAX || !g_str_has_suffix(type, "aligned>"))
+        return false;
+    const char *element = type + strlen("Array<");
+    for (int i = 0; i < 4; i++) /* its owner, its Python object, its count and its element size */
+        declare(declared, "long", NULL, true);
+    declare(declared, arena_printf(arena, "%.*s*", (int)(comma - element), element), name, false);
+    for (unsigned i = 0; i < dimensions; i++)
+        declare(declared, "long", name ? arena_printf(arena, "%s.shape[%u]", name, i) : NULL,
+                false);
+    for (unsigned i = 0; i < dimensions; i++)
+        declare(declared, "long", NULL, true); /* its strides */
+    return true;
+}
+
+/* The parameters as the kernel's name and its code list them, without their layout. */
+static GArray *list_declared(struct arena *arena, const char *demangled, uint32_t count,
+                             const struct kernel_code *code)
+{
+    GArray *declared = g_array_new(FALSE, FALSE, sizeof(struct parameter));
+    const GPtrArray *types = split_parameters(arena, demangled);
+    const GPtrArray *known =
+        code && (!types->len || types->len == code->parameters->len) ? code->parameters : NULL;
+    for (guint i = 0; i < (known ? known->len : types->len); i++) {
+        const struct code_parameter *each = known ? known->pdata[i] : &(struct code_parameter){0};
+        const char *type = types->len ? types->pdata[i] : each->type;
+        if (types->len == count || !declare_array(arena, declared, type, each->name))
+            declare(declared, type, each->name, false);
+    }
+    if (known && code->has_hidden_parameters && count - declared->len <= TRITON_HIDDEN_MAX)
+        while (declared->len < count)
+            declare(declared, "long", NULL, true);
+    return declared;
+}
+
+const struct parameter *signature_read_with(struct arena *arena, const char *demangled,
+                                            struct words layout, const struct kernel_code *code)
 {
     struct parameter *parameters =
         arena_adopt(arena, g_new0(struct parameter, layout.count + 1), g_free);
-    const GPtrArray *types = split_parameters(arena, demangled);
-    bool fits = types->len == layout.count;
+    g_autoptr(GArray) declared = list_declared(arena, demangled, layout.count, code);
+    bool fits = declared->len == layout.count;
     lay_out(parameters, layout);
-    for (uint32_t i = 0; fits && i < layout.count; i++)
-        fits = classify(&parameters[i], types->pdata[i]);
+    for (uint32_t i = 0; fits && i < layout.count; i++) {
+        const struct parameter *each = &g_array_index(declared, struct parameter, i);
+        parameters[i].name = each->name;
+        parameters[i].hidden = each->hidden;
+        fits = !each->type || classify(&parameters[i], each->type);
+    }
     if (!fits)
         lay_out(parameters, layout);
     return parameters;
+}
+
+const struct parameter *signature_read(struct arena *arena, const char *demangled,
+                                       struct words layout)
+{
+    return signature_read_with(arena, demangled, layout, NULL);
+}
+
+const struct parameter *signature_of_kernel(struct arena *arena, const struct process *process,
+                                            const struct event_kernel *kernel,
+                                            const char *demangled)
+{
+    return signature_read_with(arena, demangled, kernel->layout,
+                               process_kernel_code(process, kernel));
 }
 
 uint64_t parameter_bits(const struct parameter *parameter, const uint8_t *bytes)

@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct dump dump = {.arena = arena_create()};
     dump.frames = arena_list(dump.arena);
     struct cursor input = {.at = data, .left = size};
-    struct code code = {.function = "kernel", .lines = input, .line_names = input};
+    struct dump_code code = {.function = "kernel", .lines = input, .line_names = input};
     for (size_t i = 0; i < G_N_ELEMENTS(addresses); i++)
         lines_add_frames(&dump, &code, addresses[i]);
     arena_destroy(dump.arena);

@@ -39,6 +39,7 @@ struct snapshot {
     uint8_t flag;
     bool (*includes)(const struct context *context, const void *data);
     const void *data;
+    int device; /* of the stream being copied */
     struct part *parts, **last;
     uint32_t streams, ops, nodes; /* also those that found no memory, which shows their loss */
     size_t bytes;
@@ -130,6 +131,8 @@ static void copy_graph(const struct graph *graph, void *data)
         bool fits = snapshot->nodes++ < NODES_MAX || (suspect && graph->marks);
         if (!fits || !copy_node(snapshot, node, place))
             unlisted += suspect;
+        else if (suspect && node->op.kind == OP_KERNEL)
+            image_code_want(node->op.subject, snapshot->device);
     }
     struct part *part = add_part(snapshot, PART_GRAPH, NULL);
     if (part)
@@ -157,6 +160,8 @@ static void copy_op(void *data, const struct event_snapshot_op *listed, const st
         return;
     part->op = event;
     part->range = op->range;
+    if (could_have_started)
+        image_code_want(event.kernel, snapshot->device);
     if (could_have_started && first_time(&snapshot->graphs, event.graph))
         graphs_visit(event.graph, copy_graph, snapshot);
 }
@@ -174,12 +179,13 @@ static void copy_stream(void *data, const struct event_snapshot_stream *listed)
 
 static bool lock_stream(void *data, uint32_t slot, uint64_t *dropped_after)
 {
-    const struct snapshot *snapshot = data;
+    struct snapshot *snapshot = data;
     struct stream *stream = stream_in_slot(slot);
     if (!stream)
         return false;
     queue_lock(stream);
     *dropped_after = stream->dropped_after;
+    snapshot->device = stream->context->device;
     if (snapshot->includes(stream->context, snapshot->data))
         return true;
     queue_unlock(stream);
@@ -278,6 +284,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     addresses_describe_host_memory(&snapshot.addresses, snapshot.id);
     EMIT(snapshot_end, .snapshot = snapshot.id, .streams = snapshot.streams, .ops = snapshot.ops,
          .buffers_lost = !whole);
+    image_code_save(facts->reason == SNAPSHOT_ABORT || api_error_is_sticky(facts->code));
     addresses_deinit(&snapshot.addresses);
     free(snapshot.kernels.entries);
     free(snapshot.stacks.entries);

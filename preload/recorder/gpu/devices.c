@@ -4,8 +4,11 @@
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/libraries/cupti.h"
 
+#define DEVICES_MAX 64
+
 static PER_PROCESS struct {
     bool initialised, described;
+    unsigned archs[DEVICES_MAX];
 } devices;
 
 static int attribute(CUdevice device, int which)
@@ -24,9 +27,11 @@ static void describe_device(CUdevice device, int driver_version)
     if (DRIVER(cuDeviceGetUuid_v2, &id, device) == CUDA_SUCCESS)
         uuid_format(id.bytes, uuid);
 #define ATTRIBUTE(name) attribute(device, CU_DEVICE_ATTRIBUTE_##name)
-    EMIT(device, .ordinal = device, .name = name, .uuid = uuid, .memory = memory,
-         .major = ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR), .minor = ATTRIBUTE(COMPUTE_CAPABILITY_MINOR),
-         .mps = driver_version >= 12030 ? ATTRIBUTE(MPS_ENABLED) : 0,
+    int major = ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR), minor = ATTRIBUTE(COMPUTE_CAPABILITY_MINOR);
+    if (device < DEVICES_MAX)
+        STORE(devices.archs[device], (unsigned)(major * 10 + minor));
+    EMIT(device, .ordinal = device, .name = name, .uuid = uuid, .memory = memory, .major = major,
+         .minor = minor, .mps = driver_version >= 12030 ? ATTRIBUTE(MPS_ENABLED) : 0,
          .pageable_access = ATTRIBUTE(PAGEABLE_MEMORY_ACCESS),
          .max_threads = ATTRIBUTE(MAX_THREADS_PER_BLOCK), .max_block_x = ATTRIBUTE(MAX_BLOCK_DIM_X),
          .max_block_y = ATTRIBUTE(MAX_BLOCK_DIM_Y), .max_block_z = ATTRIBUTE(MAX_BLOCK_DIM_Z),
@@ -35,6 +40,11 @@ static void describe_device(CUdevice device, int driver_version)
          .max_shared = ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK),
          .max_shared_opt_in = ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
          .max_registers = ATTRIBUTE(MAX_REGISTERS_PER_BLOCK));
+}
+
+unsigned device_arch(int ordinal)
+{
+    return ordinal >= 0 && ordinal < DEVICES_MAX ? LOAD(devices.archs[ordinal]) : 0;
 }
 
 void devices_describe(void)

@@ -60,7 +60,7 @@ struct stream {
     uint32_t marks_behind_gate, marks_until_ask;
 
     uint64_t order_timed_out_at; /* `last_issued` when a thread last gave up on the order lock */
-    uint64_t polled_at; /* `last_issued` at the last round of polls */
+    uint64_t polled_at;          /* `last_issued` at the last round of polls */
 };
 
 #pragma GCC visibility push(hidden)
@@ -79,6 +79,7 @@ void context_released(struct record *record);
 /* devices.c */
 void driver_initialised(struct record *record);
 void devices_describe(void);
+unsigned device_arch(int ordinal); /* 90 for sm_90; 0 if unknown. The driver is not asked. */
 
 /* streams.c */
 struct stream *stream_acquire(struct record *record, CUstream handle);

@@ -7,6 +7,7 @@
 #include "format/image.h"
 #include "format/page.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/resources/image_bytes.h"
 #include "preload/recorder/resources/resources.h"
 
 static PER_PROCESS struct {
@@ -26,16 +27,23 @@ static size_t read_file(const struct image_source *source, uint64_t at, void *to
     return count < 0 ? 0 : (size_t)count;
 }
 
+const struct image_source image_in_memory = {.read = read_memory, .in_memory = true};
+
+struct image_source image_in_file(const char *path)
+{
+    return (struct image_source){.read = read_file,
+                                 .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+}
+
 static bool read_codes(uint64_t address, const char *path, struct image_codes *codes)
 {
     if (!path)
-        return image_read(&(struct image_source){.read = read_memory, .in_memory = true}, address,
-                          codes);
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
+        return image_read(&image_in_memory, address, codes);
+    struct image_source file = image_in_file(path);
+    if (file.descriptor < 0)
         return false;
-    bool read = image_read(&(struct image_source){.read = read_file, .descriptor = file}, 0, codes);
-    close(file);
+    bool read = image_read(&file, 0, codes);
+    close(file.descriptor);
     return read;
 }
 
@@ -145,6 +153,8 @@ void image_loaded(struct record *record)
             record->value = record_output(record, 0);
             remember(record->value, record->image);
         }
+        if (record->value && record->image && source->code[0])
+            image_bytes_keep(record->image, source->address, source->path);
     }
     free(source);
 }

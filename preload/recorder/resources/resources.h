@@ -45,6 +45,10 @@ void image_module_found(struct record *record);
 void image_global_found(struct record *record);
 uint32_t image_of(uint64_t module_or_library);
 
+/* image_code.c. A snapshot names its suspects, and then has their code saved, or forgotten. */
+void image_code_want(uint32_t kernel, int device);
+void image_code_save(bool is_fault);
+
 /* image_ids.c */
 uint32_t image_describe(struct event_image *event, bool stays_loaded); /* 0 if there is no room */
 void image_retire(uint32_t id);
