@@ -11,7 +11,7 @@ bool is_capable_terminal(FILE *stream);
 
 /* Shows nothing for the first second, nor unless standard error is a terminal that we may use. */
 void progress_start(void);
-/* May be called at any time. */
+/* Draws the line, if it is due. May be called at any time. */
 void progress_count(size_t traces_read, size_t traces);
 void progress_stop(void);
 

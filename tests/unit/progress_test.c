@@ -6,38 +6,27 @@
 #include "common/spinner.h"
 #include "tests/unit/fake_trace.h"
 
-/*
- * What a terminal shows of an analysis that lasts until the terminal has shown `awaited`, or that
- * ends at once if that is NULL.
- */
-static char *watch(const char *kind, const char *awaited)
+/* What a terminal shows of an analysis that reads a trace after that long. */
+static char *watch(const char *kind, unsigned seconds)
 {
-    int terminal, release[2];
-    assert_int_equal(pipe(release), 0);
+    int terminal;
     pid_t child = forkpty(&terminal, NULL, NULL, NULL);
     assert_true(child >= 0);
     if (child == 0) {
-        char byte;
         g_setenv("TERM", kind, TRUE);
         progress_start();
+        sleep(seconds);
         progress_count(3, 8);
-        bool started = waitpid(-1, NULL, WNOHANG) == 0;
-        bool released = !awaited || read(release[0], &byte, 1) == 1;
         progress_stop();
-        dprintf(STDERR_FILENO, "%s", started ? "report" : "unwatched report");
-        _exit(!released);
+        dprintf(STDERR_FILENO, "report");
+        _exit(0);
     }
     GString *shown = g_string_new(NULL);
     char block[256];
     for (ssize_t size; poll(&(struct pollfd){terminal, POLLIN, 0}, 1, 60000) > 0 &&
-                       (size = read(terminal, block, sizeof block)) > 0;) {
+                       (size = read(terminal, block, sizeof block)) > 0;)
         g_string_append_len(shown, block, size);
-        if (awaited && strstr(shown->str, awaited))
-            assert_int_equal(write(release[1], "", 1), 1);
-    }
     close(terminal);
-    close(release[0]);
-    close(release[1]);
     waitpid(child, NULL, 0);
     return g_string_free(shown, FALSE);
 }
@@ -45,7 +34,7 @@ static char *watch(const char *kind, const char *awaited)
 static void a_slow_analysis_shows_progress_and_erases_it(void **state)
 {
     (void)state;
-    g_autofree char *shown = watch("xterm", "traces read");
+    g_autofree char *shown = watch("xterm", 1);
     assert_contains(shown, "\rcutrace: analysing, 3 of 8 traces read, ");
     assert_true(g_str_has_suffix(shown, "\r\033[Kreport"));
 }
@@ -53,15 +42,15 @@ static void a_slow_analysis_shows_progress_and_erases_it(void **state)
 static void a_quick_one_shows_nothing(void **state)
 {
     (void)state;
-    g_autofree char *shown = watch("xterm", NULL);
+    g_autofree char *shown = watch("xterm", 0);
     assert_string_equal(shown, "report");
 }
 
 static void a_dumb_terminal_or_a_pipe_is_left_alone(void **state)
 {
     (void)state;
-    g_autofree char *shown = watch("dumb", NULL);
-    assert_string_equal(shown, "unwatched report");
+    g_autofree char *shown = watch("dumb", 1);
+    assert_string_equal(shown, "report");
 
     int ends[2];
     assert_int_equal(pipe(ends), 0);
