@@ -150,7 +150,8 @@ static const char *describe_foreign(const void *data, size_t size)
         if (size >= length && memcmp(data, kinds[i].magic, length) == 0)
             return kinds[i].description;
     }
-    return "not an executable, library, object, fat binary, cubin or PTX file";
+    return "not an executable, library, object, fat binary, cubin or PTX file "
+           "(PTX must be UTF-8, or UTF-16 with a byte-order mark)";
 }
 
 static void group_destroy(void *group)

@@ -2,26 +2,7 @@
 #include <string.h>
 
 #include "analyzer/binary/scan.h"
-
-static char *decode(const struct bytes *bytes)
-{
-    /* PTX begins with an ASCII character, so UTF-16 shows even without a byte-order mark. */
-    const char *data = (const char *)bytes->data;
-    bool little = bytes->size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || !data[1]);
-    bool big = bytes->size >= 2 && (memcmp(data, "\xfe\xff", 2) == 0 || !data[0]);
-    if (!little && !big)
-        return g_strndup(data, strnlen(data, bytes->size));
-
-    /* Not iconv, whose modules for UTF-16 may not be installed. */
-    size_t count = 0;
-    gunichar2 *units = g_new(gunichar2, bytes->size / 2);
-    for (const uint8_t *unit = bytes->data; count < bytes->size / 2 && (unit[0] || unit[1]);
-         unit += 2)
-        units[count++] = (gunichar2)(little ? unit[0] | unit[1] << 8 : unit[1] | unit[0] << 8);
-    char *text = g_utf16_to_utf8(units, (glong)count, NULL, NULL, NULL);
-    g_free(units);
-    return text;
-}
+#include "common/encoding.h"
 
 static bool damaged(struct scan *scan, const char *text, const char *where, const char *why)
 {
@@ -58,7 +39,8 @@ static const char *unclosed_block(const char *text)
 
 bool scan_ptx(struct scan *scan, const struct bytes *bytes)
 {
-    g_autofree char *text = decode(bytes);
+    const char *problem;
+    g_autofree char *text = text_decode(bytes->data, bytes->size, &problem);
     if (!text)
         return false;
     struct image_walk walk = summary_walk(scan, bytes);

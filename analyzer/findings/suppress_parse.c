@@ -6,6 +6,7 @@
 #include "analyzer/explain/finding_kinds.h"
 #include "analyzer/findings/suppression.h"
 #include "analyzer/findings/suppressions.h"
+#include "common/encoding.h"
 #include "common/text.h"
 
 enum { FILE_MAX = 4 << 20, QUOTED_MAX = 60 };
@@ -183,35 +184,25 @@ static bool read_file(const char *path, GString *bytes, char **error)
            REFUSE(error, "%s is over %d MiB, too large for suppressions", path, FILE_MAX >> 20);
 }
 
-/* Leaves UTF-8 with plain line ends and spaces. */
-static bool decode(const char *path, GString *text, char **error)
+static void replace_all(char **text, const char *from, const char *to)
 {
-    static const char *const plainer[][2] = {
-        {"\r\n", "\n"}, {"\r", "\n"}, {"\ufeff", ""}, {"\u00a0", " "}};
-    if (g_str_has_prefix(text->str, "\xff\xfe") || g_str_has_prefix(text->str, "\xfe\xff")) {
-        gsize length;
-        g_autofree char *converted =
-            g_convert(text->str, (gssize)text->len, "UTF-8", "UTF-16", NULL, &length, NULL);
-        if (!converted)
-            return REFUSE(error, "%s starts as UTF-16 but cannot be read as that", path);
-        g_string_append_len(g_string_truncate(text, 0), converted, (gssize)length);
-    }
-    if (strlen(text->str) != text->len)
-        return REFUSE(error, "%s has NUL bytes; save it as UTF-8 text", path);
-    for (size_t i = 0; i < G_N_ELEMENTS(plainer); i++) {
-        g_auto(GStrv) parts = g_strsplit(text->str, plainer[i][0], 0);
-        g_autofree char *joined = g_strjoinv(plainer[i][1], parts);
-        g_string_assign(text, joined);
-    }
-    return true;
+    g_auto(GStrv) parts = g_strsplit(*text, from, 0);
+    g_free(*text);
+    *text = g_strjoinv(to, parts);
 }
 
 static bool parse_file(struct suppressions *all, const char *path, char **error)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    if (!read_file(path, text, error) || !decode(path, text, error))
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    if (!read_file(path, bytes, error))
         return false;
-    g_auto(GStrv) lines = g_strsplit(text->str, "\n", 0);
+    const char *cause;
+    g_autofree char *text = text_decode(bytes->str, bytes->len, &cause);
+    if (!text)
+        return REFUSE(error, "%s %s", path, cause);
+    replace_all(&text, "\r\n", "\n");
+    replace_all(&text, "\u00a0", " "); /* as in a line that was copied from a web page */
+    g_auto(GStrv) lines = g_strsplit_set(text, "\r\n", 0);
     for (unsigned i = 0; lines[i]; i++) {
         g_autofree char *place = g_strdup_printf("%s:%u", path, i + 1), *problem = NULL;
         if (!parse_line(all, lines[i], place, &problem))

@@ -129,7 +129,7 @@ driver() {
     cp "$PTX" k.ptx
     expected=$(inspect k.ptx --arch sm_90)
     [[ $expected == *"compute_80 "*"PTX ISA 9.0"*"sm_90: runs"* ]]
-    for encoding in utf-8 utf-8-sig utf-16 utf-16-le utf-16-be; do
+    for encoding in utf-8 utf-8-sig utf-16; do
         for newline in $'\n' $'\r\n' $'\r'; do
             python3 -c 'import sys
 text = "// é {\n" * 4000 + open(sys.argv[1]).read()
@@ -138,6 +138,9 @@ open("k.ptx", "w", encoding=sys.argv[2], newline=sys.argv[3]).write(text)' \
             [[ $(inspect k.ptx --arch sm_90) == "$expected" ]]
         done
     done
+    iconv -t UTF-16LE "$PTX" >unmarked.ptx
+    run -2 "$CUTRACE" inspect unmarked.ptx
+    [[ $output == *"UTF-16 with a byte-order mark"* ]]
 }
 
 @test "a valid file with no device code says so" {
