@@ -1,6 +1,7 @@
 #include "analyzer/analyzer.h"
 
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "analyzer/findings/merge.h"
 #include "analyzer/model/job.h"
@@ -8,6 +9,8 @@
 #include "analyzer/read/load.h"
 #include "analyzer/rules/job/missing_ranks.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/symbols/symbols.h"
+#include "common/text.h"
 
 static struct report *create_empty(void)
 {
@@ -84,6 +87,63 @@ struct report *report_create_with(const char *const *paths, size_t count,
 struct report *report_create(const char *const *paths, size_t count, char **error)
 {
     return report_create_with(paths, count, NULL, error);
+}
+
+struct report *report_create_for_run(const char *path, const struct suppressions *suppressions,
+                                     char **error)
+{
+    struct report *report = create_empty();
+    report->suppressions = suppressions;
+    if (!load(report, &path, 1, error)) {
+        report_destroy(report);
+        return NULL;
+    }
+    FOR_EACH (const struct trace, trace, report->traces)
+        symbols_trust_local_files(trace->symbols);
+    return analyse(report);
+}
+
+struct report *report_create_unknown(const char *reason, const char *path, int wait_status)
+{
+    struct report *report = create_empty();
+    struct trace *trace = trace_create(path);
+    trace_add_gap(trace, GAP_STATE, "%s", reason);
+    if (wait_status != NO_WAIT_STATUS && WIFSIGNALED(wait_status))
+        trace->exit_signal = WTERMSIG(wait_status);
+    else if (wait_status != NO_WAIT_STATUS)
+        trace->exit_code = WEXITSTATUS(wait_status);
+    g_ptr_array_add(report->traces, trace);
+    return report;
+}
+
+static const char *replaced(struct arena *arena, const char *text, const char *from, const char *to)
+{
+    GString *changed = g_string_new(text);
+    g_string_replace(changed, from, to, 0);
+    return arena_string(arena, changed);
+}
+
+static void replace_in(struct arena *arena, GPtrArray *texts, const char *from, const char *to)
+{
+    for (guint i = 0; i < texts->len; i++)
+        texts->pdata[i] = (void *)replaced(arena, texts->pdata[i], from, to);
+}
+
+void report_rename_trace(struct report *report, const char *path)
+{
+    struct trace *trace = report->traces->pdata[0];
+    g_autofree char *old_word = format_word(trace->path), *new_word = format_word(path);
+    const GPtrArray *lists[] = {report->findings, report->suppressed};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        FOR_EACH (const struct finding, finding, lists[i]) {
+            replace_in(report->arena, finding->help, old_word, new_word);
+            replace_in(report->arena, finding->notes, trace->path, path);
+        }
+    }
+    FOR_EACH (struct gap, gap, trace->gaps)
+        gap->text = replaced(report->arena, gap->text, trace->path, path);
+    replace_in(report->arena, report->paths, trace->path, path);
+    trace->path = arena_text(report->arena, path);
 }
 
 void report_destroy(struct report *report)

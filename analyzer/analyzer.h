@@ -16,6 +16,17 @@ struct report *report_create(const char *const *traces, size_t count, char **err
 /* The suppressions may be NULL. They must outlive the report. */
 struct report *report_create_with(const char *const *traces, size_t count,
                                   const struct suppressions *suppressions, char **error);
+/* For the one trace that was just recorded on this machine. */
+struct report *report_create_for_run(const char *path, const struct suppressions *suppressions,
+                                     char **error);
+/* Makes such a report name the folder to which its trace has been moved. */
+void report_rename_trace(struct report *report, const char *path);
+
+enum { NO_WAIT_STATUS = -1 };
+/* For a run with nothing to analyse. It opens no file and starts no process. `path` may be empty.
+ */
+struct report *report_create_unknown(const char *reason, const char *path, int wait_status);
+
 /* Runs the rules. Takes the traces, but not the array. */
 struct report *report_from_traces(struct trace *const *traces, size_t count);
 void report_destroy(struct report *report);

@@ -3,6 +3,7 @@
 #include "cli/commands/run.h"
 #include "cli/options.h"
 #include "cli/run/child.h"
+#include "cli/storage/deliver.h"
 #include "common/text.h"
 
 #include <glib.h>
@@ -33,8 +34,9 @@ static void print_help(void)
     puts("\nSubcommands (each takes --help):");
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
         printf("  %-23s%s\n", commands[i].name, commands[i].summary);
-    puts("\nA run exits as COMMAND did; with 125 if cutrace itself fails, 126 if COMMAND cannot\n"
-         "be run, and 127 if it is not found.");
+    puts("\nA run exits as COMMAND did; with 125 for a wrong option or a report that cannot be\n"
+         "made, 126 if COMMAND cannot be run, and 127 if it is not found. Where recording cannot\n"
+         "start, COMMAND runs unrecorded and the verdict is unknown.");
 }
 
 int main(int argc, char **argv)
@@ -46,8 +48,10 @@ int main(int argc, char **argv)
     struct options options;
     char *error = NULL;
     if (!options_parse(argc, argv, &options, &error)) {
-        g_autofree char *safe = printable(error);
+        g_autofree char *safe = printable_masked(error);
         fprintf(stderr, "cutrace: %s\nTry 'cutrace --help'.\n", safe);
+        deliver_withdraw(&options,
+                         "the command was not run, because of an error in cutrace's options");
         g_free(error);
         return EXIT_LAUNCHER_FAILED;
     }

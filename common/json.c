@@ -24,12 +24,12 @@ struct sink {
     char last;
 };
 
-/* Both occur only inside strings. See printable() for what ## does. */
+/* These occur only inside strings. CI services take commands from ##[ and [[ATTACHMENT|. */
 static int write_part(const char *bytes, size_t size, void *data)
 {
     struct sink *sink = data;
     for (const char *at = bytes; at < bytes + size; sink->last = *at++) {
-        if (*at == '\x7f' || (*at == '#' && sink->last == '#'))
+        if (*at == '\x7f' || (*at == '#' && sink->last == '#') || (*at == '|' && sink->last == 'T'))
             fprintf(sink->out, "\\u%04X", (unsigned)*at);
         else
             putc_unlocked(*at, sink->out);

@@ -57,8 +57,12 @@ static bool read_launcher(const struct variables *variables, const struct launch
                                       .local_size = number_of(variables, launcher->local_size, 0),
                                       .restarts = number_of(variables, launcher->restarts, 0)};
     if (membership_is_by(membership, LAUNCHER_SLURM)) {
-        /* An interactive shell, or the step that only holds one, has a number out of range. */
-        if (*text_of(variables, "SLURM_PTY_PORT") || number_of(variables, "SLURM_STEP_ID", -1) < 0)
+        /*
+         * salloc's shell has a step number out of range, and that of srun --pty is task 0. The
+         * steps that either shell starts inherit SLURM_PTY_PORT.
+         */
+        if (number_of(variables, "SLURM_STEP_ID", -1) < 0 ||
+            (membership->rank == 0 && *text_of(variables, "SLURM_PTY_PORT")))
             return false;
         membership->step = text_of(variables, "SLURM_STEP_ID");
         if (number_of(variables, "SLURM_STEP_NUM_NODES", 0) == 1)

@@ -8,6 +8,7 @@
 #include <libiberty/demangle.h>
 
 #include "format/api.h"
+#include "format/secrets.h"
 
 enum {
     /* The demangler's use of the stack grows with the name. Its own limit refuses real kernels. */
@@ -124,6 +125,18 @@ static bool starts_ci_command(const char *text)
     return text[0] == '[' && g_str_has_prefix(text, "[[ATTACHMENT|");
 }
 
+/* GitHub Actions obeys ::error::... and its kin at the start of a line, after any spaces. */
+static const char *find_github_command(const char *text)
+{
+    text += strspn(text, " ");
+    if (!g_str_has_prefix(text, "::"))
+        return NULL;
+    static const char *const names[] = {"error", "warning",  "notice",  "debug",
+                                        "group", "endgroup", "add-",    "set-",
+                                        "save-", "stop-",    "remove-", "echo"};
+    return HAS_ANY_PREFIX(text + 2, names) && strstr(text + 2, "::") ? text : NULL;
+}
+
 static bool is_harmless(gunichar letter)
 {
     if (!g_unichar_validate(letter) || !g_unichar_isgraph(letter))
@@ -135,10 +148,12 @@ static bool is_harmless(gunichar letter)
 char *printable(const char *text)
 {
     GString *safe = g_string_sized_new(strlen(text));
+    const char *github = find_github_command(text);
     while (*text) {
         bool is_ascii = (unsigned char)*text < 0x80;
         gunichar letter = is_ascii ? (gunichar)*text : g_utf8_get_char_validated(text, -1);
-        if (is_ascii ? g_ascii_isprint(*text) && !starts_ci_command(text) : is_harmless(letter)) {
+        if (is_ascii ? g_ascii_isprint(*text) && !starts_ci_command(text) && text != github
+                     : is_harmless(letter)) {
             g_string_append_unichar(safe, letter);
             text = g_utf8_next_char(text);
         } else {
@@ -146,6 +161,25 @@ char *printable(const char *text)
         }
     }
     return g_string_free(safe, FALSE);
+}
+
+char *printable_masked(const char *text)
+{
+    g_autofree char *masked = secrets_mask_string(g_strdup(text));
+    return printable(masked);
+}
+
+char **mask_command(char *const *words)
+{
+    g_autoptr(GString) joined = g_string_new(NULL);
+    size_t count = 0;
+    for (; words[count]; count++)
+        g_string_append_len(joined, words[count], (gssize)strlen(words[count]) + 1);
+    secrets_mask(joined->str, joined->len);
+    char **masked = g_new0(char *, count + 1);
+    for (size_t i = 0, at = 0; i < count; at += strlen(masked[i++]) + 1)
+        masked[i] = g_strdup(joined->str + at);
+    return masked;
 }
 
 const char *file_name(const char *path)

@@ -19,6 +19,11 @@ char *clip(const char *text, size_t width);
 
 /* Escapes whatever could steer a terminal or a CI service, and bytes that are not UTF-8. */
 char *printable(const char *text);
+/* The same without secrets, for a message that may quote the command line. */
+char *printable_masked(const char *text);
+
+/* A copy without secrets, for g_strfreev(). The list ends with NULL. */
+char **mask_command(char *const *words);
 
 const char *file_name(const char *path);
 const char *plural(uint64_t count);

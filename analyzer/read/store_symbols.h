@@ -7,4 +7,8 @@
 /* Resolves the addresses against this machine's files. A failure sets *error; free() it. */
 bool trace_store_symbols(const char *trace, char **error);
 
+/* The same for a trace that is already loaded. */
+struct trace;
+bool trace_save_symbols(const struct trace *trace, char **error);
+
 #endif

@@ -202,9 +202,14 @@ const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *
     return frames;
 }
 
-void symbols_capture(struct symbols *symbols, const struct address *address)
+void symbols_trust_local_files(struct symbols *symbols)
 {
     symbols->just_recorded = true;
+}
+
+void symbols_capture(struct symbols *symbols, const struct address *address)
+{
+    symbols_trust_local_files(symbols);
     look_up(symbols, address);
 }
 

@@ -35,7 +35,9 @@ void symbols_remember(struct symbols *symbols, const struct address *address, js
 /* At least one struct frame: the inlined functions, innermost first, and then the real one. */
 const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *address);
 
-/* Resolves an address of a run that was just made here, so even files with no build id fit. */
+/* The run was just made here, so even files with no build id are the ones that ran. */
+void symbols_trust_local_files(struct symbols *symbols);
+/* Resolves an address of such a run. */
 void symbols_capture(struct symbols *symbols, const struct address *address);
 /* Writes all that is known, for symbols_load(). A failure sets *error; free() it. */
 bool symbols_save(struct symbols *symbols, const char *path, char **error);

@@ -15,7 +15,7 @@ int command_fail(const char *command, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *safe = printable(message);
+    g_autofree char *safe = printable_masked(message);
     fprintf(stderr, "cutrace %s: %s\n", command, safe);
     return EXIT_BAD_INPUT;
 }

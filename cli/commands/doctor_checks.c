@@ -6,6 +6,7 @@
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/libraries/resolve.h"
 #include "cli/commands/gpu_query.h"
+#include "cli/lttng/session.h"
 #include "cli/lttng/supervisor.h"
 #include "cli/run/child.h"
 #include "common/elf_dynamic.h"
@@ -288,7 +289,8 @@ static bool try_tracing(struct doctor_checks *doctor_checks)
     struct supervisor supervisor = {0};
     g_autofree char *error = NULL;
     signals_hold();
-    bool works = workspace_init(&workspace, &options, &error) &&
+    bool works = workspace_init(&workspace, &options, &error) && session_check_limits(&error) &&
+                 workspace_prepare(&workspace, &error) &&
                  supervisor_init(&supervisor, &workspace, &error) &&
                  supervisor_stop(&supervisor, &error);
     supervisor_deinit(&supervisor);
@@ -296,8 +298,10 @@ static bool try_tracing(struct doctor_checks *doctor_checks)
     signals_allow_interrupt();
     if (!works)
         add_problem(doctor_checks, "tracing", error ? error : "cannot start recording",
-                    error && strstr(error, SHARED_MEMORY)
-                        ? "make room in " SHARED_MEMORY " (docker run --shm-size=256m)"
+                    error && strstr(error, SHARED_MEMORY) ? "make room in " SHARED_MEMORY
+                                                            " (docker run --shm-size=256m)"
+                    : error && strstr(error, "ulimit")
+                        ? "raise that limit"
                         : "install lttng-tools, or use cutrace's bundle, which has all it needs");
     return works;
 }

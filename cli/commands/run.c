@@ -19,12 +19,9 @@
 #include "common/executable.h"
 #include "common/file_tree.h"
 #include "common/spinner.h"
-#include "common/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,14 +33,13 @@ struct run {
     struct fallback_shm *fallback_shm;
     json_t *manifest;
     pid_t pid;
-    int status; /* how we will end, as a wait status */
+    int exec_error; /* the errno with which the command could not be run, or 0 */
+    int status;     /* how we will end, as a wait status */
 };
 
 static void complain(char **error)
 {
-    g_autofree char *text = printable(*error);
-    progress_stop();
-    fprintf(stderr, "cutrace: %s\n", text);
+    deliver_complaint(*error);
     g_clear_pointer(error, g_free);
 }
 
@@ -57,22 +53,30 @@ static void reserve_standard_streams(void)
         close(fd);
 }
 
-static bool start_supervisor(struct run *run, char **error)
+/* What fails here is the user's to correct, and the command is not run. */
+static bool accept_options(struct run *run, struct options *options, char **error)
 {
-    /* If we are killed, the keeper must leave the trace for the relay's sender. */
+    if (options->output && free_space_is_full(options->output)) {
+        g_autofree char *notice =
+            g_strdup_printf("the disk that holds %s is full, so the run is recorded as without -o",
+                            options->output);
+        deliver_complaint(notice);
+        options->output = NULL;
+    }
+    return relay_init(&run->relay, options, error) &&
+           workspace_init(&run->workspace, options, error) && deliver_prepare(options, error);
+}
+
+static bool start_recording(struct run *run, char **error)
+{
+    if (!session_check_limits(error) || !workspace_prepare(&run->workspace, error))
+        return false;
+    /* If we are killed, the supervisor must leave the trace for the relay's sender. */
     bool temporary = run->workspace.temporary;
     run->workspace.temporary &= !run->options->relay;
     bool started = supervisor_init(&run->supervisor, &run->workspace, error);
     run->workspace.temporary = temporary;
     return started;
-}
-
-static bool prepare(struct run *run, char **error)
-{
-    const struct options *options = run->options;
-    return relay_init(&run->relay, options, error) && session_check_limits(error) &&
-           workspace_init(&run->workspace, options, error) && deliver_prepare(options, error) &&
-           start_supervisor(run, error);
 }
 
 static bool start(struct run *run, const struct child *child, char **error)
@@ -81,18 +85,14 @@ static bool start(struct run *run, const struct child *child, char **error)
     run->pid = child->pid;
     run->manifest = manifest_create(run->options, child->pid);
     manifest_add_job(run->manifest, &run->workspace.job, run->options);
-    rank_report_prepare(&run->workspace.job, run->options);
     manifest_add_gap(run->manifest, program_find_gap(program));
     if (!manifest_write(run->manifest, run->workspace.trace, error))
         return false;
 
     trace_note_start(run->workspace.pages, child->pid, program);
     deliver_release_descriptors(run->options);
-    int cause = child_start(child);
-    if (cause == 0)
-        return true;
-    run->status = W_EXITCODE(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, 0);
-    return FAIL(error, "cannot run %s: %s", program, strerror(cause));
+    run->exec_error = child_start(child);
+    return !run->exec_error;
 }
 
 /* False if the command never ran. */
@@ -131,94 +131,113 @@ static void finish_trace(struct run *run)
         complain(&error);
 }
 
-static void store_symbols(const char *trace)
+/* Returns why the trace has not reached the relay, or NULL. */
+static char *complete_trace(struct run *run, const struct report *report, bool kept)
 {
-    char *error = NULL;
-    if (!trace_store_symbols(trace, &error))
+    char *error = NULL, *unsent = NULL;
+    /* Addresses can be resolved only against this machine's files. */
+    if (report && (kept || run->options->relay) &&
+        !trace_save_symbols(report->traces->pdata[0], &error))
         complain(&error);
+    if (run->options->relay)
+        relay_finish(&run->relay, &unsent);
+    return unsent;
 }
 
-static void store_libraries(const struct run *run, const char *trace)
+static void complain_of_relay(const struct run *run, const char *cause, const char *trace)
 {
+    if (!job_folder_may_print(&run->workspace.job, "relay", PRIORITY_ASIDE))
+        return;
+    char *message = g_strdup_printf("cannot stream to the relay %s: %s; the trace is kept in %s",
+                                    run->options->relay, cause, trace);
+    complain(&message);
+}
+
+/* Analyses the trace, and moves a temporary one to where it stays if it is worth keeping. */
+static struct report *analyse(struct run *run)
+{
+    const struct options *options = run->options;
+    const char *trace = options->output ? run->workspace.named : run->workspace.trace;
     char *error = NULL;
     if (!trace_store_libraries(trace, WEXITSTATUS(run->status) != 0, &error))
         complain(&error);
-}
+    struct report *report = deliver_analyse_run(trace, &error);
+    bool kept = options->output || !report || report_should_print(report);
+    g_autofree char *unsent = complete_trace(run, report, kept), *moved = NULL;
+    if (!report) {
+        g_autofree char *reason = g_strconcat("cannot analyse the trace: ", error, NULL);
+        report = report_create_unknown(reason, trace, run->status);
+        run->status = status_without_verdict(options, run->status);
+        g_free(error);
+    }
 
-/* The report names its trace, so one that stays is moved first and then analysed where it lies. */
-static struct report *analyse(struct run *run, char **error)
-{
-    const struct options *options = run->options;
-    g_autofree char *moved = NULL;
-    const char *trace = options->output ? run->workspace.named : run->workspace.trace;
-    bool symbols_first = options->output || options->relay || deliver_has_files(options);
-    if (symbols_first)
-        store_symbols(trace);
-    /* Only the survey can tell that the loader made the command fail. */
-    bool libraries_first = symbols_first || run->status != 0;
-    if (libraries_first)
-        store_libraries(run, trace);
-
-    g_autofree char *unsent = NULL;
-    if (options->relay)
-        relay_finish(&run->relay, &unsent);
-
-    if (!options->output) {
-        g_autofree char *ignored = NULL;
-        struct report *report = deliver_analyse(&trace, 1, &ignored);
-        if (report && !unsent && report_verdict(report) == VERDICT_HEALTHY &&
-            !report_should_print(report))
-            return report;
-        report_destroy(report);
+    if (!options->output && (kept || unsent)) {
         supervisor_release_trace(&run->supervisor);
-        moved = workspace_keep_trace(&run->workspace, options->command[0], run->pid);
-        trace = moved;
-        if (!symbols_first)
-            store_symbols(trace);
-        if (!libraries_first)
-            store_libraries(run, trace);
+        trace = moved = workspace_keep_trace(&run->workspace, options->command[0], run->pid);
+        report_rename_trace(report, trace);
     }
-
-    if (unsent && job_folder_may_print(&run->workspace.job, "relay", PRIORITY_ASIDE)) {
-        char *message =
-            g_strdup_printf("cannot stream to the relay %s: %s; the trace is kept in %s",
-                            options->relay, unsent, trace);
-        complain(&message);
-    }
-
-    g_autofree char *cause = NULL;
-    struct report *report = deliver_analyse(&trace, 1, &cause);
-    if (!report)
-        error_set(error, "cannot analyse the trace, which is kept in %s: %s", trace, cause);
+    if (unsent)
+        complain_of_relay(run, unsent, trace);
     return report;
 }
 
 static void conclude(struct run *run)
 {
     const struct options *options = run->options;
-    char *error = NULL;
-    if (!run->workspace.job.is_rank)
-        progress_start();
-    struct report *report = analyse(run, &error);
-    progress_stop();
     const struct job_folder *job = &run->workspace.job;
-    job_folder_set_busy(job, report && rank_report_has_cause(report));
-    if (report && job->is_rank) {
+    /* A launcher's SIGTERM to every rank must not silence the one that failed. */
+    if (!job->is_rank) {
+        signals_allow_interrupt();
+        progress_start();
+    }
+    struct report *report = analyse(run);
+    progress_stop();
+    job_folder_set_busy(job, rank_report_has_cause(report));
+    char *error = NULL;
+    if (job->is_rank) {
         rank_report_deliver(job, options, report, run->status != 0, &error);
-    } else if (report) {
+    } else {
         deliver_text(report);
         deliver_files(options, report, &error);
     }
 
     if (error) {
         complain(&error);
-        /* Whoever asked for a verdict must not take its absence for a pass. */
-        if (run->status == 0 && (deliver_has_files(options) || options->error_exitcode >= 0))
+        /* Whoever asked for a report must not take its absence for a pass. */
+        if (run->status == 0)
             run->status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
     }
-    if (report && report_verdict(report) == VERDICT_FAILED && options->error_exitcode >= 0)
+    if (report_verdict(report) == VERDICT_FAILED && options->error_exitcode >= 0)
         run->status = W_EXITCODE(options->error_exitcode, 0);
     report_destroy(report);
+}
+
+/* Ends our helpers, and removes our temporary files. */
+static void release(struct run *run)
+{
+    relay_deinit(&run->relay);
+    manifest_destroy(run->manifest);
+    fallback_shm_destroy(run->fallback_shm);
+    supervisor_deinit(&run->supervisor);
+    workspace_remove_temporary_files(&run->workspace);
+}
+
+static void record(struct run *run)
+{
+    g_autofree char *cause = NULL;
+    rank_report_prepare(&run->workspace.job, run->options);
+    bool recording = start_recording(run, &cause);
+    if (recording && execute(run, &cause)) {
+        finish_trace(run);
+        conclude(run);
+        release(run);
+        return;
+    }
+    if (recording)
+        supervisor_stop(&run->supervisor, NULL);
+    release(run);
+    run->status = run->exec_error ? run_refused_by_exec(&run->workspace, run->exec_error)
+                                  : run_unrecorded(&run->workspace, cause);
 }
 
 int run_command(const struct options *options)
@@ -226,29 +245,17 @@ int run_command(const struct options *options)
     struct options possible = *options;
     struct run run = {.options = &possible, .status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0)};
     reserve_standard_streams();
-    int unrecorded = run_unrecorded_if_no_space(&possible);
-    if (unrecorded)
-        return unrecorded;
     signals_hold();
 
-    char *error = NULL;
-    bool recording = prepare(&run, &error);
-    if (recording && execute(&run, &error)) {
-        finish_trace(&run);
-        /* A launcher's SIGTERM to every rank must not silence the one that failed. */
-        if (!run.workspace.job.is_rank)
-            signals_allow_interrupt();
-        conclude(&run);
+    g_autofree char *error = NULL;
+    if (accept_options(&run, &possible, &error)) {
+        record(&run);
     } else {
-        complain(&error);
-        relay_deinit(&run.relay);
-        if (recording)
-            supervisor_stop(&run.supervisor, NULL);
+        g_autofree char *reason = g_strconcat("the command was not run: ", error, NULL);
+        deliver_complaint(error);
+        deliver_withdraw(options, reason);
         workspace_discard_trace(&run.workspace);
     }
-    manifest_destroy(run.manifest);
-    fallback_shm_destroy(run.fallback_shm);
-    supervisor_deinit(&run.supervisor);
     workspace_deinit(&run.workspace);
     return child_imitate_exit(run.status);
 }

@@ -7,10 +7,23 @@
 
 #define EXITED "exited"
 
+/* Whether an earlier run's report in this file is this rank's to withdraw. */
+static bool claim_file(const struct job_folder *job, const char *file)
+{
+    if (!job->is_rank)
+        return true;
+    /* A file that another rank, or an earlier start of this job, has been given may hold a failure.
+     */
+    bool first = job->round ? job_folder_announce_file(job, file)
+                            : !job_folder_has_file(job, job->name, file);
+    return first && !job->membership.restarts;
+}
+
 void rank_report_prepare(const struct job_folder *job, const struct options *options)
 {
-    job_folder_announce_file(job, options->json);
-    job_folder_announce_file(job, options->junit);
+    struct options own = {.json = claim_file(job, options->json) ? options->json : NULL,
+                          .junit = claim_file(job, options->junit) ? options->junit : NULL};
+    deliver_withdraw(&own, "the run is still going, or cutrace was killed during it");
 }
 
 static enum report_priority priority_of(const struct finding *finding)
@@ -135,8 +148,10 @@ bool rank_report_deliver(const struct job_folder *job, const struct options *opt
                          const struct report *report, bool command_failed, char **error)
 {
     /* Without -o, a rank has only now found a place among the others. */
-    if (!options->output)
-        rank_report_prepare(job, options);
+    if (!options->output) {
+        job_folder_announce_file(job, options->json);
+        job_folder_announce_file(job, options->junit);
+    }
     bool may_follow = job->round && !rank_report_has_cause(report);
     if (may_follow && report_verdict(report) == VERDICT_HEALTHY)
         leave_word_of_exit(job, report);

@@ -6,7 +6,7 @@
 #include "cli/options.h"
 #include "cli/storage/job_folder.h"
 
-/* Before the command starts. */
+/* Before the command starts, rank or not: withdraws an earlier run's report files. */
 void rank_report_prepare(const struct job_folder *job, const struct options *options);
 
 /* Whether this rank failed of itself, and not for want of another. */

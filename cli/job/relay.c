@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/file_tree.h"
 #include "common/helper_process.h"
+#include "format/secrets.h"
 
 #include <glib.h>
 #include <poll.h>
@@ -35,11 +36,11 @@ void relay_deinit(struct relay *relay)
 static char *remote_name(const struct relay *relay, const struct workspace *workspace)
 {
     const struct job_folder *job = &workspace->job;
+    g_autofree char *program = secrets_mask_string(g_strdup(workspace->options->command[0]));
     g_autofree char *own =
-        job->is_rank
-            ? g_strdup_printf("rank-%d-%08x", job->membership.rank, g_random_int())
-            : g_strdup_printf("cutrace-%.64s-%.64s-%08x", basename(workspace->options->command[0]),
-                              g_get_host_name(), g_random_int());
+        job->is_rank ? g_strdup_printf("rank-%d-%08x", job->membership.rank, g_random_int())
+                     : g_strdup_printf("cutrace-%.64s-%.64s-%08x", basename(program),
+                                       g_get_host_name(), g_random_int());
     g_strcanon(own, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-_", '_');
     return g_build_filename(RELAY_ROOT, relay->address.path, job->is_rank ? job->name : "", own,
                             NULL);

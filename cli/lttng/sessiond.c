@@ -27,6 +27,8 @@
 /* Distributions leave this range unassigned, and containers with 65536 ids still have it. */
 enum { UNUSED_UID_FIRST = 60578, UNUSED_UID_LAST = 61183 };
 
+enum { DAEMON_STACK = 2 * 1024 * 1024 }; /* the least that LTTng gives a thread */
+
 /* Folders as paths through inherited descriptors, which work below one that only root may enter. */
 struct folders {
     char libraries[32];
@@ -109,6 +111,8 @@ static char *prepare_environment(const struct folders *folders, bool bundled)
         program = g_find_program_in_path("/usr/bin/lttng-sessiond");
     clearenv();
     setenv("LTTNG_HOME", folders->home, 1);
+    /* An arena for each thread would reserve gigabytes of addresses, against `ulimit -v`. */
+    setenv("MALLOC_ARENA_MAX", "1", 1);
     g_autofree char *cpus = g_strdup_printf("%u", session_buffer_count());
     setenv(SHIM_CPUS_VARIABLE, cpus, 1);
     set_path("LD_PRELOAD", folders->libraries, SHIM_FILE);
@@ -132,8 +136,11 @@ static _Noreturn void become_daemon(const char *program, const struct folders *f
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     umask(0007);
-    raise_limit(RLIMIT_NOFILE);
-    raise_limit(RLIMIT_FSIZE);
+    const int resources[] = {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_NPROC};
+    for (size_t i = 0; i < G_N_ELEMENTS(resources); i++)
+        raise_limit(resources[i]);
+    /* Each of the daemons' two dozen threads would reserve a whole `ulimit -s` of addresses. */
+    setrlimit(RLIMIT_STACK, &(struct rlimit){DAEMON_STACK, DAEMON_STACK});
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     /* Slurm sends these to every process of a step, and the record of that moment matters most. */

@@ -47,17 +47,35 @@ void signals_allow_interrupt(void)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
+/* Returns the errno with which exec failed. */
+static int exec_command(char **command, char **environment)
+{
+    signal(SIGCHLD, inherited_sigchld);
+    syscall(SYS_rt_sigaction, GLIBC_SIGNAL, inherited_glibc_action, NULL, KERNEL_SIGSET_SIZE);
+    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+    execvpe(command[0], command, environment);
+    return errno;
+}
+
+int child_exec_in_place(char **command)
+{
+    /* A write of ours that failed has left a signal, which would end the command. */
+    sigset_t ours;
+    sigemptyset(&ours);
+    sigaddset(&ours, SIGPIPE);
+    sigaddset(&ours, SIGXFSZ);
+    fflush(NULL);
+    while (sigtimedwait(&ours, NULL, &(struct timespec){0}) > 0)
+        continue;
+    return exec_command(command, environ);
+}
+
 static _Noreturn void become_command(int gate, char **command, char **environment)
 {
     char go;
     if (recv(gate, &go, sizeof go, 0) <= 0)
         _exit(EXIT_LAUNCHER_FAILED);
-
-    signal(SIGCHLD, inherited_sigchld);
-    syscall(SYS_rt_sigaction, GLIBC_SIGNAL, inherited_glibc_action, NULL, KERNEL_SIGSET_SIZE);
-    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
-    execvpe(command[0], command, environment);
-    int cause = errno;
+    int cause = exec_command(command, environment);
     send(gate, &cause, sizeof cause, MSG_NOSIGNAL);
     _exit(EXIT_CANNOT_RUN);
 }

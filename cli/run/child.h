@@ -26,6 +26,9 @@ void child_deinit(struct child *child);
 /* Returns 0, or the errno with which exec failed. */
 int child_start(const struct child *child);
 
+/* Runs the command in place of this process. Returns the errno with which exec failed. */
+int child_exec_in_place(char **command);
+
 /* Forwards signals and follows stops until the command ends. Returns its wait status. An unrecorded
  * command has no workspace. */
 int child_wait(struct child *child, const struct workspace *workspace);

@@ -1,13 +1,19 @@
-/* Runs a command that cannot be recorded. */
+/* Runs a command that cannot be recorded. The command matters more than its trace. */
 #ifndef CUTRACE_CLI_RUN_UNRECORDED_H
 #define CUTRACE_CLI_RUN_UNRECORDED_H
 
-#include "cli/options.h"
+#include "cli/storage/workspace.h"
 
 /*
- * Drops -o if its disk is full, and returns 0. If there is no room anywhere, says so and runs the
- * command, which matters more than its trace. Then it returns the status to exit with, never 0.
+ * Says why, runs the command, and gives the verdict unknown to whoever asked for one. Returns a
+ * wait status, or does not return. The workspace needs only to have been initialised.
  */
-int run_unrecorded_if_no_space(struct options *options);
+int run_unrecorded(struct workspace *workspace, const char *cause);
+
+/* For a command that exec refused with that errno: says so, and returns a wait status. */
+int run_refused_by_exec(const struct workspace *workspace, int cause);
+
+/* How a run with no verdict ends: --error-exitcode promises that 0 means a pass. */
+int status_without_verdict(const struct options *options, int wait_status);
 
 #endif

@@ -3,11 +3,14 @@
 #include <glib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/storage/report_file.h"
 #include "common/error.h"
 #include "common/file_tree.h"
 #include "common/spinner.h"
+#include "common/text.h"
+#include "format/secrets.h"
 
 /* Read before the command starts, and kept until we exit. */
 static struct suppressions *suppressions;
@@ -59,6 +62,34 @@ bool deliver_has_files(const struct options *options)
 struct report *deliver_analyse(const char *const *traces, size_t count, char **error)
 {
     return report_create_with(traces, count, suppressions, error);
+}
+
+struct report *deliver_analyse_run(const char *trace, char **error)
+{
+    return report_create_for_run(trace, suppressions, error);
+}
+
+void deliver_complaint(const char *message)
+{
+    g_autofree char *text = printable_masked(message);
+    progress_stop();
+    fprintf(stderr, "cutrace: %s\n", text);
+}
+
+static void withdraw(const char *path, void (*format)(const struct report *, FILE *),
+                     const struct report *report)
+{
+    if (path && report_file_holds_report(path) && !report_file_write(path, format, report, NULL))
+        unlink(path);
+}
+
+void deliver_withdraw(const struct options *options, const char *reason)
+{
+    g_autofree char *masked = secrets_mask_string(g_strdup(reason));
+    struct report *report = report_create_unknown(masked, "", NO_WAIT_STATUS);
+    withdraw(options->json, report_write_json, report);
+    withdraw(options->junit, report_write_junit, report);
+    report_destroy(report);
 }
 
 void deliver_text(const struct report *report)

@@ -13,6 +13,17 @@ bool deliver_has_files(const struct options *options);
 
 /* report_create(), with the run's suppressions applied. */
 struct report *deliver_analyse(const char *const *traces, size_t count, char **error);
+/* The same for the trace that this process has just recorded. */
+struct report *deliver_analyse_run(const char *trace, char **error);
+
+/*
+ * Puts a report with the verdict unknown in place of an earlier run's, which might pass for this
+ * run's. A file that holds anything else is left alone, since the options may be wrong.
+ */
+void deliver_withdraw(const struct options *options, const char *reason);
+
+/* Prints "cutrace: message", without secrets and safe for a terminal. */
+void deliver_complaint(const char *message);
 void deliver_text(const struct report *report);
 bool deliver_files(const struct options *options, const struct report *report, char **error);
 

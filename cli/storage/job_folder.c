@@ -4,6 +4,7 @@
 #include "common/file_tree.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
 #include <stdio.h>
@@ -22,10 +23,19 @@ enum {
     SKEW_MINIMUM_US = 20 * 1000,
 };
 
+static bool has_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal >= 0)
+        close(terminal);
+    return terminal >= 0;
+}
+
+/* Slurm gives a terminal only to the task of --pty. Any other has merely inherited the variable. */
 static const char *look_up(const void *source, const char *name)
 {
     (void)source;
-    return g_getenv(name);
+    return g_str_equal(name, "SLURM_PTY_PORT") && !has_terminal() ? NULL : g_getenv(name);
 }
 
 static char *digest(const char *text)
@@ -260,13 +270,15 @@ static char *file_mark(const char *prefix, const char *file)
     return g_strconcat(prefix, sum, NULL);
 }
 
-void job_folder_announce_file(const struct job_folder *job, const char *file)
+bool job_folder_announce_file(const struct job_folder *job, const char *file)
 {
     if (!job->round || !file)
-        return;
+        return false;
     g_autofree char *first = file_mark("file-", file), *again = file_mark("shared-", file);
-    if (!mark(job->round, first))
-        mark(job->round, again);
+    if (mark(job->round, first))
+        return true;
+    mark(job->round, again);
+    return false;
 }
 
 bool job_folder_shares_file(const struct job_folder *job, const char *file)

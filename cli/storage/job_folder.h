@@ -48,8 +48,9 @@ bool job_folder_may_print(const struct job_folder *job, const char *key,
 void job_folder_set_busy(const struct job_folder *job, bool busy);
 void job_folder_await_others(const struct job_folder *job);
 
-/* Before the command starts, and after it: whether other ranks were given the same report file. */
-void job_folder_announce_file(const struct job_folder *job, const char *file);
+/* Says that this rank was given a report file. True if no other rank has said so yet. */
+bool job_folder_announce_file(const struct job_folder *job, const char *file);
+/* After the command: whether other ranks were given the same file. */
 bool job_folder_shares_file(const struct job_folder *job, const char *file);
 
 /* For a rank that has not joined `path`: whether one that has was given this file. */

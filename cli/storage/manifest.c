@@ -2,6 +2,8 @@
 
 #include "common/error.h"
 #include "common/json.h"
+#include "common/text.h"
+#include "format/secrets.h"
 #include "format/trace_layout.h"
 
 #include <glib.h>
@@ -10,17 +12,32 @@
 #include <sys/wait.h>
 #include <time.h>
 
+/* JSON cannot hold bytes that are not UTF-8, and a suggested command needs them. */
+static void set_command(json_t *manifest, char **words)
+{
+    g_auto(GStrv) masked = mask_command(words);
+    g_autoptr(GString) bytes = g_string_new(NULL);
+    json_t *command = json_array();
+    bool is_utf8 = true;
+    for (char **word = masked; *word; word++) {
+        json_array_append_new(command, json_text(*word));
+        g_string_append_len(bytes, *word, (gssize)strlen(*word) + 1);
+        is_utf8 &= g_utf8_validate(*word, -1, NULL);
+    }
+    json_object_set_new(manifest, "command", command);
+    g_autofree char *exact = is_utf8 ? NULL : g_base64_encode((guchar *)bytes->str, bytes->len);
+    if (exact)
+        json_object_set_new(manifest, "command_base64", json_string(exact));
+}
+
 json_t *manifest_create(const struct options *options, pid_t pid)
 {
-    json_t *command = json_array();
-    for (char **argument = options->command; *argument; argument++)
-        json_array_append_new(command, json_text(*argument));
     g_autofree char *cwd = g_get_current_dir();
 
     json_t *manifest = json_object();
     json_object_set_new(manifest, "format", json_integer(TRACE_FORMAT_VERSION));
     json_object_set_new(manifest, "cutrace", json_text(CUTRACE_VERSION));
-    json_object_set_new(manifest, "command", command);
+    set_command(manifest, options->command);
     json_object_set_new(manifest, "cwd", json_text(cwd));
     json_object_set_new(manifest, "host", json_text(g_get_host_name()));
     json_object_set_new(manifest, "pid", json_integer(pid));
@@ -82,7 +99,8 @@ void manifest_add_job(json_t *manifest, const struct job_folder *job, const stru
 void manifest_add_gap(json_t *manifest, char *sentence)
 {
     if (sentence)
-        json_array_append_new(json_object_get(manifest, "gaps"), json_text(sentence));
+        json_array_append_new(json_object_get(manifest, "gaps"),
+                              json_text(secrets_mask_string(sentence)));
     g_free(sentence);
 }
 

@@ -1,9 +1,11 @@
 #include "cli/storage/report_file.h"
 
 #include "common/error.h"
+#include "common/read_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,15 +27,35 @@ bool report_file_check(const char *path, char **error)
     return FAIL_ERRNO(error, "cannot write %s", path);
 }
 
-/* Opening /dev/stdout anew would erase what the command has written to a redirected stream. */
-static FILE *open_output(const char *path)
+/* The standard stream that writes to this file, or -1. */
+static int stream_to(const char *path)
 {
     struct stat file, stream;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if (stat(path, &file) == 0 && fstat(fd, &stream) == 0 && file.st_dev == stream.st_dev &&
             file.st_ino == stream.st_ino)
-            return fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
-    return fopen(path, "we");
+            return fd;
+    return -1;
+}
+
+bool report_file_holds_report(const char *path)
+{
+    int file = stream_to(path) < 0 ? open_regular(path) : -1;
+    if (file < 0)
+        return false;
+    char start[128] = "";
+    bool was_read = read(file, start, sizeof start - 1) > 0;
+    close(file);
+    return was_read &&
+           (strstr(start, "<testsuites name=\"cutrace\"") ||
+            (g_str_has_prefix(start, "{\n  \"schema\": ") && strstr(start, "\"verdict\": ")));
+}
+
+/* Opening /dev/stdout anew would erase what the command has written to a redirected stream. */
+static FILE *open_output(const char *path)
+{
+    int stream = stream_to(path);
+    return stream < 0 ? fopen(path, "we") : fdopen(fcntl(stream, F_DUPFD_CLOEXEC, 0), "w");
 }
 
 bool report_file_write(const char *path, void (*format)(const struct report *, FILE *),

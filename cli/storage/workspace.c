@@ -3,6 +3,7 @@
 #include "cli/storage/free_space.h"
 #include "common/error.h"
 #include "common/file_tree.h"
+#include "format/secrets.h"
 #include "format/trace_layout.h"
 
 #include <errno.h>
@@ -45,7 +46,8 @@ static bool create_scratch(struct workspace *workspace, char **error)
 {
     const char *parent = free_space_for_scratch();
     if (!parent)
-        return FAIL(error, SHARED_MEMORY " and /tmp are full");
+        return FAIL(error, "none of " SHARED_MEMORY ", /tmp and /var/tmp has %d MiB free",
+                    WORKING_MINIMUM >> 20);
     workspace->scratch = make_unique_folder(parent);
     if (!workspace->scratch)
         return FAIL_ERRNO(error, "cannot create a folder in %s", parent);
@@ -119,14 +121,17 @@ static bool create_output(struct workspace *workspace, const char *output, char 
 
 bool workspace_init(struct workspace *workspace, const struct options *options, char **error)
 {
-    const char *output = options->output;
-    bool dumps = options->deep;
     *workspace = (struct workspace){.options = options};
     job_folder_init(&workspace->job);
-    if (!find_libraries(workspace, error) || !create_scratch(workspace, error))
-        return false;
-    if (output ? !create_output(workspace, output, error)
-               : !create_temporary_trace(workspace, dumps, error))
+    return !options->output || create_output(workspace, options->output, error);
+}
+
+bool workspace_prepare(struct workspace *workspace, char **error)
+{
+    const char *output = workspace->options->output;
+    bool dumps = workspace->options->deep;
+    if (!find_libraries(workspace, error) || !create_scratch(workspace, error) ||
+        (!output && !create_temporary_trace(workspace, dumps, error)))
         return false;
     workspace->ctf = g_build_filename(workspace->trace, TRACE_CTF, NULL);
     if (!output && !folder_create(workspace->ctf))
@@ -141,14 +146,22 @@ bool workspace_init(struct workspace *workspace, const struct options *options, 
            FAIL_ERRNO(error, "cannot create %s", pages);
 }
 
-void workspace_deinit(struct workspace *workspace)
+void workspace_remove_temporary_files(struct workspace *workspace)
 {
     if (workspace->scratch)
         tree_remove(workspace->scratch);
-    if (workspace->temporary)
+    g_clear_pointer(&workspace->scratch, g_free);
+    if (workspace->temporary) {
         tree_remove(workspace->trace);
+        g_clear_pointer(&workspace->trace, g_free);
+        workspace->temporary = false;
+    }
+}
+
+void workspace_deinit(struct workspace *workspace)
+{
+    workspace_remove_temporary_files(workspace);
     g_free(workspace->libraries);
-    g_free(workspace->scratch);
     g_free(workspace->pages);
     g_free(workspace->lttng_home);
     g_free(workspace->trace);
@@ -158,6 +171,17 @@ void workspace_deinit(struct workspace *workspace)
     g_free(workspace->dumps);
 }
 
+/* They hold whole command lines, secrets included, and served only the tests' own children. */
+static void remove_ctest_notes(const char *pages)
+{
+    g_autoptr(GDir) dir = g_dir_open(pages, 0, NULL);
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(pages, name, NULL);
+        if (g_str_has_suffix(name, ".ctest"))
+            unlink(path);
+    }
+}
+
 bool workspace_collect(const struct workspace *workspace, char **error)
 {
     tree_claim(workspace->ctf);
@@ -165,6 +189,7 @@ bool workspace_collect(const struct workspace *workspace, char **error)
         tree_claim(workspace->dumps);
     g_autofree char *pages = g_build_filename(workspace->trace, TRACE_PAGES, NULL);
     unlink(pages);
+    remove_ctest_notes(workspace->pages);
     return tree_copy(workspace->pages, pages, error);
 }
 
@@ -194,7 +219,8 @@ static char *reserve_name(const char *base)
 
 char *workspace_keep_trace(struct workspace *workspace, const char *command, pid_t pid)
 {
-    g_autofree char *program = g_path_get_basename(command);
+    g_autofree char *masked = secrets_mask_string(g_strdup(command));
+    g_autofree char *program = g_path_get_basename(masked);
     g_strcanon(program, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-._", '_');
     g_autofree char *name = g_strdup_printf("cutrace-%.*s-%d", NAME_LIMIT, program, pid);
     g_autofree char *parent = g_path_get_dirname(workspace->trace);

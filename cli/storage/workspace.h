@@ -28,15 +28,17 @@ struct workspace {
     bool created;   /* the trace folder did not exist before */
 };
 
-/*
- * Without -o the trace folder is a temporary one. With it, one of several ranks gets a folder in
- * there. Call _deinit after a failure too.
- */
+/* Makes the folder of -o, or a rank's folder in it. Call _deinit after a failure too. */
 bool workspace_init(struct workspace *workspace, const struct options *options, char **error);
+/* Makes all else that recording needs. Without -o the trace folder is a temporary one. */
+bool workspace_prepare(struct workspace *workspace, char **error);
 void workspace_deinit(struct workspace *workspace);
 
 /* Makes the trace self-contained and private, once recording has ended. Safe to repeat. */
 bool workspace_collect(const struct workspace *workspace, char **error);
+
+/* The scratch folder, and the trace if it is temporary. */
+void workspace_remove_temporary_files(struct workspace *workspace);
 
 /* Undoes the trace folder, for a command that never ran. */
 void workspace_discard_trace(const struct workspace *workspace);

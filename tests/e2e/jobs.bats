@@ -209,9 +209,20 @@ blames_rank() {
 
 @test "a batch script, an interactive shell and a job of one are single runs" {
     SLURM_JOB_ID=1 SLURM_PROCID=0 SLURM_NTASKS=8 "$CUTRACE" -o batch -- true
-    SLURM_PTY_PORT=4000 as_task 0 8 "$CUTRACE" -o shell -- true
+    SLURM_PTY_PORT=4000 as_task 0 8 script -qec "'$CUTRACE' -o shell -- true" /dev/null </dev/null
+    STEP=4294967290 as_task 0 8 "$CUTRACE" -o allocation -- true
     as_task 0 1 "$CUTRACE" -o alone -- true
     [[ -f batch/manifest.json && -f shell/manifest.json && -f alone/manifest.json ]]
+    [[ -f allocation/manifest.json ]]
+}
+
+@test "ranks that srun starts from an interactive shell share their folder" {
+    export SLURM_PTY_PORT=4000
+    run -0 as_task 1 2 setsid -w "$CUTRACE" -o job -- healthy basic
+    run -1 as_task 0 2 setsid -w "$CUTRACE" -o job -- fault store
+    merge job
+    blames_rank kernel-fault 0
+    report_has .complete
 }
 
 @test "a SIGTERM to every process of a step, as Slurm sends it, loses no events" {

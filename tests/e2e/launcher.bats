@@ -61,8 +61,8 @@ start_waiting_run() {
 
 @test "a hard limit on open files is named with a number that is enough, and a soft one is kept" {
     limited=(bash -c 'ulimit -n "$0"; exec "$@"')
-    run -125 "${limited[@]}" 64 "$CUTRACE" -- touch ran
-    [[ ${#lines[@]} == 1 && $output == *"64 (ulimit -Hn)"* && ! -e ran ]]
+    run -0 "${limited[@]}" 64 "$CUTRACE" -- touch ran
+    [[ ${#lines[@]} == 1 && $output == *"not recorded"*"64 (ulimit -Hn)"* && -e ran ]]
     "${limited[@]}" "${output##* }" "$CUTRACE" -o t -- "${ALLOCATE[@]}" 3
     [[ $(allocations_in t) == 3 && -z $(gaps_in t) ]]
     [[ $(ulimit -Sn 64 && "$CUTRACE" -- bash -c 'ulimit -Sn') == 64 ]]
@@ -70,8 +70,8 @@ start_waiting_run() {
 
 @test "a limit on file size is worked within, or named" {
     limited=(bash -c 'ulimit -f "$0"; exec "$@"')
-    run -125 "${limited[@]}" 1000 "$CUTRACE" -- touch ran
-    [[ $output == *"1000 KiB (ulimit -f)"* && ! -e ran ]]
+    run -0 "${limited[@]}" 1000 "$CUTRACE" -- touch ran
+    [[ $output == *"not recorded"*"1000 KiB (ulimit -f)"* && -e ran ]]
     for kib in 1280 2560 10240; do
         "${limited[@]}" $kib "$CUTRACE" -o t$kib -- "${ALLOCATE[@]}" 3
         [[ $(allocations_in t$kib) == 3 && -z $(gaps_in t$kib) ]]

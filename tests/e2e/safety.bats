@@ -131,7 +131,7 @@ kib_in() {
         $c --error-exitcode 9 -- sh -c "kill \$PPID; exec sleep 60"; echo $?
         $c --error-exitcode 9 -- ./none; echo $?
         $c --json /var/tmp/report.json -- true; echo $?; cat /var/tmp/report.json >report.json'
-    [[ ${lines[*]} == "0 125 7 143 127 125" && $stderr == *"not recorded"* ]]
+    [[ ${lines[*]} == "0 125 7 143 127 0" && $stderr == *"not recorded"* ]]
     report_has '.verdict == "unknown" and .complete == false'
 }
 

@@ -10,7 +10,7 @@
 static void put_string(FILE *out, const char *text)
 {
     const char *at = text;
-    while (g_ascii_isprint(*at))
+    while (g_ascii_isprint(*at) && *at != '#' && *at != '|') /* CI commands have one of these */
         at++;
     g_autofree char *safe = *at ? printable(text) : NULL;
     putc('"', out);
