@@ -59,10 +59,16 @@ struct session_state {
 #define SESSION_GET(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define SESSION_SET(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
 
-static inline bool session_state_writer_lives(const struct session_state_writer *writer)
+/* From the word that the kernel clears. A writer checks this against its own id before it writes. */
+static inline int session_state_writer_owner(const struct session_state_writer *writer)
 {
     enum { OWNER_BITS = 0x3fffffff };
     return SESSION_GET(writer->life.__data.__lock) & OWNER_BITS;
+}
+
+static inline bool session_state_writer_lives(const struct session_state_writer *writer)
+{
+    return session_state_writer_owner(writer) != 0;
 }
 
 static inline uint32_t session_state_writer_count(const struct session_state *session_state)

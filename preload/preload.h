@@ -44,8 +44,14 @@ void *unknown_wrapper(unsigned entry);
 /* recorder_loader.c. NULL if the recorder cannot be had, or has not been needed yet. */
 const struct recorder *recorder_load(void);
 const struct recorder *recorder_loaded(void);
+void recorder_load_ahead(void); /* with the loader's lock held; records nothing yet */
+void recorder_stop(void);
+void main_thread_watch_exit(void);
 void *recorder_export(const char *name); /* loads it too */
 void recorder_loading(void);             /* to be called ahead of any library's constructors */
+
+/* spare_stack.c. See `struct preload`. */
+void with_stack(void (*function)(void *data), void *data);
 
 /* driver/forward.c */
 void busy_begin(void);

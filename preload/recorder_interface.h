@@ -35,8 +35,14 @@ struct settings {
 struct thread_link {
     uint64_t *counts; /* of successful getters, by entry point */
     struct thread *thread;
-    int cancel_state; /* the program's, while busy */
-    bool busy;        /* inside a recorded call: nested ones are only forwarded */
+    /* The recorded call that has not returned. It may have been left by a jump: only compare it. */
+    const struct call *call;
+    const void *caller;
+    uintptr_t stack_start, stack_end; /* of the thread's own stack, or 0 */
+    int cancel_state;                 /* the program's, while busy */
+    bool busy;                        /* in the recorder or in `call`: nested calls are only forwarded */
+    bool in_driver;                   /* `call` has been forwarded */
+    bool stack_measured;
 };
 
 /* A call in progress. The recorder may change `args` before it is forwarded. */
@@ -49,6 +55,7 @@ struct call {
 
 struct preload {
     bool missed_calls; /* a gap has been reported */
+    bool stopped;      /* calls are only forwarded, for good */
     struct settings settings;
     void *real[ENTRY_COUNT]; /* the driver's own functions, or NULL */
     struct api unknown[UNKNOWN_ENTRIES];
@@ -58,11 +65,18 @@ struct preload {
     struct thread_link *(*link)(void);
     bool (*unhooked)(void); /* whether some code can reach a driver unseen */
     void (*report_gap)(const char *what, const char *detail);
+    void (*stop)(void);
+    /* Runs the function on a spare stack if little of the thread's own is left. */
+    void (*with_stack)(void (*function)(void *data), void *data);
+    void (*watch_exit)(void); /* on the main thread, has `exit_begins` called */
 };
 
 struct recorder {
     void (*begin)(struct call *call);
     void (*end)(struct call *call, int result);
+    /* For a call on a busy thread. Puts things right if the thread has left its earlier call. */
+    void (*check_nesting)(struct call *call);
+    void (*exit_begins)(void);
     void (*before_immediate_exit)(void);
     void (*before_exec)(void);
     void (*before_driver_aborts)(void);

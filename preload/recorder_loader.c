@@ -1,17 +1,27 @@
-/* Loads the recorder, out of the program's sight. */
+/*
+ * Loads the recorder, out of the program's sight.
+ *
+ * The loader's lock is held while a library's constructors run, and they may wait for a thread that
+ * makes the first CUDA call. So once a process has the driver, its next dlopen loads the recorder
+ * too, and a CUDA call takes that lock only where no dlopen can be holding it.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "format/session_state.h"
 #include "format/trace_layout.h"
 #include "preload/elf/loaded_object.h"
 #include "preload/preload.h"
 
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library);
+extern void *__dso_handle;
+
 static const struct recorder *recorder;
-static void *recorder_library;
+static bool library_loaded;
 static bool unavailable;
 /* This thread is loading the recorder, and the program has no LTTng of its own to leave alone. */
 static __thread bool brings_lttng __attribute__((tls_model("initial-exec")));
@@ -38,15 +48,29 @@ static int is_lttng(struct dl_phdr_info *info, size_t size, void *unused)
     return object_init(&object, info) && strcmp(object.soname, UST_SONAME) == 0;
 }
 
-static int find_prepare(struct dl_phdr_info *info, size_t size, void *function)
+struct lookup {
+    const char *name;
+    void *address;
+};
+
+static int look_in_recorder(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
+    struct lookup *lookup = data;
     struct object object;
     if (!object_init(&object, info) || strcmp(object.soname, RECORDER_FILE) != 0)
         return 0;
-    const ElfW(Sym) *symbol = object_find_definition(&object, RECORDER_PREPARE);
-    *(uintptr_t *)function = symbol ? info->dlpi_addr + symbol->st_value : 0;
+    const ElfW(Sym) *symbol = object_find_definition(&object, lookup->name);
+    lookup->address = symbol ? (void *)(info->dlpi_addr + symbol->st_value) : NULL;
     return 1;
+}
+
+/* As dlsym, without the loader's lock. */
+static void *find_export(const char *name)
+{
+    struct lookup lookup = {name, NULL};
+    dl_iterate_phdr(look_in_recorder, &lookup);
+    return lookup.address;
 }
 
 void recorder_loading(void)
@@ -54,33 +78,91 @@ void recorder_loading(void)
     if (!brings_lttng)
         return;
     brings_lttng = false;
-    uintptr_t prepare = 0;
-    dl_iterate_phdr(find_prepare, &prepare);
+    void (*prepare)(void) = find_export(RECORDER_PREPARE);
     if (prepare)
-        ((void (*)(void))prepare)();
+        prepare();
 }
 
-static const struct recorder *open_recorder(void)
+static void open_library(bool is_needed)
 {
     Dl_info self;
     char path[PATH_MAX + sizeof RECORDER_FILE];
     /* The launcher may have named this object by a link, to keep spaces out of LD_PRELOAD. */
-    if (!dladdr((void *)open_recorder, &self) || !realpath(self.dli_fname, path)) {
-        report_gap("cannot find the recorder, as after a change of root or user", strerror(errno));
-        return NULL;
+    if (!dladdr((void *)open_library, &self) || !realpath(self.dli_fname, path)) {
+        if (is_needed)
+            report_gap("cannot find the recorder, as after a change of root or user",
+                       strerror(errno));
+        return;
     }
     memcpy(strrchr(path, '/') + 1, RECORDER_FILE, sizeof RECORDER_FILE);
-    brings_lttng = !dl_iterate_phdr(is_lttng, NULL);
+    bool is_ours = brings_lttng = !dl_iterate_phdr(is_lttng, NULL);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     brings_lttng = false;
-    __typeof__(cutrace_recorder_open) *open = library ? dlsym(library, RECORDER_OPEN) : NULL;
-    if (!open) {
+    if (!library && is_needed)
         report_gap("cannot load the recorder", dlerror());
+    if (library && is_ours)
+        dl_iterate_phdr(keep_recording_at_exit, NULL);
+    if (library)
+        __atomic_store_n(&library_loaded, true, __ATOMIC_RELEASE);
+}
+
+static bool load_library(bool is_needed)
+{
+    if (!__atomic_load_n(&library_loaded, __ATOMIC_ACQUIRE)) {
+        struct pending_dlerror pending = dlerror_set_aside();
+        open_library(is_needed);
+        dlerror_put_back(pending);
+    }
+    return __atomic_load_n(&library_loaded, __ATOMIC_ACQUIRE);
+}
+
+static void load_unneeded(void *unused)
+{
+    (void)unused;
+    load_library(false);
+    main_thread_watch_exit();
+}
+
+void recorder_load_ahead(void)
+{
+    static bool tried;
+    if (!this_thread.busy && !__atomic_exchange_n(&tried, true, __ATOMIC_RELAXED))
+        with_stack(load_unneeded, NULL);
+}
+
+static void main_thread_exits(void *unused)
+{
+    (void)unused;
+    if (recorder_loaded())
+        recorder_loaded()->exit_begins();
+}
+
+/* exit() runs the thread's destructors ahead of every exit handler. Takes the loader's lock. */
+void main_thread_watch_exit(void)
+{
+    static __thread bool watching __attribute__((tls_model("initial-exec")));
+    if (!watching && gettid() == getpid())
+        watching = __cxa_thread_atexit_impl(main_thread_exits, NULL, &__dso_handle) == 0;
+}
+
+static const struct recorder *open_recorder(void)
+{
+    if (!load_library(true))
+        return NULL;
+    __typeof__(cutrace_recorder_open) *open = find_export(RECORDER_OPEN);
+    if (!open) {
+        report_gap("cannot load the recorder", "it is of another release");
         return NULL;
     }
-    __atomic_store_n(&recorder_library, library, __ATOMIC_RELAXED);
     dl_iterate_phdr(keep_recording_at_exit, NULL);
     return open(&preload);
+}
+
+void recorder_stop(void)
+{
+    __atomic_store_n(&preload.stopped, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&unavailable, true, __ATOMIC_RELAXED);
+    __atomic_store_n(&recorder, NULL, __ATOMIC_RELEASE);
 }
 
 const struct recorder *recorder_loaded(void)
@@ -95,10 +177,7 @@ const struct recorder *recorder_load(void)
     if (loaded || __atomic_load_n(&unavailable, __ATOMIC_RELAXED))
         return loaded;
 
-    struct pending_dlerror pending = dlerror_set_aside();
     loaded = open_recorder();
-    dlerror_put_back(pending);
-
     if (loaded)
         __atomic_store_n(&recorder, loaded, __ATOMIC_RELEASE);
     else
@@ -108,10 +187,5 @@ const struct recorder *recorder_load(void)
 
 void *recorder_export(const char *name)
 {
-    if (!recorder_load())
-        return NULL;
-    struct pending_dlerror pending = dlerror_set_aside();
-    void *export = dlsym(__atomic_load_n(&recorder_library, __ATOMIC_RELAXED), name);
-    dlerror_put_back(pending);
-    return export;
+    return recorder_load() ? find_export(name) : NULL;
 }

@@ -19,10 +19,12 @@ struct preload preload = {
     .link = thread_link,
     .unhooked = driver_unhooked,
     .report_gap = report_gap,
+    .stop = recorder_stop,
+    .with_stack = with_stack,
+    .watch_exit = main_thread_watch_exit,
 };
 
-/* The recorder reads files and sleeps with locks held, so the thread must not be cancelled there.
- */
+/* The recorder reads files and sleeps with locks held, so it must not be cancelled. */
 void busy_begin(void)
 {
     this_thread.busy = true;
@@ -41,20 +43,40 @@ static bool only_waits(const struct call *call)
     return api_role_syncs(entry_api(&preload, call->entry)->role);
 }
 
-static void enter_recorder(struct call *call)
+static void check_nesting(void *call)
 {
-    if (this_thread.busy)
-        return;
-    int saved = errno;
-    busy_begin();
+    const struct recorder *recorder = recorder_loaded();
+    if (recorder)
+        recorder->check_nesting(call);
+}
+
+static void begin_recording(void *data)
+{
+    struct call *call = data;
     const struct recorder *recorder = recorder_load();
     if (recorder) {
         call->link = &this_thread;
         recorder->begin(call);
-        if (only_waits(call))
+    }
+}
+
+static void enter_recorder(struct call *call)
+{
+    int saved = errno;
+    if (this_thread.call)
+        with_stack(check_nesting, call);
+    if (!this_thread.busy && !this_thread.call && !__atomic_load_n(&preload.stopped, __ATOMIC_RELAXED)) {
+        this_thread.caller = call->caller;
+        this_thread.call = call;
+        busy_begin();
+        with_stack(begin_recording, call);
+        this_thread.in_driver = call->link;
+        if (!call->link) {
+            busy_end();
+            this_thread.call = NULL;
+        } else if (only_waits(call)) {
             pthread_setcancelstate(this_thread.cancel_state, NULL);
-    } else {
-        busy_end();
+        }
     }
     errno = saved;
 }
@@ -66,18 +88,39 @@ static bool tells_of_set_up(const struct call *call, int result)
            call->entry == API_cuLinkCreate_v2;
 }
 
+struct outcome {
+    struct call *call;
+    int result;
+};
+
+static void end_recording(void *data)
+{
+    const struct outcome *outcome = data;
+    const struct recorder *recorder = recorder_loaded();
+    if (recorder)
+        recorder->end(outcome->call, outcome->result);
+    busy_end();
+    this_thread.call = NULL;
+    if (recorder && tells_of_set_up(outcome->call, outcome->result))
+        hook_driver_returned(outcome->call, outcome->result);
+}
+
 static int leave_recorder(struct call *call, int result)
 {
-    if (call->link) {
-        int saved = errno;
+    if (!call->link)
+        return result;
+    int saved = errno;
+    if (this_thread.call == call) {
         if (only_waits(call))
             busy_begin();
-        recorder_loaded()->end(call, result);
-        busy_end();
-        errno = saved;
-        if (tells_of_set_up(call, result))
-            hook_driver_returned(call, result);
+        this_thread.in_driver = false;
+        with_stack(end_recording, &(struct outcome){call, result});
+    } else if (result != 0) {
+        /* Its coroutine was suspended in the call, which therefore looked abandoned. */
+        report_gap("a call failed after its thread had gone on to others",
+                   entry_api(&preload, call->entry)->name);
     }
+    errno = saved;
     return result;
 }
 

@@ -173,7 +173,7 @@ static int find_drivers(struct dl_phdr_info *info, size_t size, void *data)
  */
 static void library_loaded(void)
 {
-    static unsigned long long loads;
+    static unsigned long long loads, loads_at_start;
     if (!settings_read())
         return;
     int saved = errno;
@@ -184,6 +184,8 @@ static void library_loaded(void)
     if (any_new)
         libraries_loaded();
     loads = drivers.loads;
+    if (!loads_at_start)
+        loads_at_start = loads;
     struct object driver;
     if (drivers.has_unhooked && drivers.has_hooked)
         miss("a second copy of the driver went unrecorded", drivers.unhooked.dlpi_name);
@@ -191,6 +193,8 @@ static void library_loaded(void)
         hook_driver(&driver);
     if (any_new)
         hook_new_libraries();
+    if (any_new && loads != loads_at_start && preload.driver_path[0])
+        recorder_load_ahead();
     errno = saved;
 }
 
@@ -279,6 +283,8 @@ __attribute__((destructor)) static void finish(void)
 {
     if (!may_look())
         return;
+    if (this_thread.call && !recorder_loaded())
+        report_gap("a thread jumped out of its first CUDA call", NULL);
     note_unannounced_stub();
     driver_unhooked();
 }

@@ -79,6 +79,16 @@ ElfW(Sym) * object_find_definition(const struct object *object, const char *name
     return NULL;
 }
 
+bool object_imports(const struct object *object, const char *name)
+{
+    for (size_t i = 0, count = object_symbol_count(object); i < count; i++) {
+        const ElfW(Sym) *symbol = &object->symbols[i];
+        if (symbol->st_shndx == SHN_UNDEF && strcmp(object->strings + symbol->st_name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static int page_protection(const struct dl_phdr_info *info, uintptr_t address, uintptr_t page_mask)
 {
     int protection = PROT_NONE;
@@ -140,11 +150,21 @@ bool object_rebind(const struct object *object, void *(*replace)(const char *nam
     return data && calls;
 }
 
-void object_cancel_destructors(const struct object *object)
+static void empty_array(const struct object *object, ElfW(Sxword) size_tag)
 {
-    ElfW(Dyn) *size = find_tag(object, DT_FINI_ARRAYSZ);
+    ElfW(Dyn) *size = find_tag(object, size_tag);
     if (size)
         store_word(object, &size->d_un.d_val, 0);
+}
+
+void object_cancel_constructors(const struct object *object)
+{
+    empty_array(object, DT_INIT_ARRAYSZ);
+}
+
+void object_cancel_destructors(const struct object *object)
+{
+    empty_array(object, DT_FINI_ARRAYSZ);
 }
 
 void object_rename(const struct object *object, const char *soname)

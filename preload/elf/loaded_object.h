@@ -18,6 +18,7 @@ bool object_init(struct object *object, const struct dl_phdr_info *info);
 
 size_t object_symbol_count(const struct object *object);
 ElfW(Sym) * object_find_definition(const struct object *object, const char *name);
+bool object_imports(const struct object *object, const char *name);
 
 /* Makes every later lookup of the symbol, by any means, give `target`. */
 bool object_redirect_symbol(const struct object *object, ElfW(Sym) * symbol, void *target);
@@ -25,6 +26,7 @@ bool object_redirect_symbol(const struct object *object, ElfW(Sym) * symbol, voi
 /* Offers each of the object's bound references to `replace`, and stores what it returns. */
 bool object_rebind(const struct object *object, void *(*replace)(const char *name, void *bound));
 
+void object_cancel_constructors(const struct object *object);
 void object_cancel_destructors(const struct object *object);
 
 /* The loader no longer answers a request for its old soname with it. `soname` must stay valid. */

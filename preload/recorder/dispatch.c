@@ -131,6 +131,10 @@ static HOT void begin(struct call *call)
     struct thread *thread = call->link->thread ? call->link->thread : thread_attach(call->link);
     if (!thread)
         return;
+    if (!thread->id) {
+        process_report_raw_fork();
+        return;
+    }
     struct record *record = &thread->record;
     if (is_in_any_cupti(call->caller)) {
         record->api = NULL;
@@ -202,6 +206,13 @@ static HOT void end(struct call *call, int result)
         emit_flow(record);
 }
 
+static void check_nesting(struct call *call)
+{
+    struct thread_link *link = preload->link();
+    if (!call_is_in_progress(link, call->caller))
+        call_abandon(link);
+}
+
 static void install_handlers(void)
 {
     ust_share_buffers();
@@ -211,8 +222,15 @@ static void install_handlers(void)
 
 const struct recorder *cutrace_recorder_open(const struct preload *loaded_by)
 {
-    static const struct recorder recorder = {begin, end, exit_check_immediate,
-                                             exit_check_before_exec, failure_aborts};
+    static const struct recorder recorder = {
+        .begin = begin,
+        .end = end,
+        .check_nesting = check_nesting,
+        .exit_begins = threads_set_exiting,
+        .before_immediate_exit = exit_check_immediate,
+        .before_exec = exit_check_before_exec,
+        .before_driver_aborts = failure_aborts,
+    };
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     STORE(preload, loaded_by);
     STORE(link_offset, (char *)loaded_by->link() - (char *)__builtin_thread_pointer());

@@ -98,7 +98,6 @@ struct thread {
     } runtime;
     bool logging; /* the driver's log lines belong to the program's call */
     uint32_t log_size;
-    uintptr_t stack_start, stack_end;
     struct position own_stream; /* its per-thread default stream */
     uint32_t batch_chunk, batch_used, batch_count;
     uint64_t batch_began;
@@ -144,7 +143,11 @@ void flow_flush(struct thread *thread); /* which is this one, or has been silenc
 /* process.c */
 bool process_attach(void);
 bool process_is_this_one(void);
+void process_report_raw_fork(void);
 void process_watch_forks(void);
+/* Around a use of the loader's or the unwinder's locks, which a forked child would inherit. */
+void forks_hold_off(void);
+void forks_allow(void);
 /* Makes the verdict unknown at best. `what` is a constant that completes "it had more ...". */
 void report_full_table(const char *what);
 
@@ -176,11 +179,6 @@ void page_chunk_give(uint32_t number);
 uint32_t record_stack(struct record *record);
 void stack_repeat(uint32_t id);
 bool stack_is_shortened(uint32_t id); /* for lack of room, so it may stand for several */
-/* Around a use of the loader's or the unwinder's locks, which a forked child would inherit. */
-void forks_hold_off(void);
-void forks_allow(void);
-bool stacks_suspend(void);
-void stacks_resume(void);
 
 /* safe_read.c: reads memory that may not be there, and returns how much was. */
 size_t safe_read(uint64_t address, void *to, size_t size);

@@ -5,20 +5,28 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "format/secrets.h"
 #include "preload/recorder/libraries/library_errors.h"
 #include "preload/recorder/lttng/ust_attach.h"
 #include "preload/recorder/map.h"
+
+/* An unwind takes microseconds, unless its thread waits for a lock that the forking one holds. */
+#define FORK_PATIENCE (2 * SECOND)
 
 extern char __start_per_process[], __stop_per_process[];
 
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     bool tried, attached, has_driver;
+    bool inherited_locks; /* it was forked while another thread may have held some */
     const char *full_tables[8];
+    pthread_rwlock_t forking;
+    int forks_waiting;
 } process;
 
 static uint64_t parent;
-static __thread bool suspended_stacks;
+static __thread bool has_fork_lock;
+static __thread unsigned holds_on_forks;
 
 static bool starts_with_any(const char *text, const char *const *prefixes, size_t count)
 {
@@ -42,13 +50,16 @@ static void describe_environment(void)
         JOB_VARIABLES,
     };
     for (char **variable = environ; variable && *variable; variable++) {
-        char name[128] = "";
-        size_t length = strcspn(*variable, "=");
-        if (length >= sizeof name || !(*variable)[length] ||
-            !starts_with_any(*variable, kept, COUNT_OF(kept)))
+        char *name = starts_with_any(*variable, kept, COUNT_OF(kept)) ? strdup(*variable) : NULL;
+        if (!name)
             continue;
-        memcpy(name, *variable, length);
-        EMIT(environment, .name = name, .value = *variable + length + 1);
+        secrets_mask_string(name);
+        char *equals = strchr(name, '=');
+        if (equals) {
+            *equals = 0;
+            EMIT(environment, .name = name, .value = equals + 1);
+        }
+        free(name);
     }
 }
 
@@ -59,7 +70,7 @@ static uint32_t read_command(uint8_t *command, size_t size)
         return 0;
     ssize_t count = read(file, command, size);
     close(file);
-    return count < 0 ? 0 : (uint32_t)count;
+    return count < 0 ? 0 : (uint32_t)secrets_mask((char *)command, (size_t)count);
 }
 
 /* The runtime unloads a driver that it cannot use. */
@@ -99,6 +110,10 @@ void process_note_driver(void)
 
 static bool start_record(void)
 {
+    if (process.inherited_locks) {
+        preload->report_gap("it was forked while another thread was stuck in the recorder", NULL);
+        return false;
+    }
     if (!emit_enabled()) {
         attach_report_failure();
         return false;
@@ -143,17 +158,43 @@ void report_full_table(const char *what)
     }
 }
 
+void process_report_raw_fork(void)
+{
+    preload->report_gap("it called CUDA after _Fork or clone, and went unrecorded", NULL);
+}
+
+void forks_hold_off(void)
+{
+    if (holds_on_forks++)
+        return;
+    /* The lock prefers readers, and a stream of them would starve a fork. */
+    while (LOAD(process.forks_waiting))
+        pause_for(50 * MICROSECOND);
+    pthread_rwlock_rdlock(&process.forking);
+}
+
+void forks_allow(void)
+{
+    if (!--holds_on_forks)
+        pthread_rwlock_unlock(&process.forking);
+}
+
 static void before_fork(void)
 {
-    suspended_stacks = stacks_suspend();
+    struct timespec deadline = to_time_of_day(now() + FORK_PATIENCE);
+    ADD(process.forks_waiting, 1);
+    has_fork_lock = !holds_on_forks && pthread_rwlock_timedwrlock(&process.forking, &deadline) == 0;
+    ADD(process.forks_waiting, -1);
+    holds_on_forks++; /* a fork handler of the program's may call CUDA */
     ust_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
     ust_after_fork_in_parent();
-    if (suspended_stacks)
-        stacks_resume();
+    holds_on_forks--;
+    if (has_fork_lock)
+        pthread_rwlock_unlock(&process.forking);
 }
 
 /* The parent's tables may be half updated, so they are not freed, only kept from a leak checker. */
@@ -176,6 +217,8 @@ static void after_fork_in_child(void)
         parent = page->header.process;
     page_drop();
     start_over();
+    holds_on_forks--;
+    process.inherited_locks = !has_fork_lock;
     struct thread_link *link = preload->link();
     link->thread = NULL;
     link->counts = NULL;

@@ -1,11 +1,10 @@
 /* Keeps a record for each thread that calls the driver, and adds up their counted calls. */
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
-
-int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library);
-extern void *__dso_handle;
 
 static PER_PROCESS struct {
     pthread_mutex_t lock;
@@ -17,15 +16,17 @@ static PER_PROCESS struct {
 
 static pthread_key_t ending;
 
-static void thread_ended(void *unused)
+static void end_thread(void *data)
 {
-    (void)unused;
-    struct thread_link *link = preload->link();
+    struct thread_link *link = data;
     struct thread *thread = link->thread;
-    if (!thread)
+    if (link->call)
+        call_abandon(link);
+    if (LOAD(preload->stopped))
         return;
     link->busy = true;
     streams_thread_ending(thread);
+    errors_thread_ending(thread);
     link->busy = false;
     if (thread->batch_chunk && thread_begin_event(thread)) {
         flow_flush(thread);
@@ -48,7 +49,15 @@ static void thread_ended(void *unused)
     if (thread->slot)
         thread->slot->thread = 0;
     pthread_mutex_unlock(&threads.lock);
-    free(thread);
+    munmap(thread, sizeof *thread);
+}
+
+static void thread_ended(void *unused)
+{
+    (void)unused;
+    struct thread_link *link = preload->link();
+    if (link->thread && link->thread->id)
+        preload->with_stack(end_thread, link);
 }
 
 static void create_key(void)
@@ -56,35 +65,32 @@ static void create_key(void)
     pthread_key_create(&ending, thread_ended);
 }
 
-/* exit() runs the thread's destructors ahead of every exit handler. */
-static void main_thread_exits(void *unused)
+/* A child of _Fork or clone runs no fork handler, and would write to its parent's page. */
+static struct thread *map_wiped_on_fork(void)
 {
-    (void)unused;
-    threads_set_exiting();
-}
-
-static void find_stack(struct thread *thread)
-{
-    pthread_attr_t attributes;
-    void *start;
-    size_t size;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
-        return;
-    if (pthread_attr_getstack(&attributes, &start, &size) == 0) {
-        thread->stack_start = (uintptr_t)start;
-        thread->stack_end = thread->stack_start + size;
+    struct thread *thread =
+        mmap(NULL, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (thread == MAP_FAILED) {
+        preload->report_gap("a thread went unrecorded", "out of memory");
+        return NULL;
     }
-    pthread_attr_destroy(&attributes);
+    madvise(thread, sizeof *thread, MADV_WIPEONFORK);
+    return thread;
 }
 
 COLD struct thread *thread_attach(struct thread_link *link)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct thread *thread = process_attach() ? calloc(1, sizeof *thread) : NULL;
+    if (!process_attach())
+        return NULL;
+    if (!process_is_this_one()) {
+        process_report_raw_fork();
+        return NULL;
+    }
+    struct thread *thread = map_wiped_on_fork();
     if (!thread)
         return NULL;
     thread->id = (uint32_t)gettid();
-    find_stack(thread);
 
     pthread_mutex_lock(&threads.lock);
     thread->next = threads.first;
@@ -99,8 +105,7 @@ COLD struct thread *thread_attach(struct thread_link *link)
 
     pthread_once(&once, create_key);
     pthread_setspecific(ending, thread);
-    if (thread->id == page->header.pid)
-        __cxa_thread_atexit_impl(main_thread_exits, NULL, &__dso_handle);
+    preload->watch_exit();
     link->thread = thread;
     link->counts = preload->settings.all_calls ? NULL : thread->counts;
     return thread;

@@ -219,6 +219,8 @@ static void sample(struct flag *flag, struct record *record)
 
     if (!seen.set && ++seen.times <= SNAPSHOTS_PER_FLAG)
         seen.snapshot = describe(&seen, flag_id(flag), (struct words){fields, count}, record);
+    else if (!seen.set && objects_include("libjulia"))
+        report_full_table("exceptions in kernels");
     else if (seen.set && (seen.snapshot || is_power_of_two(seen.times)))
         EMIT(flag_cleared, .snapshot = seen.snapshot, .flag = flag_id(flag), .times = seen.times,
              .sync_stack = seen.sync_stack, .poll_stack = LOAD(flags.poll_stack),

@@ -23,7 +23,7 @@ struct check {
 };
 
 static PER_PROCESS struct {
-    bool installed, begun, outlasted_exec;
+    bool installed, begun;
 } exits;
 
 /* Covers streams that cannot be queried: destroyed ones, and other threads' default streams. */
@@ -113,8 +113,23 @@ static bool check_context(struct context *context, enum snapshot_reason reason,
 
 void release_check(struct context *context, struct record *record)
 {
-    if (!LOAD(page->header.exited))
-        check_context(context, SNAPSHOT_RELEASE, record, now() + DEADLINE);
+    context->outlasted_check = !LOAD(page->header.exited) &&
+                               check_context(context, SNAPSHOT_RELEASE, record, now() + DEADLINE);
+}
+
+static bool is_same(const struct context *context, const void *other)
+{
+    return context == other;
+}
+
+/* The release may have waited for the work, and thrown its fault away. Only the marks can tell. */
+void release_note_unfinished(struct context *context, struct record *record)
+{
+    if (!context->outlasted_check || LOAD(context->failure) || !queues_unfinished(context))
+        return;
+    struct event_snapshot facts = {
+        .reason = SNAPSHOT_RELEASE, .context = context->id, .stack = record_stack(record)};
+    snapshot_write(&facts, 0, is_same, context);
 }
 
 static bool is_alive(const struct context *context, const void *unused)
@@ -132,17 +147,60 @@ static bool check_all(void)
     return running;
 }
 
+struct ending {
+    void (*check)(void);
+    const void *frame;
+    bool checked;
+};
+
+/* A signal handler may have interrupted this thread while it held any lock at all. */
+static void check_if_safe(void *data)
+{
+    struct ending *ending = data;
+    struct thread_link *link = preload->link();
+    if (stack_in_signal_handler(ending->frame))
+        return;
+    if (link->call && !call_is_in_progress(link, NULL))
+        call_abandon(link);
+    else if (link->busy && !link->call)
+        preload->report_gap("a thread jumped out of the recorder", NULL);
+    if (link->busy || LOAD(preload->stopped))
+        return;
+    link->busy = true;
+    ending->check();
+    link->busy = false;
+    ending->checked = true;
+}
+
+static void run_check(void (*check)(void))
+{
+    if (!process_is_this_one() || LOAD(exits.begun) || LOAD(preload->stopped))
+        return;
+    struct ending ending = {check, __builtin_frame_address(0), false};
+    /* Measuring the stack of a thread that is new to us allocates, which a handler must not. */
+    const struct thread_link *link = preload->link();
+    if (!stack_is_for_signals() && (link->stack_measured || !stack_in_signal_handler(ending.frame)))
+        preload->with_stack(check_if_safe, &ending);
+    if (!ending.checked)
+        STORE(page->header.exit_unchecked, 1);
+}
+
 /* The process goes on if the exec fails, and may well try again for each folder of its PATH. */
+static void check_before_exec(void)
+{
+    if (!LOAD(page->header.exit_unchecked) && check_all())
+        STORE(page->header.exit_unchecked, 1);
+}
+
 void exit_check_before_exec(void)
 {
-    if (process_is_this_one() && !LOAD(exits.outlasted_exec) && contexts_first() &&
-        !stack_in_signal_handler())
-        STORE(exits.outlasted_exec, check_all());
+    if (contexts_first())
+        run_check(check_before_exec);
 }
 
 static void check_at_exit(void)
 {
-    if (!process_is_this_one() || __atomic_exchange_n(&exits.begun, true, __ATOMIC_SEQ_CST))
+    if (__atomic_exchange_n(&exits.begun, true, __ATOMIC_SEQ_CST))
         return;
     threads_set_exiting();
     if (check_all())
@@ -161,23 +219,15 @@ static void check_at_exit(void)
     STORE(page->header.exited, 1);
 }
 
-/* A signal handler may have interrupted this thread while it held any lock at all. */
 void exit_check_immediate(void)
 {
-    if (process_is_this_one() && !LOAD(exits.begun) && !stack_in_signal_handler())
-        check_at_exit();
-}
-
-static void exit_handler(void)
-{
-    if (!preload->link()->busy)
-        exit_check_immediate();
+    run_check(check_at_exit);
 }
 
 /* For a process that never makes a context. It runs after the other, if there is one. */
 void exit_check_install_fallback(void)
 {
-    atexit(exit_handler);
+    atexit(exit_check_immediate);
     at_quick_exit(exit_check_immediate);
 }
 
@@ -185,5 +235,5 @@ void exit_check_install_fallback(void)
 void exit_check_install(void)
 {
     if (!__atomic_exchange_n(&exits.installed, true, __ATOMIC_SEQ_CST))
-        atexit(exit_handler);
+        atexit(exit_check_immediate);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "preload/recorder/faults/refused_arguments.h"
+#include "preload/recorder/faults/retries.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/libraries/cupti.h"
@@ -9,76 +10,128 @@
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
 
-/* Past this, errors are told apart only by call and code, so that a new kind still finds room. */
-#define DETAILED_ERRORS (PAGE_ERRORS - 512)
-#define PROMPT_RETRIES 16
-
-enum family { FAMILY_LAUNCH = ENTRY_COUNT, FAMILY_LOAD, FAMILY_ALLOC, FAMILY_END };
-_Static_assert(FAMILY_END <= FIRST_RUNTIME_ENTRY, "every other entry is a family of its own");
-#define FAMILY_COUNT (CUPTI_ENTRY + 1)
-
-struct error {
-    struct error *next_in_family;
-    uint32_t id, stack;
-    uint64_t kernel; /* a hash of its name */
-    uint64_t target; /* see target_of() */
-    uint64_t size;   /* of an allocation */
-    struct event_retry retry;
-    uint32_t retries;
-};
+/* Past the first, errors are told apart only by call and code, so a new kind still finds room. */
+#define DETAILED_ERRORS 32768
+#define ERRORS_MAX (DETAILED_ERRORS + 512)
+_Static_assert(ERRORS_MAX + TEST_LIBRARY_ERRORS < ERROR_IDS, "the tests' table is indexed by id");
 
 static PER_PROCESS struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* also guards retries.c, and every thread's list of open errors */
     struct map by_key;
-    struct error **families; /* those that a later call can put right */
 } errors;
 
-static unsigned family_of(const struct record *record)
+/* Failures of other libraries have the ids from TEST_LIBRARY_ERRORS to twice that. */
+static uint32_t next_id(void)
 {
-    enum api_role role = record->api ? record->api->role : ROLE_OTHER;
-    if (role >= ROLE_LAUNCH && role <= ROLE_LAUNCH_OLD)
-        return FAMILY_LAUNCH;
-    if (role >= ROLE_LOAD_FILE && role <= ROLE_KERNEL_FUNCTION && role != ROLE_UNLOAD)
-        return FAMILY_LOAD;
-    if (role >= ROLE_ALLOC && role <= ROLE_MEM_CREATE && role != ROLE_HOST_REGISTER)
-        return FAMILY_ALLOC;
-    return record->entry;
+    uint32_t id = (uint32_t)errors.by_key.count + 1;
+    return id < TEST_LIBRARY_ERRORS ? id : id + TEST_LIBRARY_ERRORS;
 }
 
-static uint64_t kernel_hash(const struct record *record)
+static struct error *add(uint64_t key, uint64_t exact_key, const struct record *record)
 {
-    return record->kernel ? record->kernel->name_hash : hash_text(0, record->name);
-}
-
-/* What a call was to write to, or 0 if that is not known. */
-static uint64_t target_of(const struct record *record)
-{
-    if (family_of(record) == FAMILY_ALLOC)
-        return record->args[0];
-    return family_of(record) == FAMILY_LAUNCH ? arguments_hash_addresses(record) : 0;
-}
-
-static struct error *add(uint64_t key, const struct record *record)
-{
-    struct error *error = errors.by_key.count + 1 < PAGE_ERRORS ? calloc(1, sizeof *error) : NULL;
+    uint32_t id = next_id();
+    struct error *error = errors.by_key.count < ERRORS_MAX ? calloc(1, sizeof *error) : NULL;
     if (!error || !map_put(&errors.by_key, key, error)) {
         free(error);
         return NULL;
     }
-    error->id = error->retry.error = (uint32_t)errors.by_key.count;
-    error->stack = record->stack;
-    error->kernel = kernel_hash(record);
-    error->target = api_error_is_sticky(record->result) ? 0 : target_of(record);
-    error->size = family_of(record) == FAMILY_ALLOC ? buffer_size_asked(record) : 0;
-    if (api_error_is_sticky(record->result))
-        return error;
-    if (!errors.families)
-        STORE(errors.families, calloc(FAMILY_COUNT, sizeof(void *)));
-    if (errors.families) {
-        error->next_in_family = errors.families[family_of(record)];
-        STORE(errors.families[family_of(record)], error);
-    }
+    error->id = id;
+    error->exact_key = exact_key;
+    error->entry = record->entry;
+    if (!api_error_is_sticky(record->result))
+        error->traits = traits_of(record);
     return error;
+}
+
+/* ---- Whether the thread went on. An error is open until it has. ---- */
+
+static void close_error(struct error *error)
+{
+    if (error->next_open)
+        error->next_open->open_from = error->open_from;
+    STORE(*error->open_from, error->next_open);
+    error->open_from = NULL;
+}
+
+static void open_error(struct error *error, struct thread *thread)
+{
+    if (error->open_from)
+        close_error(error);
+    error->open_from = &thread->open_errors;
+    error->next_open = thread->open_errors;
+    if (error->next_open)
+        error->next_open->open_from = &error->next_open;
+    STORE(thread->open_errors, error);
+    error->open_in = thread;
+    error->successes_before = error->entry < ENTRY_COUNT ? thread->counts[error->entry] : 0;
+}
+
+static void pass(struct error *error, const char *call)
+{
+    close_error(error);
+    error->passed = (struct event_error_passed){
+        .error = error->id,
+        .count = error->count,
+        .call = call,
+        .launches = LOAD(page->header.launches),
+    };
+    if (++error->passes <= PROMPT_PASSES)
+        emit_error_passed(&error->passed);
+}
+
+static bool shows_going_on(const struct api *api)
+{
+    return api && api->role != ROLE_GETTER && api->role != ROLE_PROC_ADDRESS &&
+           !api_role_syncs(api->role) && !(api->flags & API_RELEASES) && !threads_exiting();
+}
+
+/* A query that succeeds never reaches the recorder, and shows only in its thread's count. */
+static void pass_if_asked_again(struct error *error)
+{
+    if (error->open_from && error->entry < ENTRY_COUNT &&
+        entry_api(preload, error->entry)->role == ROLE_GETTER &&
+        LOAD(error->open_in->counts[error->entry]) > error->successes_before)
+        pass(error, entry_api(preload, error->entry)->name);
+}
+
+void errors_thread_ending(struct thread *thread)
+{
+    pthread_mutex_lock(&errors.lock);
+    for (struct error *error; (error = thread->open_errors);) {
+        pass_if_asked_again(error);
+        if (error->open_from)
+            close_error(error);
+    }
+    pthread_mutex_unlock(&errors.lock);
+}
+
+/* ---- Counting ---- */
+
+static void emit_total(const struct error *error)
+{
+    EMIT(error_count, .error = error->id, .count = error->count, .last_time = error->last_time);
+}
+
+/* Without a count in the page, a kill must not leave an error looking retried or passed. */
+static bool outdates_record(const struct error *error)
+{
+    return (error->retry.count == error->count - 1 && error->retries <= PROMPT_RETRIES) ||
+           (error->passed.count == error->count - 1 && error->passes <= PROMPT_PASSES);
+}
+
+static void count_once_more(struct error *error, const struct record *record)
+{
+    error->count++;
+    error->last_time = now();
+    if (error->id < PAGE_ERRORS)
+        page->error_counts[error->id] = error->count;
+    else if (error->count > 1 && outdates_record(error))
+        emit_total(error);
+    if (api_error_is_sticky(record->result))
+        return;
+    retries_await(error);
+    if (thread_current())
+        open_error(error, thread_current());
 }
 
 /* Returns its id, or 0 if there is no room. */
@@ -89,17 +142,18 @@ static uint32_t count(const struct record *record, uint32_t after_snapshot, bool
     uint64_t key = hash_mix(hash_mix(kind, record->stack), kernel_hash(record) + record->image);
     pthread_mutex_lock(&errors.lock);
     struct error *error = map_get(&errors.by_key, key);
-    if (!error && errors.by_key.count >= DETAILED_ERRORS)
-        error = map_get(&errors.by_key, key = kind);
+    bool detailed = errors.by_key.count < DETAILED_ERRORS;
+    if (!error && !detailed)
+        error = map_get(&errors.by_key, kind);
     *is_new = !error;
     if (!error)
-        error = add(key, record);
+        error = add(detailed ? key : kind, key, record);
     if (error)
-        page->error_counts[error->id]++;
+        count_once_more(error, record);
     pthread_mutex_unlock(&errors.lock);
-    if (!error)
-        preload->report_gap("more kinds of failing call than cutrace can list", NULL);
-    else
+    if (!error || error->exact_key != key)
+        report_full_table("kinds of failing call");
+    if (error)
         tests_count_error(error->id, record->result);
     return error ? error->id : 0;
 }
@@ -122,7 +176,7 @@ static void describe_memory(const struct record *record, uint32_t error, int dev
         DRIVER(cuMemGetInfo_v2, &available, &total);
     DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
     EMIT(error_memory, .error = error, .free = available, .total = total,
-         .asked = family_of(record) == FAMILY_ALLOC ? buffer_size_asked(record) : 0,
+         .asked = api_role_allocates(record->api->role) ? buffer_size_asked(record) : 0,
          .held = device >= 0 ? buffers_held(device) : 0);
 }
 
@@ -147,7 +201,7 @@ static void describe(const struct record *record, uint32_t id, uint32_t after_sn
         capture_describe(record, id);
     else if (code == CUDA_ERROR_OUT_OF_MEMORY)
         describe_memory(record, id, device);
-    else if (family_of(record) == FAMILY_LAUNCH && !api_error_is_sticky(code))
+    else if (api_role_launches(record->api->role) && !api_error_is_sticky(code))
         describe_launch(record, id);
 }
 
@@ -184,62 +238,48 @@ uint32_t error_count_if_new(const struct record *record)
     return is_new ? id : 0;
 }
 
-static unsigned closeness(const struct event_retry *retry)
+static COLD void pass_open_errors(struct thread *thread, const char *call)
 {
-    return retry->like_size * 8 + retry->same_target * 4 + retry->same_stack * 2 +
-           retry->same_kernel;
+    pthread_mutex_lock(&errors.lock);
+    while (thread->open_errors)
+        pass(thread->open_errors, call);
+    pthread_mutex_unlock(&errors.lock);
 }
 
-static void note_retry(struct error *error, const struct record *record, uint64_t target)
+static __attribute__((noinline)) void note_retry(struct record *record)
 {
-    struct event_retry retry = {
-        .error = error->id,
-        .count = page->error_counts[error->id],
-        .same_stack = error->stack && error->stack == record->stack,
-        .same_kernel = error->kernel && error->kernel == kernel_hash(record),
-        .like_size = error->size && buffer_size_asked(record) >= error->size / 4,
-        .stack = record->stack,
-        .same_target = target && target == error->target,
-        .compared = target && error->target,
-        .launches = LOAD(page->header.launches),
-    };
-    if (retry.count == error->retry.count && closeness(&retry) <= closeness(&error->retry))
+    if (record->api &&
+        (api_role_loads(record->api->role) || api_role_allocates(record->api->role)))
+        record_stack(record);
+    struct traits traits = traits_of(record);
+    if (retries_know(&traits))
         return;
-    error->retry = retry;
-    /* An error that comes and goes for days must not fill the state channel. */
-    if (++error->retries <= PROMPT_RETRIES)
-        emit_retry(&retry);
-}
-
-bool errors_await_retry(unsigned entry)
-{
-    struct error **families = LOAD(errors.families);
-    return families && LOAD(families[entry]);
+    pthread_mutex_lock(&errors.lock);
+    retries_note(&traits);
+    pthread_mutex_unlock(&errors.lock);
 }
 
 HOT void errors_note_success(struct record *record)
 {
-    unsigned family = family_of(record);
-    if (!errors_await_retry(family))
-        return;
-    if (family == FAMILY_LOAD || family == FAMILY_ALLOC)
-        record_stack(record);
-    uint64_t target = target_of(record);
-    pthread_mutex_lock(&errors.lock);
-    for (struct error *error = errors.families[family]; error; error = error->next_in_family)
-        note_retry(error, record, target);
-    pthread_mutex_unlock(&errors.lock);
+    struct thread *thread = thread_current();
+    if (LOAD(thread->open_errors) && shows_going_on(record->api))
+        pass_open_errors(thread, record->api->name);
+    if (errors_await_retry(family_of(record)))
+        note_retry(record);
 }
 
 void errors_emit_totals(void)
 {
-    const struct error *error;
+    struct error *error;
     pthread_mutex_lock(&errors.lock);
     for (size_t cursor = 0; (error = map_next(&errors.by_key, &cursor));) {
-        if (page->error_counts[error->id] > 1)
-            EMIT(error_count, .error = error->id, .count = page->error_counts[error->id]);
+        pass_if_asked_again(error);
+        if (error->count > 1)
+            emit_total(error);
         if (error->retries > PROMPT_RETRIES)
             emit_retry(&error->retry);
+        if (error->passes > PROMPT_PASSES)
+            emit_error_passed(&error->passed);
     }
     pthread_mutex_unlock(&errors.lock);
 }

@@ -86,6 +86,7 @@ static void keep_ended(struct context *context)
 
 static void context_end(struct context *context, struct record *record)
 {
+    release_note_unfinished(context, record);
     if (!LOAD(context->failure) && shares_device(context) && queues_unfinished(context))
         STORE(context->abandoned, true);
     if (__atomic_exchange_n(&context->ended, true, __ATOMIC_SEQ_CST))
@@ -193,6 +194,8 @@ static struct context *adopt(CUcontext handle, unsigned long long driver_id, str
     struct context *context = publish(&facts, &is_new);
     CUresult error = is_new && preload->settings.marks ? register_marks(context) : CUDA_SUCCESS;
     DRIVER(cuCtxPopCurrent_v2, &handle);
+    if (!context)
+        preload->report_gap("a context went unrecorded", "out of memory");
     if (!is_new)
         return context;
     devices_describe();
@@ -264,8 +267,10 @@ void context_released(struct record *record)
     int active = record->result != CUDA_SUCCESS;
     if (!active && record->api->role == ROLE_CTX_RELEASE)
         DRIVER(cuDevicePrimaryCtxGetState, record->context->device, &flags, &active);
-    if (active)
+    if (active) {
+        record->context->outlasted_check = false;
         STORE(record->context->closing, false);
-    else
+    } else {
         context_end(record->context, record);
+    }
 }

@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <lttng/ust-version.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -25,6 +26,10 @@
 
 #include "preload/elf/loaded_object.h"
 #include "preload/recorder/dispatch.h"
+
+#if LTTNG_UST_MAJOR_VERSION != 2 || LTTNG_UST_MINOR_VERSION < 13 || LTTNG_UST_MINOR_VERSION > 16
+#error "the redirections in this file were checked against LTTng-UST 2.13 to 2.16 only"
+#endif
 
 #define DEFAULT_PATIENCE (3 * SECOND)
 #define FULL_DISK_CHECK (200 * MILLISECOND)
@@ -57,6 +62,7 @@ static struct {
 static pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
 static bool begun, disk_is_full;
 static int session_state_error;
+static bool is_other_ust; /* not the LTTng-UST that the redirections were made for */
 
 /* ---- What the constructor calls ---- */
 
@@ -213,16 +219,30 @@ static void *replace_in_common(const char *name, void *bound)
                : bound;
 }
 
+/* The library that is loaded may not be that of the build, and has no version to ask for. */
+static bool starts_as_expected(const struct object *ust)
+{
+    static const char *const needed[] = {"shm_open", "pthread_create", "sem_init", "sem_timedwait",
+                                         "connect",  "recvmsg",        "sleep"};
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!object_imports(ust, needed[i]))
+            return false;
+    return true;
+}
+
 static int redirect(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
     if (!object_init(&object, info))
         return 0;
-    if (strcmp(object.soname, UST_SONAME) == 0)
-        object_rebind(&object, replace_in_lttng);
-    else if (strcmp(object.soname, "liblttng-ust-common.so.1") == 0)
+    if (strcmp(object.soname, UST_SONAME) == 0) {
+        is_other_ust = !starts_as_expected(&object) || !object_rebind(&object, replace_in_lttng);
+        if (is_other_ust)
+            object_cancel_constructors(&object); /* which would call on every daemon */
+    } else if (strcmp(object.soname, "liblttng-ust-common.so.1") == 0) {
         object_rebind(&object, replace_in_common);
+    }
     return 0;
 }
 
@@ -335,7 +355,7 @@ void attach(void)
     session_state = map_session_state();
     if (!session_state)
         session_state_error = errno;
-    else if (listener.run && !SESSION_GET(session_state->stopping))
+    else if (listener.run && listener.registered && !SESSION_GET(session_state->stopping))
         join();
     let_go();
 }
@@ -350,6 +370,8 @@ void attach_report_failure(void)
                  session_state_error == ENOENT ? " (the process has other mounts or another root)"
                                                : "");
         cause = text;
+    } else if (is_other_ust) {
+        cause = "the " UST_SONAME " that it loads is not one that cutrace knows";
     } else if (disk_is_full) {
         cause = "the disk that holds the trace is full";
     }

@@ -1,5 +1,6 @@
 /* Gives each thread that writes events a slot in the session's shared state. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "preload/recorder/lttng/ust_attach.h"
 
@@ -37,6 +38,11 @@ static struct session_state_writer *find_place(void)
     for (uint32_t i = 0; i < SESSION_WRITERS; i++) {
         if (!take(&session_state->writers[i]))
             continue;
+        /* Others read the owner from the mutex, whose layout is glibc's own business. */
+        if (session_state_writer_owner(&session_state->writers[i]) != gettid()) {
+            pthread_mutex_unlock(&session_state->writers[i].life);
+            return NULL;
+        }
         uint32_t count = SESSION_GET(session_state->writer_count);
         while (count <= i &&
                !__atomic_compare_exchange_n(&session_state->writer_count, &count, i + 1, true,

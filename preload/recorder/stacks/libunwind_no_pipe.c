@@ -9,8 +9,11 @@
 #include <unistd.h>
 
 #include "preload/elf/loaded_object.h"
+#include "preload/recorder/stacks/unwind.h"
 
 enum { NO_PIPE = -2, KERNEL_SIGSET_SIZE = 8 };
+
+static bool usable;
 
 static int make_no_pipe(int ends[2], int flags)
 {
@@ -47,13 +50,27 @@ static void *replace(const char *name, void *bound)
     return strcmp(name, "syscall") == 0 ? (void *)call_unless_pipe : bound;
 }
 
+/* It has no version to ask for, so its imports stand in for one. */
+static bool uses_pipe_as_expected(const struct object *library)
+{
+    return object_imports(library, "pipe2") && object_imports(library, "syscall") &&
+           (object_imports(library, "read") || object_imports(library, "__read_chk"));
+}
+
 static int redirect(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object object;
-    if (object_init(&object, info) && strcmp(object.soname, "libunwind.so.8") == 0)
-        object_rebind(&object, replace);
-    return 0;
+    if (!object_init(&object, info) || strcmp(object.soname, "libunwind.so.8") != 0)
+        return 0;
+    bool has_pipe = object_imports(&object, "pipe") || object_imports(&object, "pipe2");
+    usable = !has_pipe || (uses_pipe_as_expected(&object) && object_rebind(&object, replace));
+    return 1;
+}
+
+bool libunwind_is_usable(void)
+{
+    return usable;
 }
 
 __attribute__((constructor)) static void remove_pipe(void)

@@ -74,5 +74,8 @@ static int has_name(struct dl_phdr_info *info, size_t size, void *name)
 
 bool objects_include(const char *name)
 {
-    return dl_iterate_phdr(has_name, (void *)name);
+    forks_hold_off();
+    bool found = dl_iterate_phdr(has_name, (void *)name);
+    forks_allow();
+    return found;
 }

@@ -31,9 +31,8 @@ static PER_PROCESS struct {
     size_t kept_bytes;
     struct map kept;       /* by id */
     struct map by_content; /* ids */
-    struct map
-        by_stack_key; /* ids: a cache, keyed by what a capture sees before it reads any line */
-    pthread_rwlock_t forking; /* unwinding takes locks that a child would inherit */
+    /* Ids again: a cache, keyed by what a capture sees before it reads any line. */
+    struct map by_stack_key;
 } stacks;
 
 static uint64_t hash_words(uint64_t hash, struct words words)
@@ -144,23 +143,17 @@ static uint32_t capture(const struct record *record)
 
     uint64_t frames[FRAMES_MAX];
     uint32_t count;
-    pthread_rwlock_rdlock(&stacks.forking);
+    forks_hold_off();
     hash = unwind(record, frames, &count);
     if (!(id = find_by_key(hash_mix(hash, python.hash))))
         id = add_stack((struct words){frames, count}, hash, &python);
-    pthread_rwlock_unlock(&stacks.forking);
+    forks_allow();
     return id;
 }
 
-bool stacks_suspend(void)
+bool stack_is_shortened(uint32_t id)
 {
-    struct timespec deadline = to_time_of_day(now() + 100 * MILLISECOND);
-    return pthread_rwlock_timedwrlock(&stacks.forking, &deadline) == 0;
-}
-
-void stacks_resume(void)
-{
-    pthread_rwlock_unlock(&stacks.forking);
+    return id > details[0].until;
 }
 
 HOT uint32_t record_stack(struct record *record)

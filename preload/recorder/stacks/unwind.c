@@ -71,15 +71,16 @@ static bool find_places(struct path *path, const uint64_t *place, struct words f
 {
     unw_context_t context;
     unw_cursor_t cursor;
-    if (unw_getcontext(&context) != 0 || unw_init_local(&cursor, &context) != 0)
+    if (!libunwind_is_usable() || unw_getcontext(&context) != 0 ||
+        unw_init_local(&cursor, &context) != 0)
         return false;
     uint32_t found = 0;
     while (found < frames.count && unw_step(&cursor) > 0) {
         unw_word_t pointer;
         unw_get_reg(&cursor, UNW_REG_SP, &pointer);
         const uint64_t *next = (const uint64_t *)pointer - 1;
-        if (!found && next < place)
-            continue; /* one of our own */
+        if (!found && *next != frames.data[0])
+            continue; /* one of our own, which may be on the spare stack */
         uint64_t distance = (uint64_t)(next - place), address = frames.data[found];
         if (distance >> (64 - ADDRESS_BITS) || address > ADDRESS_MASK || *next != address)
             return false;
@@ -123,9 +124,9 @@ static void keep_at_hand(const struct record *record, const struct path *path)
         if (recent[i].key == key && recent[i].path == path)
             return;
     /* A frame that uses alloca has no fixed size, and a coroutine's stack has no known end. */
-    const struct thread *thread = thread_current();
+    const struct thread_link *link = preload->link();
     uintptr_t start = (uintptr_t)record->args;
-    if (start < thread->stack_start || start + path->span >= thread->stack_end ||
+    if (start < link->stack_start || start + path->span >= link->stack_end ||
         !is_on_stack(path, record->args))
         return;
     for (unsigned i = RECENT_PATH_WAYS - 1; i > 0; i--)
@@ -142,6 +143,8 @@ extern void thread_sanitizer(void) __asm__("__tsan_init")
  */
 int stack_addresses(void **addresses, int size)
 {
+    if (!libunwind_is_usable())
+        return 0;
     if (!thread_sanitizer)
         return unw_backtrace(addresses, size);
     unw_context_t context;
@@ -169,16 +172,4 @@ uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32
     if (path && path->count)
         keep_at_hand(record, path);
     return hash;
-}
-
-bool stack_in_signal_handler(void)
-{
-    unw_context_t context;
-    unw_cursor_t cursor;
-    if (unw_getcontext(&context) != 0 || unw_init_local(&cursor, &context) != 0)
-        return true;
-    for (int depth = 0; depth < FRAMES_MAX && unw_step(&cursor) > 0; depth++)
-        if (unw_is_signal_frame(&cursor) > 0)
-            return true;
-    return false;
 }

@@ -14,7 +14,13 @@ uint64_t unwind_recall(const struct record *record);
 /* Returns their hash, and how many there are in `count`. */
 uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32_t *count);
 
-bool stack_in_signal_handler(void);
+/* libunwind_no_pipe.c. Without it, a stack is its innermost frame. */
+bool libunwind_is_usable(void);
+
+/* signal_frames.c */
+bool stack_is_for_signals(void); /* the alternate one. Takes next to no room on it */
+/* `frame` is on the stack that the program was using, which this may not be. */
+bool stack_in_signal_handler(const void *frame);
 
 /* Return addresses, innermost first. They may begin with its own. */
 int stack_addresses(void **addresses, int size);

@@ -21,23 +21,25 @@ static PER_PROCESS struct {
 /* A fork while this thread holds the loader's lock would leave the child's locked for good. */
 static bool find_googletest(bool *again)
 {
-    bool suspended = stacks_suspend(), found = googletest_find(again);
-    if (suspended)
-        stacks_resume();
+    forks_hold_off();
+    bool found = googletest_find(again);
+    forks_allow();
     return found;
 }
 
 static void start(uint64_t time)
 {
-    bool suspended = stacks_suspend();
+    static PER_PROCESS pthread_mutex_t searching;
+    forks_hold_off();
+    pthread_mutex_lock(&searching);
     if (!LOAD(watch.started)) {
         /* First, so that a change while the variable is being read is not lost. */
         pytest_watch();
         python_find();
         STORE(watch.has_julia, julia_find());
     }
-    if (suspended)
-        stacks_resume();
+    pthread_mutex_unlock(&searching);
+    forks_allow();
     struct test test;
     test_log_lock();
     if (!watch.started) {

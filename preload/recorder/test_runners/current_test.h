@@ -4,6 +4,8 @@
 
 #include "preload/recorder/dispatch.h"
 
+#define ERROR_IDS 40960 /* every id of an error is less */
+
 #pragma GCC visibility push(hidden)
 
 /* Before each call that is not a getter, and after each that failed. It must be quick. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/secrets.h"
 #include "preload/recorder/test_runners/runners.h"
 
 #define REMEMBERED 512
@@ -14,8 +15,6 @@
 #define VICTIMS_MAX 8192
 #define TEST_ERRORS_MAX 16384
 #define TESTS_OF_ONE_ERROR_MAX 4096
-#define ERROR_IDS (2 * TEST_LIBRARY_ERRORS)
-_Static_assert(PAGE_ERRORS <= TEST_LIBRARY_ERRORS, "the two kinds of id must not meet");
 
 struct span {
     struct event_test event;
@@ -113,8 +112,19 @@ static void begin_span(const struct test *test, uint64_t time)
     show(&span->event);
 }
 
+/* A test's name holds its parameters. */
+static const struct test *without_secrets(const struct test *test, struct test *copy)
+{
+    if (!test)
+        return NULL;
+    *copy = *test;
+    secrets_mask_string(copy->name);
+    return copy;
+}
+
 void test_log_change(const struct test *test, uint64_t time)
 {
+    test = without_secrets(test, &(struct test){0});
     struct span *last = history.running ? newest() : NULL;
     if (last && test ? last->event.phase == test->phase && strcmp(last->name, test->name) == 0
                      : !last && !test)
@@ -140,6 +150,7 @@ void test_log_used(void)
 
 void test_log_owner(const struct test *test)
 {
+    test = without_secrets(test, &(struct test){0});
     EMIT(test_owner, .name = test->name, .runner = test->runner);
     EMIT(test_change, .running = true, .name = test->name, .runner = test->runner, .time = now());
 }

@@ -36,6 +36,12 @@ static bool parse(const char *value, struct test *test)
     return length > 0;
 }
 
+static void announce(void *test)
+{
+    if (thread_current() || thread_attach(preload->link()))
+        tests_announce(test);
+}
+
 static void changed(const char *value)
 {
     struct test test;
@@ -48,8 +54,7 @@ static void changed(const char *value)
     struct thread_link *link = preload->link();
     if (!link->busy && process_is_this_one()) {
         link->busy = true;
-        if (link->thread || thread_attach(link))
-            tests_announce(running ? &test : NULL);
+        preload->with_stack(announce, running ? &test : NULL);
         link->busy = false;
     }
     errno = saved;

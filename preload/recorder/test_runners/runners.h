@@ -1,4 +1,4 @@
-/* What the tests_*.c files share: the log of tests, and a reader for each runner. */
+/* What this folder's files share: the log of tests, and a reader for each runner. */
 #ifndef CUTRACE_PRELOAD_RECORDER_TEST_RUNNERS_RUNNERS_H
 #define CUTRACE_PRELOAD_RECORDER_TEST_RUNNERS_RUNNERS_H
 
