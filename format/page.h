@@ -91,6 +91,7 @@ struct page_header {
         uint64_t time, index;
         uint32_t stream, thread, stack, entry;
     } poll;
+    uint64_t faulted; /* when the kernel driver last told of a fault, ahead of any call; or 0 */
     uint32_t exit_unchecked; /* it chose to exit or exec, and could not see its work to the end */
 };
 

@@ -6,6 +6,7 @@
 #define CUTRACE_FORMAT_STALL_FILE_H
 
 #include "format/page.h"
+#include "format/time_units.h"
 
 /* KEY-NUMBER.stall.gz in the pages folder, where KEY is the process's, in 16 hex digits. */
 #define STALL_SUFFIX ".stall.gz"
@@ -13,6 +14,9 @@
 #define TRACE_LIVE "live"
 
 #define STALL_MAGIC 0x336c617473747563ULL /* "cutstal3" */
+
+/* Work stands still while the driver writes a core dump. Past this, the driver itself is stuck. */
+#define DUMP_TIME_MAX (60 * SECOND)
 
 enum { ENTRY_NAME_SIZE = 64, ENTRY_NAMES_MAX = UINT16_MAX };
 
@@ -32,8 +36,8 @@ enum trigger {
  */
 #define STALL_TIMINGS(F)                                                                           \
     F(U64, time)                                                                                   \
-    F(U64, stalled) F(U64, resumed) F(U64, usual) F(U32, trigger) F(U32, signal) F(U32, stuck)     \
-        F(U32, killed)
+    F(U64, stalled)                                                                                \
+    F(U64, resumed) F(U64, usual) F(U32, trigger) F(U32, signal) F(U32, stuck) F(U32, killed)
 
 struct stall_header {
     uint64_t magic;

@@ -87,6 +87,7 @@ struct image_load {
 struct progress {
     bool present, exited, failed;
     uint64_t state_events, flow_events;
+    uint64_t faulted; /* see struct page_header */
     uint32_t threads;
     uint32_t busy_streams;       /* with unconfirmed work that could fault */
     const struct snapshot *work; /* all unconfirmed work; NULL if there is none */

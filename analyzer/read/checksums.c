@@ -39,7 +39,7 @@ static void add_files(json_t *inventory, const char *folder, const GPtrArray *pa
         if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
             continue;
         json_t *entry = json_pack("[I]", (json_int_t)status.st_size);
-        if (!holds_only_detail(name))
+        if (!is_stream_of(name, FLOW_CHANNEL))
             json_array_append_new(entry, json_integer(checksum(path)));
         json_object_set_new(inventory, name, entry);
     }
@@ -68,7 +68,7 @@ static void check_file(struct trace *trace, const char *name, const json_t *entr
     enum gap_kind loss = holds_only_detail(name)              ? GAP_FLOW
                          : g_str_has_suffix(name, GAP_SUFFIX) ? GAP_HOOKING
                                                               : GAP_STATE;
-    enum gap_kind change = holds_only_detail(name) ? GAP_FLOW : GAP_HOOKING;
+    enum gap_kind change = is_stream_of(name, FLOW_CHANNEL) ? GAP_FLOW : GAP_HOOKING;
     struct stat status;
     if (stat(path, &status) != 0) {
         /* Some ways to archive a folder leave out its empty files. */

@@ -2,6 +2,8 @@
 
 #include "analyzer/dump/dump.h"
 #include "common/read_file.h"
+#include "common/text.h"
+#include "format/api.h"
 #include "format/trace_layout.h"
 
 static void release_dump(void *dump)
@@ -22,13 +24,30 @@ static GHashTable *processes_by_dump(const struct trace *trace, const char *fold
     return processes;
 }
 
-static void read_dump(struct arena *arena, struct process *process, const char *path)
+static bool saw_its_end(const struct process *process)
+{
+    FOR_EACH (const struct snapshot, snapshot, process->snapshots)
+        if (snapshot->event->reason == SNAPSHOT_ABORT || api_error_is_sticky(snapshot->event->code))
+            return true;
+    return false;
+}
+
+static void read_dump(struct trace *trace, struct process *process, const char *path)
 {
     char *problem = NULL;
-    struct dump *dump =
-        process->dump_requested ? dump_create_running(path, &problem) : dump_create(path, &problem);
-    process->dump = arena_adopt(arena, dump, release_dump);
-    process->dump_problem = arena_adopt(arena, problem, g_free);
+    struct dump *dump = dump_create(path, &problem);
+    if (dump) {
+        /* --hang-kill can ask while the driver is already at work on a fault's dump. */
+        process->dump_requested = false;
+    } else if (process->dump_requested) {
+        g_clear_pointer(&problem, g_free);
+        dump = dump_create_running(path, &problem);
+    } else if (!saw_its_end(process)) {
+        trace_add_gap(trace, GAP_STATE, "process %u may have had a fault, but %s", process->pid,
+                      problem);
+    }
+    process->dump = arena_adopt(trace->arena, dump, release_dump);
+    process->dump_problem = arena_adopt(trace->arena, problem, g_free);
 }
 
 void trace_read_dumps(struct trace *trace)
@@ -41,6 +60,9 @@ void trace_read_dumps(struct trace *trace)
     FOR_EACH (const char, path, paths) {
         struct process *process = g_hash_table_lookup(processes, path);
         if (process)
-            read_dump(trace->arena, process, path);
+            read_dump(trace, process, path);
+        else if (g_str_has_suffix(path, DUMP_SUFFIX))
+            trace_add_gap(trace, GAP_STATE, "the GPU core dump %s is of no recorded process",
+                          file_name(path));
     }
 }

@@ -74,6 +74,7 @@ struct progress page_progress(struct arena *arena, const struct page *page)
     struct progress progress = {.present = true,
                                 .exited = header->exited,
                                 .failed = header->failed,
+                                .faulted = header->faulted,
                                 .state_events = header->state_events,
                                 .flow_events = header->flow_events,
                                 .calls = page_list_calls(arena, page),

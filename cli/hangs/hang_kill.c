@@ -12,7 +12,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { DUMP_SECONDS = 60, POLL_US = 20 * 1000 };
+enum { POLL_US = 20 * 1000 };
 
 struct hang_kill {
     GPtrArray *dumping;        /* struct process_watch */
@@ -62,7 +62,7 @@ struct hang_kill *hang_kill_create(const struct workspace *workspace, pid_t comm
     *kill = (struct hang_kill){.tree = find_tree(command, processes),
                                .dumping = g_ptr_array_new(),
                                .deadline =
-                                   g_get_monotonic_time() + (gint64)DUMP_SECONDS * G_USEC_PER_SEC};
+                                   g_get_monotonic_time() + (gint64)(DUMP_TIME_MAX / MICROSECOND)};
     FOR_EACH (struct process_watch, watched, processes) {
         if (!process_watch_timed_out(watched))
             continue;

@@ -1,7 +1,6 @@
 #include "cli/hangs/live_report.h"
 
-#include "analyzer/findings/report.h"
-#include "analyzer/rules/faults/hang_work.h"
+#include "analyzer/rules/faults/hang_live.h"
 #include "cli/storage/deliver.h"
 
 #include <signal.h>
@@ -12,22 +11,6 @@
 enum { EXIT_NO_HANG = 3, DEADLINE_SECONDS = 120 };
 enum { FLUSH_ATTEMPTS = 8, FLUSH_PAUSE_US = 250 * 1000 };
 
-static bool is_among(const struct process *process, const GArray *keys)
-{
-    for (guint i = 0; i < keys->len; i++)
-        if (g_array_index(keys, uint64_t, i) == process->key)
-            return true;
-    return false;
-}
-
-static bool has_all_events(const struct trace *trace, const GArray *keys)
-{
-    FOR_EACH (const struct process, process, trace->processes)
-        if (is_among(process, keys) && process->events_read < process->progress.state_events)
-            return false;
-    return true;
-}
-
 /* The names of the newest kernels and stacks may still be in LTTng's buffers. */
 static struct report *analyse(const char *trace, const GArray *keys)
 {
@@ -37,69 +20,26 @@ static struct report *analyse(const char *trace, const GArray *keys)
         if (attempt == FLUSH_ATTEMPTS && !report)
             fprintf(stderr, "cutrace: GPU work is stuck, and the trace cannot be read: %s\n",
                     error);
-        if (attempt == FLUSH_ATTEMPTS || (report && has_all_events(report->traces->pdata[0], keys)))
+        if (attempt == FLUSH_ATTEMPTS || (report && report_has_caught_up(report, keys)))
             return report;
         report_destroy(report);
         g_usleep(FLUSH_PAUSE_US);
     }
 }
 
-static bool is_hang_of(const struct finding *finding, const struct process *process)
-{
-    return finding_is(finding, FINDING_HANG) && g_ptr_array_find(finding->processes, process, NULL);
-}
-
-static bool is_suppressed(const struct report *report, const struct process *process)
-{
-    FOR_EACH (const struct finding, finding, report->suppressed)
-        if (is_hang_of(finding, process))
-            return true;
-    return false;
-}
-
-/* A hang that follows from another rank's failure has no finding, and that failure stands for it.
- */
-static void keep_findings_of(struct report *report, const GPtrArray *stuck)
-{
-    GPtrArray *hangs = arena_list(report->arena), *errors = arena_list(report->arena);
-    FOR_EACH (struct finding, finding, report->findings) {
-        bool wanted = false;
-        FOR_EACH (const struct process, process, stuck)
-            wanted |= is_hang_of(finding, process);
-        if (finding->severity == SEVERITY_ERROR)
-            g_ptr_array_add(wanted ? hangs : errors, finding);
-    }
-    report->findings = hangs->len ? hangs : errors;
-    report->suppressed = arena_list(report->arena);
-}
-
-static void tell(struct report *report, const struct workspace *workspace, const GPtrArray *stuck)
-{
-    struct trace *trace = report->traces->pdata[0];
-    keep_findings_of(report, stuck);
-    g_ptr_array_set_size(trace->gaps, 0);
-    trace->path = workspace->named ? workspace->named : "";
-    if (!report->findings->len ||
-        !job_folder_may_print(&workspace->job, "hang", PRIORITY_CONSEQUENCE))
-        return;
-    deliver_text(report);
-    fputs("cutrace: the command is still running\n", stderr);
-}
-
-static int raise_live_report(const struct workspace *workspace, const GArray *keys, bool kills)
+static int report_hangs(const struct workspace *workspace, const GArray *keys, bool kills)
 {
     struct report *report = analyse(workspace->trace, keys);
     if (!report)
         return EXIT_FAILURE;
-    const struct trace *trace = report->traces->pdata[0];
-    GPtrArray *stuck = arena_list(report->arena);
-    FOR_EACH (struct process, process, trace->processes)
-        if (is_among(process, keys) && process_is_stuck(report->arena, process) &&
-            !is_suppressed(report, process))
-            g_ptr_array_add(stuck, process);
-    int status = stuck->len ? EXIT_SUCCESS : EXIT_NO_HANG;
-    if (stuck->len && !kills)
-        tell(report, workspace, stuck);
+    const struct report *hangs =
+        report_of_hangs(report, keys, workspace->named ? workspace->named : "");
+    if (hangs && !kills && report_verdict(hangs) == VERDICT_FAILED &&
+        job_folder_may_print(&workspace->job, "hang", PRIORITY_CONSEQUENCE)) {
+        deliver_text(hangs);
+        fputs("cutrace: the command is still running\n", stderr);
+    }
+    int status = hangs ? EXIT_SUCCESS : EXIT_NO_HANG;
     report_destroy(report);
     return status;
 }
@@ -110,7 +50,7 @@ void live_report_start(struct live_report *live_report, const struct workspace *
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        int status = keys->len ? raise_live_report(workspace, keys, kills) : EXIT_NO_HANG;
+        int status = keys->len ? report_hangs(workspace, keys, kills) : EXIT_NO_HANG;
         g_autofree char *ignored = NULL;
         if (symbols)
             trace_store_symbols(workspace->trace, &ignored);

@@ -16,13 +16,13 @@ struct live_report {
 };
 
 /*
- * `keys` are those of the stuck processes. One that `kills` leaves the printing to the final
- * report. `symbols` also stores those, for a reader on another host.
+ * `keys` identify the stuck processes. With `kills` nothing is printed, since the final report
+ * follows at once. With `symbols` the trace's symbols are stored too, for a reader on another host.
  */
 void live_report_start(struct live_report *live_report, const struct workspace *workspace,
                        const GArray *keys, bool kills, bool symbols);
 
-/* True once, when one that `kills` is over, unless the analysis found no hang after all. */
+/* True once, when an analysis that was started with `kills` ends, unless it found no hang. */
 bool live_report_asks_to_kill(struct live_report *live_report);
 
 void live_report_cancel(struct live_report *live_report);

@@ -23,9 +23,9 @@ struct hang_monitor {
     const struct workspace *workspace;
     pid_t command;
     uint64_t period, looked, report_after;
-    time_t listed;        /* when the folder of pages was */
-    GHashTable *known;    /* the names of pages */
-    GPtrArray *processes; /* struct process_watch: the living, and any that ended stalled */
+    time_t listed, changed; /* when the folder of pages last was */
+    GHashTable *known;      /* the names of pages */
+    GPtrArray *processes;   /* struct process_watch: the living, and any that ended stalled */
     struct live_report live_report;
     uint64_t symbol_events; /* the stuck processes' state events when symbols were last stored */
     struct hang_kill *kill;
@@ -63,8 +63,10 @@ static void find_new_pages(struct hang_monitor *watch)
 {
     const char *pages = watch->workspace->pages;
     struct stat status;
-    if (stat(pages, &status) != 0 || status.st_mtime + FOLDER_SETTLING_SECONDS < watch->listed)
+    if (stat(pages, &status) != 0 || (status.st_mtime == watch->changed &&
+                                      watch->changed + FOLDER_SETTLING_SECONDS < watch->listed))
         return;
+    watch->changed = status.st_mtime;
     watch->listed = time(NULL);
     g_autoptr(GDir) folder = g_dir_open(pages, 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
@@ -121,6 +123,14 @@ static bool any_timed_out(const struct hang_monitor *watch)
     return false;
 }
 
+static bool any_timed_out_unstored(const struct hang_monitor *watch)
+{
+    FOR_EACH (const struct process_watch, watched, watch->processes)
+        if (watched->store_failed && process_watch_timed_out(watched))
+            return true;
+    return false;
+}
+
 static bool any_unreported(const struct hang_monitor *watch)
 {
     FOR_EACH (const struct process_watch, watched, watch->processes)
@@ -149,7 +159,8 @@ static void start_live_report(struct hang_monitor *watch)
 
 static void act(struct hang_monitor *watch, uint64_t now)
 {
-    if (live_report_asks_to_kill(&watch->live_report) && any_timed_out(watch))
+    if ((live_report_asks_to_kill(&watch->live_report) && any_timed_out(watch)) ||
+        (watch->workspace->options->hang_kill && any_timed_out_unstored(watch)))
         watch->kill = hang_kill_create(watch->workspace, watch->command, watch->processes);
     if (watch->kill || now < watch->report_after)
         return;

@@ -1,15 +1,17 @@
 #include "cli/hangs/process_watch.h"
 
 #include "cli/processes/process_tree.h"
+#include "format/trace_layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Past this many, each stall takes the place of the last. */
+/* Past this many, a stall takes the place of an earlier one. */
 enum { STALLS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
 
 #define LIVE_INTERVAL (2 * SECOND)
@@ -95,12 +97,30 @@ void process_watch_destroy(struct process_watch *watched)
     g_free(watched);
 }
 
-static void store(const struct process_watch *watched)
+/* A timeout stays an error even if the work finishes, so only another one may replace it. */
+static unsigned file_number(const struct process_watch *watched)
+{
+    if (watched->stored < STALLS_MAX)
+        return watched->stored;
+    return STALLS_MAX + (watched->open->header.trigger == TRIGGER_TIMEOUT);
+}
+
+/* An empty file takes no room, and reads as a gap. */
+static void store(struct process_watch *watched)
 {
     g_autofree char *path =
         g_strdup_printf("%s/%016" PRIx64 "-%u" STALL_SUFFIX, watched->workspace->pages,
-                        watched->key, watched->stored);
-    stall_capture_write(watched->open, path);
+                        watched->key, file_number(watched));
+    watched->store_failed = !stall_capture_write(watched->open, path);
+    if (!watched->store_failed)
+        return;
+    if (watched->open->header.trigger == TRIGGER_TIMEOUT && !watched->open->header.killed &&
+        !watched->open->header.resumed)
+        fprintf(stderr, "cutrace: GPU work in process %d is stuck, and cannot be described: %s\n",
+                watched->pid, g_strerror(errno));
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file >= 0)
+        close(file);
 }
 
 /* One stall has one file, which a later look at it replaces. */
@@ -209,6 +229,22 @@ static void show_live(struct process_watch *watched, int file)
     watched->live_time = now;
 }
 
+/* After a fault the marks stop, and in deep mode calls block until the driver has written a dump.
+ */
+static bool is_handling_fault(const struct process_watch *watched)
+{
+    const struct stall_timer *timer = watched->timer;
+    if (!timer->length || timer->length >= DUMP_TIME_MAX)
+        return false;
+    if (page.header.faulted && page.header.faulted + SECOND + timer->length > timer->looked)
+        return true;
+    if (!watched->workspace->dumps)
+        return false;
+    g_autofree char *dump =
+        g_strdup_printf("%s/%d" DUMP_SUFFIX, watched->workspace->dumps, watched->pid);
+    return access(dump, F_OK) == 0;
+}
+
 static void judge(struct process_watch *watched, int file, uint64_t others_active)
 {
     const struct stall_timer *timer = watched->timer;
@@ -241,13 +277,18 @@ static void take_look(struct process_watch *watched, uint64_t now)
 
 void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t others_active)
 {
+    errno = 0;
     int file = open_page(watched->path);
+    /* Our own want of descriptors or memory says nothing about the process. */
+    if (file < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return;
     watched->alive = file >= 0 && is_held(file);
     if (watched->alive && watched->timer->length && process_is_stopped(watched->pid)) {
         stall_timer_skip_to(watched->timer, now);
     } else if (watched->alive) {
         take_look(watched, now);
-        judge(watched, file, others_active);
+        if (!is_handling_fault(watched))
+            judge(watched, file, others_active);
     }
     if (file >= 0)
         close(file);

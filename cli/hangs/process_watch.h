@@ -22,6 +22,7 @@ struct process_watch {
     GArray *open_streams; /* struct stream_watch, as they were */
     uint64_t open_length;
     unsigned stored;
+    bool store_failed; /* so no analysis can find `open` */
 
     uint64_t live_time;    /* when its live stall was written, or 0 */
     uint64_t state_events; /* as of the last look */

@@ -1,5 +1,6 @@
 #include "cli/hangs/stall_capture.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,7 +65,9 @@ bool stall_capture_write(const struct stall_capture *capture, const char *path)
     int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool ok = descriptor >= 0 && write_gzipped(capture, descriptor) && chmod(draft, 0600) == 0 &&
               rename(draft, path) == 0;
+    int cause = errno;
     if (!ok)
         unlink(draft);
+    errno = cause;
     return ok;
 }

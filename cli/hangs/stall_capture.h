@@ -15,7 +15,7 @@ struct stall_capture *stall_capture_create(const struct stall_timer *timer, cons
                                            int file);
 void stall_capture_destroy(struct stall_capture *capture);
 
-/* A reader never sees half of the file. */
+/* A reader never sees half of the file. A failure sets errno. */
 bool stall_capture_write(const struct stall_capture *capture, const char *path);
 
 #endif

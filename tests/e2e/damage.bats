@@ -157,3 +157,24 @@ is_incomplete() {
     (($(du -sb trows | cut -f1) < $(du -sb t--all-calls | cut -f1)))
     diff listrows list--all-calls
 }
+
+@test "a trace counts however deep it lies in a job's folder, which may hold a loop of links" {
+    local deep=job/1/2/3/4/5/6/7/8/9/10
+    mkdir -p $deep && mv healthy job && mv faulty $deep && ln -s ../.. job/1/2/loop
+    run -1 timeout 60 "$CUTRACE" report job
+    [[ $output == *"error[kernel-fault]"* ]]
+}
+
+@test "a core dump of no recorded process is a gap" {
+    mkdir healthy/dumps && echo dump >healthy/dumps/1.core
+    is_incomplete 3 healthy "1.core is of no recorded process"
+}
+
+@test "a core dump that has changed since the run is a gap" {
+    use_fake_driver
+    tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
+    FAKE_CUDA_COREDUMP=store.core run -134 "$CUTRACE" --mode deep -o deep -- \
+        "$BUILD/programs/fault" store
+    printf changed | dd of="$(echo deep/dumps/*.core)" bs=1 seek=9000 conv=notrunc
+    is_incomplete 1 deep ".core has changed"
+}

@@ -249,6 +249,41 @@ no_hang() {
     [[ $stderr == *"running: 2 of 2 warps in spin at hang.cu:12, such as block ("* ]]
 }
 
+@test "the driver's own dump of a fault is neither printed as a hang nor killed" {
+    tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
+    for kill in '' --hang-kill; do
+        FAKE_CUDA_COREDUMP=store.core FAKE_CUDA_COREDUMP_MS=2000 \
+            trace --hang-timeout 0.3 $kill --mode deep -- hang fault seen
+        only_error kernel-fault '.dump != null'
+        [[ $status == 134 && $stderr != *'no progress'* ]]
+    done
+}
+
+@test "a dump that --hang-kill asked for, and that shows a fault, is that fault's" {
+    tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
+    FAKE_CUDA_COREDUMP=store.core trace "${KILLING[@]}" --mode deep -- hang spin
+    only_error kernel-fault '.dump != null'
+}
+
+@test "a run that is ended during the driver's dump is neither a hang nor healthy" {
+    tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
+    FAKE_CUDA_COREDUMP=store.core FAKE_CUDA_COREDUMP_MS=30000 \
+        trace --mode deep -- sh -c 'timeout 3 hang fault seen; true'
+    no_hang
+    report_has '.verdict == "unknown"'
+    [[ $stderr == *'may have had a fault, but '*'is cut short'* ]]
+}
+
+@test "a stall that cannot be stored is still killed, and is not healthy" {
+    start --hang-timeout 2 --hang-kill -- bash -c 'hang spin &
+        until page=$(compgen -G "$CUTRACE_PAGES/*.page"); do sleep 0.01; done
+        mkdir "${page%.page}-1.stall.gz.new"; wait'
+    finish
+    ((status == 137))
+    [[ $stderr == *'is stuck, and cannot be described: Is a directory'* ]]
+    report_has '.verdict != "healthy" and (.complete | not)'
+}
+
 @test "report shows stuck work in a run that is still going, also on another host" {
     start -- hang spin
     eventually test -e t/symbols.json
@@ -273,7 +308,10 @@ no_hang() {
 
 @test "a damaged record of a stall is a gap" {
     trace "${KILLING[@]}" -o t -- hang spin
-    truncate -s 100 t/pages/*.stall.gz
-    run "$CUTRACE" report t
-    [[ $output == *"incomplete: a record of stalled work in process "*" is damaged"* ]]
+    jq 'del(.files)' t/manifest.json >manifest && mv manifest t/manifest.json
+    for cut in -40 100 0; do
+        truncate -s "$cut" t/pages/*.stall.gz
+        run "$CUTRACE" report t
+        [[ $output == *"incomplete: a record of stalled work in process "*" is damaged"* ]]
+    done
 }

@@ -90,6 +90,54 @@ void fake_trace_end_snapshot(uint32_t id)
     ADD(snapshot_end, .snapshot = id, .streams = snapshot->streams->len, .ops = snapshot->ops->len);
 }
 
+struct stall *fake_trace_add_stall(enum trigger trigger, uint64_t stalled)
+{
+    struct stall *stall = stall_create(fake_trace.process, now += stalled + 1);
+    stall->trigger = trigger;
+    stall->stalled = stalled;
+    stall->stuck = true;
+    process_add_stall(fake_trace.process, stall);
+    return stall;
+}
+
+void fake_trace_queue_kernel(struct snapshot *work, uint32_t stream, uint32_t kernel)
+{
+    struct arena *arena = fake_trace.trace->arena;
+    struct event_snapshot_stream queue = {.stream = stream, .context = 1, .queued = 1, .marked = 1};
+    struct event_snapshot_op op = {.stream = stream,
+                                   .index = 1,
+                                   .kind = OP_KERNEL,
+                                   .state = OP_QUEUED,
+                                   .call = "cuLaunchKernel",
+                                   .range = "",
+                                   .launch = 1,
+                                   .kernel = kernel};
+    g_ptr_array_add(work->streams, arena_copy(arena, &queue, sizeof queue));
+    g_ptr_array_add(work->ops, arena_copy(arena, &op, sizeof op));
+    snapshot_close(work);
+}
+
+void fake_trace_add_waiter(struct stall *stall, const char *call, uint32_t stream)
+{
+    struct thread_call waiter = {fake_trace.process->pid, call, stream,
+                                 .since = stall->time - stall->stalled};
+    g_ptr_array_add(stall->calls, arena_copy(fake_trace.trace->arena, &waiter, sizeof waiter));
+}
+
+struct snapshot *fake_trace_cut_off(void)
+{
+    struct process *process = fake_trace.process;
+    struct snapshot *work =
+        snapshot_create(process, ARENA_NEW(fake_trace.trace->arena, struct event_snapshot), now);
+    process->progress = (struct progress){.present = true, .busy_streams = 1, .work = work};
+    return work;
+}
+
+void fake_trace_pass_time(uint64_t nanoseconds)
+{
+    now += nanoseconds;
+}
+
 const struct report *fake_trace_report(void)
 {
     if (!fake_trace.report) {

@@ -1,4 +1,7 @@
-/* Builds a trace in memory, event by event, and analyses it. */
+/*
+ * Builds a trace in memory, event by event, and analyses it. What a real trace has in other files,
+ * such as dumps and exits, is set directly in the model.
+ */
 #ifndef CUTRACE_TESTS_UNIT_FAKE_TRACE_H
 #define CUTRACE_TESTS_UNIT_FAKE_TRACE_H
 
@@ -14,6 +17,7 @@
 
 #include "analyzer/analyzer.h"
 #include "analyzer/findings/report.h"
+#include "analyzer/model/stall.h"
 
 struct fake_trace {
     struct trace *trace;
@@ -45,6 +49,15 @@ uint32_t fake_trace_add_stack(const char *const *frames);
 
 /* Writes the snapshot_end that makes the snapshot whole. */
 void fake_trace_end_snapshot(uint32_t id);
+
+/* A stall that has lasted that long, past the launcher's limit. Its work is then added by hand. */
+struct stall *fake_trace_add_stall(enum trigger trigger, uint64_t stalled);
+/* One kernel, behind which a mark has yet to land. For a stall's work, or the last page's. */
+void fake_trace_queue_kernel(struct snapshot *work, uint32_t stream, uint32_t kernel);
+void fake_trace_add_waiter(struct stall *stall, const char *call, uint32_t stream);
+/* What the process's last page shows, for a process that never reached its exit check. */
+struct snapshot *fake_trace_cut_off(void);
+void fake_trace_pass_time(uint64_t nanoseconds);
 
 const struct report *fake_trace_report(void);
 const struct finding *fake_trace_only_finding(const char *id);

@@ -120,7 +120,7 @@ static struct finding *add_hang(struct report *report, const struct hang_work *w
     struct finding *finding =
         report_add(report, FINDING_HANG, process, stall->time - MIN(stall->stalled, stall->time));
     finding->culprits = work->culprits;
-    if (stall->killed && g_str_equal(process->trace->mode, "deep"))
+    if (stall->killed && process->dump_requested && g_str_equal(process->trace->mode, "deep"))
         read_dump(finding);
     hang_work_describe(finding, work);
     bool doubt = finding_note_blind_spots(finding, work->snapshot);

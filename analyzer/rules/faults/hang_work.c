@@ -149,10 +149,36 @@ const struct hang_work *hang_work_create(struct arena *arena, const struct stall
     return work;
 }
 
+/* When the driver ended the process, in the middle of this work, for a fault of its own; or 0. */
+static uint64_t dumped_at(const struct hang_work *work)
+{
+    const struct process *process = work->snapshot->process;
+    if (process->dump_requested || !(process->dump || process->dump_problem))
+        return 0;
+    FOR_EACH (const struct snapshot, recorded, process->snapshots)
+        if (recorded->event->reason == SNAPSHOT_ABORT && shows_same_work(recorded, work->streams))
+            return recorded->time;
+    const struct snapshot *last = process->progress.work;
+    return last && shows_same_work(last, work->streams) ? work->stall->time : 0;
+}
+
+/* Whether a fault that no call returned explains the stall. No call does during a core dump. */
+static bool stopped_by_fault(const struct hang_work *work)
+{
+    const struct stall *stall = work->stall;
+    uint64_t began = stall->time - MIN(stall->stalled, stall->time), dumped = dumped_at(work);
+    uint64_t faulted = work->snapshot->process->progress.faulted;
+    if (dumped)
+        return dumped < began + DUMP_TIME_MAX;
+    /* A stall is first seen a look or two after it began. */
+    return faulted && faulted < stall->time && faulted + SECOND > began &&
+           (stall->stalled < DUMP_TIME_MAX || !work->waiters->len);
+}
+
 bool hang_work_is_hang(const struct hang_work *work)
 {
     const struct stall *stall = work->stall;
-    if (!stall->stuck || !work->streams->len)
+    if (!stall->stuck || !work->streams->len || stopped_by_fault(work))
         return false;
     /* A fault stops the marks too. Only a thread that waited in vain shows that it came later. */
     if (work->fault && (!work->waiters->len || work->fault->time < stall->time))
@@ -166,17 +192,4 @@ bool hang_work_is_hang(const struct hang_work *work)
         if (culprit->op->kind < OP_WAIT)
             return true;
     return work->waiters->len;
-}
-
-bool process_is_stuck(struct arena *arena, const struct process *process)
-{
-    const GPtrArray *stalls = process->stalls;
-    for (guint i = stalls->len; i-- > 0;) {
-        const struct stall *stall = stalls->pdata[i];
-        if (stall->trigger == TRIGGER_LIVE)
-            continue;
-        const struct hang_work *work = hang_work_create(arena, stall);
-        return hang_work_is_hang(work) && !work->resumed;
-    }
-    return false;
 }

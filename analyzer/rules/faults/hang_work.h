@@ -23,9 +23,6 @@ bool hang_work_is_hang(const struct hang_work *work);
 /* Whether the op is a wait for an event behind unconfirmed work. */
 bool hang_work_waits_for_stream(const struct hang_work *work, const struct event_snapshot_op *op);
 
-/* Whether its newest stall is of a hang that has not ended. */
-bool process_is_stuck(struct arena *arena, const struct process *process);
-
 /* Adds notes on what is queued, and on the threads; and sets the test and the first call. */
 void hang_work_describe(struct finding *finding, const struct hang_work *work);
 

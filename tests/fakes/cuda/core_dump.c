@@ -1,4 +1,5 @@
-/* The core dump that a write to a pipe asks for. Its contents are those of FAKE_CUDA_COREDUMP. */
+/* The core dump that a fault, or a write to a pipe, asks for. Its contents are those of
+ * FAKE_CUDA_COREDUMP. */
 #include "tests/fakes/cuda/driver.h"
 
 #include <fcntl.h>
@@ -21,19 +22,35 @@ static void expand(const char *variable, char path[PATH_MAX])
         snprintf(path, PATH_MAX, "%s", pattern ? pattern : "");
 }
 
-static void *await_request(void *unused)
+static _Noreturn void dump_and_abort(void)
 {
-    char byte, path[PATH_MAX];
-    if (read(trigger, &byte, 1) != 1)
-        return unused;
-    const char *contents = getenv("FAKE_CUDA_COREDUMP");
+    static pthread_mutex_t one_dump = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_dump);
+    const char *contents = getenv("FAKE_CUDA_COREDUMP"), *takes = getenv("FAKE_CUDA_COREDUMP_MS");
     if (contents) {
+        char path[PATH_MAX];
         expand("CUDA_COREDUMP_FILE", path);
         int from = open(contents, O_RDONLY), to = open(path, O_WRONLY | O_CREAT, 0666);
+        usleep(takes ? (useconds_t)strtoul(takes, NULL, 10) * 1000 : 0);
         while (sendfile(to, from, NULL, INT_MAX) > 0)
             continue;
     }
     abort();
+}
+
+static void *await_request(void *unused)
+{
+    char byte;
+    if (read(trigger, &byte, 1) == 1)
+        dump_and_abort();
+    return unused;
+}
+
+void core_dump_at_fault(void)
+{
+    const char *wanted = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+    if (wanted && strcmp(wanted, "1") == 0 && getenv("FAKE_CUDA_COREDUMP"))
+        dump_and_abort();
 }
 
 void core_dump_listen(void)

@@ -134,6 +134,7 @@ struct queue {
 };
 extern struct queue *busy_queues;
 void core_dump_listen(void);
+void core_dump_at_fault(void);
 CUresult engine_start(void);
 void engine_stop(void);
 void engine_notify(void);

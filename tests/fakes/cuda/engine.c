@@ -259,6 +259,7 @@ static enum round run_round(void)
                 queue_pop(queue);
                 round = ADVANCED;
             } else if (result != CUDA_ERROR_NOT_READY) {
+                core_dump_at_fault();
                 context_fault(queue->context, result, false);
             } else if (round == IDLE) {
                 round = WAITING;
