@@ -9,7 +9,7 @@ rejects() {
         [.details | .exceeded, .asked, .limit] == [\"$3\", \"$4\", \"$5\"]"
 }
 
-@test "B6: a rejected launch gives the kernel, the value and the limit" {
+@test "a rejected launch gives the kernel, the value and the limit" {
     rejects threads scatter threads 2048 1024
     rejects bounds fill 'kernel threads' 512 256
     rejects zero-grid scatter grid.x 0 1
@@ -25,24 +25,24 @@ rejects() {
     report_has '[.findings[] | [.id, .severity]] == [["launch-rejected", "warning"]]'
 }
 
-@test "B7: running out of memory accounts for the GPU's memory" {
+@test "running out of memory accounts for the GPU's memory" {
     trace -- causes out-of-memory
     only_error out-of-memory '.class == "resources" and (.details | map_values(tonumber) |
         .asked > .free and .held > .asked and .free + .held + .held_elsewhere == .total)'
 }
 
-@test "B8: a thread with no context is told which thread made one" {
+@test "a thread with no context is told which thread made one" {
     trace -- causes no-context
     only_error no-context '(.title | contains("main thread") | not) and
         any(.notes[]; contains("(the main thread) made a context on GPU 0, from gpu_open"))'
 }
 
-@test "B9: a forked child is told where its parent initialised CUDA" {
+@test "a forked child is told where its parent initialised CUDA" {
     trace -- causes fork
     only_error fork-after-init 'any(.notes[]; contains("initialised it, from gpu_open"))'
 }
 
-@test "B10: the call and thread that broke a capture are named" {
+@test "the call and thread that broke a capture are named" {
     trace -- causes capture
     only_error capture-invalidated '.follow_on > 0 and
         (.title | test("^cuMemAlloc in thread [0-9]+ broke")) and
@@ -50,7 +50,7 @@ rejects() {
         any(.help[]; contains("ThreadLocal"))'
 }
 
-@test "B11: a hardware error names the GPU and blames no kernel" {
+@test "a hardware error names the GPU and blames no kernel" {
     for code in 214 220; do
         FAKE_CUDA_FAIL=cuCtxSynchronize:2:$code trace -- causes hardware
         only_error hardware-fault ".class == \"hardware\" and .error.code == $code and
@@ -64,7 +64,7 @@ rejects() {
         any(.help[]; endswith("cutrace explain 1"))'
 }
 
-@test "H3: a recovered error is a warning, even if the command fails later" {
+@test "a recovered error is a warning, even if the command fails later" {
     is_undisturbed healthy allocator
     is_undisturbed healthy autotuner
     for pair in allocator:out-of-memory autotuner:launch-rejected; do

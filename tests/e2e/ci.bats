@@ -81,7 +81,7 @@ on_terminal() {
     [[ ! -e started && $(<mine) == id=hang ]]
 }
 
-@test "D7: a suppressed error is counted in every output and does not fail the run" {
+@test "a suppressed error is counted in every output and does not fail the run" {
     echo 'kernel=scatter code=cudaErrorIllegalAddress' >expected
     trace -o kept --junit junit.xml --error-exitcode 9 --suppress expected -- sh -c 'fault store 107 2>&1; true'
     [[ $status == 0 && $stderr == "suppressed: 1 finding (kernel-fault)" ]]
@@ -100,7 +100,7 @@ on_terminal() {
     [[ $stderr == *"suppressed: 1 finding"* ]]
 }
 
-@test "D7: a suppression for one test leaves the same error in another test or worker" {
+@test "a suppression for one test leaves the same error in another test or worker" {
     cp "$ROOT/tests/lib/reports/provoking.py" test_api.py
     echo 'test=test_on_purpose' >one
     echo 'code=1 test=test_api.py::test_by_*' >other

@@ -19,7 +19,7 @@ link_compile() {
         -Wl,-z,now -o compile
 }
 
-@test "C2: an old libnvvm from conda wins and rejects -arch, and the help fixes it" {
+@test "an old libnvvm from conda wins and rejects -arch, and the help fixes it" {
     use_toolkit old-nvvm
     LD_LIBRARY_PATH=$NVIDIA/old-nvvm/lib:$LD_LIBRARY_PATH
     tools compile libnvvm.so -arch=compute_90
@@ -39,7 +39,7 @@ link_compile() {
     only_error compiler-rejected '.help == ["leave out -ftzz=1"] and .details.version == "9.2"'
 }
 
-@test "C3: NVVM and NVRTC reject an -arch by dlsym, and take the one offered" {
+@test "NVVM and NVRTC reject an -arch by dlsym, and take the one offered" {
     use_toolkit
     for case in libnvvm.so:-arch=compute_52 libnvvm.so:-arch=sm_90 \
         libnvrtc.so:--gpu-architecture=sm_52 libnvrtc.so:-arch=sm_990; do
@@ -74,7 +74,7 @@ link_compile() {
     only_error compiler-rejected '.help[0] | test("holds mine.h with -I")'
 }
 
-@test "C3: source that does not compile gives the first error, and stays out of the trace" {
+@test "source that does not compile gives the first error, and stays out of the trace" {
     link_compile
     run ./compile nvrtc '__global__ void k() { missing = 1; /* confidential */ }' -std=c++17
     plain=$output
@@ -90,7 +90,7 @@ link_compile() {
     [[ $output == "$plain" ]]
 }
 
-@test "C3: NVRTC without its builtins is library-missing, and the help fixes it" {
+@test "NVRTC without its builtins is library-missing, and the help fixes it" {
     require_libraries old-nvvm
     tools compile "$NVIDIA/old-nvvm/lib/libnvrtc.so" -arch=compute_60
     only_error library-missing '.title | test("libnvrtc-builtins.so.9.2")'
@@ -99,7 +99,7 @@ link_compile() {
     succeeds_quietly
 }
 
-@test "C3: nvJitLink's versioned functions give the option, or the log of a later step" {
+@test "nvJitLink's versioned functions give the option, or the log of a later step" {
     link_compile
     trace -- ./compile link "$PTX" -arch=sm_52
     only_error compiler-rejected '.details.option == "-arch=sm_52" and .details.version == "13.0"'

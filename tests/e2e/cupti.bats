@@ -34,7 +34,7 @@ state_events() {
     babeltrace2 "$1/ctf" | grep "cutrace_state:$2:"
 }
 
-@test "C6: a device number out of range, with the count and the variable; each help fixes it" {
+@test "a device number out of range, with the count and the variable; each help fixes it" {
     prepare
     export FAKE_CUDA_DEVICES=sm_90,sm_90,sm_90 CUDA_VISIBLE_DEVICES=2
     trace --cupti on -- runtime device=2 device=2
@@ -137,7 +137,7 @@ state_events() {
     [[ $output == *deep* ]]
 }
 
-@test "H6: a profiler gets the same events, whenever it starts" {
+@test "a profiler gets the same events, whenever it starts" {
     prepare
     local work=(launch=1 launch=1 copy print) options
     for options in auto "auto --kernel-times"; do
@@ -165,7 +165,7 @@ state_events() {
     [[ $output == *"dlerror: /nonexistent"* ]]
 }
 
-@test "C8: 15 and then 39 name the first subscriber and its copy; the help fixes it" {
+@test "15 and then 39 name the first subscriber and its copy; the help fixes it" {
     prepare
     trace --cupti off -- runtime open load="$OURS" subscribe load="$OTHER" subscribe subscribe
     [[ $output == *"subscribe: 15"*"subscribe: 39"* ]]
@@ -176,14 +176,14 @@ state_events() {
     same_under off open load="$OTHER" subscribe
 }
 
-@test "C8: a second subscriber of one copy needs the first to unsubscribe" {
+@test "a second subscriber of one copy needs the first to unsubscribe" {
     prepare
     trace --cupti auto -- runtime load="$OTHER" subscribe subscribe
     only_error profiler-conflict '.error.code == 39 and (.help[0] | endswith("cuptiUnsubscribe"))'
     same_under auto load="$OTHER" subscribe unsubscribe subscribe
 }
 
-@test "C8: with --cupti on the first subscriber is cutrace; the help fixes it" {
+@test "with --cupti on the first subscriber is cutrace; the help fixes it" {
     prepare
     trace --cupti on -- runtime open load="$OURS" subscribe
     only_error profiler-conflict
@@ -192,7 +192,7 @@ state_events() {
     same_under "${BASH_REMATCH[1]}" open load="$OURS" subscribe
 }
 
-@test "C8: auto cannot make way for another copy that is loaded late; the help fixes it" {
+@test "auto cannot make way for another copy that is loaded late; the help fixes it" {
     prepare
     trace --cupti auto -- runtime open load="$OTHER" subscribe
     only_error profiler-conflict
@@ -200,7 +200,7 @@ state_events() {
     same_under off open load="$OTHER" subscribe
 }
 
-@test "C8: an injected tool is named; the help fixes it" {
+@test "an injected tool is named; the help fixes it" {
     prepare
     export CUDA_INJECTION64_PATH=/tool.so
     trace --cupti auto -- runtime open load="$OURS" subscribe exit=1

@@ -55,7 +55,7 @@ make_cgroup() {
     echo 268435456 | tee cgroup/memory.max >cgroup/memory/memory.limit_in_bytes
 }
 
-@test "D3: a worker killed from outside is named with its last call and the host's memory" {
+@test "a worker killed from outside is named with its last call and the host's memory" {
     start -- sh -c 'sh -c "mortal stay; true"; true'
     kill -KILL "$(<id)"
     finish
@@ -64,7 +64,7 @@ make_cgroup() {
     [[ $stderr == *"host memory: it held"* && $stderr != *"out of host memory"* ]]
 }
 
-@test "D3: out of host memory takes a rise in the cgroup's count, and explains one death" {
+@test "out of host memory takes a rise in the cgroup's count, and explains one death" {
     make_cgroup
     starve "cgroup/memory.events cgroup/memory/memory.oom_control vmstat" "mortal killed; mortal killed"
     report_has '[.findings[] | [.id, .class, .details.cause]] ==
@@ -72,7 +72,7 @@ make_cgroup() {
     [[ $stderr == *"out of host memory"*"its cgroup may use 256 MiB"* ]]
 }
 
-@test "D3: the host's count speaks only where the cgroup has none" {
+@test "the host's count speaks only where the cgroup has none" {
     make_cgroup
     starve vmstat "mortal killed"
     only_error process-killed '.details.cause == null'
@@ -81,28 +81,28 @@ make_cgroup() {
     only_error process-killed '.details.cause == "host-memory" and .certainty == "likely"'
 }
 
-@test "D3: a process without CUDA is reported if it ran out of host memory" {
+@test "a process without CUDA is reported if it ran out of host memory" {
     make_cgroup
     starve "cgroup/memory.events cgroup/memory/memory.oom_control" \
         "/usr/bin/python3 -c 'import signal; signal.raise_signal(9)'"
     only_error process-killed '.title == "python3 was killed: out of host memory"'
 }
 
-@test "D3: multiprocessing's workers are reported however they were started" {
+@test "multiprocessing's workers are reported however they were started" {
     for method in fork spawn forkserver; do
         trace -- "${PYTHON[@]}" killed "$method"
         only_error process-killed ".process.pid == ${output#worker: } and .details.last_call == \"cuMemAlloc\""
     done
 }
 
-@test "D3: so is a data loader's worker, which makes no CUDA call" {
+@test "so is a data loader's worker, which makes no CUDA call" {
     for method in fork spawn; do
         trace -- "${PYTHON[@]}" loader-killed "$method"
         only_error process-killed ".process.pid == ${output#worker: }"
     done
 }
 
-@test "D3: the finding names the test, in an xdist worker and in its child" {
+@test "the finding names the test, in an xdist worker and in its child" {
     cat >test_job.py <<'END'
 import deaths
 def test_fine(): deaths.use_gpu()
@@ -114,7 +114,7 @@ END
         [["process-killed", "test_job.py::test_loader"], ["process-killed", "test_job.py::test_greedy"]]'
 }
 
-@test "D4: a crash while the driver loads code names the call and the image" {
+@test "a crash while the driver loads code names the call and the image" {
     trace -- mortal crash-loading
     ((status == 139))
     only_error process-crashed '.details.signal == "SIGSEGV" and
@@ -127,7 +127,7 @@ END
     only_error process-crashed '.first_seen.call == "cuModuleGetFunction" and (.details.image | endswith("/mortal"))'
 }
 
-@test "D4: one in a launch names the kernel, whose code may be loaded only then" {
+@test "one in a launch names the kernel, whose code may be loaded only then" {
     CUDA_LAUNCH_BLOCKING=1 trace -- mortal crash-launching
     only_error process-crashed '.first_seen.call == "cuLaunchKernel" and
         (.details.kernel | startswith("wait_for")) and (.details.image | endswith("/mortal"))'

@@ -38,7 +38,7 @@ install_driver() {
     ln -s "libcuda.so.$2" "$1/libcuda.so.1"
 }
 
-@test "C5: a program linked to the real stub, and the help fixes it" {
+@test "a program linked to the real stub, and the help fixes it" {
     require_libraries stub
     LD_LIBRARY_PATH=$NVIDIA/stub/lib/stubs:$LD_LIBRARY_PATH
     trace -- setup device
@@ -48,7 +48,7 @@ install_driver() {
     succeeds_quietly
 }
 
-@test "C5: the real runtime opens the real stub" {
+@test "the real runtime opens the real stub" {
     link_runtime stub
     LD_LIBRARY_PATH=$NVIDIA/stub/lib/stubs
     trace -- ./static
@@ -62,7 +62,7 @@ install_driver() {
     only_error driver-stub
 }
 
-@test "C5: a real driver with no GPU" {
+@test "a real driver with no GPU" {
     require_no_gpu
     require_libraries compat
     LD_LIBRARY_PATH=$NVIDIA/compat/lib
@@ -70,7 +70,7 @@ install_driver() {
     only_error no-device '.error.code == 100 and .details.machine_gpus == "0"'
 }
 
-@test "C6: CUDA_VISIBLE_DEVICES hides every GPU, and the help fixes it" {
+@test "CUDA_VISIBLE_DEVICES hides every GPU, and the help fixes it" {
     for value in "" -1 7; do
         export CUDA_VISIBLE_DEVICES=$value
         trace -- setup device
@@ -82,7 +82,7 @@ install_driver() {
     done
 }
 
-@test "C6: a device number out of range gives the count" {
+@test "a device number out of range gives the count" {
     export FAKE_CUDA_DEVICES=sm_90,sm_90,sm_90 CUDA_VISIBLE_DEVICES=1,2
     trace -- setup device 2
     only_error no-device '.error.code == 101 and .details.visible_gpus == "2" and
@@ -104,7 +104,7 @@ install_driver() {
     only_error no-device '.follow_on == 3'
 }
 
-@test "C7: the real CUDA 13 runtime, static and shared, on a real CUDA 12 driver" {
+@test "the real CUDA 13 runtime, static and shared, on a real CUDA 12 driver" {
     link_runtime compat
     LD_LIBRARY_PATH=$NVIDIA/compat/lib
     is_undisturbed ./static optional
@@ -126,7 +126,7 @@ install_driver() {
     only_error driver-mismatch '.certainty == "likely" and .details.driver_cuda_version == "12.4"'
 }
 
-@test "C7: a compatibility libcuda that does not match the kernel module (fake)" {
+@test "a compatibility libcuda that does not match the kernel module (fake)" {
     install_driver cuda/compat 575.57.08
     install_driver system 580.95.05
     for code in 803 804; do
@@ -140,14 +140,14 @@ install_driver() {
     done
 }
 
-@test "C9: NVML does not match the kernel module (fake)" {
+@test "NVML does not match the kernel module (fake)" {
     LD_LIBRARY_PATH+=:$BUILD/fake/nvml
     FAKE_NVML_INIT=18 trace_with_module 570.86.15 python3 "$ROOT/tests/programs/core/tools.py" nvml
     only_error driver-mismatch '.details.library_version == "580.95.05" and
         .details.module_version == "570.86.15" and any(.help[]; test("reboot"))'
 }
 
-@test "C9: NVML lacks a process's memory, or does not start (fake)" {
+@test "NVML lacks a process's memory, or does not start (fake)" {
     LD_LIBRARY_PATH+=:$BUILD/fake/nvml
     FAKE_NVML_USED=unavailable tools nvml
     only_error nvml-unavailable '.title | test("not available")'
@@ -180,7 +180,7 @@ install_driver() {
     done
 }
 
-@test "C5: the help takes every stub off the path, whatever its folder is called" {
+@test "the help takes every stub off the path, whatever its folder is called" {
     require_libraries stub
     for folder in one two; do
         install -D "$NVIDIA/stub/lib/stubs/libcuda.so" $folder/libcuda.so.1
@@ -193,7 +193,7 @@ install_driver() {
     succeeds_quietly
 }
 
-@test "C7: an old driver hides a newer one" {
+@test "an old driver hides a newer one" {
     link_runtime compat
     install_driver newer 580.95.05
     LD_LIBRARY_PATH=$NVIDIA/compat/lib:$PWD/newer

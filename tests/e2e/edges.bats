@@ -17,7 +17,7 @@ load ../lib/verdict
     report_has '[.findings[].title | test("ends with unconfirmed work")] == [true]'
 }
 
-@test "H8: marks leave room behind an event that follows a blocking host function" {
+@test "marks leave room behind an event that follows a blocking host function" {
     is_undisturbed edges gate-through-event
     [[ $output == *"in time"* ]]
 }
@@ -32,12 +32,12 @@ load ../lib/verdict
     proves_planted
 }
 
-@test "A9: a fault that an exec would have hidden" {
+@test "a fault that an exec would have hidden" {
     trace -- edges exec-after-fault
     proves_planted '.when == "unreported"'
 }
 
-@test "A11: the default streams of 1,200 threads that have ended are no suspects" {
+@test "the default streams of 1,200 threads that have ended are no suspects" {
     trace -- edges ended-threads
     proves_planted
 }
@@ -52,7 +52,7 @@ load ../lib/verdict
     only_error kernel-fault '[.culprits[].kernel] == ["scatter(int*, long)"]'
 }
 
-@test "B4: deep mode's marks prove the node" {
+@test "deep mode's marks prove the node" {
     trace --mode deep -- causes graph-data
     only_error kernel-fault '.certainty == "proven" and (.culprits[0].kernel | startswith("lookup"))'
 }

@@ -4,7 +4,7 @@
 load ../lib/common
 load ../lib/verdict
 
-@test "A1: each kind of fault is proven, with its launch, its line and the call that noticed" {
+@test "each kind of fault is proven, with its launch, its line and the call that noticed" {
     for kind in load:700:gather store:700:scatter atomic:700:tally shared:700:stage \
         assert:710:check misaligned:716:unpack trap:719:guard; do
         IFS=: read -r name code kernel <<<"$kind"
@@ -17,24 +17,24 @@ load ../lib/verdict
     done
 }
 
-@test "A1: the first and last launches, and those on either side of a mark's wrap-around" {
+@test "the first and last launches, and those on either side of a mark's wrap-around" {
     for position in 1 127 128 129 200; do
         trace -- fault store "$position"
         proves_planted
     done
 }
 
-@test "A1: a launch that blocks is blamed for the fault that it returns" {
+@test "a launch that blocks is blamed for the fault that it returns" {
     CUDA_LAUNCH_BLOCKING=1 trace -- fault store 107
     proves_planted '.first_seen.call == "cuLaunchKernel"'
 }
 
-@test "A1: still proven when later launches are the first to hear of it" {
+@test "still proven when later launches are the first to hear of it" {
     FAKE_CUDA_NOTICE_MS=0 trace -- fault store 3
     proves_planted
 }
 
-@test "A1: still proven where marks must wait for the stream's next launch" {
+@test "still proven where marks must wait for the stream's next launch" {
     for position in 107 200; do
         CUDA_DEVICE_MAX_CONNECTIONS=1 trace -- fault store "$position"
         proves_planted
@@ -56,17 +56,17 @@ load ../lib/verdict
     lists_planted kernel-fault '.certainty != "proven" and any(.notes[]; test("unavailable"))'
 }
 
-@test "A2: 900 later errors are counted in one finding" {
+@test "900 later errors are counted in one finding" {
     trace -- sticky follow-on
     proves_planted '.follow_on == 900'
 }
 
-@test "A3: beside a busy stream the true launch is among the candidates" {
+@test "beside a busy stream the true launch is among the candidates" {
     trace -- sticky busy-stream
     lists_planted kernel-fault '(.culprits | length) == 2'
 }
 
-@test "A8: a fault first returned in clean-up" {
+@test "a fault first returned in clean-up" {
     for call in free:cuMemFree unload:cuModuleUnload stream:cuStreamDestroy; do
         trace -- sticky cleanup "${call%:*}"
         ((status == 0))
@@ -74,7 +74,7 @@ load ../lib/verdict
     done
 }
 
-@test "A9: a fault that the program is never told of" {
+@test "a fault that the program is never told of" {
     for ending in return destructor release _exit; do
         trace -- sticky unreported "$ending"
         ((status == 0))
@@ -87,7 +87,7 @@ load ../lib/verdict
     ((status == 9))
 }
 
-@test "A10: an exception flag that a finalizer clears, in each layout" {
+@test "an exception flag that a finalizer clears, in each layout" {
     for layout in global flag info; do
         trace -- exception "$layout" atexit
         ((status == 0))
@@ -95,17 +95,17 @@ load ../lib/verdict
     done
 }
 
-@test "A10: the finalizer's sync runs on a worker thread" {
+@test "the finalizer's sync runs on a worker thread" {
     trace -- exception info worker
     lists_planted kernel-exception '.when == "finalizer"'
 }
 
-@test "A10: an exception at an ordinary sync is not put down to a finalizer" {
+@test "an exception at an ordinary sync is not put down to a finalizer" {
     trace -- exception info running
     lists_planted kernel-exception '.when == "running"'
 }
 
-@test "A11: every way to reach the driver is hooked" {
+@test "every way to reach the driver is hooked" {
     [[ -z ${SANITIZER-} ]] || skip "a sanitizer refuses RTLD_DEEPBIND"
     for route in dlsym 'proc-address legacy' 'proc-address per-thread' deepbind deepbind-only; do
         read -ra words <<<"$route"
@@ -114,7 +114,7 @@ load ../lib/verdict
     done
 }
 
-@test "A11: streams that finished, or that wait behind the fault, are no suspects" {
+@test "streams that finished, or that wait behind the fault, are no suspects" {
     for scenario in idle-streams waiting-stream; do
         trace -- sticky "$scenario"
         proves_planted

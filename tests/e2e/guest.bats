@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# H7: the preload leaves the loader, the runtimes and other tools as they were.
+# The preload leaves the loader, the runtimes and other tools as they were.
 # shellcheck disable=SC2016,SC2154  # $ORIGIN is the loader's; bats sets $stderr
 load ../lib/common
 load ../lib/verdict

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# D5: interrupts, --hang-timeout, --hang-kill, and reports on a run that is still going.
+# Interrupts, --hang-timeout, --hang-kill, and reports on a run that is still going.
 # shellcheck disable=SC2016,SC2154,SC2034  # jq and inner shells expand; the helpers share variables
 load ../lib/common
 load ../lib/verdict

@@ -4,7 +4,7 @@
 load ../lib/common
 load ../lib/verdict
 
-@test "A5: code for other GPUs, by each route, names the code, the GPU and the flag" {
+@test "code for other GPUs, by each route, names the code, the GPU and the flag" {
     for case in newer-gpu:data:compute_120 other-a:library:compute_100a older-cubin:library:sm_80 \
         newer-fatbin:data:_120; do
         IFS=: read -r code route held <<<"$case"
@@ -14,14 +14,14 @@ load ../lib/verdict
     done
 }
 
-@test "A5: an image that is loaded from a file is named by it" {
+@test "an image that is loaded from a file is named by it" {
     for route in file library-file; do
         trace -- arch older-cubin "$route" solver.bin
         only_error arch-mismatch '.title | test("solver.bin")'
     done
 }
 
-@test "A6: PTX newer than the driver gives both versions" {
+@test "PTX newer than the driver gives both versions" {
     for route in data library; do
         trace -- arch newer-ptx "$route"
         only_error ptx-too-new
@@ -29,7 +29,7 @@ load ../lib/verdict
     done
 }
 
-@test "A7: the help selects the GPU that the code fits, and that fixes it" {
+@test "the help selects the GPU that the code fits, and that fixes it" {
     export FAKE_CUDA_DEVICES=sm_80,sm_90
     trace -- arch only-sm_90a
     only_error arch-mismatch
@@ -39,7 +39,7 @@ load ../lib/verdict
     report_has '.verdict == "healthy"'
 }
 
-@test "H3: a loader that goes on to an image that fits has no error" {
+@test "a loader that goes on to an image that fits has no error" {
     is_undisturbed arch fallback data
     report_has 'any(.findings[]; .id == "arch-mismatch" and .severity == "warning")'
 }

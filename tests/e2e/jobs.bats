@@ -11,7 +11,7 @@ blames_rank() {
     report_has ".findings[0].process.host == \"$(uname -n)\""
 }
 
-@test "D6: with cutrace inside mpirun, the one rank of eight that faults is the cause" {
+@test "with cutrace inside mpirun, the one rank of eight that faults is the cause" {
     run --separate-stderr mpi mpirun -n 8 "$CUTRACE" -o job -- rank fault 3
     echo "$stderr"
     ((status == 1))
@@ -22,7 +22,7 @@ blames_rank() {
     [[ $output == "error[kernel-fault]"* && $output != *"there is no trace"* ]]
 }
 
-@test "D6: the same with cutrace outside, which names the ranks that followed" {
+@test "the same with cutrace outside, which names the ranks that followed" {
     run --separate-stderr mpi "$CUTRACE" --json report.json -- mpirun -n 8 rank fault 3
     echo "$stderr"
     blames_rank kernel-fault 3
@@ -30,7 +30,7 @@ blames_rank() {
     report_has .complete
 }
 
-@test "D6: ranks that hang before another faults are its consequences" {
+@test "ranks that hang before another faults are its consequences" {
     RANK_AWAITS=noticed mpi "$CUTRACE" --hang-timeout 0.5 --json report.json -- \
         mpirun -n 2 rank fault 1 2>err 3>&- &
     eventually grep -qF '[hang]' err
@@ -42,7 +42,7 @@ blames_rank() {
     report_has '.findings[1].id == "hang" and .findings[1].details.follows_from == .findings[0].fingerprint'
 }
 
-@test "D6: a rank that is killed is the cause" {
+@test "a rank that is killed is the cause" {
     run mpi mpirun -n 3 "$CUTRACE" -o job -- rank killed 1
     [[ $(count_in 'error[' "$output") == 1 ]]
     merge job
@@ -94,7 +94,7 @@ blames_rank() {
     report_has '.verdict == "healthy" and .findings == []'
 }
 
-@test "D2: 56 workers with two causes give two findings that list their workers" {
+@test "56 workers with two causes give two findings that list their workers" {
     trace -- bash -c 'for i in {0..55}; do
         case $i in 7 | 8 | 40) set -- fault store ;; 21) set -- arch older-cubin ;; *) set -- healthy basic ;; esac
         PYTEST_XDIST_WORKER=gw$i "$@" >/dev/null 2>&1 &

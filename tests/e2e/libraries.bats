@@ -52,7 +52,7 @@ help_fixes() {
     report_has '.findings == []'
 }
 
-@test "C1: a swallowed libcupti comes first, and the 201 follows from it" {
+@test "a swallowed libcupti comes first, and the 201 follows from it" {
     use_fake_driver
     trace -- opener libcuda.so.1 start:libcupti.so.77
     only_error library-missing '.follow_on == 1 and .error.code == 201'
@@ -61,7 +61,7 @@ help_fixes() {
     help_fixes opener libcuda.so.1 start:libcupti.so.77
 }
 
-@test "C1: the cause is found when the command hides the failure too" {
+@test "the cause is found when the command hides the failure too" {
     use_fake_driver
     run -0 --separate-stderr timeout 60 "$CUTRACE" -- sh -c 'opener libcuda.so.1 start:libcupti.so.77; true'
     [[ $stderr == 'error[library-missing]'*extras/CUPTI/lib64* && $stderr != *api-error* ]]
@@ -75,7 +75,7 @@ help_fixes() {
     report_has '.exit.code == 1 and [.findings[].severity] == ["warning"]'
 }
 
-@test "H3: failed probes before or after a good one are no finding" {
+@test "failed probes before or after a good one are no finding" {
     export LD_LIBRARY_PATH=$K/kit/lib64
     is_undisturbed opener libcublas.so.79 quiet:libcublas.so.78 libcublas.so.77 libcublas.so.76 \
         libcublas.so.77 call:cublasAbsent
@@ -90,7 +90,7 @@ help_fixes() {
     only_error library-missing '.details.library == "libcublas.so.76"'
 }
 
-@test "H3: a load that works once its dependencies are loaded by path is no finding" {
+@test "a load that works once its dependencies are loaded by path is no finding" {
     is_undisturbed opener "$K/libplugin.so" "$K"/kit/lib64/libcu{blas,fft}.so.77 "$K/libplugin.so" call:absent
     report_has '.findings == []'
 }
@@ -160,7 +160,7 @@ help_fixes() {
     help_fixes opener libnvjpeg.so
 }
 
-@test "C4: an old copy in LD_LIBRARY_PATH lacks a symbol: at start, at a call and in dlopen" {
+@test "an old copy in LD_LIBRARY_PATH lacks a symbol: at start, at a call and in dlopen" {
     for command in eager lazy "opener $SITE/frame/libframe.so"; do
         export LD_LIBRARY_PATH="$K/conda env/lib"
         read -ra words <<<"$command"
@@ -172,7 +172,7 @@ help_fixes() {
     done
 }
 
-@test "C4: the help also beats an RPATH, and a copy that was loaded first by its path" {
+@test "the help also beats an RPATH, and a copy that was loaded first by its path" {
     cp -a "$K/conda env/lib" old
     make_program pinned 'int nvJitLinkNew(void); int main(void) { return nvJitLinkNew(); }' "$NEW" \
         -Wl,--disable-new-dtags,-rpath,"$PWD/old"
@@ -185,7 +185,7 @@ help_fixes() {
     help_fixes opener "$PWD/old/libnvJitLink.so.77" "$SITE/frame/libframe.so"
 }
 
-@test "C4: an old copy lacks a version" {
+@test "an old copy lacks a version" {
     local source='int cudnnWork(void) { return 0; }'
     for age in old new; do
         echo "$age { global: *; };" >script
@@ -207,7 +207,7 @@ help_fixes() {
     report_has 'all(.findings[]; .severity != "error" or (.id | test("library") | not))'
 }
 
-@test "C4: NVIDIA's cuSPARSE 12.1 with nvJitLink 12.0" {
+@test "NVIDIA's cuSPARSE 12.1 with nvJitLink 12.0" {
     require_libraries old-jitlink new-jitlink
     export LD_LIBRARY_PATH=$NVIDIA/old-jitlink/lib:$NVIDIA/new-jitlink/lib
     trace -- opener libcusparse.so.12
@@ -216,7 +216,7 @@ help_fixes() {
     help_fixes opener libcusparse.so.12
 }
 
-@test "C5: NVIDIA's runtime finds no driver" {
+@test "NVIDIA's runtime finds no driver" {
     require_no_driver
     require_libraries toolkit
     make_program app 'int cudaFree(void *); int main(int argc, char **argv) { return cudaFree(0) && argc == 1; }' \
@@ -228,7 +228,7 @@ help_fixes() {
     report_has '[.findings[] | [.id, .severity]] == [["driver-missing", "warning"]]'
 }
 
-@test "C5: a library that looks for the driver as it loads is not blamed for a failure" {
+@test "a library that looks for the driver as it loads is not blamed for a failure" {
     require_no_driver
     make_library libcurand.so.77 '#include <dlfcn.h>
         void *driver; __attribute__((constructor)) void look(void) { driver = dlopen("libcuda.so.1", RTLD_NOW); }'
@@ -238,7 +238,7 @@ help_fixes() {
     only_error driver-missing
 }
 
-@test "C5: a driver in a folder that is not searched" {
+@test "a driver in a folder that is not searched" {
     require_no_driver
     mkdir -p driver/lib64
     cp "$BUILD/fake/libcuda.so.1" driver/lib64
@@ -276,7 +276,7 @@ help_fixes() {
     done
 }
 
-@test "C2: dlsym fails in an old copy, however many probes came first" {
+@test "dlsym fails in an old copy, however many probes came first" {
     make_library old/libnvvm.so.76 'int x;'
     make_library new/libnvvm.so.77 'int nvvmNew(void) { return 0; }'
     ln -s libnvvm.so.76 old/libnvvm.so
@@ -292,7 +292,7 @@ help_fixes() {
     help_fixes opener libnvvm.so call:nvvmNew
 }
 
-@test "C2: ctypes asks NVIDIA's old libnvvm for a newer function" {
+@test "ctypes asks NVIDIA's old libnvvm for a newer function" {
     require_libraries old-nvvm toolkit
     CUDA_HOME=$NVIDIA/toolkit trace -- python3 -c \
         "import ctypes; ctypes.CDLL('$NVIDIA/old-nvvm/lib/libnvvm.so').nvvmLazyAddModuleToProgram"
@@ -311,7 +311,7 @@ help_fixes() {
     only_error library-missing
 }
 
-@test "C1: the last failed load gets the 201, and an earlier good one is no excuse" {
+@test "the last failed load gets the 201, and an earlier good one is no excuse" {
     use_fake_driver
     trace -- opener libnccl.so.77 libcuda.so.1 start:libcupti.so.77
     only_error library-missing '.details.library == "libcupti.so.77" and .follow_on == 1'

@@ -11,7 +11,7 @@ setup_file() {
     all_open_whole
 }
 
-@test "D1: the test that launched the fault, the first that saw it, and the victims" {
+@test "the test that launched the fault, the first that saw it, and the victims" {
     for trace in D1-pytest D1-xdist; do
         gives $trace kernel-fault "$(proven 9)"' and (.test | endswith("::test_b_culprit")) and
             (.first_seen.test | endswith("::test_c_first")) and .victim_count == 201'
@@ -19,17 +19,17 @@ setup_file() {
     gives D1-xdist kernel-fault '.process.worker == "gw0"'
 }
 
-@test "D3, D4: a worker that is killed, and one that crashes in the driver" {
+@test "a worker that is killed, and one that crashes in the driver" {
     gives D3-worker process-killed true SIGKILL "the last was cuMemAlloc"
     gives D4-load process-crashed true "SIGSEGV during cuModuleLoadData" compute_52
 }
 
-@test "D5: a hang at SIGTERM, and one whose work finished later" {
+@test "a hang at SIGTERM, and one whose work finished later" {
     gives D5-signal-standard hang "$(proven 21)" "5 operations queued" cudaDeviceSynchronize
     gives D5-goes-on hang "$(proven 21)" "the work finished in the end"
 }
 
-@test "D6: the rank that failed under torchrun, and its GPU" {
+@test "the rank that failed under torchrun, and its GPU" {
     gives D6-outside kernel-fault '[.processes[].rank] == [2] and (.gpu | startswith("GPU-"))' \
         "at job.py:18"
 }

@@ -12,34 +12,34 @@ setup_file() {
     all_open_whole
 }
 
-@test "A1, A2, A3, A11: the launch, its line, and the call that noticed" {
+@test "the launch, its line, and the call that noticed" {
     gives A1-blocking kernel-fault "$(proven 127)" "wild_store(float*, long)" "at faults.cu:93"
     gives A2 kernel-fault "$(proven 127) and .follow_on >= 900" "by cudaStreamSynchronize"
     gives A3 kernel-fault 'any(.culprits[]; .launch == 128)'
     gives A11-deepbind kernel-fault "$(proven 121)" gather_rows "at plugin.cu:"
 }
 
-@test "A4: PyTorch, Triton, CuPy and JAX, at the script's own line" {
+@test "PyTorch, Triton, CuPy and JAX, at the script's own line" {
     gives A4-torch kernel-fault '.certainty == "proven"' gather "score at fault_torch.py:7"
     gives A4-triton kernel-fault '.certainty == "proven"' shifted_copy "at fault_triton.py:"
     gives A4-cupy kernel-fault '.certainty == "proven"' shifted_fill "at fault_cupy.py:18"
     gives A4-jax kernel-fault '.certainty == "proven"' gather_rows "at fault_jax.py:40"
 }
 
-@test "A5, A6: code for another GPU, and PTX that is too new" {
+@test "code for another GPU, and PTX that is too new" {
     gives A5-older-runtime arch-mismatch true mismatch-older sm_80 code=sm_90
     gives A5-specific-cubin arch-mismatch true specific.cubin sm_100a
     gives A6-module ptx-too-new true 9.9 13.0
 }
 
-@test "A8, A9, A10: faults in clean-up, never reported, and in an exception flag" {
+@test "faults in clean-up, never reported, and in an exception flag" {
     gives A8-memory kernel-fault "$(proven 128) and .when == \"finalizer\""
     gives A9-never-told kernel-fault "$(proven 128) and .when == \"unreported\""
     gives A10-word kernel-exception '.when == "finalizer" and any(.culprits[]; .launch == 121)'
     gives A10-info kernel-exception '.when == "finalizer" and any(.culprits[]; .launch == 121)'
 }
 
-@test "B1 to B5: what the arguments point to, and graphs" {
+@test "what the arguments point to, and graphs" {
     gives B1-struct kernel-fault "$(proven 102)" "byte 8 of argument 1 points to a 64 MiB buffer freed"
     gives B2 kernel-fault "$(proven 101)" "argument 1 is null" "an allocation of 4 TiB"
     gives B3 kernel-fault '.certainty == "likely"' "argument 1 of node 7 points to a 64 MiB buffer freed"
@@ -53,7 +53,7 @@ setup_file() {
     gives B-deep-store kernel-fault "$(proven 127)" faults.cu:19 "had already exited"
 }
 
-@test "B6 to B10: causes that are not faults" {
+@test "causes that are not faults" {
     gives B6-registers launch-rejected true "1024 threads per block; its registers allow 384"
     gives B7 out-of-memory true "this process held"
     gives B8 no-context true "(the main thread) made a context"
@@ -61,7 +61,7 @@ setup_file() {
     gives B10 capture-invalidated true cudaMalloc "global mode"
 }
 
-@test "C6, C8: errors that only the runtime and CUPTI see" {
+@test "errors that only the runtime and CUPTI see" {
     gives C6-set-device no-device '.error.api == "runtime"' "GPU 9"
     gives C8-two-copies profiler-conflict '.error.code == 39' "first client called cuptiSubscribe"
 }

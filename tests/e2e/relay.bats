@@ -44,7 +44,7 @@ is_mirrored() {
     report_has '.verdict == "healthy" and .complete and (.traces | length) == 3'
 }
 
-@test "D6: ranks with no shared disk are merged on the relay" {
+@test "ranks with no shared disk are merged on the relay" {
     start_relay
     run mpi mpirun -n 3 "$CUTRACE" --relay "$relay_url" -- rank fault 1
     [[ $(count_in 'error[' "$output") == 1 ]]

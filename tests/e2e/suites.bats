@@ -43,7 +43,7 @@ noted() {
     report_has "any(.findings[0].notes[]; contains(\"$1\"))"
 }
 
-@test "D1, pytest: the test that launched the fault, the first to see it, and the victims" {
+@test "pytest: the test that launched the fault, the first to see it, and the victims" {
     pytest_class Fault
     blames "${T}culprit" "${T}first" 7
     only_error kernel-fault ".certainty == \"proven\" and .victims[-1] == \"${T}getter\" and
@@ -89,7 +89,7 @@ noted() {
         [\"out-of-memory\", [\"${T}memory\", \"${T}memory_elsewhere\"], []]]"
 }
 
-@test "D7: suppressing one test leaves the same error in another" {
+@test "suppressing one test leaves the same error in another" {
     printf '%s\n' 'test=*test_refused?a?' 'test=*test_memory*' >some
     pytest_class OnPurpose --suppress some
     report_has '[.findings[].id] == ["launch-rejected"]'

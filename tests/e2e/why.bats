@@ -9,7 +9,7 @@ line_of() {
     grep -nF "$1" "$ROOT/tests/programs/core/causes.c" | cut -d: -f1
 }
 
-@test "B1: a freed buffer, given directly or in a struct, with where it was freed" {
+@test "a freed buffer, given directly or in a struct, with where it was freed" {
     line=$(line_of 'cuMemFree(view.data)')
     for way in direct:0 struct:8; do
         trace -- causes freed "${way%:*}"
@@ -20,27 +20,27 @@ line_of() {
     done
 }
 
-@test "B2: a null pointer is put down to the allocation that failed" {
+@test "a null pointer is put down to the allocation that failed" {
     trace -- causes null
     proves_planted '[.culprits[0].args[].value] == ["null", "7"]'
     report_has '.findings | length == 1'
     [[ $stderr == *"the likely cause: an allocation of "*"causes.c:$(line_of 'cuMemAlloc(&table')"* ]]
 }
 
-@test "B3: the node that holds a freed pointer leads its graph's kernels" {
+@test "the node that holds a freed pointer leads its graph's kernels" {
     trace -- causes graph-freed
     only_error kernel-fault '.certainty == "likely" and [.culprits[].node] == [3, 1, 2, 4, 5]'
     report_has ".findings[0].culprits[0].replay.site.line == $(line_of 'NOTE(cuGraphLaunch')"
     [[ $stderr == *"argument 0 of node 3 points to a 64 MiB buffer freed "* ]]
 }
 
-@test "B4: bad data in a graph leaves all its kernels as candidates" {
+@test "bad data in a graph leaves all its kernels as candidates" {
     trace -- causes graph-data
     only_error kernel-fault '.certainty == "candidates" and ([.culprits[].node] | sort) == [1, 2, 3, 4, 5]'
     [[ $stderr == *"--mode deep"* ]]
 }
 
-@test "B5: a free on another stream that overtakes the kernel" {
+@test "a free on another stream that overtakes the kernel" {
     trace -- causes async-free
     proves_planted '.culprits[0].args[0].pointers[0].target == "freed-early"'
     [[ $stderr == *"freed on stream "*" at causes.c:$(line_of 'cuMemFreeAsync(buffer')"* ]]

@@ -1,4 +1,4 @@
-/* Harms each file of a real trace in turn. A9's program exited with 0, unaware of a fault. */
+/* Harms each file of a real trace in turn. Its program exited with 0, unaware of a fault. */
 #include "tests/unit/fake_trace.h"
 
 #include <stdlib.h>
