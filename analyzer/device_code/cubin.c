@@ -4,7 +4,6 @@
 
 enum { SECTIONS_MAX = 256 };
 enum { ATTRIBUTE_HAS_SIZE = 4, ATTRIBUTE_PARAMETER_BANK = 0x0a, ATTRIBUTE_FRAME_SIZE = 0x11 };
-enum { RESERVED_SHARED = 1024 };
 
 #define ELSEWHERE (1ULL << 62) /* the address given to other kernels' code */
 #define PTX_SECTION ".nv_debug_ptx_txt"
@@ -123,7 +122,12 @@ static void add_functions(struct reader *reader)
         Elf64_Sym symbol = symbol_at(reader, i);
         const char *name = cursor_text_at(reader->names, symbol.st_name);
         uint64_t address = address_of(reader, &symbol);
-        if (name && is_function(&symbol) && address != ELSEWHERE)
+        if (!name || !is_function(&symbol))
+            continue;
+        if (address == ELSEWHERE)
+            reader->kernel->has_other_functions |=
+                !(symbol.st_other & SYMBOL_IS_KERNEL) && *name != '$';
+        else
             CODE_ADD(reader->arena, reader->code->functions, struct code_function,
                      code_plain_name(name), address, (uint32_t)symbol.st_size,
                      frame_size(reader, i));
@@ -225,10 +229,6 @@ static void read_sizes(struct reader *reader)
     reader->kernel->parameter_base =
         cursor_u32_at(next_attribute(&info, ATTRIBUTE_PARAMETER_BANK), 4) & 0xffff;
     code->static_shared = (uint32_t)kernel_section(reader, ".nv.shared.").header.sh_size;
-    if (section_named(reader->cubin, ".nv.shared.reserved.0").index) {
-        code->reserved_shared = RESERVED_SHARED;
-        code->static_shared -= MIN(code->static_shared, RESERVED_SHARED);
-    }
 }
 
 bool cubin_kernel_read(struct arena *arena, const struct sections *cubin, struct kernel_code *code,

@@ -13,6 +13,7 @@ struct cubin_section {
 struct cubin_kernel {
     GPtrArray *sections; /* the kernel's own, and those of the functions that it calls */
     uint32_t parameter_base;
+    bool has_other_functions;       /* besides kernels and what this one calls by name */
     struct source_line declaration; /* its file is NULL without line info */
     /* With line info, a cubin has its PTX, and the line of that for each instruction. */
     struct cursor ptx;

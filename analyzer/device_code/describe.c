@@ -11,6 +11,9 @@
 /* nvdisasm is slow to start, so it gets the kernels together, up to about this many bytes. */
 enum { BATCH_SIZE = 512 << 10, KERNEL_SIZE_MAX = 2 << 20 };
 
+/* From sm_90 on, a kernel's shared memory starts with a part for the system. */
+enum { FIRST_ARCH_TO_RESERVE = 90, RESERVED_SHARED = 1024 };
+
 /* A kernel in a cubin, which waits for its listing. */
 struct pending {
     struct kernel_code *code;
@@ -49,14 +52,14 @@ static void refine_by_ptx(const struct pending *kernel, const struct ptx_kernel 
 {
     g_autoptr(GHashTable) by_line = index_by_address(ptx->accesses);
     FOR_EACH (struct code_access, access, kernel->code->accesses) {
-        if (!(access->origins & ORIGIN_ANY))
+        if (access->space > SPACE_GENERIC || (access->origins && !(access->origins & ORIGIN_ANY)))
             continue;
         FOR_EACH (const struct source_line, row, kernel->cubin.ptx_lines) {
             if (access->address < row->address || access->address >= row->end)
                 continue;
             const struct code_access *same =
                 g_hash_table_lookup(by_line, GUINT_TO_POINTER(row->number));
-            if (same && same->action == access->action && access->space != SPACE_LOCAL)
+            if (same && same->action == access->action)
                 access->origins = same->origins;
             break;
         }
@@ -95,7 +98,8 @@ static void place_ptx(struct arena *arena, const struct pending *kernel,
 static bool read_listing(struct arena *arena, const struct pending *kernel,
                          const GPtrArray *listing)
 {
-    struct sass_section section = {kernel->offset, .parameter_base = kernel->cubin.parameter_base};
+    struct sass_section section = {kernel->offset, .parameter_base = kernel->cubin.parameter_base,
+                                   .has_other_functions = kernel->cubin.has_other_functions};
     FOR_EACH (const struct cubin_section, each, kernel->cubin.sections) {
         section.size = each->bytes.left;
         if (!sass_read(arena, listing, &section, kernel->code)) {
@@ -115,8 +119,8 @@ static void add_accesses(struct describer *describer, const struct pending *kern
     bool is_listed = listing && read_listing(arena, kernel, listing);
     struct ptx_kernel ptx;
     bool has_ptx =
-        kernel->cubin.ptx.left &&
-        ptx_kernel_read(arena, module_of(describer, kernel->cubin.ptx), kernel->code, &ptx);
+        kernel->cubin.ptx.left && ptx_kernel_read(arena, module_of(describer, kernel->cubin.ptx),
+                                                  kernel->cubin.parameter_base, kernel->code, &ptx);
     if (has_ptx && is_listed)
         refine_by_ptx(kernel, &ptx);
     else if (has_ptx)
@@ -184,6 +188,10 @@ static bool describe_cubin(struct describer *describer, const struct sections *c
     if (!image_read(&memory.source, 0, &targets) ||
         !cubin_kernel_read(arena, cubin, code, &kernel->cubin))
         return false;
+    if (targets.codes[0].arch >= FIRST_ARCH_TO_RESERVE) {
+        code->reserved_shared = RESERVED_SHARED;
+        code->static_shared -= MIN(code->static_shared, RESERVED_SHARED);
+    }
     parameters_from_triton(arena, describer->surroundings, cubin->file, path, describer->deadline,
                            code);
     if (!code->parameters->len)
@@ -198,7 +206,7 @@ static bool describe_cubin(struct describer *describer, const struct sections *c
 static bool describe_ptx(struct describer *describer, struct cursor text, struct kernel_code *code)
 {
     struct ptx_kernel ptx;
-    if (!ptx_kernel_read(describer->arena, module_of(describer, text), code, &ptx))
+    if (!ptx_kernel_read(describer->arena, module_of(describer, text), 0, code, &ptx))
         return false;
     FOR_EACH (struct code_access, access, ptx.accesses)
         access->address = CODE_NO_ADDRESS;

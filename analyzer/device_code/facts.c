@@ -214,8 +214,8 @@ struct kernel_code *kernel_code_from_json(struct arena *arena, const json_t *jso
     CODE_ADD(arena, code->calls, struct code_call, cell(row, 0), cell(row, 1));
     FOR_EACH_ROW("accesses")
     CODE_ADD(arena, code->accesses, struct code_access, cell(row, 0),
-             text_or_empty(texts, cell(row, 1)), MIN(cell(row, 2), CODE_ATOMIC),
-             MIN(cell(row, 3), SPACE_LOCAL), MIN(cell(row, 4), COPY_TENSOR), cell(row, 5),
+             text_or_empty(texts, cell(row, 1)), MIN(cell(row, 2), CODE_TRAPS),
+             MIN(cell(row, 3), SPACE_NONE), MIN(cell(row, 4), COPY_TENSOR), cell(row, 5),
              cell(row, 6), numbered(places, cell(row, 7)), cell(row, 8));
     FOR_EACH_ROW("parameters")
     CODE_ADD(arena, code->parameters, struct code_parameter, numbered(texts, cell(row, 0)),

@@ -16,8 +16,8 @@
 #define CODE_NO_ADDRESS ((uint64_t)INT64_MAX)
 #define CODE_INLINING_MAX 64
 
-enum code_action { CODE_READS, CODE_WRITES, CODE_ATOMIC };
-enum code_space { SPACE_GLOBAL, SPACE_GENERIC, SPACE_SHARED, SPACE_LOCAL };
+enum code_action { CODE_READS, CODE_WRITES, CODE_ATOMIC, CODE_TRAPS };
+enum code_space { SPACE_GLOBAL, SPACE_GENERIC, SPACE_SHARED, SPACE_LOCAL, SPACE_NONE };
 
 enum code_copy {
     COPY_NONE,
@@ -36,8 +36,10 @@ struct code_place {
 /* A set of origins has bit N for the kernel's `origin_offsets[N - 1]`, and this for any other. */
 #define ORIGIN_ANY 1ULL
 #define ORIGINS_MAX 62
+/* In place of a parameter's offset: the address of a variable, such as a __device__ array. */
+#define OFFSET_OF_VARIABLES 0xfffffff8U
 
-/* An instruction that reads or writes memory. */
+/* An instruction that reads or writes memory, or a trap. */
 struct code_access {
     uint64_t address;
     const char *opcode; /* "LDG.E.128", or without nvdisasm "ld.global.v4.f32" */

@@ -40,6 +40,8 @@ static const struct memory_opcode {
     {"cp.reduce.async.bulk.", CODE_ATOMIC, COPY_BULK, 0},
 };
 
+static const char *const system_functions[] = {"__assertfail", "vprintf", "malloc", "free", NULL};
+
 struct instruction {
     uint32_t line;
     const char *opcode;
@@ -50,6 +52,7 @@ struct instruction {
 /* A register or a variable. */
 struct name {
     uint32_t number, writes;
+    bool may_be_variable;      /* its address is taken, unless it is a register */
     bool is_parameter;         /* of the kernel */
     uint32_t offset;           /* of that parameter */
     const struct name *copies; /* set by "mov NAME, PARAMETER" */
@@ -69,6 +72,7 @@ struct walk {
     struct ptx_kernel *kernel;
     GPtrArray *functions; /* the kernel, and those that it calls */
     GHashTable *seen;
+    uint32_t parameter_base;
 };
 
 struct reader {
@@ -151,11 +155,14 @@ static void read_parameters(struct reader *reader)
 {
     const char *list = reader->function->parameters;
     g_autofree char *copy = g_strndup(list, strcspn(list, ")"));
-    uint32_t end = 0;
+    uint32_t base = reader->walk->parameter_base, end = base;
     for (char *rest = copy, *declaration; (declaration = strsep(&rest, ","));) {
         const char *at = declaration;
         struct name *name = next_name(reader, &at);
-        uint32_t offset = lay_out(declaration, &end);
+        uint32_t offset = lay_out(declaration, &end) - base;
+        /* Such a parameter, a tensor map for one, is aligned within the whole constant bank. */
+        if (!base && number_after(declaration, ".align") > 16 && !strstr(declaration, ".ptr"))
+            break;
         if (name) {
             name->is_parameter = true;
             name->offset = offset;
@@ -238,6 +245,27 @@ static void read_operand(struct reader *reader, struct step *step, const char *o
         step_add_source(step, name->number);
 }
 
+static void note_variable(struct reader *reader, const char *operand)
+{
+    operand += *operand == '[';
+    if (*operand != '%' && ptx_name_length(operand))
+        name_at(reader, operand)->may_be_variable = true;
+}
+
+/* Registers in inline assembly need no percent sign, but something writes them. */
+static void add_variables(struct reader *reader)
+{
+    GHashTableIter names;
+    g_hash_table_iter_init(&names, reader->names);
+    for (const struct name *name; g_hash_table_iter_next(&names, NULL, (void **)&name);) {
+        if (!name->may_be_variable || name->writes || name->is_parameter)
+            continue;
+        struct step step = {kernel_code_add_origin(reader->walk->code, OFFSET_OF_VARIABLES),
+                            .target = name->number};
+        g_array_append_val(reader->steps, step);
+    }
+}
+
 static void add_results(struct reader *reader, const char *operand, struct step step)
 {
     step.keeps_old = true;
@@ -306,9 +334,12 @@ static void read_access(struct reader *reader, const struct instruction *instruc
     access.opcode = arena_text(arena, instruction->opcode);
     access.place = reader->place;
     struct step step = {.access = arena_copy(arena, &access, sizeof access)};
-    for (uint32_t i = 0, brackets = 0; i < instruction->count && memory->copy != COPY_TENSOR; i++)
-        if (*instruction->operands[i] == '[' && brackets++ == memory->address)
-            read_operand(reader, &step, instruction->operands[i]);
+    for (uint32_t i = 0, brackets = 0; i < instruction->count && memory->copy != COPY_TENSOR; i++) {
+        if (*instruction->operands[i] != '[' || brackets++ != memory->address)
+            continue;
+        read_operand(reader, &step, instruction->operands[i]);
+        note_variable(reader, instruction->operands[i]);
+    }
     g_array_append_val(reader->steps, step);
     g_ptr_array_add(reader->walk->kernel->accesses, step.access);
     /* What comes from memory has no origin, unless it is a variable of the thread's own. */
@@ -325,9 +356,10 @@ static void read_call(struct reader *reader, const struct instruction *instructi
     struct ptx_function *callee = g_hash_table_lookup(walk->module->functions, name);
     if (has_result)
         add_results(reader, instruction->operands[0] + 1, (struct step){.origins = ORIGIN_ANY});
-    if (callee && g_hash_table_add(walk->seen, callee))
+    /* The compiler's own routines, as for a sine, are given no pointers. */
+    if (callee && !g_str_has_prefix(name, "__internal_") && g_hash_table_add(walk->seen, callee))
         g_ptr_array_add(walk->functions, callee);
-    if (!callee && strcmp(name, "__assertfail") != 0)
+    if (!callee && !g_strv_contains(system_functions, name))
         walk->kernel->has_all_accesses = false;
 }
 
@@ -356,6 +388,9 @@ static void read_instruction(struct reader *reader, const struct instruction *in
     for (size_t i = 1; i < instruction->count; i++)
         read_operand(reader, &step, instruction->operands[i]);
     add_results(reader, instruction->operands[0], step);
+    if ((g_str_has_prefix(opcode, "mov.") || g_str_has_prefix(opcode, "cvta.")) &&
+        instruction->count == 2)
+        note_variable(reader, instruction->operands[1]);
     if (g_str_has_prefix(opcode, "mov.") && instruction->count == 2 &&
         ptx_name_length(instruction->operands[0]) && ptx_name_length(instruction->operands[1]))
         name_at(reader, instruction->operands[0])->copies =
@@ -371,6 +406,9 @@ static void read_statement(struct reader *reader, const struct ptx_statement *st
         read_location(reader, statement->text);
     else if (strcmp(instruction.opcode, ".shared") == 0)
         lay_out(statement->text, &reader->walk->kernel->static_shared);
+    else if (strcmp(instruction.opcode, "trap") == 0)
+        CODE_ADD(reader->walk->arena, reader->walk->kernel->accesses, struct code_access,
+                 statement->line, "trap", CODE_TRAPS, SPACE_NONE, .place = reader->place);
     else if (instruction.opcode[0] != '.' && instruction.count)
         read_instruction(reader, &instruction);
 }
@@ -387,20 +425,21 @@ static void read_function(struct walk *walk, const struct ptx_function *function
     FOR_EACH (const struct ptx_statement, statement, function->statements)
         read_statement(&reader, statement);
     resolve_loads(&reader);
+    add_variables(&reader);
     struct step again = {.jump = 1};
     g_array_append_val(steps, again);
     flow_solve(steps, g_hash_table_size(names));
 }
 
-bool ptx_kernel_read(struct arena *arena, const struct ptx_module *module, struct kernel_code *code,
-                     struct ptx_kernel *kernel)
+bool ptx_kernel_read(struct arena *arena, const struct ptx_module *module, uint32_t parameter_base,
+                     struct kernel_code *code, struct ptx_kernel *kernel)
 {
     *kernel = (struct ptx_kernel){.accesses = arena_list(arena), .has_all_accesses = true};
     struct ptx_function *entry = g_hash_table_lookup(module->functions, code->symbol);
     if (!entry)
         return false;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    struct walk walk = {arena, module, code, kernel, arena_list(arena), seen};
+    struct walk walk = {arena, module, code, kernel, arena_list(arena), seen, parameter_base};
     g_hash_table_add(seen, entry);
     g_ptr_array_add(walk.functions, entry);
     for (guint i = 0; i < walk.functions->len; i++)

@@ -14,8 +14,11 @@ struct ptx_kernel {
     struct source_line declaration; /* its file is NULL without .loc lines */
 };
 
-/* Adds the origins that it meets to `code`. False if the module lacks that kernel. */
-bool ptx_kernel_read(struct arena *arena, const struct ptx_module *module, struct kernel_code *code,
-                     struct ptx_kernel *kernel);
+/*
+ * Adds the origins that it meets to `code`. False if the module lacks that kernel. The base is
+ * where the assembler put the parameters, or 0 if that is unknown.
+ */
+bool ptx_kernel_read(struct arena *arena, const struct ptx_module *module, uint32_t parameter_base,
+                     struct kernel_code *code, struct ptx_kernel *kernel);
 
 #endif

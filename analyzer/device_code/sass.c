@@ -185,11 +185,27 @@ static void read_operand(struct reader *reader, struct step *step, const char *o
         step->origins |= constant_origin(reader, constant + strlen("c[0x0]"), skipped);
         return;
     }
+    if (strstr(operand, "c[0x4]"))
+        step->origins |= kernel_code_add_origin(reader->code, OFFSET_OF_VARIABLES);
     if (g_str_has_prefix(operand, "desc["))
         operand += strcspn(operand, "]");
     for (const char *at = operand; *at; at++)
         if ((at == operand || !g_ascii_isalnum(at[-1])) && register_at(at))
             step_add_source(step, register_at(at));
+}
+
+static uint64_t address_of(const struct reader *reader, uint64_t offset)
+{
+    return reader->section->address + offset - reader->section->offset;
+}
+
+/* The assembler's own routines, as for division, neither take nor return pointers. */
+static bool is_in_arithmetic(const struct reader *reader, uint64_t offset)
+{
+    const struct code_function *function =
+        kernel_code_function(reader->code, address_of(reader, offset));
+    return function && (g_str_has_prefix(function->symbol, "__cuda_sm") ||
+                        g_str_has_prefix(function->symbol, "__internal_"));
 }
 
 static void add_step(struct reader *reader, const struct instruction *instruction, struct step step)
@@ -204,7 +220,7 @@ static void add_step(struct reader *reader, const struct instruction *instructio
 static struct code_access *add_access(struct reader *reader, const struct instruction *instruction,
                                       struct code_access access)
 {
-    access.address = reader->section->address + instruction->offset - reader->section->offset;
+    access.address = address_of(reader, instruction->offset);
     access.opcode = arena_text(reader->arena, instruction->opcode);
     access.place = kernel_code_place(reader->code, access.address);
     struct code_access *added = arena_copy(reader->arena, &access, sizeof access);
@@ -282,10 +298,13 @@ static bool is_near_call(const struct instruction *instruction)
 static void read_call(struct reader *reader, const struct instruction *instruction)
 {
     bool is_near = is_near_call(instruction);
+    if (is_near && is_in_arithmetic(reader, jump_target(instruction) - 1))
+        return;
     if (is_near)
         add_step(reader, instruction, (struct step){.jump = jump_target(instruction)});
     /* One through a register may reach a function that the kernel does not name. */
-    if (instruction->count && register_at(instruction->operands[0]))
+    if (instruction->count && register_at(instruction->operands[0]) &&
+        reader->section->has_other_functions)
         reader->code->has_all_accesses = false;
     for (uint32_t each = 1; each <= LAST_REGISTER; each++)
         if (is_near ? reader->callee_writes[each] : each >= FIRST_RESULT && each <= LAST_RESULT)
@@ -325,7 +344,7 @@ static void read_frame(struct reader *reader, const struct instruction *instruct
         return;
     uint32_t size = -(uint32_t)g_ascii_strtoll(instruction->operands[2], NULL, 16);
     struct code_function *function = (struct code_function *)kernel_code_function(
-        reader->code, reader->section->address + instruction->offset - reader->section->offset);
+        reader->code, address_of(reader, instruction->offset));
     if (function && !function->frame_size && size <= INT32_MAX)
         function->frame_size = size;
 }
@@ -334,6 +353,9 @@ static void read_instruction(struct reader *reader, const struct instruction *in
 {
     g_hash_table_insert(reader->first_steps, GSIZE_TO_POINTER(instruction->offset + 1),
                         GUINT_TO_POINTER(reader->steps->len + 1));
+    if (instruction->offset >= reader->first_callee &&
+        is_in_arithmetic(reader, instruction->offset))
+        return;
     if (read_control(reader, instruction))
         return;
     const struct memory_opcode *memory = NULL;
@@ -346,6 +368,9 @@ static void read_instruction(struct reader *reader, const struct instruction *in
     else if (writes_texture || g_strv_contains(texture_reads, instruction->name))
         add_access(reader, instruction,
                    (struct code_access){.action = writes_texture ? CODE_WRITES : CODE_READS});
+    else if (is_named(instruction, "BPT") && has_modifier(instruction, "TRAP"))
+        add_access(reader, instruction,
+                   (struct code_access){.action = CODE_TRAPS, .space = SPACE_NONE});
     read_result(reader, instruction, memory);
     read_frame(reader, instruction);
 }
@@ -369,7 +394,8 @@ static void survey_callees(struct reader *reader, struct sass_instruction *const
         parse(lines[i], &instruction);
         if (is_near_call(&instruction) && jump_target(&instruction) > instruction.offset)
             reader->first_callee = MIN(reader->first_callee, jump_target(&instruction) - 1);
-        if (instruction.offset >= reader->first_callee)
+        if (instruction.offset >= reader->first_callee &&
+            !is_in_arithmetic(reader, instruction.offset))
             read_result(reader, &instruction, NULL);
     }
     g_array_set_size(reader->steps, 0);

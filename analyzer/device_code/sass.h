@@ -12,8 +12,9 @@ struct sass_instruction {
 /* Where one section of a kernel's code lies in a listing. */
 struct sass_section {
     uint64_t offset, size;
-    uint64_t address;        /* 0 for the kernel's own */
-    uint32_t parameter_base; /* in constant bank 0 */
+    uint64_t address;         /* 0 for the kernel's own */
+    uint32_t parameter_base;  /* in constant bank 0 */
+    bool has_other_functions; /* the cubin has, which a call through a pointer may reach */
 };
 
 /* A list of struct sass_instruction, with rising offsets. It points into the text, which it cuts

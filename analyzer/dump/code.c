@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-enum { SYMBOL_IS_KERNEL = 0x10 }; /* in st_other */
-
 const char *code_plain_name(const char *symbol)
 {
     const char *last = strrchr(symbol, '$');

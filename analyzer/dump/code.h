@@ -4,6 +4,8 @@
 
 #include "analyzer/dump/tables.h"
 
+enum { SYMBOL_IS_KERNEL = 0x10 }; /* in st_other */
+
 /* It all points into the dump's file. */
 struct dump_code {
     const char *function; /* NULL if the address is in none */

@@ -24,7 +24,9 @@ const struct code_access *fault_instruction(const struct finding *finding,
                                             const struct fault *fault)
 {
     const struct kernel_code *code = culprit_code(finding, culprit);
-    return has_known_pc(code, fault) ? kernel_code_access(code, fault->pc_offset) : NULL;
+    const struct code_access *access =
+        has_known_pc(code, fault) ? kernel_code_access(code, fault->pc_offset) : NULL;
+    return access && access->action != CODE_TRAPS ? access : NULL;
 }
 
 static bool is_that_access(const struct code_access *access, enum fault_access wanted)
@@ -34,7 +36,7 @@ static bool is_that_access(const struct code_access *access, enum fault_access w
            (wanted == ACCESS_ATOMIC && access->action == CODE_ATOMIC);
 }
 
-/* The origins of the pointer in question, and of the kernel's other pointers. */
+/* The origins of the pointer in question, and of the kernel's other pointers and variables. */
 struct bases {
     uint64_t own, others;
 };
@@ -48,7 +50,8 @@ static bool is_same_array(const struct pointer *a, const struct pointer *b)
 static struct bases find_bases(const struct kernel_code *code, const struct culprit *culprit,
                                uint32_t offset, const struct pointer *twin_of)
 {
-    struct bases bases = {.own = kernel_code_origin(code, offset)};
+    struct bases bases = {kernel_code_origin(code, offset),
+                          kernel_code_origin(code, OFFSET_OF_VARIABLES)};
     FOR_EACH (const struct argument, argument, culprit->arguments) {
         FOR_EACH (const struct pointer, pointer, argument->pointers) {
             uint64_t origin =
@@ -180,7 +183,11 @@ static void add_access(struct search *search, const struct code_access *access)
 
 static bool could_cause(const struct code_access *access, const struct fault *fault)
 {
+    if (access->action == CODE_TRAPS)
+        return fault->kind == FAULT_TRAP;
     switch (fault->kind) {
+    case FAULT_UNKNOWN:
+        return fault->pointer && access->space <= SPACE_GENERIC;
     case FAULT_UNMAPPED:
     case FAULT_PROTECTION:
         return access->space <= SPACE_GENERIC && is_that_access(access, fault->access);
@@ -208,6 +215,16 @@ static void add_accesses(struct search *search, const struct fault *fault, struc
         else if (!has_places || !search->code->functions->len)
             search->is_whole = false;
     }
+}
+
+/* Only the frames of called functions can outgrow the stack. */
+static void add_callees(struct search *search)
+{
+    search->is_whole = false;
+    FOR_EACH (const struct code_function, function, search->code->functions)
+        if (function->address && function->frame_size)
+            add_once(search, frames_at(search, function->address,
+                                       kernel_code_place(search->code, function->address)));
 }
 
 /* If the kernel makes no such access through the pointer, the pointer was a wrong guess. */
@@ -285,12 +302,37 @@ static const char *verb_of(const struct fault *fault, const struct code_access *
     static const char *const verbs[] = {[CODE_READS] = "reads",
                                         [CODE_WRITES] = "writes",
                                         [CODE_ATOMIC] = "makes the atomic access"};
+    if (fault->kind == FAULT_TRAP)
+        return "traps";
+    if (fault->kind == FAULT_STACK_OVERFLOW)
+        return "runs out of stack";
     if (instruction)
         return verbs[instruction->action];
     return fault->access == ACCESS_READ     ? verbs[CODE_READS]
            : fault->access == ACCESS_WRITE  ? verbs[CODE_WRITES]
            : fault->access == ACCESS_ATOMIC ? verbs[CODE_ATOMIC]
                                             : "faults";
+}
+
+static bool is_installed(const struct event_object *object)
+{
+    return g_str_has_prefix(file_name(object->path), "libcu") ||
+           source_owner(object->path) != SOURCE_USER;
+}
+
+/* How to get lines, or NULL for code that came with a library, which the user did not compile. */
+static const char *line_option(const struct finding *finding, const struct culprit *culprit)
+{
+    const struct image *image = process_image(finding->process, culprit->kernel->image);
+    const struct stack *load = image ? process_stack(finding->process, image->event->stack) : NULL;
+    const struct event_object *loader = load && load->count ? load->addresses[0].object : NULL;
+    if (image && image->address.object)
+        return is_installed(image->address.object) ? NULL : "-lineinfo";
+    /* The bindings that load a user's own code are in packages too, but are not NVIDIA's libraries.
+     */
+    if (loader && is_installed(loader) && !strstr(loader->path, ".cpython-"))
+        return NULL;
+    return strstr(culprit->name, "Array<") ? "lineinfo=True" : "-lineinfo";
 }
 
 bool fault_source_describe(struct finding *finding, const struct culprit *culprit,
@@ -306,6 +348,8 @@ bool fault_source_describe(struct finding *finding, const struct culprit *culpri
         add_access(&search,
                    &(struct code_access){.address = fault->pc_offset,
                                          .place = kernel_code_place(code, fault->pc_offset)});
+    } else if (fault->kind == FAULT_STACK_OVERFLOW) {
+        add_callees(&search);
     } else {
         search.is_whole = code->has_all_accesses;
         find_candidates(&search, culprit, fault);
@@ -320,13 +364,16 @@ bool fault_source_describe(struct finding *finding, const struct culprit *culpri
         append_chain(text, first, kernel ? kernel : "");
     else
         append_list(text, fault->source, kernel ? kernel : "");
-    /* A row of offsets helps nobody, but the way to get lines does. */
+    const char *option = first->file || code->lines->len ? NULL : line_option(finding, culprit);
+    const char *advice =
+        option ? arena_printf(finding->arena, "compiling the kernel with %s gives the line", option)
+               : NULL;
+    /* A row of offsets helps nobody. */
     if (first->file || fault->source->len == 1)
-        finding_note(
-            finding, "the kernel %s%s at %s%s", search.is_whole ? "" : "probably ",
-            verb_of(fault, fault_instruction(finding, culprit, fault)), text->str,
-            first->file || code->lines->len ? "" : "; compiling it with -lineinfo gives the line");
-    else if (!code->lines->len)
-        finding_note(finding, "the kernel has no line information, which -lineinfo adds");
+        finding_note(finding, "the kernel %s%s at %s%s%s", search.is_whole ? "" : "probably ",
+                     verb_of(fault, fault_instruction(finding, culprit, fault)), text->str,
+                     advice ? "; " : "", advice ? advice : "");
+    else if (advice)
+        finding_note(finding, "%s", advice);
     return first->file != NULL;
 }
