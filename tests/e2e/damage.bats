@@ -114,7 +114,7 @@ is_incomplete() {
     is_incomplete 3 faulty "over the limit of 4 MiB"
 }
 
-@test "so are JSON and folders that nest too deeply" {
+@test "JSON and folders that nest too deeply are refused" {
     head -c 1000000 /dev/zero | tr '\0' '[' >faulty/manifest.json
     is_incomplete 1 faulty "depth"
     mkdir -p healthy/ctf/1/2/3/4/5/6/7/8/9/10/11

@@ -95,7 +95,7 @@ make_cgroup() {
     done
 }
 
-@test "so is a data loader's worker, which makes no CUDA call" {
+@test "a data loader's worker is reported though it makes no CUDA call" {
     for method in fork spawn; do
         trace -- "${PYTHON[@]}" loader-killed "$method"
         only_error process-killed ".process.pid == ${output#worker: }"
@@ -127,7 +127,7 @@ END
     only_error process-crashed '.first_seen.call == "cuModuleGetFunction" and (.details.image | endswith("/mortal"))'
 }
 
-@test "one in a launch names the kernel, whose code may be loaded only then" {
+@test "a crash in a launch names the kernel, whose code may be loaded only then" {
     CUDA_LAUNCH_BLOCKING=1 trace -- mortal crash-launching
     only_error process-crashed '.first_seen.call == "cuLaunchKernel" and
         (.details.kernel | startswith("wait_for")) and (.details.image | endswith("/mortal"))'
@@ -251,7 +251,7 @@ END
     only_error kernel-fault '.details.signal == "SIGABRT"'
 }
 
-@test "so may timeout, a signal to the group, and the parent's own end" {
+@test "timeout, a signal to the group and the parent's own end may all end a worker" {
     trace -- sh -c "timeout -s KILL 100 sh -c 'mortal stay; true' & $AWAIT; kill -ALRM \$!; wait"
     no_death
     rm id
@@ -317,7 +317,7 @@ worker.wait()'
     no_death
 }
 
-@test "so does Go, whose kills cannot be seen and are no error" {
+@test "Go keeps its handlers, and its kills, which cannot be seen, are no error" {
     command -v go >/dev/null || skip "needs Go"
     GOCACHE=$PWD/cache CGO_ENABLED=0 go build -o runner "$ROOT/tests/programs/deaths/runner.go"
     trace -- sh -c './runner kill mortal stay; true'
@@ -366,7 +366,7 @@ worker.wait()'
     done
 }
 
-@test "so is one further down, or one that loads CUDA late" {
+@test "an untraced CUDA program is a gap further down, and when it loads CUDA late" {
     start -o t -- env -u LD_PRELOAD sh -c 'mortal stay; true'
     eventually grep -qs "its use of CUDA" t/pages/processes.json
     kill "$(<id)"
@@ -374,7 +374,7 @@ worker.wait()'
     report_has '.verdict == "unknown"'
 }
 
-@test "so is one that becomes another user" {
+@test "a CUDA program that becomes another user is a gap" {
     ((EUID == 0)) || skip "needs root"
     trace -- setpriv --reuid 65534 true
     report_has '.verdict == "healthy" and (.complete | not)'
@@ -386,7 +386,7 @@ worker.wait()'
     proves_planted
 }
 
-@test "so is one that an inner cutrace records" {
+@test "a CUDA program that an inner cutrace records is a gap" {
     trace -- sh -c '"$1" -- mortal crash; true' sh "$CUTRACE"
     report_has '.verdict == "unknown" and .findings == [] and (.gaps | length) == 1 and
         (.gaps[0] | startswith("an inner cutrace took over the recording of mortal"))'

@@ -29,12 +29,12 @@ load ../lib/verdict
     proves_planted '.first_seen.call == "cuLaunchKernel"'
 }
 
-@test "still proven when later launches are the first to hear of it" {
+@test "a fault is still proven when later launches are the first to hear of it" {
     FAKE_CUDA_NOTICE_MS=0 trace -- fault store 3
     proves_planted
 }
 
-@test "still proven where marks must wait for the stream's next launch" {
+@test "a fault is still proven where marks must wait for the stream's next launch" {
     for position in 107 200; do
         CUDA_DEVICE_MAX_CONNECTIONS=1 trace -- fault store "$position"
         proves_planted

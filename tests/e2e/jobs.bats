@@ -22,7 +22,7 @@ blames_rank() {
     [[ $output == "error[kernel-fault]"* && $output != *"there is no trace"* ]]
 }
 
-@test "the same with cutrace outside, which names the ranks that followed" {
+@test "with cutrace outside mpirun, the faulting rank is the cause and its followers are named" {
     run --separate-stderr mpi "$CUTRACE" --json report.json -- mpirun -n 8 rank fault 3
     echo "$stderr"
     blames_rank kernel-fault 3
@@ -65,7 +65,7 @@ blames_rank() {
     report_has 'all(.findings[]; .id != "process-exited")'
 }
 
-@test "the same with cutrace outside, but not if the exit keeps nobody waiting" {
+@test "with cutrace outside, a rank's exit is the cause only if it keeps others waiting" {
     local rank='export OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK'
     local stalled='until ls t/live/*.stall.gz >/dev/null 2>&1; do sleep 0.05; done'
     trace -o t -- sh -c "($rank=0; exec rank gives-up 1) & $stalled

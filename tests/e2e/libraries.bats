@@ -108,7 +108,7 @@ help_fixes() {
     help_fixes linked
 }
 
-@test "so does one that a shell, exec or posix_spawn starts" {
+@test "a program that a shell, exec or posix_spawn cannot start names what it lacks" {
     for command in linked 'env linked' 'opener spawn:linked' 'opener exec:linked'; do
         run --separate-stderr timeout 60 "$CUTRACE" -- sh -c "$command || exit 3"
         [[ $stderr == *'error[library-missing]: libcublas.so.77'*"refused to start $K/linked"* ]]

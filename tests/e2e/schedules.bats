@@ -31,18 +31,18 @@ holds() {
     holds 15
 }
 
-@test "so does light mode" {
+@test "light mode lists the true launch and never proves another" {
     holds 0 --mode light
 }
 
-@test "so does deep mode" {
+@test "deep mode lists the true launch and never proves another" {
     holds 15 --mode deep
 }
 
-@test "so does a run without marks" {
+@test "a run without marks lists the true launch and never proves another" {
     holds 0 --marks off
 }
 
-@test "so does a run whose streams share two connections" {
+@test "the true launch is listed when streams share two connections" {
     CUDA_DEVICE_MAX_CONNECTIONS=2 holds 3
 }

@@ -32,47 +32,47 @@ def healthy(label: str, command: str, **settings: Any) -> Case:
 def faults() -> Iterator[Case]:
     exact = [PROVEN, c.blames_planted]
     for kind, code in CODES.items():
-        yield case("A1", f"fault {kind}", *exact, c.error_code(code))
+        yield case("fault", f"fault {kind}", *exact, c.error_code(code))
     for command in ("loader dlsym", "loader proc-address", "loader proc-address per-thread"):
-        yield case("A1", command, *exact)
+        yield case("fault", command, *exact)
     for scenario in ("threads", "exec-child"):
-        yield case("A1", f"sticky {scenario}", *exact)
+        yield case("fault", f"sticky {scenario}", *exact)
     listed = [c.found("kernel-fault"), c.blames_planted]
-    yield case("A3", "sticky busy-stream", *listed, lane=Lane.QUIET)
-    yield case("A3", "sticky destroyed-stream", *listed)
+    yield case("fault-beside-busy", "sticky busy-stream", *listed, lane=Lane.QUIET)
+    yield case("fault-beside-busy", "sticky destroyed-stream", *listed)
 
     finalizer = c.found("kernel-fault", when="finalizer")
     for first in ("unload", "stream", "free"):
-        yield case("A8", f"sticky cleanup {first}", *exact, finalizer, c.exits(0))
+        yield case("fault-in-cleanup", f"sticky cleanup {first}", *exact, finalizer, c.exits(0))
     unreported = [*exact, c.found("kernel-fault", when="unreported"), c.exits(0)]
     for ending in ("return", "destructor", "_exit"):
-        yield case("A9", f"sticky unreported {ending}", *unreported, lane=Lane.QUIET)
+        yield case("fault-unreported", f"sticky unreported {ending}", *unreported, lane=Lane.QUIET)
 
     thrown = [c.found("kernel-exception", when="finalizer"), c.blames_planted, c.exits(0)]
     for variant in ("global", "flag", "info", "info worker"):
-        yield case("A10", f"exception {variant}", *thrown)
+        yield case("exception-flag", f"exception {variant}", *thrown)
     for command in ("loader deepbind", "loader deepbind-only", "sticky waiting-stream"):
-        yield case("A11", command, *exact)
-    yield case("A11", "sticky idle-streams", *exact, lane=Lane.QUIET)
+        yield case("fault-still-proven", command, *exact)
+    yield case("fault-still-proven", "sticky idle-streams", *exact, lane=Lane.QUIET)
 
 
 def mismatches() -> Iterator[Case]:
     mismatch = c.found("arch-mismatch")
     for route in ("data", "library"):
-        yield case("A5", f"arch newer-gpu {route}", mismatch, c.mentions("(sm|compute)_120"))
-        yield case("A5", f"arch other-a {route}", mismatch, c.mentions("(sm|compute)_100a"))
-        yield case("A6", f"arch newer-ptx {route}", c.found("ptx-too-new"), c.mentions(r"9\.9"))
+        yield case("arch-mismatch", f"arch newer-gpu {route}", mismatch, c.mentions("(sm|compute)_120"))
+        yield case("arch-mismatch", f"arch other-a {route}", mismatch, c.mentions("(sm|compute)_100a"))
+        yield case("ptx-too-new", f"arch newer-ptx {route}", c.found("ptx-too-new"), c.mentions(r"9\.9"))
     two_gpus = {"LD_LIBRARY_PATH": "@fake", "FAKE_CUDA_DEVICES": "sm_80,sm_90"}
     checks = [mismatch, c.mentions("CUDA_VISIBLE_DEVICES=GPU-[-0-9a-f]*2")]
-    yield Case("A7-fake-driver", ["@programs/arch", "only-sm_90a"], checks, env=two_gpus)
+    yield Case("other-gpu-fits-fake-driver", ["@programs/arch", "only-sm_90a"], checks, env=two_gpus)
 
 
 def healthy_programs() -> Iterator[Case]:
     for command in ("healthy basic", "healthy memory", "exception converged", "loader manners"):
-        yield healthy("H1", command)
+        yield healthy("healthy", command)
     for scenario in ("capture", "graph-update", "per-thread", "launch-kinds", "reset", "contexts"):
-        yield healthy("H4", f"healthy {scenario}")
-    yield healthy("H8", "healthy green", lane=Lane.QUIET)
+        yield healthy("healthy-feature", f"healthy {scenario}")
+    yield healthy("waits-released", "healthy green", lane=Lane.QUIET)
 
 
 def lists_faulty_grid(evidence: Evidence) -> None:

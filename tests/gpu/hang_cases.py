@@ -1,4 +1,4 @@
-"""D5: kernels that do not end in time. Each spin ends by itself within 20 seconds."""
+"""Kernels that do not end in time. Each spin ends by itself within 20 seconds."""
 
 import re
 from collections.abc import Iterator
@@ -27,12 +27,12 @@ exec env --default-signal=INT "$@"
 
 def case(name: str, command: str, options: list[str], *checks: Check, **settings: Any) -> Case:
     words = ["@kernels/hang", *command.split()]
-    return Case(f"D5-{name}", words, checks, options, lane=Lane.QUIET, **settings)
+    return Case(f"hang-{name}", words, checks, options, lane=Lane.QUIET, **settings)
 
 
 def interrupted(name: str, signal: str, command: str, options: list[str], *checks: Check) -> Case:
     words = ["bash", "-c", INTERRUPT, "-", signal, "3", "@kernels/hang", *command.split()]
-    return Case(f"D5-{name}", words, checks, options, lane=Lane.QUIET)
+    return Case(f"hang-{name}", words, checks, options, lane=Lane.QUIET)
 
 
 def detail(name: str, pattern: str) -> Check:

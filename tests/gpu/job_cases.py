@@ -79,6 +79,6 @@ def job_cases() -> list[Case]:
     return [
         case("torchrun/outside", [*TORCHRUN, SCRIPT], HEALTHY),
         case("torchrun/inside", ["true"], [inside([], HEALTHY)]),
-        case("D6/outside", [*TORCHRUN, SCRIPT, str(FAILING)], FAILED),
-        case("D6/inside", ["true"], [inside([str(FAILING)], FAILED)]),
+        case("rank-fault/outside", [*TORCHRUN, SCRIPT, str(FAILING)], FAILED),
+        case("rank-fault/inside", ["true"], [inside([str(FAILING)], FAILED)]),
     ]

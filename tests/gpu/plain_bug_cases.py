@@ -50,7 +50,7 @@ def case(name: str, when: str) -> Case:
     framework, modules, env = JOBS[name]
     checks: list[Check] = [c.exits(1), is_silent]
     return Case(
-        f"H9/{name}-{when}",
+        f"failure-outside-cuda/{name}-{when}",
         [*(TORCHRUN if framework == "nccl" else [sys.executable]), SCRIPT, framework, when],
         [*checks, c.was_traced] if when == "late" else checks,
         env=ENV | env,

@@ -14,13 +14,13 @@ def devices() -> Iterator[Case]:
     no_device = c.found("no-device")
     hidden = [no_device, c.error_code(100), c.mentions("hides every GPU", "machine has [1-9]")]
     for label, value in (("empty", ""), ("negative", "-1"), ("past-the-end", "63")):
-        yield setup(f"C6-hidden/{label}", "device", *hidden, CUDA_VISIBLE_DEVICES=value)
-    yield setup("C6-careless", "careless", *hidden, c.exits(0), CUDA_VISIBLE_DEVICES="")
-    yield setup("C6-out-of-range", "device 63", no_device, c.error_code(101), c.mentions("GPU 63"))
+        yield setup(f"no-device-hidden/{label}", "device", *hidden, CUDA_VISIBLE_DEVICES=value)
+    yield setup("no-device-careless", "careless", *hidden, c.exits(0), CUDA_VISIBLE_DEVICES="")
+    yield setup("no-device-out-of-range", "device 63", no_device, c.error_code(101), c.mentions("GPU 63"))
     runtime = ["@kernels/faults", "buried", "store", "127"]
-    yield Case("C6-runtime", runtime, hidden, env={"CUDA_VISIBLE_DEVICES": ""})
+    yield Case("no-device-runtime", runtime, hidden, env={"CUDA_VISIBLE_DEVICES": ""})
     yield Case(
-        "C6-fallback",
+        "no-device-fallback",
         ["@programs/setup", "fallback"],
         [c.undisturbed()],
         env={"CUDA_VISIBLE_DEVICES": ""},
@@ -32,10 +32,10 @@ def driver_compiler() -> Iterator[Case]:
     rejected = [c.found("compiler-rejected"), c.error_code(218)]
     with_log = c.mentions("frobnicate", "CU_JIT_MAX_REGISTERS=48")
     for route in ("buffer", "link"):
-        yield setup(f"C3-driver-{route}", f"jit {route}", *rejected, with_log)
-    yield setup("C3-driver-plain", "jit plain", *rejected)
+        yield setup(f"compiler-rejected-driver-{route}", f"jit {route}", *rejected, with_log)
+    yield setup("compiler-rejected-driver-plain", "jit plain", *rejected)
     probe = ["@programs/setup", "jit", "probe"]
-    yield Case("C3-driver-probe", probe, [c.undisturbed()], compare=True)
+    yield Case("compiler-rejected-driver-probe", probe, [c.undisturbed()], compare=True)
 
 
 def setup_cases() -> list[Case]:
