@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/read/ctf/packet_index.h"
+#include "analyzer/read/mask_secrets.h"
 #include "common/input_limits.h"
 #include "common/text.h"
 #include "format/launch_rows.h"
@@ -102,7 +103,7 @@ static void pass_on(const struct delivery *delivery, const struct event *event)
 {
     if (!delivery->is_flow || !delivery->trace->flow_start ||
         event->time > delivery->trace->flow_start)
-        delivery->handle(event, delivery->data);
+        event_pass_masked(event, delivery->handle, delivery->data);
 }
 
 static void expand(const struct delivery *delivery, const struct event *event)

@@ -1,4 +1,5 @@
 #include "analyzer/read/upgrade/upgrade.h"
+#include "analyzer/read/mask_secrets.h"
 
 #include <jansson.h>
 
@@ -12,4 +13,5 @@ void trace_upgrade(struct trace *trace)
     if (!trace_may_predate(trace, 3))
         return;
     upgrade_stalls(trace);
+    trace_mask_secrets(trace);
 }
