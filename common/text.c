@@ -38,12 +38,27 @@ static bool expand(const char *symbol, int options, struct demangling *demanglin
     return cplus_demangle_v3_callback(symbol, options, add_piece, demangling);
 }
 
+/* As in kernel[abi:v1][abi:cw51cXTL...], where Numba keeps its options. */
+static void drop_abi_tags(GString *name)
+{
+    char *out = name->str;
+    for (const char *at = name->str; *at;) {
+        const char *end = g_str_has_prefix(at, "[abi:") ? strchrnul(at, ']') : NULL;
+        if (end)
+            at = end + (*end != 0);
+        else
+            *out++ = *at++;
+    }
+    g_string_truncate(name, (gsize)(out - name->str));
+}
+
 static char *demangle_with(const char *symbol, int options)
 {
     options |= DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
     struct demangling demangling = {.text = g_string_new(NULL)};
     if (strlen(symbol) > MANGLED_MAX || !expand(symbol, options, &demangling))
         g_string_assign(demangling.text, symbol);
+    drop_abi_tags(demangling.text);
     return g_string_free(demangling.text, FALSE);
 }
 
