@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { COPY_BLOCK = 64 * 1024 };
+enum { COPY_BLOCK = 64 * 1024, HOLE = 4096 };
 
 /* The paths inside a folder; none for anything else. */
 static GPtrArray *children(const char *path)
@@ -36,27 +36,39 @@ static bool write_at(int fd, const char *data, ssize_t size, off_t offset)
     return true;
 }
 
+/* Blocks of zeros become holes. */
+static bool write_sparse(int fd, const char *data, ssize_t size, off_t offset)
+{
+    static const char zeros[HOLE];
+    for (ssize_t start = 0, end; start < size; start = end + HOLE) {
+        for (end = start; end < size && memcmp(data + end, zeros, MIN(HOLE, size - end)) != 0;)
+            end += HOLE;
+        if (!write_at(fd, data + start, MIN(end, size) - start, offset + start))
+            return false;
+    }
+    return true;
+}
+
 static bool copy_data(int from, int to, off_t most)
 {
-    static const char zeros[COPY_BLOCK];
     char block[COPY_BLOCK];
     off_t offset = 0;
     ssize_t count;
     while ((count = pread(from, block, MIN(COPY_BLOCK, most - offset), offset)) > 0) {
-        if (memcmp(block, zeros, count) != 0 && !write_at(to, block, count, offset))
+        if (!write_sparse(to, block, count, offset))
             return false;
         offset += count;
     }
     return count == 0 && ftruncate(to, offset) == 0;
 }
 
-static bool file_copy(const char *from, const char *to, char **error)
+bool file_copy(const char *from, const char *to, char **error)
 {
     int in = open(from, O_RDONLY | O_CLOEXEC);
     if (in < 0)
         return errno == ENOENT || FAIL_ERRNO(error, "cannot read %s", from);
     int out = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    off_t most = g_str_has_suffix(from, PAGE_SUFFIX) ? page_file_used(in) : INT64_MAX;
+    off_t most = g_str_has_suffix(to, PAGE_SUFFIX) ? page_file_used(in) : INT64_MAX;
     bool ok = (out >= 0 && copy_data(in, out, most)) || FAIL_ERRNO(error, "cannot write %s", to);
     if (out >= 0 && close(out) != 0)
         ok = FAIL_ERRNO(error, "cannot write %s", to);

@@ -9,6 +9,9 @@
 /* Copies folders and regular files, for the owner only. Sizes and holes are kept. */
 bool tree_copy(const char *from, const char *to, char **error);
 
+/* The same for one file, which may be behind a link. One that has vanished is no error. */
+bool file_copy(const char *from, const char *to, char **error);
+
 /* Renames, or copies across file systems. `to` is an empty folder. A failure leaves `from`. */
 bool tree_move(const char *from, const char *to, char **error);
 

@@ -1,6 +1,6 @@
 /*
- * The board: a file in shared memory through which the keeper, the consumer and the recorded
- * processes of one run see each other. It is no part of the trace.
+ * A file in shared memory through which the supervisor, LTTng's consumer and the recorded processes
+ * of one run see each other. It is no part of the trace.
  */
 #ifndef CUTRACE_FORMAT_SESSION_STATE_H
 #define CUTRACE_FORMAT_SESSION_STATE_H
@@ -9,9 +9,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SESSION_FILE "board" /* in the daemon's home */
+#define SESSION_FILE "session-state" /* in the daemon's home */
 #define SESSION_FROM_PAGES "../lttng/" SESSION_FILE
-#define SOCKETS_FROM_PAGES "/../lttng/.lttng"
+#define DAEMON_SOCKETS ".lttng" /* there too */
+#define SOCKETS_FROM_PAGES "/../lttng/" DAEMON_SOCKETS
 
 /* For root, the daemon and liblttng-ctl both ignore LTTNG_HOME and put their sockets here. */
 #define SYSTEM_SOCKETS "/var/run/lttng"
@@ -33,22 +34,24 @@ struct session_state_writer {
 };
 
 struct session_state {
-    /* From the keeper. */
+    /* From the supervisor. */
     uint64_t ctf_limit;      /* bytes that the CTF folder may take */
     uint64_t flow_file_size; /* the most that one flow file holds */
     uint64_t reserve;        /* bytes of disk that it holds back until the end */
+    uint32_t arrivals_max;   /* the trace has no room for processes that arrive later */
     bool system_sockets;     /* our daemon runs as root, where a system daemon would */
-    bool refusing;           /* the trace has no room for another process */
     bool stopping;           /* the command has ended */
 
     /* From the consumer. */
-    bool disk_full;  /* it had to give up writing */
-    bool stalled;    /* some buffer holds a packet that was never finished */
-    uint32_t waits;  /* for room on the disk */
-    uint32_t rounds; /* of looking for unfinished packets */
+    bool disk_full;   /* it had to give up writing */
+    bool stalled;     /* some buffer holds a packet that was never finished */
+    bool other_lttng; /* it is not the release whose buffers we can repair */
+    uint32_t waits;   /* for room on the disk */
+    uint32_t rounds;  /* of looking for unfinished packets */
 
     /* From the recorded processes. */
     bool attach_blocked;       /* the latest could not join while the consumer waited for room */
+    uint32_t arrivals;         /* processes that have asked to be recorded */
     uint32_t refused;          /* processes */
     uint32_t torn;             /* threads that died in an event, and whose places were reused */
     uint32_t unlisted_writing; /* events in progress, of threads that found no place */
@@ -59,7 +62,8 @@ struct session_state {
 #define SESSION_GET(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define SESSION_SET(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
 
-/* From the word that the kernel clears. A writer checks this against its own id before it writes. */
+/* From the word that the kernel clears. A writer checks this against its own id before it writes.
+ */
 static inline int session_state_writer_owner(const struct session_state_writer *writer)
 {
     enum { OWNER_BITS = 0x3fffffff };

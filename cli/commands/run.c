@@ -1,6 +1,7 @@
 #include "cli/commands/run.h"
 
 #include "analyzer/analyzer.h"
+#include "analyzer/device_code/store.h"
 #include "analyzer/read/checksums.h"
 #include "cli/job/rank_report.h"
 #include "cli/job/relay.h"
@@ -99,7 +100,7 @@ static bool start(struct run *run, const struct child *child, char **error)
 static bool execute(struct run *run, char **error)
 {
     g_auto(GStrv) environment = environment_create(run->options, &run->workspace, error);
-    if (!environment || !relay_start(&run->relay, &run->workspace, run->supervisor.keeper, error))
+    if (!environment || !relay_start(&run->relay, &run->workspace, run->supervisor.pid, error))
         return false;
     run->fallback_shm = fallback_shm_create(&run->workspace, &environment);
     struct child child;
@@ -125,6 +126,8 @@ static void finish_trace(struct run *run)
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!fallback_shm_store(run->fallback_shm, &run->workspace, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
+    if (!device_code_store(run->workspace.scratch, run->workspace.trace, &error))
+        complain(&error);
     json_object_set_new(run->manifest, "files", checksums_create(run->workspace.trace));
     manifest_finish(run->manifest, run->status);
     if (!manifest_write(run->manifest, run->workspace.trace, &error))

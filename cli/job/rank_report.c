@@ -42,7 +42,7 @@ bool rank_report_has_cause(const struct report *report)
 }
 
 /* True if no other rank has told all that this one has to tell. */
-static bool claim_priority(const struct job_folder *job, const struct report *report)
+static bool claim_printing(const struct job_folder *job, const struct report *report)
 {
     if (!report_should_print(report))
         return report->suppressed->len &&
@@ -57,8 +57,8 @@ static bool claim_priority(const struct job_folder *job, const struct report *re
 }
 
 /* In one write, so that the launcher does not mix it with another rank's. */
-static void tell(const struct job_folder *job, const struct options *options,
-                 const struct report *report)
+static void print_report(const struct job_folder *job, const struct options *options,
+                         const struct report *report)
 {
     static char buffer[1 << 16];
     setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
@@ -103,7 +103,7 @@ static bool write_files(const struct job_folder *job, const struct options *opti
 }
 
 /* The first rank to fail with nothing to tell leaves the name of its trace for the others. */
-static void leave_word_of_exit(const struct job_folder *job, const struct report *report)
+static void announce_exit(const struct job_folder *job, const struct report *report)
 {
     const struct trace *trace = report->traces->pdata[0];
     g_autofree char *folder = g_build_filename(job->round, EXITED, NULL);
@@ -154,16 +154,16 @@ bool rank_report_deliver(const struct job_folder *job, const struct options *opt
     }
     bool may_follow = job->round && !rank_report_has_cause(report);
     if (may_follow && report_verdict(report) == VERDICT_HEALTHY)
-        leave_word_of_exit(job, report);
+        announce_exit(job, report);
     if (!rank_report_has_cause(report) && (command_failed || report_should_print(report)))
         job_folder_await_others(job);
     struct report *joined =
         may_follow && report_should_print(report) ? join_exited_rank(job, report) : NULL;
     if (joined)
         report = joined;
-    bool told = claim_priority(job, report);
+    bool told = claim_printing(job, report);
     if (told)
-        tell(job, options, report);
+        print_report(job, options, report);
     job_folder_set_busy(job, false);
     bool written = write_files(job, options, report, told, error);
     report_destroy(joined);

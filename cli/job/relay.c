@@ -51,10 +51,11 @@ static int update(struct mirror *mirror)
     return mirror_update(mirror) ? PERIOD_MS : RETRY_MS;
 }
 
-/* The keeper records for a killed launcher to the end, and then removes the scratch folder. */
-static void finish_abandoned(struct mirror *mirror, const struct workspace *workspace, pid_t keeper)
+/* The supervisor records for a killed launcher to the end, and then removes the scratch folder. */
+static void finish_abandoned(struct mirror *mirror, const struct workspace *workspace,
+                             pid_t supervisor)
 {
-    for (int wait = PERIOD_MS; access(workspace->scratch, F_OK) == 0 && kill(keeper, 0) == 0;) {
+    for (int wait = PERIOD_MS; access(workspace->scratch, F_OK) == 0 && kill(supervisor, 0) == 0;) {
         poll(NULL, 0, SUPERVISOR_POLL_MS);
         wait = wait > 0 ? wait - SUPERVISOR_POLL_MS : update(mirror);
     }
@@ -65,7 +66,7 @@ static void finish_abandoned(struct mirror *mirror, const struct workspace *work
 }
 
 static _Noreturn void run_sender(int launcher, const struct relay *relay,
-                                 const struct workspace *workspace, pid_t keeper)
+                                 const struct workspace *workspace, pid_t supervisor)
 {
     char *name = remote_name(relay, workspace);
     struct mirror *mirror = mirror_create(&relay->address, workspace->trace, name);
@@ -75,7 +76,7 @@ static _Noreturn void run_sender(int launcher, const struct relay *relay,
 
     char *error = NULL;
     if (helper_receive_status(launcher, WAIT_FOREVER, NULL) == HELPER_GONE) {
-        finish_abandoned(mirror, workspace, keeper);
+        finish_abandoned(mirror, workspace, supervisor);
     } else {
         mirror_complete(mirror, &error);
         if (!helper_send_status(launcher, error) && !error && workspace->temporary)
@@ -85,13 +86,14 @@ static _Noreturn void run_sender(int launcher, const struct relay *relay,
     _exit(EXIT_SUCCESS);
 }
 
-bool relay_start(struct relay *relay, const struct workspace *workspace, pid_t keeper, char **error)
+bool relay_start(struct relay *relay, const struct workspace *workspace, pid_t supervisor,
+                 char **error)
 {
     if (!workspace->options->relay)
         return true;
     relay->sender = helper_fork_detached("cutrace-sender", &relay->socket, error);
     if (relay->sender == 0)
-        run_sender(relay->socket, relay, workspace, keeper);
+        run_sender(relay->socket, relay, workspace, supervisor);
     return relay->sender > 0;
 }
 

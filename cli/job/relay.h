@@ -19,7 +19,7 @@ bool relay_init(struct relay *relay, const struct options *options, char **error
 void relay_deinit(struct relay *relay);
 
 /* Signals must be blocked. If we are killed, the sender sends the rest and clears up. */
-bool relay_start(struct relay *relay, const struct workspace *workspace, pid_t keeper,
+bool relay_start(struct relay *relay, const struct workspace *workspace, pid_t supervisor,
                  char **error);
 
 /* True once the relay has written the whole trace. */

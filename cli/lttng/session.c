@@ -229,10 +229,18 @@ static bool await_repairs(const struct session_state *session_state, char **erro
 
 bool session_stop(const struct session_state *session_state, char **error)
 {
+    if (!drain(error)) {
+        /* The daemon may be out of reach while the consumer works on, and its timer will flush. */
+        g_usleep(2 * SWITCH_TIMER_US);
+        return false;
+    }
+    if (SESSION_GET(session_state->other_lttng) && has_unfinished_event(session_state))
+        return FAIL(error, "a process was killed while it wrote an event, and only with LTTng 2.13 "
+                           "can the later events of its buffer be saved");
     /*
      * Discarded events are counted in the packet that follows them, and a full buffer has no room
      * for one. The second round writes it.
      */
-    return drain(error) && await_repairs(session_state, error) &&
+    return await_repairs(session_state, error) &&
            check(lttng_start_tracing(SESSION), "count lost events", error) && drain(error);
 }

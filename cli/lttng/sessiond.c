@@ -3,6 +3,7 @@
 #include "cli/lttng/session.h"
 #include "cli/lttng/shim/libc_overrides.h"
 #include "common/error.h"
+#include "common/file_tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +21,7 @@
 #include <unistd.h>
 
 #define LOG_FILE "log"
+#define CLIENT_SOCKET DAEMON_SOCKETS "/client-lttng-sessiond"
 
 /* For members of the tracing group, liblttng-ctl would prefer the system daemon. */
 #define NO_GROUP "no:group"
@@ -54,7 +56,7 @@ static uid_t unused_uid(void)
 static bool become_unused_uid(const struct workspace *workspace, char **error)
 {
     uid_t uid = unused_uid();
-    g_autofree char *sockets = g_build_filename(workspace->lttng_home, ".lttng", NULL);
+    g_autofree char *sockets = g_build_filename(workspace->lttng_home, DAEMON_SOCKETS, NULL);
     mkdir(sockets, 0700);
     const char *folders[] = {sockets, workspace->lttng_home, workspace->ctf};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
@@ -197,7 +199,27 @@ bool daemon_start(const struct workspace *workspace, enum identity identity, str
         return FAIL_ERRNO(error, "cannot create a process for lttng-sessiond");
     if (daemon->pid == 0)
         become_daemon(program, &folders);
-    return await_ready(daemon) || FAIL(error, "lttng-sessiond did not start");
+    if (!await_ready(daemon))
+        return FAIL(error, "lttng-sessiond did not start");
+    g_autofree char *socket = g_build_filename(folders.home, CLIENT_SOCKET, NULL);
+    daemon->socket = open(socket, O_PATH | O_CLOEXEC);
+    return true;
+}
+
+void daemon_reconnect(const struct daemon *daemon)
+{
+    struct stat info;
+    if (fstat(daemon->socket, &info) != 0 || info.st_nlink > 0)
+        return;
+    /* Our working folder is the only one that the daemon's user is sure to be able to write. */
+    g_autofree char *target = g_strdup_printf("/proc/self/fd/%d", daemon->socket);
+    if (mkdir(DAEMON_SOCKETS, 0700) == 0 && symlink(target, CLIENT_SOCKET) == 0)
+        setenv("LTTNG_HOME", DAEMON_OUTPUT, 1);
+}
+
+void daemon_disconnect(void)
+{
+    tree_remove(DAEMON_SOCKETS);
 }
 
 bool daemon_is_running(const struct daemon *daemon)

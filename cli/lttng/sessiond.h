@@ -13,6 +13,7 @@ enum identity { IDENTITY_USER, IDENTITY_UNUSED_UID, IDENTITY_USER_NAMESPACE, IDE
 
 struct daemon {
     pid_t pid;
+    int socket; /* holds the file of the socket for clients; or -1 */
 };
 
 /*
@@ -21,6 +22,11 @@ struct daemon {
  */
 bool daemon_start(const struct workspace *workspace, enum identity identity, struct daemon *daemon,
                   char **error);
+
+/* If the daemon's socket has been removed, gives liblttng-ctl another way to it. */
+void daemon_reconnect(const struct daemon *daemon);
+/* Removes what that has put into the trace. */
+void daemon_disconnect(void);
 
 bool daemon_is_running(const struct daemon *daemon);
 

@@ -3,6 +3,7 @@
 #include "cli/lttng/session.h"
 #include "cli/lttng/sessiond.h"
 #include "cli/storage/page_archive.h"
+#include "cli/storage/scratch_watch.h"
 #include "cli/storage/size_limit.h"
 #include "cli/storage/stale_runs.h"
 #include "common/error.h"
@@ -32,6 +33,7 @@ struct controller {
     int socket;
     enum identity identity;
     struct size_limit size_limit;
+    struct scratch_watch *scratch_watch;
 };
 
 static bool receive_status(int socket, int timeout_ms, char **error)
@@ -52,7 +54,7 @@ static _Noreturn void kill_own_group(int signal)
     _exit(EXIT_FAILURE);
 }
 
-/* Without CAP_KILL, the keeper cannot end a stuck controller that has changed user. */
+/* Without CAP_KILL, the supervisor cannot end a stuck controller that has changed user. */
 static void limit_own_time(int timeout_ms)
 {
     sigset_t set;
@@ -65,24 +67,26 @@ static void limit_own_time(int timeout_ms)
 
 static _Noreturn void control(const struct controller *self, const struct workspace *workspace)
 {
-    int keeper = self->socket;
+    int supervisor = self->socket;
     struct daemon daemon;
     char *error = NULL;
     limit_own_time(START_TIMEOUT_MS);
     if (daemon_start(workspace, self->identity, &daemon, &error) &&
         session_start(DAEMON_OUTPUT, self->size_limit.session_state, &error)) {
-        helper_send_status(keeper, NULL);
+        helper_send_status(supervisor, NULL);
         limit_own_time(WAIT_FOREVER);
-        receive_status(keeper, WAIT_FOREVER, NULL);
+        receive_status(supervisor, WAIT_FOREVER, NULL);
         limit_own_time(STOP_TIMEOUT_MS);
         /* A stopped consumer still has events to write. */
         kill(-getpid(), SIGCONT);
+        daemon_reconnect(&daemon);
         if (daemon_is_running(&daemon))
             session_stop(self->size_limit.session_state, &error);
         else
             error_set(&error, "the LTTng daemon died during the run, so events may be missing");
+        daemon_disconnect();
     }
-    helper_send_status(keeper, error);
+    helper_send_status(supervisor, error);
     kill_own_group(0);
 }
 
@@ -172,26 +176,38 @@ static pid_t read_command_pid(const struct workspace *workspace)
     return pid;
 }
 
-/* The command outlives a launcher that is killed, and is recorded to its end. */
-static void await_command(struct size_limit *size_limit)
+/* Looks after the run's files for a moment. True as soon as `socket`, unless -1, is readable. */
+static bool tend_files(struct controller *controller, int socket)
 {
-    pid_t pid = read_command_pid(size_limit->workspace);
-    struct process_stat first, now;
-    if (!procfs_stat(pid, &first))
-        return;
-    while (procfs_stat(pid, &now) && !now.ended && now.born == first.born)
-        poll(NULL, 0, size_limit_enforce(size_limit));
+    scratch_watch_step(controller->scratch_watch);
+    uint64_t pause = (uint64_t)size_limit_enforce(&controller->size_limit) * MILLISECOND;
+    scratch_watch_tidy(controller->scratch_watch);
+    for (uint64_t now = clock_now(), end = now + pause; now < end; now = clock_now()) {
+        struct pollfd sources[] = {
+            {.fd = socket, .events = POLLIN},
+            {.fd = scratch_watch_descriptor(controller->scratch_watch), .events = POLLIN}};
+        poll(sources, G_N_ELEMENTS(sources), (int)((end - now) / MILLISECOND) + 1);
+        if (sources[1].revents)
+            scratch_watch_step(controller->scratch_watch);
+        if (sources[0].revents)
+            return true;
+    }
+    return false;
 }
 
 /* Returns once the command has ended. False if the launcher is gone. */
-static bool watch(int launcher, struct size_limit *size_limit)
+static bool await_end(int launcher, struct controller *controller)
 {
-    while (poll(&(struct pollfd){.fd = launcher, .events = POLLIN}, 1,
-                size_limit_enforce(size_limit)) <= 0)
+    while (!tend_files(controller, launcher))
         continue;
     if (receive_status(launcher, WAIT_FOREVER, NULL))
         return true;
-    await_command(size_limit);
+    /* The command outlives a launcher that is killed, and is recorded to its end. */
+    pid_t pid = read_command_pid(controller->size_limit.workspace);
+    struct process_stat first, now;
+    if (procfs_stat(pid, &first))
+        while (procfs_stat(pid, &now) && !now.ended && now.born == first.born)
+            tend_files(controller, -1);
     return false;
 }
 
@@ -205,6 +221,7 @@ static char *stop(struct controller *controller, const struct workspace *workspa
     if (wanted && receive_status(controller->socket, STOP_TIMEOUT_MS, &error))
         error = check_recording(workspace);
     controller_end(controller, workspace);
+    scratch_watch_finish(controller->scratch_watch);
     size_limit_enforce(&controller->size_limit);
     ended_pages_gather(workspace->trace);
 
@@ -215,7 +232,7 @@ static char *stop(struct controller *controller, const struct workspace *workspa
     return cause;
 }
 
-static _Noreturn void keep(int launcher, struct workspace *workspace)
+static _Noreturn void supervise(int launcher, struct workspace *workspace)
 {
     /* Otherwise the daemons' zombies would stay in a container that has no init. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -224,9 +241,11 @@ static _Noreturn void keep(int launcher, struct workspace *workspace)
     char *error = NULL;
     struct controller controller = {.size_limit.reserve = -1};
     bool started = controller_start(&controller, workspace, &error);
+    if (started)
+        controller.scratch_watch = scratch_watch_create(workspace);
     helper_send_status(launcher, error);
     if (started) {
-        bool abandoned = !watch(launcher, &controller.size_limit);
+        bool abandoned = !await_end(launcher, &controller);
         helper_send_status(
             launcher, error = stop(&controller, workspace, !abandoned || !workspace->temporary));
     }
@@ -243,23 +262,23 @@ static _Noreturn void keep(int launcher, struct workspace *workspace)
 bool supervisor_init(struct supervisor *supervisor, struct workspace *workspace, char **error)
 {
     stale_runs_claim(workspace);
-    supervisor->keeper = helper_fork_detached("cutrace-keeper", &supervisor->socket, error);
-    if (supervisor->keeper == 0)
-        keep(supervisor->socket, workspace);
-    return supervisor->keeper > 0 && receive_status(supervisor->socket, WAIT_FOREVER, error);
+    supervisor->pid = helper_fork_detached("cutrace-super", &supervisor->socket, error);
+    if (supervisor->pid == 0)
+        supervise(supervisor->socket, workspace);
+    return supervisor->pid > 0 && receive_status(supervisor->socket, WAIT_FOREVER, error);
 }
 
 void supervisor_deinit(struct supervisor *supervisor)
 {
-    if (supervisor->keeper <= 0)
+    if (supervisor->pid <= 0)
         return;
     close(supervisor->socket);
-    waitpid(supervisor->keeper, NULL, 0);
+    waitpid(supervisor->pid, NULL, 0);
 }
 
 bool supervisor_stop(const struct supervisor *supervisor, char **error)
 {
-    kill(supervisor->keeper, SIGCONT);
+    kill(supervisor->pid, SIGCONT);
     helper_send_status(supervisor->socket, NULL);
     return receive_status(supervisor->socket, WAIT_FOREVER, error);
 }

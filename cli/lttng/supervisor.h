@@ -1,11 +1,11 @@
 /*
  * The private LTTng daemon and its session, behind two helper processes:
  *
- *   launcher ── keeper ── controller ── lttng-sessiond ── lttng-consumerd
+ *   launcher ── supervisor ── controller ── lttng-sessiond ── lttng-consumerd
  *
- * The controller has the daemon's identity and makes the liblttng-ctl calls. The keeper, outside
- * the terminal's session, bounds their time and the trace's size, and ends the controller's process
- * group. If the launcher is killed, it records until the command ends and then cleans up.
+ * The controller has the daemon's identity and makes the liblttng-ctl calls. The supervisor,
+ * outside the terminal's session, bounds their time and the trace's size, and ends the controller's
+ * process group. If the launcher is killed, it records until the command ends and then cleans up.
  */
 #ifndef CUTRACE_CLI_LTTNG_SUPERVISOR_H
 #define CUTRACE_CLI_LTTNG_SUPERVISOR_H
@@ -13,7 +13,7 @@
 #include "cli/storage/workspace.h"
 
 struct supervisor {
-    pid_t keeper;
+    pid_t pid;
     int socket;
 };
 
@@ -24,7 +24,7 @@ void supervisor_deinit(struct supervisor *supervisor);
 /* Ends the recording and the daemons. After a failure, the error says what the trace lacks. */
 bool supervisor_stop(const struct supervisor *supervisor, char **error);
 
-/* After the stop: tells the keeper that a temporary trace is no longer its to remove. */
+/* After the stop: tells the supervisor that a temporary trace is no longer its to remove. */
 void supervisor_release_trace(const struct supervisor *supervisor);
 
 #endif

@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define HELPER_NAME "witness"
+#define HELPER_NAME "signal-probe"
 
 /* The delay allows for senders that walk a list of processes, such as service managers. */
 enum { SIGNAL_DELAY_NS = 20 * 1000 * 1000, STOP_POLL_MS = 100, ANSWER_TIMEOUT_MS = 2000 };
@@ -47,7 +47,7 @@ static void watch_stop(int socket, pid_t child)
             kill(getppid(), SIGCONT);
 }
 
-/* A signal sent by name or pattern must reach the witness only if it reaches the command. */
+/* A signal sent by name or pattern must reach the probe only if it reaches the command. */
 static void drop_our_name(char **command)
 {
     prctl(PR_SET_NAME, HELPER_NAME);

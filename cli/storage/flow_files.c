@@ -29,22 +29,23 @@ struct flow_file {
     uint64_t end; /* when the buffer's next file begins, or UINT64_MAX if it has none */
 };
 
-struct survey {
+struct listing {
     struct ctf_size size;
     size_t count, folder_count;
     int folders[FOLDERS_MAX]; /* LTTng makes one for each user */
     struct flow_file files[FILES_MAX];
 };
 
-static void add_file(struct survey *survey, int folder, int *kept, const char *name, uint64_t size)
+static void add_file(struct listing *listing, int folder, int *kept, const char *name,
+                     uint64_t size)
 {
     size_t length = strlen(name);
-    if (*kept < 0 && survey->folder_count < FOLDERS_MAX &&
+    if (*kept < 0 && listing->folder_count < FOLDERS_MAX &&
         (*kept = fcntl(folder, F_DUPFD_CLOEXEC, 0)) >= 0)
-        survey->folders[survey->folder_count++] = *kept;
-    if (*kept < 0 || survey->count == FILES_MAX || length >= sizeof survey->files->name)
+        listing->folders[listing->folder_count++] = *kept;
+    if (*kept < 0 || listing->count == FILES_MAX || length >= sizeof listing->files->name)
         return;
-    struct flow_file *file = &survey->files[survey->count++];
+    struct flow_file *file = &listing->files[listing->count++];
     *file = (struct flow_file){.folder = *kept,
                                .buffer = strtoul(name + strlen(PREFIX), NULL, 10),
                                .size = size,
@@ -53,7 +54,7 @@ static void add_file(struct survey *survey, int folder, int *kept, const char *n
     memcpy(file->name, name, length);
 }
 
-static void survey_folder(struct survey *survey, int parent, const char *name, int depth)
+static void listing_folder(struct listing *listing, int parent, const char *name, int depth)
 {
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), kept = -1;
     DIR *entries = folder < 0 ? NULL : fdopendir(folder);
@@ -72,11 +73,11 @@ static void survey_folder(struct survey *survey, int parent, const char *name, i
         if (size < (uint64_t)info.st_size)
             size = (uint64_t)info.st_size;
         bool is_flow = S_ISREG(info.st_mode) && !strncmp(entry->d_name, PREFIX, strlen(PREFIX));
-        *(is_flow ? &survey->size.flow : &survey->size.other) += size;
+        *(is_flow ? &listing->size.flow : &listing->size.other) += size;
         if (is_flow && !strchr(entry->d_name, '.'))
-            add_file(survey, folder, &kept, entry->d_name, size);
+            add_file(listing, folder, &kept, entry->d_name, size);
         else if (S_ISDIR(info.st_mode) && depth < DEPTH_MAX)
-            survey_folder(survey, folder, entry->d_name, depth + 1);
+            listing_folder(listing, folder, entry->d_name, depth + 1);
     }
     closedir(entries);
 }
@@ -110,16 +111,16 @@ static int by_end(const void *first, const void *second)
     return order(((const struct flow_file *)first)->end, ((const struct flow_file *)second)->end);
 }
 
-static void sort_oldest_first(struct survey *survey)
+static void sort_oldest_first(struct listing *listing)
 {
-    struct flow_file *files = survey->files;
-    for (size_t i = 0; i < survey->count; i++)
+    struct flow_file *files = listing->files;
+    for (size_t i = 0; i < listing->count; i++)
         read_begin(&files[i]);
-    qsort(files, survey->count, sizeof *files, by_stream);
-    for (size_t i = 1; i < survey->count; i++)
+    qsort(files, listing->count, sizeof *files, by_stream);
+    for (size_t i = 1; i < listing->count; i++)
         if (files[i].folder == files[i - 1].folder && files[i].buffer == files[i - 1].buffer)
             files[i - 1].end = files[i].begin;
-    qsort(files, survey->count, sizeof *files, by_end);
+    qsort(files, listing->count, sizeof *files, by_end);
 }
 
 static uint64_t read_start(int ctf)
@@ -141,7 +142,7 @@ static bool note_start(int ctf, uint64_t time)
     int fd = openat(ctf, DRAFT, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0660);
     if (fd < 0)
         return false;
-    /* The keeper and the consumer may be two users of one group. */
+    /* The supervisor and the consumer may be two users of one group. */
     bool ok = fchmod(fd, 0660) == 0 && dprintf(fd, "%" PRIu64 "\n", time) > 0;
     if (close(fd) == 0 && ok && renameat(ctf, DRAFT, ctf, FLOW_START_FILE) == 0)
         return true;
@@ -157,47 +158,47 @@ static void drop(const struct flow_file *file)
     unlinkat(file->folder, file->name, 0);
 }
 
-static void drop_oldest(struct survey *survey, int ctf, uint64_t excess)
+static void drop_oldest(struct listing *listing, int ctf, uint64_t excess)
 {
-    sort_oldest_first(survey);
+    sort_oldest_first(listing);
     size_t count = 0;
     for (uint64_t freed = 0;
-         freed < excess && count < survey->count && survey->files[count].end != UINT64_MAX;)
-        freed += survey->files[count++].size;
+         freed < excess && count < listing->count && listing->files[count].end != UINT64_MAX;)
+        freed += listing->files[count++].size;
     if (!count)
         return;
     /* Events that are stamped with the next file's very beginning are in that file. */
-    uint64_t time = survey->files[count - 1].end - 1;
+    uint64_t time = listing->files[count - 1].end - 1;
     bool noted = note_start(ctf, time);
     for (size_t i = 0; i < count; i++)
-        drop(&survey->files[i]);
+        drop(&listing->files[i]);
     if (!noted)
         note_start(ctf, time); /* a full disk has room now */
 }
 
-static struct survey *survey_create(const char *ctf)
+static struct listing *listing_create(const char *ctf)
 {
-    struct survey *survey = malloc(sizeof *survey);
-    if (!survey)
+    struct listing *listing = malloc(sizeof *listing);
+    if (!listing)
         return NULL;
-    survey->size = (struct ctf_size){0};
-    survey->count = survey->folder_count = 0;
-    survey_folder(survey, AT_FDCWD, ctf, 0);
-    return survey;
+    listing->size = (struct ctf_size){0};
+    listing->count = listing->folder_count = 0;
+    listing_folder(listing, AT_FDCWD, ctf, 0);
+    return listing;
 }
 
-static void survey_destroy(struct survey *survey)
+static void listing_destroy(struct listing *listing)
 {
-    for (size_t i = 0; survey && i < survey->folder_count; i++)
-        close(survey->folders[i]);
-    free(survey);
+    for (size_t i = 0; listing && i < listing->folder_count; i++)
+        close(listing->folders[i]);
+    free(listing);
 }
 
 struct ctf_size flow_files_measure(const char *ctf)
 {
-    struct survey *survey = survey_create(ctf);
-    struct ctf_size size = survey ? survey->size : (struct ctf_size){0};
-    survey_destroy(survey);
+    struct listing *listing = listing_create(ctf);
+    struct ctf_size size = listing ? listing->size : (struct ctf_size){0};
+    listing_destroy(listing);
     return size;
 }
 
@@ -208,13 +209,13 @@ void flow_files_prune(const char *ctf, uint64_t limit, uint64_t growth)
         return;
     /* Whoever holds the lock is doing the same, and is not waited for as it may be stopped. */
     bool taken = flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    struct survey *survey = taken ? NULL : survey_create(ctf);
-    if (survey) {
-        uint64_t size =
-            survey->size.other + survey->size.flow + survey->folder_count * TRACE_BUFFERS * growth;
+    struct listing *listing = taken ? NULL : listing_create(ctf);
+    if (listing) {
+        uint64_t size = listing->size.other + listing->size.flow +
+                        listing->folder_count * TRACE_BUFFERS * growth;
         if (size > limit)
-            drop_oldest(survey, folder, size - limit);
+            drop_oldest(listing, folder, size - limit);
     }
-    survey_destroy(survey);
+    listing_destroy(listing);
     close(folder);
 }

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MARKS ".cutrace-job"
+#define FLAGS ".cutrace-job"
 
 enum {
     DIGEST_DIGITS = 12,
@@ -81,7 +81,7 @@ void job_folder_deinit(struct job_folder *job)
 {
     g_free(job->name);
     g_free(job->path);
-    g_free(job->marks);
+    g_free(job->flags);
     g_free(job->round);
 }
 
@@ -94,13 +94,13 @@ bool folder_create(const char *path)
 }
 
 /* True if it is new. */
-static bool mark(const char *folder, const char *name)
+static bool set_flag(const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
     return folder_create(path);
 }
 
-static bool is_marked(const char *folder, const char *name)
+static bool has_flag(const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
     return access(path, F_OK) == 0;
@@ -116,7 +116,7 @@ static int count_entries(const char *folder, const char *name, int limit)
     return count;
 }
 
-/* The marks come before anything else, so whoever has seen an entry can also see them. */
+/* The flags come before anything else, so whoever has seen an entry can also see them. */
 static bool open_folder(const char *path, char **error)
 {
     g_autofree char *parent = g_path_get_dirname(path);
@@ -125,9 +125,9 @@ static bool open_folder(const char *path, char **error)
     g_autofree char *inside = g_strconcat(path, "/.", NULL);
     if (access(inside, R_OK | W_OK) != 0)
         return FAIL_ERRNO(error, "cannot use %s as the trace folder", path);
-    if (count_entries(path, "", 1) && !is_marked(path, MARKS))
+    if (count_entries(path, "", 1) && !has_flag(path, FLAGS))
         return FAIL(error, "the trace folder %s is not empty", path);
-    if (mark(path, MARKS))
+    if (set_flag(path, FLAGS))
         chmod(path, 0700);
     else if (errno != EEXIST)
         return FAIL_ERRNO(error, "cannot write to the trace folder %s", path);
@@ -154,15 +154,15 @@ static bool claim_for_job(struct job_folder *job, const char *path, char **error
     g_autofree char *identity =
         g_strdup_printf("%s %s %d", membership->launcher, membership->job, membership->size);
     g_autofree char *sum = digest(identity);
-    g_autofree char *owner = g_build_filename(job->marks, "owner", NULL);
-    g_autofree char *draft = g_build_filename(job->marks, "draft-XXXXXX", NULL);
+    g_autofree char *owner = g_build_filename(job->flags, "owner", NULL);
+    g_autofree char *draft = g_build_filename(job->flags, "draft-XXXXXX", NULL);
     gint64 before = g_get_real_time();
-    if (!mkdtemp(draft) || chmod(draft, 0700) != 0 || !mark(draft, sum))
+    if (!mkdtemp(draft) || chmod(draft, 0700) != 0 || !set_flag(draft, sum))
         return FAIL_ERRNO(error, "cannot write to the trace folder %s", path);
     job->clock_skew = measure_skew(draft, before);
     if (rename(draft, owner) != 0)
         tree_remove(draft);
-    return is_marked(owner, sum) ||
+    return has_flag(owner, sum) ||
            FAIL(error, "the trace folder %s is not empty: it holds another job", path);
 }
 
@@ -188,8 +188,8 @@ static char *reserve_place(struct job_folder *job, const char *path, char **erro
             g_strdup_printf("%s%srank-%d%s", path, g_str_has_suffix(path, "/") ? "" : "/",
                             job->membership.rank, suffix);
         if (folder_create(place)) {
-            mark(job->marks, job->name);
-            job->round = g_strconcat(job->marks, "/round", suffix, NULL);
+            set_flag(job->flags, job->name);
+            job->round = g_strconcat(job->flags, "/round", suffix, NULL);
             folder_create(job->round);
             return g_steal_pointer(&place);
         }
@@ -197,7 +197,7 @@ static char *reserve_place(struct job_folder *job, const char *path, char **erro
             error_set_errno(error, "cannot create %s", place);
             return NULL;
         }
-        if (!is_marked(job->marks, job->name))
+        if (!has_flag(job->flags, job->name))
             break;
     }
     error_set(error, "the trace folder %s is not empty: it holds an earlier run of rank %d", path,
@@ -210,8 +210,8 @@ char *job_folder_join(struct job_folder *job, const char *path, char **error)
     if (!open_folder(path, error))
         return NULL;
 
-    g_free(job->marks);
-    job->marks = g_build_filename(path, MARKS, NULL);
+    g_free(job->flags);
+    job->flags = g_build_filename(path, FLAGS, NULL);
     char *place = claim_for_job(job, path, error) ? reserve_place(job, path, error) : NULL;
     if (place)
         job->path = g_strdup(path);
@@ -221,7 +221,7 @@ char *job_folder_join(struct job_folder *job, const char *path, char **error)
 void job_folder_leave(const struct job_folder *job)
 {
     if (job->path && count_entries(job->path, "", 2) == 1)
-        tree_remove(job->marks);
+        tree_remove(job->flags);
 }
 
 bool job_folder_may_print(const struct job_folder *job, const char *key,
@@ -230,26 +230,26 @@ bool job_folder_may_print(const struct job_folder *job, const char *key,
     if (!job->round)
         return true;
     if ((priority == PRIORITY_DEATH || priority == PRIORITY_CONSEQUENCE) &&
-        is_marked(job->round, "cause"))
+        has_flag(job->round, "cause"))
         return false;
-    if (priority == PRIORITY_CONSEQUENCE && is_marked(job->round, "death"))
+    if (priority == PRIORITY_CONSEQUENCE && has_flag(job->round, "death"))
         return false;
     if (priority == PRIORITY_CAUSE || priority == PRIORITY_DEATH)
-        mark(job->round, priority == PRIORITY_CAUSE ? "cause" : "death");
+        set_flag(job->round, priority == PRIORITY_CAUSE ? "cause" : "death");
     g_autofree char *sum = digest(key), *name = g_strconcat("told-", sum, NULL);
     /* With a full disk, twice is better than never. */
-    return mark(job->round, name) || errno != EEXIST;
+    return set_flag(job->round, name) || errno != EEXIST;
 }
 
-static char *own_mark(const struct job_folder *job, const char *list)
+static char *own_flag(const struct job_folder *job, const char *list)
 {
-    mark(job->round, list);
+    set_flag(job->round, list);
     return g_strdup_printf("%s/%s/%d", job->round, list, job->membership.rank);
 }
 
 void job_folder_set_busy(const struct job_folder *job, bool busy)
 {
-    g_autofree char *path = job->round ? own_mark(job, "busy") : NULL;
+    g_autofree char *path = job->round ? own_flag(job, "busy") : NULL;
     if (path && busy)
         folder_create(path);
     else if (path)
@@ -259,12 +259,12 @@ void job_folder_set_busy(const struct job_folder *job, bool busy)
 void job_folder_await_others(const struct job_folder *job)
 {
     gint64 deadline = g_get_monotonic_time() + AWAIT_LIMIT_US;
-    while (job->round && count_entries(job->round, "busy", 1) && !is_marked(job->round, "cause") &&
+    while (job->round && count_entries(job->round, "busy", 1) && !has_flag(job->round, "cause") &&
            g_get_monotonic_time() < deadline)
         g_usleep(AWAIT_POLL_US);
 }
 
-static char *file_mark(const char *prefix, const char *file)
+static char *file_flag(const char *prefix, const char *file)
 {
     g_autofree char *path = g_canonicalize_filename(file, NULL), *sum = digest(path);
     return g_strconcat(prefix, sum, NULL);
@@ -274,36 +274,36 @@ bool job_folder_announce_file(const struct job_folder *job, const char *file)
 {
     if (!job->round || !file)
         return false;
-    g_autofree char *first = file_mark("file-", file), *again = file_mark("shared-", file);
-    if (mark(job->round, first))
+    g_autofree char *first = file_flag("file-", file), *again = file_flag("shared-", file);
+    if (set_flag(job->round, first))
         return true;
-    mark(job->round, again);
+    set_flag(job->round, again);
     return false;
 }
 
 bool job_folder_shares_file(const struct job_folder *job, const char *file)
 {
-    g_autofree char *name = job->round && file ? file_mark("shared-", file) : NULL;
-    return name && is_marked(job->round, name);
+    g_autofree char *name = job->round && file ? file_flag("shared-", file) : NULL;
+    return name && has_flag(job->round, name);
 }
 
 bool job_folder_has_file(const struct job_folder *job, const char *path, const char *file)
 {
     if (!file)
         return false;
-    g_autofree char *suffix = name_round(job, 1), *name = file_mark("file-", file);
-    g_autofree char *round = g_strconcat(path, "/" MARKS "/round", suffix, NULL);
-    return is_marked(round, name);
+    g_autofree char *suffix = name_round(job, 1), *name = file_flag("file-", file);
+    g_autofree char *round = g_strconcat(path, "/" FLAGS "/round", suffix, NULL);
+    return has_flag(round, name);
 }
 
 void job_folder_finish(const struct job_folder *job)
 {
-    g_autofree char *path = own_mark(job, "finished");
+    g_autofree char *path = own_flag(job, "finished");
     folder_create(path);
 }
 
 bool job_folder_is_last(const struct job_folder *job)
 {
     return count_entries(job->round, "finished", INT_MAX) >= job->membership.size &&
-           mark(job->round, "merged");
+           set_flag(job->round, "merged");
 }

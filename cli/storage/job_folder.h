@@ -14,8 +14,8 @@ struct job_folder {
     struct membership membership;
     char *name;         /* for a folder; differs between launches */
     char *path;         /* as the user named it; NULL until the rank has a place there */
-    char *marks;        /* where the ranks leave word for each other */
-    char *round;        /* the marks of this start of the ranks */
+    char *flags;        /* a folder of empty folders, which the ranks create to signal each other */
+    char *round;        /* the flags of this start of the ranks */
     int64_t clock_skew; /* how far the file server's clock is ahead of ours, in nanoseconds */
 };
 

@@ -27,9 +27,11 @@ enum {
     HELD_SHARE = 32, /* of the free disk, for each of those two: the program may need it */
     RESERVE_MINIMUM = MIB / 8,
     LASTING_MINIMUM = 2 * MIB,
+    PROCESS_COST = 64 * 1024, /* more than a small program leaves that cannot be dropped */
     GAP_FILES_MAX = 256,
-    SURVEY_PERIOD_US = 5 * 1000 * 1000, /* the trace may be on a server that many ranks share */
+    MEASURE_PERIOD_US = 5 * 1000 * 1000, /* the trace may be on a server that many ranks share */
     PAGES_AT_EASE = 4 * MIB,
+    PAGES_SHARE = 16, /* of the limit, past which ended pages are archived too */
     PERIOD_MIN_MS = 100,
     PERIOD_MAX_MS = 2000,
     IDLE_RATIO = 20, /* of resting to working */
@@ -69,6 +71,30 @@ static uint64_t disk_share(const struct workspace *workspace, uint64_t used)
            (workspace->options->output ? NAMED_SHARE : TEMPORARY_SHARE);
 }
 
+static uint64_t minus(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+/*
+ * Lets in only as many more processes as fit beside the `lasting` bytes that cannot be dropped, so
+ * the limit holds however fast they come, and however late our next look is.
+ */
+static void admit_processes(struct size_limit *size_limit, uint64_t lasting)
+{
+    uint64_t room = minus(MAX(size_limit->limit - size_limit->limit / 4, LASTING_MINIMUM), lasting);
+    size_limit->measured_arrivals = SESSION_GET(size_limit->session_state->arrivals);
+    SESSION_SET(size_limit->session_state->arrivals_max,
+                MIN(size_limit->measured_arrivals + room / PROCESS_COST, UINT32_MAX));
+}
+
+static bool admission_is_half_used(const struct size_limit *size_limit)
+{
+    const struct session_state *session_state = size_limit->session_state;
+    uint32_t since = SESSION_GET(session_state->arrivals) - size_limit->measured_arrivals;
+    return since > (session_state->arrivals_max - size_limit->measured_arrivals) / 2;
+}
+
 static struct session_state *create_session_state(const char *home, char **error)
 {
     g_autofree char *path = g_build_filename(home, SESSION_FILE, NULL);
@@ -105,6 +131,7 @@ bool size_limit_init(struct size_limit *size_limit, const struct workspace *work
     size_limit->most = size_limit->limit = workspace->options->max_size;
     size_limit->session_state->flow_file_size = file_size;
     size_limit->session_state->ctf_limit = MIN(size_limit->most / 2, file_size * FLOW_FILES);
+    admit_processes(size_limit, 0);
 
     uint64_t held = free_space_in(workspace->trace) / HELD_SHARE;
     g_autofree char *path = g_build_filename(workspace->ctf, SPARE_FILE, NULL);
@@ -156,11 +183,6 @@ static void free_shared_memory(struct size_limit *size_limit)
     }
 }
 
-static uint64_t minus(uint64_t a, uint64_t b)
-{
-    return a > b ? a - b : 0;
-}
-
 static gint64 cpu_time_us(void)
 {
     struct timespec time = {0};
@@ -168,7 +190,7 @@ static gint64 cpu_time_us(void)
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
-static void survey_trace(struct size_limit *size_limit, uint64_t pages)
+static void measure_trace(struct size_limit *size_limit, uint64_t pages)
 {
     const struct workspace *workspace = size_limit->workspace;
     struct session_state *session_state = size_limit->session_state;
@@ -185,10 +207,8 @@ static void survey_trace(struct size_limit *size_limit, uint64_t pages)
     if (ctf.flow + ctf.other > ctf_limit)
         flow_files_prune(workspace->ctf, ctf_limit, 0);
 
-    /* Only what cannot be dropped counts, and a disk that others have filled may empty again. */
-    uint64_t lasting = ctf.other + files;
-    SESSION_SET(session_state->refusing,
-                lasting > MAX(size_limit->limit - size_limit->limit / 4, LASTING_MINIMUM));
+    /* A busy process's page shrinks when it is archived, so shared memory counts only in part. */
+    admit_processes(size_limit, ctf.other + files + MIN(pages, size_limit->limit / PAGES_SHARE));
 }
 
 int size_limit_enforce(struct size_limit *size_limit)
@@ -196,18 +216,19 @@ int size_limit_enforce(struct size_limit *size_limit)
     const char *folder = size_limit->workspace->pages;
     gint64 began = cpu_time_us(), now = g_get_monotonic_time();
     uint64_t pages = folder_size(folder);
-    if (pages > MIN(PAGES_AT_EASE, free_space_in(folder) / 4)) {
+    uint64_t at_ease = MIN(PAGES_AT_EASE, size_limit->limit / PAGES_SHARE);
+    if (pages > MIN(at_ease, free_space_in(folder) / 4)) {
         free_shared_memory(size_limit);
         pages = folder_size(folder);
     }
     uint64_t all_pages = pages + size_limit->ended_size;
-    if (now >= size_limit->next_survey || all_pages > size_limit->surveyed_pages + MIB / 2 ||
-        size_limit->session_state->stopping) {
-        survey_trace(size_limit, pages);
-        size_limit->next_survey = now + SURVEY_PERIOD_US;
-        size_limit->surveyed_pages = all_pages;
+    if (now >= size_limit->next_measure || all_pages > size_limit->measured_pages + MIB / 2 ||
+        admission_is_half_used(size_limit) || size_limit->session_state->stopping) {
+        measure_trace(size_limit, pages);
+        size_limit->next_measure = now + MEASURE_PERIOD_US;
+        size_limit->measured_pages = all_pages;
     }
-    size_limit->surveyed_pages = MIN(size_limit->surveyed_pages, all_pages);
+    size_limit->measured_pages = MIN(size_limit->measured_pages, all_pages);
     return (int)CLAMP((cpu_time_us() - began) * IDLE_RATIO / 1000, PERIOD_MIN_MS, PERIOD_MAX_MS);
 }
 

@@ -8,15 +8,16 @@
 struct size_limit {
     const struct workspace *workspace;
     struct session_state *session_state;
-    uint64_t most;           /* bytes, however much room the disk gains */
-    uint64_t limit;          /* bytes, as last worked out */
-    uint64_t ended_size;     /* of the pages that have been moved into the trace */
-    uint64_t surveyed_pages; /* the size of all pages when the limit was last worked out */
-    int64_t next_survey;
+    uint64_t most;              /* bytes, however much room the disk gains */
+    uint64_t limit;             /* bytes, as last worked out */
+    uint64_t ended_size;        /* of the pages that have been moved into the trace */
+    uint64_t measured_pages;    /* the size of all pages when the limit was last worked out */
+    uint32_t measured_arrivals; /* of processes, by then */
+    int64_t next_measure;
     int reserve; /* a nameless file that holds room for the end of the trace, or -1 */
 };
 
-/* Makes the board, in the daemon's home. Call _deinit after a failure too. */
+/* Makes the session state, in the daemon's home. Call _deinit after a failure too. */
 bool size_limit_init(struct size_limit *size_limit, const struct workspace *workspace,
                      char **error);
 void size_limit_deinit(struct size_limit *size_limit);

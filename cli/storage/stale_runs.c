@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <glib.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -16,8 +17,7 @@
 #include <unistd.h>
 
 #define SCRATCH_PREFIX "cutrace."
-#define RUN_LOCK "deed"
-#define RUN_LOCK_MAGIC "cutrace deed 1"
+#define RUN_LOCK_MAGIC "cutrace lock 2"
 
 /* Inode numbers are reused at once, so the time of birth is part of it where there is one. */
 struct folder_identity {
@@ -26,6 +26,7 @@ struct folder_identity {
 
 struct run_lock {
     char magic[16];
+    char host[HOST_NAME_MAX + 1]; /* locks may not reach the other hosts that share a disk */
     struct folder_identity trace, sockets;
     uint64_t temporary;
     char trace_path[PATH_MAX];
@@ -51,51 +52,65 @@ static bool is_still(const char *path, struct folder_identity then)
     return then.inode && memcmp(&now, &then, sizeof now) == 0;
 }
 
-static int open_run_lock(const char *scratch, int flags)
+static int open_run_lock(const char *folder, int flags)
 {
-    g_autofree char *path = g_build_filename(scratch, RUN_LOCK, NULL);
+    g_autofree char *path = g_build_filename(folder, RUN_LOCK, NULL);
     return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 }
 
-static void amend(const struct workspace *workspace, size_t offset, const void *value, size_t size)
+static void amend(const char *folder, size_t offset, const void *value, size_t size)
 {
-    int fd = open_run_lock(workspace->scratch, O_WRONLY);
+    int fd = open_run_lock(folder, O_WRONLY);
     if (fd < 0)
         return;
-    /* A deed that may be wrong must not be acted on. */
+    /* A lock file that may be wrong must not be acted on. */
     if (pwrite(fd, value, size, (off_t)offset) != (ssize_t)size)
         fchmod(fd, 0);
     close(fd);
 }
 
+static void create_lock(const char *folder, const struct run_lock *run_lock)
+{
+    int fd = open_run_lock(folder, O_RDWR | O_CREAT | O_EXCL);
+    /* It stays empty until it is locked, so that no sweep acts on it. */
+    if (fd >= 0 && fchmod(fd, 0600) == 0 && flock(fd, LOCK_SH) == 0)
+        amend(folder, 0, run_lock, sizeof *run_lock);
+}
+
 void stale_runs_claim(const struct workspace *workspace)
 {
+    const struct options *options = workspace->options;
     struct run_lock run_lock = {.magic = RUN_LOCK_MAGIC,
                                 .trace = identify(workspace->trace),
-                                .temporary = !workspace->options->output};
+                                .temporary = !options->output};
+    g_strlcpy(run_lock.host, g_get_host_name(), sizeof run_lock.host);
     g_strlcpy(run_lock.trace_path, workspace->trace, sizeof run_lock.trace_path);
-    int fd = open_run_lock(workspace->scratch, O_RDWR | O_CREAT | O_EXCL);
-    /* It is empty, and so no deed, until it is locked. */
-    if (fd >= 0 && fchmod(fd, 0600) == 0 && flock(fd, LOCK_SH) == 0)
-        amend(workspace, 0, &run_lock, sizeof run_lock);
+    create_lock(workspace->scratch, &run_lock);
+    /* A relay's sender may outlive us, and must keep a trace that did not arrive. */
+    if (!options->output && !options->relay)
+        create_lock(workspace->trace, &run_lock);
 }
 
 void stale_runs_hold(const struct workspace *workspace)
 {
-    int fd = open_run_lock(workspace->scratch, O_RDONLY);
-    if (fd >= 0)
-        flock(fd, LOCK_SH | LOCK_NB);
+    const char *folders[] = {workspace->scratch, workspace->trace};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        int fd = open_run_lock(folders[i], O_RDONLY);
+        if (fd >= 0)
+            flock(fd, LOCK_SH | LOCK_NB);
+    }
 }
 
 void stale_runs_note_sockets(const struct workspace *workspace)
 {
     struct folder_identity sockets = identify(SYSTEM_SOCKETS);
-    amend(workspace, offsetof(struct run_lock, sockets), &sockets, sizeof sockets);
+    amend(workspace->scratch, offsetof(struct run_lock, sockets), &sockets, sizeof sockets);
 }
 
 void stale_runs_release_trace(const struct workspace *workspace)
 {
-    amend(workspace, offsetof(struct run_lock, temporary), &(uint64_t){0}, sizeof(uint64_t));
+    amend(workspace->scratch, offsetof(struct run_lock, temporary), &(uint64_t){0},
+          sizeof(uint64_t));
 }
 
 void stale_runs_finish_trace(const struct workspace *workspace, const char *gap)
@@ -162,6 +177,7 @@ static void sweep_folder(const char *parent)
         struct run_lock run_lock;
         if (read(fd, &run_lock, sizeof run_lock) == sizeof run_lock &&
             memcmp(run_lock.magic, RUN_LOCK_MAGIC, sizeof RUN_LOCK_MAGIC) == 0 &&
+            strncmp(run_lock.host, g_get_host_name(), sizeof run_lock.host) == 0 &&
             flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &info) == 0 && info.st_nlink > 0 &&
             info.st_mode & S_IRUSR) {
             run_lock.trace_path[sizeof run_lock.trace_path - 1] = 0;

@@ -1,16 +1,17 @@
 /*
- * Cleans up after runs that were killed. A run's scratch folder has a deed, which its launcher and
- * keeper lock, and which names what else the run has made.
+ * Cleans up after runs that were killed. A run's scratch folder has a lock file, which its launcher
+ * and supervisor hold, and which names what else the run has made. A temporary trace has one too,
+ * since it outlasts the scratch folder when the machine restarts.
  */
 #ifndef CUTRACE_CLI_STORAGE_STALE_RUNS_H
 #define CUTRACE_CLI_STORAGE_STALE_RUNS_H
 
 #include "cli/storage/workspace.h"
 
-/* Writes the deed, and holds it for as long as this process lives. */
+/* Writes the lock files, and holds them for as long as this process lives. */
 void stale_runs_claim(const struct workspace *workspace);
 
-/* Holds it in a helper too. */
+/* Holds them in a helper too. */
 void stale_runs_hold(const struct workspace *workspace);
 
 /* The run has made SYSTEM_SOCKETS. */

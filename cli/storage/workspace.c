@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NAME_LIMIT = 64, NAME_ATTEMPTS = 10000 };
+enum { NAME_LIMIT = 64, NAME_ATTEMPTS = 10000, WORST_PLACE = 2 };
 
 static bool find_libraries(struct workspace *workspace, char **error)
 {
@@ -63,19 +63,24 @@ static bool inside(const char *path, const char *folder)
     return real && g_str_has_prefix(path, real) && strchr("/", path[strlen(real)]);
 }
 
-/*
- * The command must not come across the trace, so its working folder is the last choice. So is
- * shared memory for dumps: two of them fill a container's.
+/* The command may list its working folder, and empty its TMPDIR. Dumps fill a container's /dev/shm.
  */
+static int rank_place(const char *folder, bool dumps)
+{
+    if (inside(folder, ".") || (dumps && inside(folder, SHARED_MEMORY)))
+        return WORST_PLACE;
+    return inside(folder, g_get_tmp_dir()) || inside(folder, SHARED_MEMORY);
+}
+
 static bool create_temporary_trace(struct workspace *workspace, bool dumps, char **error)
 {
-    const char *parents[] = {g_get_tmp_dir(), "/tmp", "/var/tmp", SHARED_MEMORY};
-    for (int last_choice = 0; last_choice <= 1; last_choice++) {
+    const char *parents[] = {"/var/tmp", "/tmp", g_get_tmp_dir(), SHARED_MEMORY};
+    for (int rank = 0; rank <= WORST_PLACE; rank++) {
         for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
             g_autofree char *parent = realpath(parents[i], NULL);
             if (!parent || !free_space_for_temporary_trace(parent))
                 continue;
-            if (last_choice || !(inside(parent, ".") || (dumps && inside(parent, SHARED_MEMORY))))
+            if (rank_place(parent, dumps) == rank)
                 workspace->trace = make_unique_folder(parent);
             if (workspace->trace) {
                 workspace->temporary = workspace->created = true;
@@ -224,7 +229,10 @@ char *workspace_keep_trace(struct workspace *workspace, const char *command, pid
     g_strcanon(program, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-._", '_');
     g_autofree char *name = g_strdup_printf("cutrace-%.*s-%d", NAME_LIMIT, program, pid);
     g_autofree char *parent = g_path_get_dirname(workspace->trace);
-    g_autofree char *fallback = g_build_filename(parent, name, NULL);
+    g_autofree char *in_tmpdir = g_build_filename(g_get_tmp_dir(), name, NULL);
+    g_autofree char *beside = g_build_filename(parent, name, NULL);
+    g_autofree char *lock = g_build_filename(workspace->trace, RUN_LOCK, NULL);
+    unlink(lock);
 
     workspace->temporary = false;
     /* Ranks that have something to report meet in one folder. */
@@ -236,7 +244,7 @@ char *workspace_keep_trace(struct workspace *workspace, const char *command, pid
         tree_remove(place);
     g_free(place);
 
-    const char *places[] = {name, fallback};
+    const char *places[] = {name, in_tmpdir, beside};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         char *path = reserve_name(places[i]);
         if (!path)

@@ -10,6 +10,8 @@
 
 #define SHARED_MEMORY "/dev/shm"
 
+#define RUN_LOCK "run.lock" /* see stale_runs.h */
+
 /* In the scratch folder, followed by a process's id: the pipe that asks its driver for a dump. */
 #define DUMP_PIPE_PREFIX "dump-pipe."
 

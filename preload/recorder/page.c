@@ -53,7 +53,7 @@ static void *map_file(int file)
 bool page_create(uint64_t process)
 {
     static const char failure[] = "cannot make its progress page";
-    if (SESSION_GET(session_state->refusing)) {
+    if (ADD(session_state->arrivals, 1) > SESSION_GET(session_state->arrivals_max)) {
         ADD(session_state->refused, 1);
         return false;
     }

@@ -25,7 +25,8 @@ start_halves() {
     mapfile -t family < <(descendants "$launcher")
     command=$(descendant_named "$launcher" rough)
     scratch=$(tr '\0' '\n' <"/proc/$command/environ" | sed -n 's/^CUTRACE_PAGES=\(.*\)\/pages$/\1/p')
-    [[ -d $scratch ]]
+    recorded_in=$(dirname "$(readlink "/proc/$(descendant_named "$launcher" lttng-consumerd)/cwd")")
+    [[ -d $scratch && -d $recorded_in/ctf ]]
 }
 
 ends_with_its_own_result() {
@@ -39,6 +40,7 @@ ends_with_its_own_result() {
 nothing_is_left() {
     eventually all_ended "${family[@]}"
     [[ ! -e $scratch && -z $(ls -A "$TMPDIR") ]]
+    [[ $recorded_in == "$(realpath .)"/* || ! -e $recorded_in ]]
 }
 
 # in_small MOUNTS SCRIPT: MOUNTS is like "/dev/shm=8m disk=1m". The script has cutrace as $0.
@@ -78,8 +80,7 @@ kib_in() {
 }
 
 @test "a temporary trace takes a share of a small disk" {
-    in_small disk=24m 'TMPDIR=$PWD/disk; mkdir elsewhere; cd elsewhere
-        "$0" --json ../report.json -- sh -c "rough fail-first 250000; du -sk ../disk"'
+    in_small /var/tmp=24m '"$0" --json report.json -- sh -c "rough fail-first 250000; du -sk /var/tmp"'
     ((${lines[-1]%%[[:space:]]*} <= 24 * 1024 / 3))
     report_has '.findings[0].certainty == "proven"'
 }
@@ -210,7 +211,7 @@ has_gap() {
 }
 
 @test "a stopped daemon or consumer delays nothing and loses nothing that fits the buffers" {
-    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-keeper; do
+    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-super; do
         rm -f ready go
         start_halves -o "$daemon" --json report.json
         kill -STOP "$(descendant_named "$launcher" "$daemon")"
@@ -222,7 +223,7 @@ has_gap() {
 }
 
 @test "a killed daemon, consumer or helper is a gap" {
-    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-keeper; do
+    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-super; do
         rm -f ready go
         start_halves -o "$daemon" --json report.json
         kill -KILL "$(descendant_named "$launcher" "$daemon")"
@@ -235,7 +236,7 @@ has_gap() {
 
 @test "signals that a scheduler sends to every process of a job leave the recording whole" {
     start_halves -o t --json report.json
-    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-keeper; do
+    for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-super; do
         for signal in HUP INT TERM USR1; do
             kill -"$signal" "$(descendant_named "$launcher" "$daemon")"
         done
@@ -302,12 +303,52 @@ kill_all_of_cutrace() {
     [[ ! -L t/pages && $(find t/pages -name '*.page') && $(gaps_in t) == *killed* ]]
 }
 
+@test "a temporary trace is swept up even if its scratch folder has gone, as after a restart" {
+    start_halves
+    mapfile -t ours < <(printf '%s\n' "${family[@]}" | grep -vx "$command")
+    kill -STOP "$launcher" "${ours[@]}"
+    rm -r "$scratch"
+    kill_all_of_cutrace
+    "$CUTRACE" -- true
+    eventually test ! -e "$recorded_in"
+}
+
+@test "a command that empties or removes its TMPDIR loses nothing" {
+    for clean in 'find "$TMPDIR" -mindepth 1 -delete' 'rm -r "$TMPDIR"'; do
+        trace -- sh -c "rough alone; $clean; fault store 7"
+        planted=7
+        proves_planted
+    done
+}
+
+@test "when the run's folder in /dev/shm is removed, running and later processes are recorded whole" {
+    "$CUTRACE" -o t --json report.json -- sh -c 'echo "${CUTRACE_PAGES%/pages}" >scratch
+        rough halves 10; fault store 7' >../out 2>../err 3>&- &
+    launcher=$!
+    eventually test -e ready
+    rm -r "$(<scratch)"
+    eventually test -e "$(<scratch)/run.lock"
+    touch go
+    wait "$launcher" || true
+    stderr=$(tee /dev/stderr <../err) planted=7
+    proves_planted
+    [[ $(allocations_in t) -ge 20 && $(find t/pages -name '*.page' -type f | wc -l) == 2 ]]
+    [[ ! -e $(<scratch) && ! -e t/ctf/.lttng ]]
+}
+
+@test "a thousand processes do not push a trace past --max-size" {
+    trace --max-size 16M -o t -- sh -c 'rough fail-first 100000; for i in $(seq 1000); do rough alone; done >/dev/null'
+    (($(kib_in t) <= 16384))
+    report_has '.findings[0].certainty == "proven" and (.processes | length) > 200'
+    report_has '(.processes | length) == 1001 or any(.gaps[]; test("went unrecorded.*--max-size"))'
+}
+
 @test "the sweep leaves live runs, and folders that only look like ours" {
     public=$(mktemp -d /dev/shm/cutrace.XXXXXX)
-    echo mine >"$public/deed"
+    echo mine >"$public/run.lock"
     start_halves --json report.json
     "$CUTRACE" -- true
-    [[ -d $scratch && $(<"$public/deed") == mine ]]
+    [[ -d $scratch && $(<"$public/run.lock") == mine ]]
     ends_with_its_own_result
     report_has .complete
 }

@@ -2,10 +2,14 @@
 #include "cli/lttng/shim/ring_repair.h"
 #include "cli/lttng/shim/shim.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stddef.h>
 #include <time.h>
+
+/* ring_repair.c writes to buffers as LTTng-UST 2.13 lays them out. Only 2.13 has this soname. */
+#define KNOWN_LIBRARY "liblttng-ust-ctl.so.5"
 
 enum {
     RINGS_MAX = 128,
@@ -26,10 +30,15 @@ static struct ring_watch {
 } watches[RINGS_MAX];
 static unsigned watch_count;
 
-void stalls_watch(int file)
+void blocked_ring_check_version(void)
+{
+    SESSION_SET(session_state->other_lttng, !dlopen(KNOWN_LIBRARY, RTLD_LAZY | RTLD_NOLOAD));
+}
+
+void blocked_ring_watch(int file)
 {
     unsigned count = SESSION_GET(watch_count);
-    if (!session_state || file < 0 || count == RINGS_MAX)
+    if (!session_state || session_state->other_lttng || file < 0 || count == RINGS_MAX)
         return;
     watches[count].file = fcntl(file, F_DUPFD_CLOEXEC, 0);
     SESSION_SET(watch_count, count + 1);

@@ -32,6 +32,8 @@ __attribute__((constructor)) static void find_session_state(void)
     session_state = memory == MAP_FAILED ? NULL : memory;
     close(fd);
     close(folder);
+    if (session_state)
+        blocked_ring_check_version();
 }
 
 static bool disk_was_full;
@@ -91,7 +93,7 @@ EXPORT int openat(int folder, const char *path, int flags, ...)
     return (int)fd;
 }
 
-/* The room that the keeper frees at the end is meant for what the verdict needs. */
+/* The room that the supervisor frees at the end is meant for what the verdict needs. */
 static bool must_give_way(int fd, size_t size)
 {
     struct statvfs space;

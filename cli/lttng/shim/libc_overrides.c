@@ -43,7 +43,7 @@ EXPORT int shm_open(const char *name, int flags, mode_t mode)
     (void)flags;
     (void)mode;
     int file = memfd_create(name, MFD_CLOEXEC);
-    stalls_watch(file);
+    blocked_ring_watch(file);
     return file;
 }
 

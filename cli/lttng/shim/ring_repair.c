@@ -143,7 +143,10 @@ static uint64_t discarded_by(struct ring *ring, uint64_t number)
                                           : packet_of(ring, number + 1)->events_discarded;
 }
 
-/* Cuts the hole out. Its header, its size and its end are out of date if the dead one owed them. */
+/*
+ * Moves the events that follow the dead writer's hole up against those before it. Then it rewrites
+ * the packet's header, since opening or closing the packet may have been that writer's job.
+ */
 static void mend(struct ring *ring, uint64_t number, const struct layouts *layouts)
 {
     const struct count *count = &PART(ring, struct count, ring->counts)[number % ring->packets];

@@ -9,7 +9,10 @@
 /* NULL except in the consumer. */
 extern struct session_state *session_state;
 
-/* blocked_ring.c: the file is about to become a ring buffer. */
-void stalls_watch(int file);
+/* With another release of LTTng than the one that we know, no buffer is touched. */
+void blocked_ring_check_version(void);
+
+/* The file is about to become a ring buffer. */
+void blocked_ring_watch(int file);
 
 #endif
