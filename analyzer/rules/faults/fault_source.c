@@ -1,6 +1,7 @@
 #include "analyzer/rules/faults/fault_source.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "analyzer/dump/source_paths.h"
@@ -201,9 +202,20 @@ static bool could_cause(const struct code_access *access, const struct fault *fa
     }
 }
 
+static int by_line(const void *left, const void *right)
+{
+    const struct device_frame *a = device_frame_site(*(void *const *)left);
+    const struct device_frame *b = device_frame_site(*(void *const *)right);
+    int order = g_strcmp0(b->file, a->file);
+    order = order ? order : (a->line > b->line) - (a->line < b->line);
+    return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* Instructions are in no order that a reader knows, so those added here are sorted. */
 static void add_accesses(struct search *search, const struct fault *fault, struct bases bases,
                          enum reach reach)
 {
+    guint first = search->frames->len;
     bool has_places = false;
     FOR_EACH (const struct code_access, access, search->code->accesses)
         has_places |= access->place != NULL;
@@ -215,6 +227,8 @@ static void add_accesses(struct search *search, const struct fault *fault, struc
         else if (!has_places || !search->code->functions->len)
             search->is_whole = false;
     }
+    if (search->frames->len > first)
+        qsort(search->frames->pdata + first, search->frames->len - first, sizeof(void *), by_line);
 }
 
 /* Only the frames of called functions can outgrow the stack. */
@@ -237,10 +251,7 @@ static void find_candidates(struct search *search, const struct culprit *culprit
             find_bases(search->code, culprit,
                        fault->argument->parameter.offset + fault->pointer->offset, fault->pointer);
     add_accesses(search, fault, bases, REACH_SHOWN);
-    bool is_narrowed = search->frames->len;
-    add_accesses(search, fault, bases, REACH_UNKNOWN);
-    if (!is_narrowed)
-        add_accesses(search, fault, bases, REACH_NEVER);
+    add_accesses(search, fault, search->frames->len ? bases : (struct bases){0}, REACH_UNKNOWN);
 }
 
 /* Within a list, a file or function is named once: "a.cu:10, 12 or 15". */

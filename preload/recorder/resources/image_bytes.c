@@ -5,6 +5,7 @@
  */
 #include "preload/recorder/resources/image_bytes.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -32,6 +33,26 @@ static PER_PROCESS struct {
     struct kept *copies[COPIES_MAX]; /* oldest first */
     size_t copy_count, copy_bytes;
 } images;
+
+static size_t read_memory(const struct image_source *source, uint64_t at, void *to, size_t size)
+{
+    (void)source;
+    return safe_read(at, to, size);
+}
+
+static size_t read_file(const struct image_source *source, uint64_t at, void *to, size_t size)
+{
+    ssize_t count = pread(source->descriptor, to, size, (off_t)at);
+    return count < 0 ? 0 : (size_t)count;
+}
+
+const struct image_source image_in_memory = {.read = read_memory, .in_memory = true};
+
+struct image_source image_in_file(const char *path)
+{
+    return (struct image_source){.read = read_file,
+                                 .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+}
 
 static uint64_t text_size(const struct image_source *source, uint64_t start, char *block)
 {

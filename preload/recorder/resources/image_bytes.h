@@ -13,8 +13,8 @@ struct image_bytes {
 
 #pragma GCC visibility push(hidden)
 
-/* images.c. Close the file's descriptor, which is -1 if it cannot be opened. */
 extern const struct image_source image_in_memory;
+/* Close its descriptor, which is -1 if the file cannot be opened. */
 struct image_source image_in_file(const char *path);
 
 /* After a load, from `path` or else from `address`. */

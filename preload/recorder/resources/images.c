@@ -1,5 +1,4 @@
 /* Modules and libraries, and the device code that each holds. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,26 +13,6 @@ static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct map by_handle; /* the values are ids */
 } images;
-
-static size_t read_memory(const struct image_source *source, uint64_t at, void *to, size_t size)
-{
-    (void)source;
-    return safe_read(at, to, size);
-}
-
-static size_t read_file(const struct image_source *source, uint64_t at, void *to, size_t size)
-{
-    ssize_t count = pread(source->descriptor, to, size, (off_t)at);
-    return count < 0 ? 0 : (size_t)count;
-}
-
-const struct image_source image_in_memory = {.read = read_memory, .in_memory = true};
-
-struct image_source image_in_file(const char *path)
-{
-    return (struct image_source){.read = read_file,
-                                 .descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-}
 
 static bool read_codes(uint64_t address, const char *path, struct image_codes *codes)
 {

@@ -1,0 +1,3 @@
+# This unit test starts from the recorder's side, so it needs that part of the recorder too.
+$(BUILD)/unit/device_code_test: $(call objects,tests/device_code/recording.c \
+    $(addprefix preload/recorder/,map.c safe_read.c resources/image_bytes.c resources/image_code.c))
