@@ -23,7 +23,7 @@ struct kernel *kernel_by_id(uint32_t id)
     return id == suspect.id ? &suspect : NULL;
 }
 
-unsigned device_arch(int ordinal)
+unsigned gpu_arch_of(int ordinal)
 {
     return ordinal == 0 ? gpu_arch : 0;
 }

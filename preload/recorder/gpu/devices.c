@@ -42,7 +42,7 @@ static void describe_device(CUdevice device, int driver_version)
          .max_registers = ATTRIBUTE(MAX_REGISTERS_PER_BLOCK));
 }
 
-unsigned device_arch(int ordinal)
+unsigned gpu_arch_of(int ordinal)
 {
     return ordinal >= 0 && ordinal < DEVICES_MAX ? LOAD(devices.archs[ordinal]) : 0;
 }

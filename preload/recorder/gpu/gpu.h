@@ -79,7 +79,7 @@ void context_released(struct record *record);
 /* devices.c */
 void driver_initialised(struct record *record);
 void devices_describe(void);
-unsigned device_arch(int ordinal); /* 90 for sm_90; 0 if unknown. The driver is not asked. */
+unsigned gpu_arch_of(int ordinal); /* 90 for sm_90; 0 if unknown. The driver is not asked. */
 
 /* streams.c */
 struct stream *stream_acquire(struct record *record, CUstream handle);

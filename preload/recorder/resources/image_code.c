@@ -51,7 +51,7 @@ void image_code_want(uint32_t kernel_id, int device)
     while (i < wanted.count && wanted.suspects[i].kernel != kernel)
         i++;
     if (i == wanted.count && i < SAVED_KERNELS_MAX)
-        wanted.suspects[wanted.count++] = (struct suspect){kernel, device_arch(device), false};
+        wanted.suspects[wanted.count++] = (struct suspect){kernel, gpu_arch_of(device), false};
     pthread_mutex_unlock(&wanted.lock);
 }
 
