@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { SECTIONS_MAX = 256 };
+enum { SECTIONS_MAX = 256, PTX_MAX = 64 << 20 };
 enum { ATTRIBUTE_HAS_SIZE = 4, ATTRIBUTE_PARAMETER_BANK = 0x0a, ATTRIBUTE_FRAME_SIZE = 0x11 };
 
 #define ELSEWHERE (1ULL << 62) /* the address given to other kernels' code */
@@ -201,19 +201,41 @@ static void add_lines(struct reader *reader)
     g_ptr_array_sort(reader->code->lines, by_address);
 }
 
-/* A linked cubin has a section of PTX for each of its sources, which the table names as files. */
+/* Gives how many lines came before those of that section. */
+static uint32_t append_ptx(const struct reader *reader, GByteArray *text, const char *section)
+{
+    uint32_t lines = 0;
+    for (guint i = 0; i < text->len; i++)
+        lines += !text->data[i] || text->data[i] == '\n';
+    struct cursor ptx = section_named(reader->cubin, section).data;
+    if (text->len + ptx.left < PTX_MAX)
+        g_byte_array_append(g_byte_array_append(text, ptx.at, (guint)ptx.left), (guint8 *)"", 1);
+    return lines;
+}
+
+/*
+ * A linked cubin has a section of PTX for each of its sources, which the table names as files.
+ * Those are joined into one text.
+ */
 static void find_ptx(struct reader *reader)
 {
     const GPtrArray *rows = read_line_table(reader, ".nv_debug_line_sass");
-    const char *section = PTX_SECTION;
-    FOR_EACH (const struct source_line, row, rows)
-        if (!row->address && row->file)
-            section = row->file->path;
-    FOR_EACH (const struct source_line, row, rows)
-        if (row->end > row->address &&
-            strcmp(row->file ? row->file->path : PTX_SECTION, section) == 0)
-            g_ptr_array_add(reader->kernel->ptx_lines, (void *)row);
-    reader->kernel->ptx = section_named(reader->cubin, section).data;
+    g_autoptr(GHashTable) first_lines = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GByteArray) joined = g_byte_array_new();
+    FOR_EACH (struct source_line, row, rows) {
+        char *section = row->file ? (char *)row->file->path : NULL;
+        if (section && !g_hash_table_contains(first_lines, section))
+            g_hash_table_insert(first_lines, section,
+                                GUINT_TO_POINTER(append_ptx(reader, joined, section)));
+        if (section)
+            row->number += GPOINTER_TO_UINT(g_hash_table_lookup(first_lines, section));
+        if (row->end > row->address)
+            g_ptr_array_add(reader->kernel->ptx_lines, row);
+    }
+    reader->kernel->ptx = section_named(reader->cubin, PTX_SECTION).data;
+    if (joined->len)
+        reader->kernel->ptx = (struct cursor){
+            .at = arena_copy(reader->arena, joined->data, joined->len), .left = joined->len};
 }
 
 static struct section kernel_section(const struct reader *reader, const char *prefix)

@@ -49,6 +49,7 @@ static const struct layout {
      0xf},
     {"stage", 2, {PARAMETER(0, 24), PARAMETER(24, 8)}, 0xe},
     {"alternate", 4, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8), PARAMETER(24, 4)}, 0x7},
+    {"delegate", 3, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8)}, 0x3},
     {"recurse", 3, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8)}, 0x3},
     {"scale_rows",
      5,
@@ -341,6 +342,33 @@ static void in_a_debug_build_the_caller_stands_for_a_header(void **state G_GNUC_
     assert_contains(wild(ACCESS_READ, 0), with_lines("kernels.cu:[fetch]"));
 }
 
+static void a_function_from_another_source_is_searched_too(void **state G_GNUC_UNUSED)
+{
+    fault_in(&(struct build){"linked.cubin", 90, false}, "delegate");
+    assert_says(wild(ACCESS_WRITE, 8), "the kernel writes at kernels.cu:[done] or [put]");
+    assert_says(wild(ACCESS_WRITE, 0), "the kernel writes at kernels.cu:[put] or [done]");
+}
+
+static void triton_names_are_found_in_its_cache_by_the_code(void **state G_GNUC_UNUSED)
+{
+    struct arena *arena = fake_trace.trace->arena;
+    struct surroundings surroundings = {arena_table(arena, g_str_hash, g_str_equal),
+                                        arena_list(arena), folder};
+    g_hash_table_insert(surroundings.variables, "TRITON_CACHE_DIR", "cache");
+    g_ptr_array_add(surroundings.libraries, "/triton/_C/libtriton.so");
+    g_autofree char *bytes = NULL;
+    size_t size;
+    assert_true(g_file_get_contents(SCALE_ROWS, &bytes, &size, NULL));
+    for (int is_other = 0; is_other <= 1; is_other++) {
+        struct kernel_code *code = kernel_code_create(arena, "scale_rows");
+        bytes[size / 2] = (char)(bytes[size / 2] ^ is_other);
+        parameters_from_triton(arena, &surroundings,
+                               (struct cursor){.at = (uint8_t *)bytes, .left = size}, "", INT64_MAX,
+                               code);
+        assert_int_equal(code->parameters->len, is_other ? 0 : 3);
+    }
+}
+
 static void parameters_are_named_by_unchanged_source_or_debug_info(void **state G_GNUC_UNUSED)
 {
     FOR_EACH_BUILD(build)
@@ -473,6 +501,8 @@ int main(void)
         FAKE_TRACE_TEST(in_ptx_the_address_rules_out_narrower_accesses),
         FAKE_TRACE_TEST(without_lines_there_is_an_offset),
         FAKE_TRACE_TEST(in_a_debug_build_the_caller_stands_for_a_header),
+        FAKE_TRACE_TEST(a_function_from_another_source_is_searched_too),
+        FAKE_TRACE_TEST(triton_names_are_found_in_its_cache_by_the_code),
         FAKE_TRACE_TEST(parameters_are_named_by_unchanged_source_or_debug_info),
         FAKE_TRACE_TEST(triton_kernels_have_lines_and_names),
         FAKE_TRACE_TEST(code_outlives_the_memory_that_it_was_loaded_from),
