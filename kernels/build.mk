@@ -25,12 +25,13 @@ NVCC_NATIVE = $(BEGIN); $(NVCC) $(NVCC_FLAGS) $(call gencode,native) $(NVCC_EXTR
 HAVE_LIBRARIES := $(and $(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h), \
                         $(wildcard $(CUDA_INCLUDE)/nccl.h /usr/include/nccl.h))
 KERNEL_PROGRAMS := $(addprefix $(KERNELS)/,faults exception images healthy waits causes bursts \
-                               hang tracer $(if $(HAVE_LIBRARIES),libraries))
+                               hang tracer mistakes overruns $(if $(HAVE_LIBRARIES),libraries))
 HEALTHY_VARIANTS := $(KERNELS)/healthy-shared $(KERNELS)/healthy-per-thread
 MISMATCH_PROGRAMS := $(MISMATCHES:%=$(KERNELS)/mismatch-%)
 KERNEL_IMAGES := $(MISMATCHES:%=$(KERNELS)/%.fatbin) $(KERNELS)/future.ptx \
                  $(patsubst %,$(KERNELS)/%.cubin,native $(filter-out ptx,$(MISMATCHES)))
 
+$(KERNELS)/mistakes: NVCC_EXTRA := -lcublas
 $(KERNELS)/images: NVCC_EXTRA := -lcuda
 $(KERNELS)/libraries: NVCC_EXTRA := -cudart shared -lcublas -lcufft -lcudnn -lnccl \
                                     -Xcompiler -Wno-deprecated-declarations

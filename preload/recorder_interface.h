@@ -40,8 +40,8 @@ struct thread_link {
     const void *caller;
     uintptr_t stack_start, stack_end; /* of the thread's own stack, or 0 */
     int cancel_state;                 /* the program's, while busy */
-    bool busy;                        /* in the recorder or in `call`: nested calls are only forwarded */
-    bool in_driver;                   /* `call` has been forwarded */
+    bool busy;      /* in the recorder or in `call`: nested calls are only forwarded */
+    bool in_driver; /* `call` has been forwarded */
     bool stack_measured;
 };
 
@@ -52,6 +52,8 @@ struct call {
     void *caller;
     unsigned entry;
 };
+
+struct fault_record;
 
 struct preload {
     bool missed_calls; /* a gap has been reported */
@@ -66,6 +68,7 @@ struct preload {
     bool (*unhooked)(void); /* whether some code can reach a driver unseen */
     void (*report_gap)(const char *what, const char *detail);
     void (*stop)(void);
+    void (*take_fault_record)(struct fault_record *record);
     /* Runs the function on a spare stack if little of the thread's own is left. */
     void (*with_stack)(void (*function)(void *data), void *data);
     void (*watch_exit)(void); /* on the main thread, has `exit_begins` called */
@@ -80,6 +83,7 @@ struct recorder {
     void (*before_immediate_exit)(void);
     void (*before_exec)(void);
     void (*before_driver_aborts)(void);
+    void (*fault_heard)(void); /* on one of the driver's threads */
 };
 
 /* The recorder's one export. Any thread may call it, more than once. NULL if it cannot record. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analyzer/dump/dump.h"
+#include "analyzer/findings/fault.h"
 #include "analyzer/findings/redact.h"
 #include "analyzer/findings/redact_text.h"
 #include "analyzer/model/frames.h"
@@ -172,6 +173,25 @@ static const struct dump *copy_dump(const struct copier *copier, const struct du
     return copy;
 }
 
+/* Addresses, sizes and an assertion's text stay out. */
+static struct fault *copy_fault(const struct copier *copier, const struct fault *fault)
+{
+    if (!fault)
+        return NULL;
+    struct fault *copy = MAKE(copier, struct fault, .kind = fault->kind, .access = fault->access,
+                              .from_record = fault->from_record, .cause = fault->cause,
+                              .is_guess = fault->is_guess, .source = arena_list(copier->arena));
+    if (fault->argument)
+        copy->argument = MAKE(copier, struct argument, .index = fault->argument->index);
+    FOR_EACH (const struct device_frame, frame, fault->source)
+        g_ptr_array_add(copy->source,
+                        MAKE(copier, struct device_frame,
+                             .function = redactor_name(copier->redactor, frame->function),
+                             .file = redactor_file(copier->redactor, frame->file),
+                             .line = frame->line, .offset = frame->offset));
+    return copy;
+}
+
 static void copy_tests(const struct copier *copier, const GPtrArray *tests, GPtrArray *copies)
 {
     FOR_EACH (const char, test, tests)
@@ -217,6 +237,7 @@ static struct finding *copy_finding(const struct copier *copier, const struct fi
         g_ptr_array_add(copy->processes, (void *)find_process(copier, process));
     FOR_EACH (const struct culprit, culprit, finding->culprits)
         g_ptr_array_add(copy->culprits, copy_culprit(copier, culprit));
+    copy->fault = copy_fault(copier, finding->fault);
     copy->dump = copy_dump(copier, finding->dump);
     copy_first_seen(copier, finding, copy);
     redact_text(redactor, finding, copy);

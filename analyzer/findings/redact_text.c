@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/findings/device_place.h"
+#include "analyzer/findings/fault.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
 #include "common/text.h"
@@ -24,10 +25,11 @@ static void tell_title(struct finding *copy)
 }
 
 static void tell_pointer(const struct redactor *redactor, const struct pointer *pointer,
-                         const char *label, struct finding *copy)
+                         uint32_t argument, struct finding *copy)
 {
     GString *note = g_string_new(NULL);
-    g_string_printf(note, "%s holds a suspect pointer (%s)", label, target_name(pointer->target));
+    g_string_printf(note, "argument %u holds a suspect pointer (%s)", argument,
+                    target_name(pointer->target));
     if (pointer->buffer)
         g_string_append_printf(note, " into %s",
                                finding_keep(copy, pointer_describe_buffer(pointer)));
@@ -48,7 +50,26 @@ static void tell_pointers(const struct redactor *redactor, const struct finding 
     FOR_EACH (const struct argument, argument, culprit->arguments)
         FOR_EACH (const struct pointer, pointer, argument->pointers)
             if (pointer->suspicious && shown++ < POINTERS_SHOWN)
-                tell_pointer(redactor, pointer, argument->label, copy);
+                tell_pointer(redactor, pointer, argument->index, copy);
+}
+
+static void tell_fault(struct finding *copy)
+{
+    const struct fault *fault = copy->fault;
+    if (!fault || !fault->kind)
+        return;
+    GString *note = g_string_new(NULL);
+    g_string_printf(note, "the fault: %s", fault_kind_name(fault->kind));
+    if (fault->access)
+        g_string_append_printf(note, ", %s", fault_access_name(fault->access));
+    if (fault->cause)
+        g_string_append_printf(note, ", %s%s", fault->is_guess ? "probably " : "", fault->cause);
+    if (fault->argument)
+        g_string_append_printf(note, ", through argument %u", fault->argument->index);
+    const struct device_frame *place = fault->source->len == 1 ? fault->source->pdata[0] : NULL;
+    if (place && place->file)
+        g_string_append_printf(note, ", at %s:%u", place->file, place->line);
+    finding_note(copy, "%s", arena_string(copy->arena, note));
 }
 
 static void tell_details(const struct redactor *redactor, const struct finding *original,
@@ -89,6 +110,7 @@ void redact_text(const struct redactor *redactor, const struct finding *original
     tell_title(copy);
     if (copy->dump)
         fault_dump_describe(copy);
+    tell_fault(copy);
     tell_pointers(redactor, original, copy);
     if (copy->when == WHEN_UNREPORTED && copy->code)
         finding_note(copy, "the program was never told");

@@ -98,7 +98,7 @@ static struct argument *argument_create(struct arena *arena, struct parameter pa
                                         const char *label, const uint8_t *bytes)
 {
     struct argument *argument = ARENA_NEW(arena, struct argument);
-    *argument = (struct argument){parameter, label, bytes, .pointers = arena_list(arena)};
+    *argument = (struct argument){parameter, label, .bytes = bytes, .pointers = arena_list(arena)};
     if (parameter.size <= WORD)
         argument->value = arena_adopt(
             arena, parameter_format(&parameter, parameter_bits(&parameter, bytes)), g_free);
@@ -110,8 +110,11 @@ static struct argument *read_argument(const struct reader *reader, struct parame
 {
     struct arena *arena = reader->arena;
     uint32_t start = parameter.offset, end = start + parameter.size;
-    struct argument *argument = argument_create(
-        arena, parameter, arena_printf(arena, "argument %u", index), reader->op->args.data + start);
+    const char *label = parameter.name ? arena_printf(arena, "`%s`", parameter.name)
+                                       : arena_printf(arena, "argument %u", index);
+    struct argument *argument =
+        argument_create(arena, parameter, label, reader->op->args.data + start);
+    argument->index = index;
     argument->novelty = compare(reader, start, parameter.size);
     if (reader->history) {
         argument->good_launches = reader->history->launches;
@@ -157,7 +160,8 @@ GPtrArray *arguments_read(struct arena *arena, const struct snapshot *snapshot,
     const struct event_kernel *kernel = process_kernel(snapshot->process, op->kernel);
     if (op->kind != OP_KERNEL || !kernel || !op->args.count)
         return arguments;
-    const struct parameter *parameters = signature_read(arena, demangled, kernel->layout);
+    const struct parameter *parameters =
+        signature_of_kernel(arena, snapshot->process, kernel, demangled);
     for (uint32_t i = 0; i < kernel->layout.count &&
                          (uint64_t)parameters[i].offset + parameters[i].size <= op->args.count;
          i++)

@@ -39,7 +39,8 @@ struct pointer {
 
 struct argument {
     struct parameter parameter;
-    const char *label; /* "argument 2", or "the source" of a copy */
+    const char *label; /* "`logits`", "argument 2", or "the source" of a copy */
+    uint32_t index;
     const uint8_t *bytes;
     const char *value;
     GPtrArray *pointers;
@@ -55,6 +56,12 @@ GPtrArray *arguments_read(struct arena *arena, const struct snapshot *snapshot,
 /* Fills in what a pointer with an `address` pointed to for the op. */
 void pointer_join(struct pointer *pointer, const struct snapshot *snapshot,
                   const struct event_snapshot_op *op);
+
+/* "logits = 7.8 GiB from train.py:18" */
+void argument_append_text(GString *text, const struct argument *argument);
+/* The argument's label, or "the pointer at byte 8 of" that. */
+const char *pointer_label(struct arena *arena, const struct argument *argument,
+                          const struct pointer *pointer);
 
 /* "a 64 MiB buffer" or "an 8 MiB pinned block". g_free() it. */
 char *pointer_describe_buffer(const struct pointer *pointer);

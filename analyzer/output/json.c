@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/dump/dump.h"
+#include "analyzer/findings/fault.h"
 #include "analyzer/findings/gpu.h"
 #include "analyzer/findings/report.h"
 #include "analyzer/model/arguments.h"
@@ -138,6 +139,7 @@ static json_t *argument_json(const struct culprit *culprit, const struct argumen
         g_string_append_printf(bytes, "%02x", argument->bytes[at]);
     FOR_EACH (const struct pointer, pointer, argument->pointers)
         json_array_append_new(pointers, pointer_json(culprit, pointer));
+    set(object, "name", json_text_or_null(argument->parameter.name));
     set(object, "type", json_text_or_null(argument->parameter.type));
     set(object, "value", json_text_or_null(argument->value));
     set(object, "size", number(argument->parameter.size));
@@ -238,6 +240,58 @@ static json_t *dump_json(const struct dump *dump)
     return object;
 }
 
+static json_t *source_json(const struct device_frame *frame)
+{
+    if (!frame)
+        return json_null();
+    return json_pack("{sososososo}", "function", json_text_or_null(frame->function), "file",
+                     json_text_or_null(frame->file), "line", number_or_null(frame->line), "offset",
+                     hex(frame->offset), "inlined_in", source_json(frame->caller));
+}
+
+static json_t *fault_json(const struct finding *finding)
+{
+    const struct fault *fault = finding->fault;
+    if (!fault)
+        return json_null();
+    json_t *object = json_object(), *source = json_array();
+    FOR_EACH (const struct device_frame, frame, fault->source)
+        json_array_append_new(source, source_json(frame));
+    const struct event_snapshot_buffer *buffer = fault->pointer ? fault->pointer->buffer : NULL;
+    set(object, "kind", json_text_or_null(fault_kind_name(fault->kind)));
+    set(object, "access", json_text_or_null(fault_access_name(fault->access)));
+    set(object, "address", fault->has_address ? hex(fault->address) : json_null());
+    set(object, "exact", json_boolean(fault->exact));
+    set(object, "argument", fault->argument ? number(fault->argument->index) : json_null());
+    set(object, "offset",
+        buffer ? json_integer((json_int_t)(fault->address - buffer->address)) : json_null());
+    set(object, "buffer",
+        buffer ? buffer_json(finding->culprits->pdata[0], fault->pointer) : json_null());
+    set(object, "cause", json_text_or_null(fault->cause));
+    set(object, "inferred", json_boolean(fault->is_guess));
+    set(object, "source", source);
+    set(object, "message", json_text_or_null(fault->message));
+    return object;
+}
+
+static json_t *evidence_json(const struct finding *finding)
+{
+    json_t *sources = json_array();
+    bool marks = false;
+    FOR_EACH (const struct culprit, culprit, finding->culprits) {
+        const struct context *context =
+            culprit->stream ? process_context(finding->process, culprit->stream->context) : NULL;
+        marks |= context && context->event->marks == MARKS_ON;
+    }
+    if (marks)
+        json_array_append_new(sources, json_string("marks"));
+    if (finding->fault && finding->fault->from_record)
+        json_array_append_new(sources, json_string("fault-record"));
+    if (finding->dump)
+        json_array_append_new(sources, json_string("dump"));
+    return sources;
+}
+
 static json_t *error_json(const struct finding *finding)
 {
     if (!finding->code)
@@ -305,6 +359,8 @@ static json_t *finding_json(const struct finding *finding)
     set(object, "victim_count", number(finding->victim_count));
     set(object, "details", details);
     set(object, "culprits", culprits);
+    set(object, "fault", fault_json(finding));
+    set(object, "evidence", evidence_json(finding));
     set(object, "dump", dump_json(finding->dump));
     set(object, "sanitizer_command", json_text_or_null(finding->sanitizer_command));
     set(object, "first_seen", first_seen_json(finding));

@@ -10,7 +10,7 @@
 #include "common/text.h"
 
 enum { CANDIDATES_SHOWN = 5, NOTES_SHOWN = 20 };
-enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 160 };
+enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 200 };
 
 static void append_site(GString *line, const struct stack *stack, const char *symbol)
 {
@@ -74,7 +74,10 @@ static void put_arguments(FILE *out, const struct culprit *culprit)
     guint shown = 0;
     for (; shown < culprit->arguments->len && line->len < ARGUMENTS_WIDTH; shown++) {
         const struct argument *argument = culprit->arguments->pdata[shown];
-        g_string_append_printf(line, "%s%s", shown ? ", " : "", argument->value);
+        if (argument->parameter.hidden)
+            continue;
+        g_string_append(line, line->len ? ", " : "");
+        argument_append_text(line, argument);
     }
     if (shown < culprit->arguments->len)
         g_string_append_printf(line, " and %u more", culprit->arguments->len - shown);
@@ -119,7 +122,7 @@ static bool is_same_replay(const struct culprit *a, const struct culprit *b)
 static bool is_alike(const struct culprit *a, const struct culprit *b)
 {
     return a->op->stream == b->op->stream && a->stack == b->stack &&
-           strcmp(a->name, b->name) == 0 && a->evidence == b->evidence &&
+           strcmp(a->name, b->name) == 0 && a->evidence == b->evidence && a->misfit == b->misfit &&
            a->in_dump == b->in_dump && (is_same_replay(a, b) || (!a->node && !b->node));
 }
 
@@ -148,7 +151,7 @@ static void put_culprits(FILE *out, const struct finding *finding)
         put_run(out, finding, &runs[i]);
         if (i == 0)
             put_range(out, culprit->op->range);
-        if (runs[i].count == 1 && i < ARGUMENT_LINES_SHOWN)
+        if (runs[i].count == 1 && i < ARGUMENT_LINES_SHOWN && !culprit->misfit)
             put_arguments(out, culprit);
     }
     if (left_out)

@@ -52,6 +52,11 @@ static void put_driver(const json_t *doctor_checks)
     else
         put("driver", "none");
     put("kernel module", "%s", text_at(doctor_checks, "kernel_module", "not seen"));
+    const char *record = text_at(doctor_checks, "fault_record", "");
+    put("fault record", "%s%s", record,
+        g_str_equal(record, "expected")  ? ": a report gives a fault's address"
+        : g_str_equal(record, "untried") ? " with this kernel module; it is used if its layout fits"
+                                         : " without the kernel module: a report has no address");
 }
 
 static void put_gpus(const json_t *doctor_checks)

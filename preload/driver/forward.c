@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "preload/driver/fault_record.h"
 #include "preload/libraries/hook_errors.h"
 #include "preload/preload.h"
 
@@ -19,6 +20,7 @@ struct preload preload = {
     .link = thread_link,
     .unhooked = driver_unhooked,
     .report_gap = report_gap,
+    .take_fault_record = fault_record_take,
     .stop = recorder_stop,
     .with_stack = with_stack,
     .watch_exit = main_thread_watch_exit,
@@ -65,7 +67,8 @@ static void enter_recorder(struct call *call)
     int saved = errno;
     if (this_thread.call)
         with_stack(check_nesting, call);
-    if (!this_thread.busy && !this_thread.call && !__atomic_load_n(&preload.stopped, __ATOMIC_RELAXED)) {
+    if (!this_thread.busy && !this_thread.call &&
+        !__atomic_load_n(&preload.stopped, __ATOMIC_RELAXED)) {
         this_thread.caller = call->caller;
         this_thread.call = call;
         busy_begin();

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "preload/driver/fault_record.h"
 #include "preload/elf/loaded_object.h"
 #include "preload/libraries/hook_errors.h"
 #include "preload/notify/load_log.h"
@@ -124,6 +125,7 @@ static void hook_driver(const struct object *driver)
             miss("cannot edit the driver's symbol table", strerror(errno));
     }
     dl_iterate_phdr(rebind_object, NULL);
+    fault_record_listen(driver);
     if (preload.settings.mode == MODE_DEEP)
         object_rebind(driver, rebind_abort);
 }

@@ -230,6 +230,7 @@ const struct recorder *cutrace_recorder_open(const struct preload *loaded_by)
         .before_immediate_exit = exit_check_immediate,
         .before_exec = exit_check_before_exec,
         .before_driver_aborts = failure_aborts,
+        .fault_heard = fault_heard,
     };
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     STORE(preload, loaded_by);

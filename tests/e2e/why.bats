@@ -55,7 +55,7 @@ line_of() {
 
 @test "the sanitizer's command gives a shell the program's own words back" {
     word=$'it\'s $(a) "b"\n\\c é'
-    trace -- sh -c 'exec fault store 107' "$word"
+    FAKE_CUDA_FAULT_RECORD=none trace -- sh -c 'exec fault store 107' "$word"
     command=$(sed -n 's/^  help: .* run: \(compute-sanitizer \)/\1/p' <<<"$stderr")
     [[ $(bash -c "compute-sanitizer() { printf %s \"\${@: -1}\"; }; $command") == "$word" ]]
 }

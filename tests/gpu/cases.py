@@ -12,6 +12,7 @@ from driver_cases import driver_cases
 from hang_cases import hang_cases
 from job_cases import job_cases
 from plain_bug_cases import plain_bug_cases
+from mistake_cases import mistake_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
 from suite_cases import suite_cases
@@ -248,6 +249,7 @@ def all_cases() -> list[Case]:
         *plain_bug_cases(),
         *death_cases(),
         *python_faults(),
+        *mistake_cases(PYTHON_ENV),
         *healthy_programs(),
         *without_cuda(),
         *mismatches(),

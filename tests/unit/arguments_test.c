@@ -57,8 +57,8 @@ static void values_are_shown_by_type(void **state)
                 PARAMETER(40, 16), PARAMETER(56, 8)));
     launch(1, WORDS(LIVE + 64, UINT64_MAX, 0x3dcccccd, 0x4004000000000000, 0x4040be000001, HOST,
                     LIVE, 0));
-    assert_contains(finish(), "args: 0x7f0000000040, -1, 4294967295, 0.1, 2.5, true, -1.5, 3, "
-                              "{+8: 0x7f0000000000}, null\n");
+    assert_contains(finish(), "args: byte 64 of 1 MiB, -1, 4294967295, 0.1, 2.5, true, -1.5, 3, "
+                              "{+8: 1 MiB}, null\n");
     assert_contains(fake_trace_json(), "\"type\": \"n::Pair<int, int>\"");
     assert_contains(fake_trace_json(), "\"offset\": 64");
 }

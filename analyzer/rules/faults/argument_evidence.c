@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/fault.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/rules/failed_call.h"
@@ -24,6 +25,11 @@ struct trial {
     struct culprit *culprit;
     const char *whose; /* " of launch 7" where there are several */
 };
+
+static bool has_address(const struct finding *finding)
+{
+    return finding->fault && finding->fault->has_address;
+}
 
 static bool is_bad_access(int code)
 {
@@ -346,7 +352,11 @@ static void explain_nulls(const struct trial *trial)
             before = error->time;
         }
     }
-    if (trial->culprit->evidence < EVIDENCE_WEAK && trial->finding->culprits->len == 1)
+    /* Buffers lie far above any offset that is added to null. */
+    bool far_from_null = has_address(trial->finding) &&
+                         (trial->finding->fault->exact || trial->finding->fault->address >> 40);
+    if (trial->culprit->evidence < EVIDENCE_WEAK && trial->finding->culprits->len == 1 &&
+        !far_from_null)
         explain_zero(trial);
 }
 
@@ -408,14 +418,14 @@ void evidence_describe(struct finding *finding, const struct snapshot *snapshot)
     g_autoptr(GHashTable) addresses = g_hash_table_new(g_int64_hash, g_int64_equal);
     int room = ARGUMENT_NOTES_MAX;
     FOR_EACH (struct culprit, culprit, finding->culprits) {
-        if (culprit->evidence < first->evidence)
+        if (culprit->evidence < first->evidence || culprit->misfit > first->misfit)
             break;
         struct trial trial = trial_of(finding, snapshot, culprit);
         room = describe_culprit(&trial, room, addresses);
         if (culprit == first && is_bad_access(finding->code))
             explain_nulls(&trial);
     }
-    if (first->evidence < EVIDENCE_WEAK && is_bad_access(finding->code)) {
+    if (first->evidence < EVIDENCE_WEAK && is_bad_access(finding->code) && !has_address(finding)) {
         struct trial trial = trial_of(finding, snapshot, first);
         describe_offsets(&trial, room);
     }

@@ -9,6 +9,7 @@
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/faults/argument_evidence.h"
+#include "analyzer/rules/faults/cause/cause.h"
 #include "analyzer/rules/faults/dump_match.h"
 #include "analyzer/rules/faults/sanitizer_hint.h"
 #include "analyzer/rules/faults/suspects.h"
@@ -16,7 +17,7 @@
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
-struct fault_kind {
+struct sticky_code {
     int code;
     enum class class;
     const char *what;
@@ -26,7 +27,7 @@ struct fault_kind {
 
 #define HARDWARE_HELP "look for Xid messages in dmesg and check the GPU with nvidia-smi -q"
 
-static const struct fault_kind fault_kinds[] = {
+static const struct sticky_code sticky_codes[] = {
     {ERROR_ILLEGAL_ADDRESS, .what = "made an illegal memory access"},
     {ERROR_ASSERT, .what = "failed an assertion"},
     {ERROR_HARDWARE_STACK, .what = "overran or corrupted its call stack"},
@@ -53,12 +54,12 @@ static const struct fault_kind fault_kinds[] = {
      "an invalid access to another GPU's memory over NVLink gives this error too", HARDWARE_HELP},
 };
 
-static const struct fault_kind *fault_kind(int code)
+static const struct sticky_code *sticky_code(int code)
 {
-    static const struct fault_kind other = {.what = "faulted"};
-    for (size_t i = 0; i < G_N_ELEMENTS(fault_kinds); i++)
-        if (fault_kinds[i].code == code)
-            return &fault_kinds[i];
+    static const struct sticky_code other = {.what = "faulted"};
+    for (size_t i = 0; i < G_N_ELEMENTS(sticky_codes); i++)
+        if (sticky_codes[i].code == code)
+            return &sticky_codes[i];
     return &other;
 }
 
@@ -124,7 +125,7 @@ static void describe_telling(struct finding *finding, const struct snapshot *sna
 static void blame_hardware(struct finding *finding, const struct snapshot *snapshot)
 {
     const struct process *process = snapshot->process;
-    const struct fault_kind *kind = fault_kind(finding->code);
+    const struct sticky_code *kind = sticky_code(finding->code);
     const struct context *context = process_context(process, snapshot->event->context);
     const struct event_device *device = context ? process_device(process, context->event->device)
                                         : process->devices->len == 1 ? process->devices->pdata[0]
@@ -212,8 +213,8 @@ static bool note_doubts(struct finding *finding, const struct snapshot *snapshot
                                    : "there is no core dump to read");
     if (uses_mps(snapshot->process))
         finding_note(finding, "under MPS, a fault in another process can give this error too");
-    if (fault_kind(finding->code)->outside_cause)
-        finding_note(finding, "%s", fault_kind(finding->code)->outside_cause);
+    if (sticky_code(finding->code)->outside_cause)
+        finding_note(finding, "%s", sticky_code(finding->code)->outside_cause);
     FOR_EACH (const struct culprit, culprit, finding->culprits) {
         if (culprit->op->kind == OP_UNKNOWN) {
             finding_note(finding, "%s is newer than cutrace, which cannot tell what it does",
@@ -233,19 +234,28 @@ static bool note_doubts(struct finding *finding, const struct snapshot *snapshot
     return finding->notes->len > before;
 }
 
-static void give_title(struct finding *finding, bool dump_fits)
+static void give_title(struct finding *finding, const struct explanation *explanation,
+                       bool dump_fits)
 {
     guint count = finding->culprits->len;
-    const char *what = fault_kind(finding->code)->what;
+    bool has_culprit = dump_fits && finding->certainty != CERTAINTY_CANDIDATES;
+    const char *what = has_culprit ? explanation->what : explanation->plainly;
+    if (!has_culprit && count && explanation->what != explanation->plainly)
+        g_ptr_array_insert(
+            finding->notes, 0,
+            (void *)arena_printf(finding->arena, "if it was the first of those, it %s%s",
+                                 explanation->is_guess ? "probably " : "", explanation->what));
+    if (!what)
+        what = sticky_code(finding->code)->what;
     if (finding->code)
         what = arena_printf(finding->arena, "%s (%d)", what, finding->code);
     if (!dump_fits) {
         finding->kernel = finding_keep(finding, demangle(finding->dump->kernel));
         finding_identify(finding, "%s", finding->kernel);
         finding_title(finding, "%s %s", finding->kernel, what);
-    } else if (finding->certainty != CERTAINTY_CANDIDATES) {
-        finding_title(finding, "%s %s%s", finding->kernel,
-                      finding->certainty == CERTAINTY_PROVEN ? "" : "probably ", what);
+    } else if (has_culprit) {
+        bool sure = finding->certainty == CERTAINTY_PROVEN && !explanation->is_guess;
+        finding_title(finding, "%s %s%s", finding->kernel, sure ? "" : "probably ", what);
     } else if (count && is_one_replay(finding->culprits)) {
         finding_title(finding, "one of %u nodes in a graph launch %s", count, what);
     } else if (count) {
@@ -257,15 +267,18 @@ static void give_title(struct finding *finding, bool dump_fits)
 
 static void blame_work(struct finding *finding, const struct snapshot *snapshot)
 {
-    const struct fault_kind *kind = fault_kind(finding->code);
+    const struct sticky_code *kind = sticky_code(finding->code);
     bool able = suspects_of_fault(finding->arena, snapshot, finding->culprits);
     finding->culprits = suspects_expand_graphs(finding->arena, snapshot, finding->culprits);
     bool dump_fits = !finding->dump || fault_dump_narrow(finding);
+    finding->fault = fault_read(finding->arena, snapshot);
     evidence_weigh(finding, snapshot);
+    fault_match_culprits(finding, snapshot);
     suspects_rank(finding->culprits);
     evidence_describe(finding, snapshot);
     if (finding->dump)
         fault_dump_describe(finding);
+    struct explanation explanation = fault_explain(finding, snapshot);
 
     if (is_dump_alone(snapshot))
         finding_note(finding, "only the core dump tells of this, so no launch can be named");
@@ -277,16 +290,16 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
     else if (!able)
         finding_note(finding, "only work that should not cause this error was in flight");
     finding_weigh_culprits(finding, note_doubts(finding, snapshot) || !able || !dump_fits);
-    give_title(finding, dump_fits);
+    give_title(finding, &explanation, dump_fits);
     finding_note_graph_limits(finding, snapshot);
     explain_marks(finding, snapshot);
     bool has_line = finding->dump && dump_site(finding->dump);
-    if (finding->code == ERROR_ASSERT && !has_line)
+    if (finding->code == ERROR_ASSERT && !has_line && explanation.is_open)
         finding_help(finding, "the assertion's own message, in the program's output, has its line");
     if (kind->help)
         finding_help(finding, "%s", kind->help);
     else if (!has_line)
-        sanitizer_suggest(finding, snapshot);
+        sanitizer_suggest(finding, snapshot, explanation.is_open);
 }
 
 static struct finding *add_fault(struct report *report, const struct snapshot *recorded,
@@ -299,7 +312,7 @@ static struct finding *add_fault(struct report *report, const struct snapshot *r
     if (dump && !event.code)
         event.code = dump->result;
 
-    enum class class = fault_kind(event.code)->class;
+    enum class class = sticky_code(event.code)->class;
     struct finding *finding =
         report_add(report, class == CLASS_HARDWARE ? FINDING_HARDWARE_FAULT : FINDING_KERNEL_FAULT,
                    snapshot->process, snapshot->time);

@@ -117,7 +117,7 @@ static const char *own_command(const struct finding *finding)
     return finding_keep(finding, format_command(words));
 }
 
-void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot)
+void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot, bool is_needed)
 {
     const struct process *process = finding->process;
     const char *command = finding_keep(finding, format_command(process->trace->command));
@@ -150,6 +150,8 @@ void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot)
     }
     g_string_append_printf(text, " %s", command);
     finding->sanitizer_command = arena_string(finding->arena, text);
+    if (!is_needed)
+        return;
     /* It shows an assertion only inside the driver's own code. */
     finding_help(finding, "for the faulting %s, run: %s",
                  finding->code == ERROR_ASSERT ? "thread" : "line (in code built with -lineinfo)",

@@ -4,7 +4,7 @@
 
 #include "analyzer/findings/finding.h"
 
-/* Sets `sanitizer_command`, and adds it to the help. The culprits are ranked and weighed. */
-void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot);
+/* Sets `sanitizer_command`, and adds it to the help if it is needed. The culprits are ranked. */
+void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot, bool is_needed);
 
 #endif

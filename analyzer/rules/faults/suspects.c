@@ -9,6 +9,9 @@
 #include "format/api.h"
 #include "format/cuda_codes.h"
 
+/* The first culprit is then at least eight times as likely as the next. */
+enum { DECISIVE_MISFIT = 3 };
+
 struct culprit *culprit_create(struct arena *arena, const struct snapshot *snapshot,
                                const struct event_snapshot_op *op)
 {
@@ -109,6 +112,8 @@ static bool first_stands_out(const GPtrArray *culprits)
     const struct culprit *first = culprits->pdata[0], *second = culprits->pdata[1];
     if (first->in_dump != second->in_dump)
         return second->evidence < EVIDENCE_STRONG;
+    if (second->misfit >= first->misfit + DECISIVE_MISFIT)
+        return true;
     return first->evidence == EVIDENCE_STRONG && second->evidence < EVIDENCE_STRONG;
 }
 

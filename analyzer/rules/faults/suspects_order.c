@@ -1,4 +1,5 @@
-/* Orders suspects: by evidence, then copies last, earliest on its stream first, and oldest. */
+/* Orders suspects: by the fault's record and their arguments, then copies last, earliest on its
+ * stream first, and oldest. */
 #include "analyzer/rules/faults/suspects.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -16,6 +17,8 @@ static int compare_likelihood(const void *left, const void *right)
 {
     const struct culprit *a = *(void *const *)left, *b = *(void *const *)right;
     int order = COMPARE(b->in_dump, a->in_dump);
+    if (!order)
+        order = COMPARE(a->misfit, b->misfit);
     if (!order)
         order = COMPARE(b->evidence, a->evidence);
     if (!order)

@@ -278,6 +278,8 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
                                              .lock = lock_stream,
                                              .unlock = unlock_stream});
     write_parts(&snapshot);
+    if (facts->code || facts->reason == SNAPSHOT_ABORT)
+        fault_record_describe(snapshot.id, &snapshot.addresses);
 
     addresses_sort(&snapshot.addresses);
     bool whole = buffers_describe(snapshot.id, &snapshot.addresses);

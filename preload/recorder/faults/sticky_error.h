@@ -31,6 +31,12 @@ uint32_t snapshot_write(struct event_snapshot *snapshot, uint8_t flag,
                         bool (*includes)(const struct context *context, const void *data),
                         const void *data);
 
+/* fault_record.c */
+void fault_heard(void);
+/* Adds the addresses whose buffers the snapshot should list. */
+struct addresses;
+void fault_record_describe(uint32_t snapshot, struct addresses *addresses);
+
 /* exit_check.c */
 void exit_check_install_fallback(void);
 void exit_check_install(void);

@@ -209,10 +209,46 @@ uint64_t buffers_held(int device)
     return held;
 }
 
-static void describe(const struct buffer *buffer, uint32_t snapshot)
+void buffers_around(uint64_t address, uint64_t *below, uint64_t *above)
+{
+    const struct buffer *buffer;
+    pthread_mutex_lock(&buffers.lock);
+    for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));) {
+        uint64_t start = buffer->facts.address;
+        if (start <= address && start > *below)
+            *below = start;
+        else if (start > address && (!*above || start < *above))
+            *above = start;
+    }
+    pthread_mutex_unlock(&buffers.lock);
+}
+
+static const struct buffer *mapping_at(uint64_t address)
+{
+    const struct buffer *buffer = map_get(&buffers.live, address);
+    return buffer && buffer->facts.kind == BUFFER_MAPPED && buffer->facts.size ? buffer : NULL;
+}
+
+/* A growing pool maps equal pieces side by side. The first stands for them all; the rest are empty.
+ */
+static uint64_t size_with_neighbours(const struct buffer *buffer)
+{
+    uint64_t start = buffer->facts.address, size = buffer->facts.size;
+    if (buffer->facts.kind != BUFFER_MAPPED)
+        return size;
+    const struct buffer *other = mapping_at(start - size);
+    if (other && other->facts.size == size)
+        return 0;
+    while ((other = mapping_at(start + size)))
+        size += other->facts.size;
+    return size;
+}
+
+static void describe(const struct buffer *buffer, uint64_t size, uint32_t snapshot)
 {
     struct event_snapshot_buffer facts = buffer->facts;
     facts.snapshot = snapshot;
+    facts.size = size;
     emit_snapshot_buffer(&facts);
 }
 
@@ -220,14 +256,16 @@ bool buffers_describe(uint32_t snapshot, struct addresses *addresses)
 {
     const struct buffer *buffer;
     pthread_mutex_lock(&buffers.lock);
-    for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));)
-        if (addresses_claim(addresses, buffer->facts.address, buffer->facts.size, CLAIM_LIVE))
-            describe(buffer, snapshot);
+    for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));) {
+        uint64_t size = size_with_neighbours(buffer);
+        if (size && addresses_claim(addresses, buffer->facts.address, size, CLAIM_LIVE))
+            describe(buffer, size, snapshot);
+    }
     /* Newest first: an address that was reused many times needs only its last few owners. */
     for (uint64_t age = 1; age <= FREED_MAX && age <= buffers.freed_count; age++) {
         buffer = buffers.freed[(buffers.freed_count - age) % FREED_MAX];
         if (addresses_claim(addresses, buffer->facts.address, buffer->facts.size, CLAIM_FREED))
-            describe(buffer, snapshot);
+            describe(buffer, buffer->facts.size, snapshot);
     }
     bool whole = !buffers.lost;
     pthread_mutex_unlock(&buffers.lock);

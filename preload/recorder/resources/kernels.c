@@ -283,6 +283,33 @@ void kernel_describe_late(const struct kernel *kernel)
         kernel_describe(kernel);
 }
 
+/* Undocumented, so it is read with care here, and the analyzer checks it against the code. */
+static uint64_t entry_of(uint64_t function)
+{
+    enum { ENTRY_OFFSET = 0x68, CODE_ALIGNMENT = 128 };
+    uint64_t entry = 0;
+    safe_read(function + ENTRY_OFFSET, &entry, sizeof entry);
+    return entry % CODE_ALIGNMENT ? 0 : entry;
+}
+
+uint32_t kernel_at(uint64_t pc, uint64_t *entry)
+{
+    uint32_t id = 0;
+    const struct handle *handle;
+    pthread_mutex_lock(&kernels.lock);
+    for (size_t cursor = 0; (handle = map_next(&kernels.handles, &cursor));) {
+        if (!handle->kernel || handle->is_library_kernel)
+            continue;
+        uint64_t start = entry_of(kernels.handles.entries[cursor - 1].key);
+        if (start <= pc && start > *entry) {
+            *entry = start;
+            id = handle->kernel->id;
+        }
+    }
+    pthread_mutex_unlock(&kernels.lock);
+    return id;
+}
+
 int kernel_attribute(uint64_t key, CUfunction_attribute attribute)
 {
     struct handle *handle = copy_known(key);

@@ -67,6 +67,8 @@ void kernel_describe(const struct kernel *kernel);
 void kernel_describe_late(const struct kernel *kernel); /* if that was put off */
 void kernel_describe_history(struct kernel *kernel, uint32_t snapshot);
 void kernel_finished(const struct page_op *op, const uint8_t *args);
+/* The launched kernel whose code begins closest before the PC, or 0. */
+uint32_t kernel_at(uint64_t pc, uint64_t *entry);
 int kernel_attribute(uint64_t handle, CUfunction_attribute attribute);
 
 /* arguments.c: lays a launch's arguments out as the kernel sees them, up to `limit` bytes. */
@@ -83,6 +85,8 @@ void buffer_add_global(struct record *record, uint64_t address, uint64_t size);
 void buffers_context_ended(struct record *record, const struct context *context);
 uint64_t buffer_size_asked(const struct record *record);
 uint64_t buffers_held(int device);
+/* Where the live buffers nearest to the address start. Each is left alone if there is none. */
+void buffers_around(uint64_t address, uint64_t *below, uint64_t *above);
 bool buffers_describe(uint32_t snapshot, struct addresses *addresses); /* false if some were lost */
 
 /* pointer_set.c */

@@ -78,6 +78,7 @@ static void context_init(CUcontext context, unsigned flags)
     context->fault = CUDA_SUCCESS;
     context->legacy = stream_create(context, CU_STREAM_DEFAULT);
     context->join = queue_create(context, false);
+    debugger_create(context);
 }
 
 static void context_deinit(CUcontext context)

@@ -43,6 +43,8 @@ CUresult context_usable(CUcontext context);
 CUresult context_health(CUcontext context);
 /* Stops every context that the process has on that GPU. */
 void context_fault(CUcontext origin, CUresult code, bool known);
+void debugger_create(CUcontext context);
+void debugger_read(CUcontext context, struct gpu_fault fault);
 CUresult context_drain(CUcontext context);
 CUresult context_create_green(CUdevice device, CUcontext *green);
 void context_destroy_green(CUcontext green);
@@ -75,7 +77,10 @@ struct CUfunc_st {
     const struct ptx_kernel *code;
     CUfunction function, kernel; /* the two handles of a library's kernel */
     int max_dynamic_shared;
+    char padding[36];
+    uint64_t code_address;
 };
+_Static_assert(offsetof(struct CUfunc_st, code_address) == 0x68, "not where the real one is");
 /* Accepts a function or a library's kernel. */
 CUresult function_resolve(CUfunction handle, CUcontext context, CUfunction *function);
 

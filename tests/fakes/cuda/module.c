@@ -117,6 +117,7 @@ static CUresult find_function(CUmodule module, const char *name, CUfunction *fou
     CUfunction function = object_create(FUNCTION, sizeof *function, module->object.context);
     function->module = module;
     function->code = code;
+    function->code_address = code->address;
     function->function = function;
     function->max_dynamic_shared = DEFAULT_SHARED_BYTES - (int)code->shared_bytes;
     if (IS(module, LIBRARY)) {

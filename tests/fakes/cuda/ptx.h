@@ -65,6 +65,7 @@ struct ptx_kernel {
     int max_threads;
     struct ptx_instruction *code;
     size_t length;
+    uint64_t address; /* of its code on the GPU, where an instruction takes 16 bytes */
 };
 
 struct ptx_global {
@@ -89,6 +90,14 @@ struct ptx_thread *ptx_thread_create(const struct ptx_kernel *kernel,
 void ptx_thread_destroy(struct ptx_thread *thread);
 /* Runs for a short while. Returns CUDA_ERROR_NOT_READY until the kernel ends or faults. */
 CUresult ptx_thread_run(struct ptx_thread *thread);
+
+/* What the hardware notes of a thread's fault. All zeros for a trap or an assertion. */
+struct gpu_fault {
+    bool unmapped;
+    uint32_t access, warp_status;
+    uint64_t address, pc;
+};
+struct gpu_fault ptx_thread_fault(const struct ptx_thread *thread);
 
 /* Whole-word accesses, since the host may be watching. */
 uint64_t word_load(const void *at, size_t size);

@@ -354,6 +354,8 @@ static CUresult entry(struct parser *p)
     struct ptx_kernel *kernel = p->kernel = zeroed(sizeof *kernel);
     APPEND(p->program->kernels, p->program->kernel_count, kernel);
     kernel->name = strdup(p->token);
+    static uint64_t next_address = 0x7000000000;
+    kernel->address = next_address += 0x10000;
     kernel->register_count = PTX_FIRST_FREE;
     kernel->shared_bytes = p->module_shared;
     kernel->max_threads = MAX_BLOCK_THREADS;

@@ -5,12 +5,16 @@
 #include <stdlib.h>
 
 #define TURN_INSTRUCTIONS 2000
+/* An H100's status words. */
+#define MISALIGNED_STATUS 0x0f
+#define SHARED_RANGE_STATUS 0x0c00000e
 
 struct ptx_thread {
     const struct ptx_kernel *kernel;
     char *params, *shared;
     size_t shared_bytes, pc;
     uint64_t wake;
+    struct gpu_fault fault;
     uint64_t registers[];
 };
 
@@ -129,11 +133,25 @@ static uint64_t compute(const struct ptx_instruction *in, enum ptx_opcode opcode
     }
 }
 
+struct gpu_fault ptx_thread_fault(const struct ptx_thread *thread)
+{
+    return thread->fault;
+}
+
+static CUresult raise_exception(struct ptx_thread *thread, uint32_t status, uint64_t address,
+                                CUresult code)
+{
+    thread->fault = (struct gpu_fault){.warp_status = status,
+                                       .address = address,
+                                       .pc = thread->kernel->address + 16 * (thread->pc - 1)};
+    return code;
+}
+
 static CUresult access_memory(struct ptx_thread *thread, const struct ptx_instruction *in)
 {
     uint64_t address = raw(thread, in, in->opcode == PTX_ST ? 0 : 1);
     if (in->size == 0 || address % in->size)
-        return CUDA_ERROR_MISALIGNED_ADDRESS;
+        return raise_exception(thread, MISALIGNED_STATUS, address, CUDA_ERROR_MISALIGNED_ADDRESS);
     char *at;
     if (in->space == PTX_GLOBAL) {
         at = memory_at(address, in->size);
@@ -144,8 +162,13 @@ static CUresult access_memory(struct ptx_thread *thread, const struct ptx_instru
                  ? (shared ? thread->shared : thread->params) + address
                  : NULL;
     }
-    if (!at)
+    if (!at && in->space == PTX_SHARED)
+        return raise_exception(thread, SHARED_RANGE_STATUS, address, CUDA_ERROR_ILLEGAL_ADDRESS);
+    if (!at) {
+        uint32_t access = in->opcode == PTX_ATOM ? 2 : in->opcode == PTX_ST;
+        thread->fault = (struct gpu_fault){true, access, .address = address};
         return CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
     if (in->opcode == PTX_ST) {
         word_store(at, in->size, source(thread, in, 1));
         return CUDA_SUCCESS;
@@ -176,8 +199,8 @@ static CUresult step(struct ptx_thread *thread, const struct ptx_instruction *in
     case PTX_TRAP:
         return CUDA_ERROR_LAUNCH_FAILED;
     case PTX_ASSERT:
-        fprintf(stderr, "%s: block: [0,0,0], thread: [0,0,0] Assertion failed.\n",
-                thread->kernel->name);
+        fprintf(stderr, "%s:%u: %s: block: [%d,%d,%d], thread: [%d,%d,%d] Assertion `%s` failed.\n",
+                "kernels.ptx", 1U, thread->kernel->name, 0, 0, 0, 0, 0, 0, "index");
         return CUDA_ERROR_ASSERT;
     case PTX_SLEEP:
         thread->wake = now_ns() + source(thread, in, 0);

@@ -1,0 +1,103 @@
+/* Picks the explanation for the kind of fault, and places the fault in the kernel's source. */
+#include <inttypes.h>
+
+#include "analyzer/rules/faults/cause/cause.h"
+#include "analyzer/rules/faults/fault_source.h"
+#include "common/text.h"
+
+const char *access_verb(enum fault_access access)
+{
+    return (const char *[]){"made an access", "read", "wrote", "made an atomic access"}[access];
+}
+
+const char *access_transitive_verb(enum fault_access access)
+{
+    return (const char *[]){"accessed", "read", "wrote to", "made an atomic access to"}[access];
+}
+
+static struct explanation explain_assertion(struct finding *finding,
+                                            const struct event_snapshot_assertion *assertion)
+{
+    if (!assertion)
+        return (struct explanation){.is_open = true};
+    struct device_frame place = {
+        .function = assertion->function, .file = assertion->file, .line = assertion->line};
+    g_ptr_array_add(finding->fault->source, arena_copy(finding->arena, &place, sizeof place));
+    finding_note(finding, "assertion `%s` failed at %s:%u", assertion->text,
+                 file_name(assertion->file), assertion->line);
+    const char *others = assertion->count < 2
+                             ? ""
+                             : arena_printf(finding->arena, ", and %" PRIu64 " more thread%s",
+                                            assertion->count - 1, plural(assertion->count - 1));
+    finding_note(finding, "in block (%u, %u, %u), thread (%u, %u, %u)%s", assertion->block_x,
+                 assertion->block_y, assertion->block_z, assertion->thread_x, assertion->thread_y,
+                 assertion->thread_z, others);
+    finding_help(finding, "check the data that this launch is given against that condition");
+    return (struct explanation){0};
+}
+
+/* The copy engine in each SM checks its operands, and reports a bad one as a bad instruction. */
+static struct explanation explain_bulk_copy(struct finding *finding,
+                                            const struct code_access *instruction)
+{
+    bool tensor = instruction->copy == COPY_TENSOR;
+    finding_note(finding, "the instruction is %s: %s", instruction->opcode,
+                 tensor
+                     ? "a TMA copy must start at a multiple of 16 bytes in the tensor's innermost "
+                       "dimension, and of 128 bytes in shared memory"
+                     : "a bulk copy's size and both its addresses must be multiples of 16 bytes");
+    finding_help(finding, tensor ? "make the innermost coordinate, times the element's size, a "
+                                   "multiple of 16"
+                                 : "align both addresses and the size to 16 bytes");
+    finding->fault->cause = "bulk-copy";
+    const char *what = tensor ? "broke a rule of TMA copies" : "broke a rule of bulk copies";
+    return (struct explanation){.what = what, .plainly = what};
+}
+
+static struct explanation explain_kind(struct finding *finding, const struct snapshot *snapshot,
+                                       struct culprit *culprit)
+{
+    struct fault *fault = finding->fault;
+    const struct code_access *instruction =
+        culprit ? fault_instruction(finding, culprit, fault) : NULL;
+    if (instruction && !fault->access)
+        fault->access = instruction->action == CODE_READS    ? ACCESS_READ
+                        : instruction->action == CODE_WRITES ? ACCESS_WRITE
+                                                             : ACCESS_ATOMIC;
+    if (instruction && instruction->copy >= COPY_BULK &&
+        (fault->kind == FAULT_ILLEGAL_INSTRUCTION || fault->kind == FAULT_MISALIGNED))
+        return explain_bulk_copy(finding, instruction);
+    switch (fault->kind) {
+    case FAULT_UNMAPPED:
+    case FAULT_PROTECTION:
+        return explain_bad_address(finding, snapshot, culprit);
+    case FAULT_MISALIGNED:
+        return explain_misaligned(finding, snapshot, culprit);
+    case FAULT_SHARED_RANGE:
+        return explain_shared_range(finding, snapshot, culprit);
+    case FAULT_STACK_OVERFLOW:
+        return explain_stack_overflow(finding, snapshot, culprit);
+    case FAULT_ASSERT:
+        return explain_assertion(finding, snapshot->assertion);
+    default:
+        return (struct explanation){.is_open = true};
+    }
+}
+
+struct explanation fault_explain(struct finding *finding, const struct snapshot *snapshot)
+{
+    struct fault *fault = finding->fault;
+    if (!fault)
+        return (struct explanation){.is_open = true};
+    struct culprit *culprit = finding->culprits->len ? finding->culprits->pdata[0] : NULL;
+    const struct event_snapshot_exception *exception = snapshot->exception;
+    if (culprit && exception && exception->kernel && exception->kernel == culprit->op->kernel) {
+        fault->has_pc = true;
+        fault->pc_offset = exception->pc - exception->entry;
+    }
+    struct explanation explanation = explain_kind(finding, snapshot, culprit);
+    if (culprit && fault->from_record && !fault->message && !finding->device_place)
+        fault_source_describe(finding, culprit, fault);
+    fault->is_guess = explanation.is_guess;
+    return explanation;
+}

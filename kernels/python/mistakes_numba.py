@@ -1,0 +1,16 @@
+"""A Numba kernel that writes through an index far outside its array."""
+
+import numpy
+from numba import cuda
+
+
+@cuda.jit(lineinfo=True)
+def mark(flags, places):
+    flags[places[cuda.grid(1)]] = 1  # line: store
+
+
+flags = cuda.device_array(10 << 20, numpy.float32)
+places = numpy.arange(128)
+places[5] = len(flags) + 5000
+mark[1, 128](flags, cuda.to_device(places))
+cuda.synchronize()

@@ -1,0 +1,57 @@
+/* Adds to a snapshot what the driver learnt of the fault. */
+#include <stdlib.h>
+
+#include "preload/fault_record_interface.h"
+#include "preload/recorder/faults/sticky_error.h"
+#include "preload/recorder/resources/resources.h"
+
+/* An idle program is not told of its fault, and its work would look stuck. */
+void fault_heard(void)
+{
+    if (process_is_this_one())
+        STORE(page->header.faulted, now());
+}
+
+static void add_address(struct addresses *addresses, uint64_t address)
+{
+    addresses_add(addresses, (const uint8_t *)&address, sizeof address);
+}
+
+static void describe_access(struct event_snapshot_access *access, struct addresses *addresses)
+{
+    if (access->has_address)
+        buffers_around(access->address, &access->buffer_below, &access->buffer_above);
+    add_address(addresses, access->address);
+    add_address(addresses, access->buffer_below);
+    add_address(addresses, access->buffer_above);
+    emit_snapshot_access(access);
+}
+
+static void describe_exception(struct event_snapshot_exception *exception,
+                               struct addresses *addresses)
+{
+    exception->kernel = kernel_at(exception->pc, &exception->entry);
+    add_address(addresses, exception->address);
+    emit_snapshot_exception(exception);
+}
+
+void fault_record_describe(uint32_t snapshot, struct addresses *addresses)
+{
+    struct fault_record *record = malloc(sizeof *record);
+    if (!record)
+        return;
+    preload->take_fault_record(record);
+    record->access.snapshot = record->exception.snapshot = record->assertion.snapshot = snapshot;
+    record->access.several = record->exception.several = record->several;
+    if (record->has_access)
+        describe_access(&record->access, addresses);
+    if (record->exception.status)
+        describe_exception(&record->exception, addresses);
+    if (record->assertion.count) {
+        record->assertion.text = record->text;
+        record->assertion.file = record->file;
+        record->assertion.function = record->function;
+        emit_snapshot_assertion(&record->assertion);
+    }
+    free(record);
+}

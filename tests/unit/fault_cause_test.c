@@ -1,0 +1,209 @@
+/* From the driver's record of a fault to the argument and the mistake. */
+#include "analyzer/findings/fault.h"
+#include "tests/unit/fake_trace.h"
+
+#define MIB (1ULL << 20)
+#define GIB (1ULL << 30)
+#define OUT 0x7f4000000000
+#define IN 0x7f2000000000
+#define OTHER 0x7f1000000000
+#define STACK_PAGE 0x7ffc00010000
+#define PARAMETER(offset) ((uint64_t)(offset) << 32 | 8)
+
+enum { ILLEGAL_ADDRESS = 700, MISALIGNED = 716, QUEUED_AT = 3000000 };
+
+#define BUFFER(start, bytes, ...)                                                                  \
+    ADD(snapshot_buffer, .snapshot = 1, .address = (start), .size = (bytes), __VA_ARGS__)
+
+/* copy(float *out, const float *in, long number), with the output in 64 MiB. */
+static void begin(int code, uint64_t input_size)
+{
+    ADD(kernel, .id = 1, .name = "_Z4copyPfPKfl",
+        .layout = WORDS(PARAMETER(0), PARAMETER(8), PARAMETER(16)));
+    ADD(snapshot, .id = 1, .reason = SNAPSHOT_EXIT, .code = code, .context = 1);
+    BUFFER(OUT, 64 * MIB, .allocation_stack = STACK("app main a.cu 10"));
+    BUFFER(IN, input_size, .allocation_stack = STACK("app main a.cu 11"));
+}
+
+static void launch(uint32_t stream, struct words args, uint32_t shared)
+{
+    ADD(snapshot_stream, .snapshot = 1, .stream = stream, .context = 1, .queued = 1);
+    ADD(snapshot_op, .snapshot = 1, .stream = stream, .index = 1, .state = OP_QUEUED, .kernel = 1,
+        .launch = stream, .time = QUEUED_AT + stream, .shared = shared,
+        .args = {(const uint8_t *)args.data, args.count * 8});
+}
+
+static const char *refuse(uint32_t access, uint64_t address)
+{
+    ADD(snapshot_access, .snapshot = 1, .type = MMU_NO_PAGE, .access = access, .has_address = true,
+        .address = address & ~0xfffULL);
+    fake_trace_end_snapshot(1);
+    return fake_trace_text();
+}
+
+static const char *overrun(uint64_t input_size, uint64_t number, uint32_t access, uint64_t address)
+{
+    fake_trace_restart();
+    begin(ILLEGAL_ADDRESS, input_size);
+    launch(1, WORDS(OUT, IN, number), 0);
+    return refuse(access, address);
+}
+
+static const char *raise_exception(uint32_t status, uint64_t address)
+{
+    ADD(snapshot_exception, .snapshot = 1, .status = status, .address = address,
+        .stack_limit = 1024);
+    fake_trace_end_snapshot(1);
+    return fake_trace_text();
+}
+
+static void an_overrun_has_its_access_argument_distance_and_buffer(void **state)
+{
+    (void)state;
+    const char *text = overrun(8 * MIB, 0, MMU_WRITE, OUT + 64 * MIB + 12345);
+    assert_contains(text, "probably wrote 12 KiB past the end of argument 0 (700)");
+    assert_contains(text, "args: 64 MiB from a.cu:10, 8 MiB from a.cu:11, 0\n");
+    assert_contains(text, "argument 0 points to a 64 MiB buffer allocated at a.cu:10");
+    assert_lacks(text, "compute-sanitizer");
+    assert_contains(fake_trace_json(), "\"offset\": 67121152");
+    assert_contains(overrun(8 * MIB, 0, MMU_READ, IN - 4),
+                    "read just before the start of argument 1");
+}
+
+static void each_mistake_has_its_own_help(void **state)
+{
+    (void)state;
+    assert_contains(overrun(12 * GIB, 0, MMU_READ, IN + 10 * GIB - 16 * GIB),
+                    "help: compute the offset in 64 bits");
+    assert_contains(overrun(8 * MIB, 0, MMU_READ, IN + 16 * GIB - 4), "or make it signed");
+    assert_contains(overrun(8 * MIB, 3 * MIB, MMU_READ, IN + 8 * MIB + 8192),
+                    "argument 2 (3145728) is more than the 2097152 elements that fit");
+    assert_contains(overrun(8 * MIB, 8 * MIB, MMU_READ, IN + 8 * MIB), "has that many bytes");
+    assert_contains(overrun(8 * MIB, 5 * GIB, MMU_READ, IN + 20 * GIB),
+                    "argument 2 (5368709120), as an index, gives that address");
+}
+
+static void a_mistake_is_not_named_without_its_evidence(void **state)
+{
+    (void)state;
+    /* Too small a buffer to wrap in, and a count that is exactly right. */
+    assert_lacks(overrun(4 * GIB, 0, MMU_READ, IN - 2 * GIB), "wrapped");
+    const char *text = overrun(8 * MIB, 2 * MIB, MMU_READ, IN + 8 * MIB);
+    assert_contains(text, "just past the end of argument 1");
+    assert_lacks(text, "argument 2");
+}
+
+static void an_address_far_from_everything_names_no_argument(void **state)
+{
+    (void)state;
+    const char *text = overrun(8 * MIB, 0, MMU_READ, 0x123456789000);
+    assert_contains(text, "read unmapped memory near 0x123456789000 (700)");
+    assert_null(fake_trace_only_finding("kernel-fault")->fault->argument);
+}
+
+static void a_bad_pointer_is_stated_where_the_address_shows_it(void **state)
+{
+    (void)state;
+    begin(ILLEGAL_ADDRESS, MIB);
+    BUFFER(STACK_PAGE, MIB, .kind = BUFFER_PAGEABLE, .name = "[stack]");
+    launch(1, WORDS(OUT, STACK_PAGE + 44, 0), 0);
+    assert_contains(refuse(MMU_READ, STACK_PAGE), "long) read the host's stack through argument 1");
+
+    fake_trace_restart();
+    begin(ILLEGAL_ADDRESS, MIB);
+    BUFFER(OTHER, 64 * MIB, .freed = 1, .free_stack = STACK("app main a.cu 20"));
+    launch(1, WORDS(OUT, IN, 0), 0);
+    const char *text = refuse(MMU_READ, OTHER + MIB);
+    assert_contains(text, "long) read freed memory (700)");
+    assert_contains(text, "and freed at a.cu:20");
+    assert_contains(text, "may have read that pointer from memory");
+}
+
+static void the_address_outranks_an_innocent_kernels_odd_argument(void **state)
+{
+    (void)state;
+    begin(ILLEGAL_ADDRESS, 8 * MIB);
+    BUFFER(OTHER, MIB);
+    const uint64_t last[] = {OUT, IN, 0}, never[3] = {0};
+    ADD(snapshot_history, .snapshot = 1, .kernel = 1, .launches = 6,
+        .args = {(const uint8_t *)last, sizeof last},
+        .varied = {(const uint8_t *)never, sizeof never});
+    launch(1, WORDS(OTHER, 0, 0), 0);
+    launch(2, WORDS(OUT, IN, 0), 0);
+    assert_lacks(refuse(MMU_READ, IN + 9 * MIB), "is null");
+    const struct finding *finding = fake_trace_only_finding("kernel-fault");
+    assert_int_equal(finding->certainty, CERTAINTY_LIKELY);
+    assert_int_equal(finding->culprits->len, 2);
+    assert_int_equal(((struct culprit *)finding->culprits->pdata[0])->op->launch, 2);
+}
+
+static void launches_that_fit_alike_stay_candidates(void **state)
+{
+    (void)state;
+    begin(ILLEGAL_ADDRESS, 8 * MIB);
+    launch(1, WORDS(OUT, IN, 0), 0);
+    launch(2, WORDS(OUT, IN, 0), 0);
+    const char *text = refuse(MMU_READ, IN + 9 * MIB);
+    assert_contains(text, "one of 2 operations in flight read unmapped memory near 0x7f2000900000");
+    assert_contains(text, "if it was the first of those, it probably read 1 MiB past the end of");
+}
+
+static void random_overruns_of_distant_buffers_are_placed_to_the_page(void **state)
+{
+    (void)state;
+    g_autoptr(GRand) random = g_rand_new_with_seed(12);
+    for (int i = 0; i < 300; i++) {
+        uint64_t size = (uint64_t)g_rand_int_range(random, 1, 1 << 20) * 512;
+        int64_t distance = g_rand_int_range(random, 4096, (int32_t)size + 4097);
+        int64_t offset = g_rand_boolean(random) ? -distance : (int64_t)size + distance;
+        overrun(size, g_rand_int(random) % 1000, MMU_READ, IN + (uint64_t)offset);
+        const struct fault *fault = fake_trace_only_finding("kernel-fault")->fault;
+        assert_int_equal(fault->argument->index, 1);
+        assert_in_range(IN + (uint64_t)offset - fault->address, 0, 4095);
+        assert_true(fault->is_guess);
+    }
+}
+
+static void a_misaligned_access_has_its_byte(void **state)
+{
+    (void)state;
+    begin(MISALIGNED, 8 * MIB);
+    launch(1, WORDS(OUT, IN, 0), 0);
+    assert_contains(raise_exception(WARP_MISALIGNED, IN + 4002),
+                    "long) made a misaligned access at byte 4002 of argument 1 (716)");
+}
+
+static void shared_memory_and_the_stack_are_told_apart(void **state)
+{
+    (void)state;
+    begin(ILLEGAL_ADDRESS, MIB);
+    launch(1, WORDS(OUT, IN, 4096), 4096);
+    const char *text = raise_exception(0x0c00000e, 8192);
+    assert_contains(text, "outside its shared memory");
+    assert_contains(text, "4096 is a count of elements");
+
+    fake_trace_restart();
+    begin(ILLEGAL_ADDRESS, MIB);
+    launch(1, WORDS(OUT, IN, 0), 0);
+    text = raise_exception(0x0300000e, 0xfff8f0);
+    assert_contains(text, "exhausted its stack");
+    assert_contains(text, "each thread has 1 KiB of stack");
+    assert_contains(text, "cudaLimitStackSize");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FAKE_TRACE_TEST(an_overrun_has_its_access_argument_distance_and_buffer),
+        FAKE_TRACE_TEST(each_mistake_has_its_own_help),
+        FAKE_TRACE_TEST(a_mistake_is_not_named_without_its_evidence),
+        FAKE_TRACE_TEST(an_address_far_from_everything_names_no_argument),
+        FAKE_TRACE_TEST(a_bad_pointer_is_stated_where_the_address_shows_it),
+        FAKE_TRACE_TEST(the_address_outranks_an_innocent_kernels_odd_argument),
+        FAKE_TRACE_TEST(launches_that_fit_alike_stay_candidates),
+        FAKE_TRACE_TEST(random_overruns_of_distant_buffers_are_placed_to_the_page),
+        FAKE_TRACE_TEST(a_misaligned_access_has_its_byte),
+        FAKE_TRACE_TEST(shared_memory_and_the_stack_are_told_apart),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
