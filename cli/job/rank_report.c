@@ -3,7 +3,9 @@
 #include "analyzer/findings/report.h"
 #include "analyzer/rules/job/rank_root_cause.h"
 #include "cli/storage/deliver.h"
+#include "cli/storage/report_file.h"
 #include "common/text.h"
+#include <unistd.h>
 
 #define EXITED "exited"
 
@@ -89,8 +91,6 @@ static bool deliver_whole_job(const struct job_folder *job, const struct options
 static bool write_files(const struct job_folder *job, const struct options *options,
                         const struct report *report, bool told, char **error)
 {
-    if (!deliver_has_files(options))
-        return true;
     if (!job->path)
         return job_folder_has_file(job, job->name, options->json) ||
                job_folder_has_file(job, job->name, options->junit) ||
@@ -100,6 +100,22 @@ static bool write_files(const struct job_folder *job, const struct options *opti
     bool ok = (shared && !told) || deliver_files(options, report, error);
     job_folder_finish(job);
     return (!shared || !job_folder_is_last(job) || deliver_whole_job(job, options, error)) && ok;
+}
+
+/* Or two ranks' reports would mix, and one could write between another's check and its write. */
+static bool write_files_in_turn(const struct job_folder *job, const struct options *options,
+                                const struct report *report, bool told, char **error)
+{
+    if (!deliver_has_files(options))
+        return true;
+    int json = options->json ? report_file_lock(options->json) : -1;
+    int junit = options->junit ? report_file_lock(options->junit) : -1;
+    bool written = write_files(job, options, report, told, error);
+    if (json >= 0)
+        close(json);
+    if (junit >= 0)
+        close(junit);
+    return written;
 }
 
 /* The first rank to fail with nothing to tell leaves the name of its trace for the others. */
@@ -165,7 +181,7 @@ bool rank_report_deliver(const struct job_folder *job, const struct options *opt
     if (told)
         print_report(job, options, report);
     job_folder_set_busy(job, false);
-    bool written = write_files(job, options, report, told, error);
+    bool written = write_files_in_turn(job, options, report, told, error);
     report_destroy(joined);
     return written;
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,6 +50,17 @@ bool report_file_holds_report(const char *path)
     return was_read &&
            (strstr(start, "<testsuites name=\"cutrace\"") ||
             (g_str_has_prefix(start, "{\n  \"schema\": ") && strstr(start, "\"verdict\": ")));
+}
+
+int report_file_lock(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        return -1;
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (file >= 0)
+        flock(file, LOCK_EX);
+    return file;
 }
 
 /* Opening /dev/stdout anew would erase what the command has written to a redirected stream. */

@@ -12,6 +12,9 @@ bool report_file_check(const char *path, char **error);
 /* Whether it is a regular file with a JSON or JUnit report of ours, and no standard stream's. */
 bool report_file_holds_report(const char *path);
 
+/* Makes other ranks wait until the descriptor is closed. -1 for anything but a regular file. */
+int report_file_lock(const char *path);
+
 bool report_file_write(const char *path, void (*format)(const struct report *, FILE *),
                        const struct report *report, char **error);
 

@@ -244,3 +244,22 @@ start_waiting_run() {
     cmp before after
     [[ -z $output && $(allocations_in t) == 3 ]]
 }
+
+@test "the consumer's buffers are repaired only under the release of LTTng that we know" {
+    ! ldd "$CUTRACE" | grep -q libasan || skip "the stand-in for the consumer has no AddressSanitizer"
+    cat >consumer.c <<'END'
+#include <stdio.h>
+#include "format/session_state.h"
+int main(void)
+{
+    static struct session_state state;
+    return fread(&state, sizeof state, 1, fopen(SESSION_FILE, "r")) == 1 ? state.other_lttng : 2;
+}
+END
+    truncate -s 1M session-state
+    for case in 0:liblttng-ust-ctl.so.5 1:libm.so.6; do
+        cc -I"$ROOT" consumer.c -o lttng-consumerd -Wl,--no-as-needed "-l:${case#*:}"
+        run "-${case%:*}" env LTTNG_HOME="$PWD" LD_PRELOAD="$BUILD/lib/cutrace/libcutrace-daemon.so" \
+            ./lttng-consumerd
+    done
+}

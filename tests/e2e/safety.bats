@@ -321,6 +321,11 @@ kill_all_of_cutrace() {
     done
 }
 
+@test "a command that removes the folder of -o is not healthy" {
+    trace -o t -- sh -c 'rm -r t; rough alone'
+    report_has '.verdict == "unknown"'
+}
+
 @test "when the run's folder in /dev/shm is removed, running and later processes are recorded whole" {
     "$CUTRACE" -o t --json report.json -- sh -c 'echo "${CUTRACE_PAGES%/pages}" >scratch
         rough halves 10; fault store 7' >../out 2>../err 3>&- &
@@ -339,7 +344,7 @@ kill_all_of_cutrace() {
 @test "a thousand processes do not push a trace past --max-size" {
     trace --max-size 16M -o t -- sh -c 'rough fail-first 100000; for i in $(seq 1000); do rough alone; done >/dev/null'
     (($(kib_in t) <= 16384))
-    report_has '.findings[0].certainty == "proven" and (.processes | length) > 200'
+    report_has '.findings[0].id == "kernel-fault" and (.processes | length) > 200'
     report_has '(.processes | length) == 1001 or any(.gaps[]; test("went unrecorded.*--max-size"))'
 }
 

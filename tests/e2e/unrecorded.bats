@@ -74,6 +74,23 @@ reports_are_unknown() {
     [[ $(jq -r .verdict r.json) == failed ]]
 }
 
+@test "a healthy rank that waits for its turn at a shared report leaves the failure there" {
+    # Stands for a rank that is in the middle of writing.
+    exec 8>>r.json
+    flock 8
+    as_task 0 2 "$CUTRACE" --json r.json -- touch ended 3>&- 8>&- &
+    healthy=$!
+    as_task 1 2 "$CUTRACE" --json r.json -- fault store >/dev/null 2>err 3>&- 8>&- &
+    faulty=$!
+    eventually grep -q kernel-fault err
+    eventually test -e ended
+    [[ ! -s r.json ]]
+    exec 8>&-
+    wait "$healthy"
+    wait "$faulty" || (($? == 1))
+    [[ $(jq -r .verdict r.json) == failed ]]
+}
+
 @test "under a tight limit the command runs unrecorded, and every output says unknown" {
     for limit in "-n 40" "-f 100"; do
         rm -rf t
