@@ -257,9 +257,11 @@ int main(void)
 }
 END
     truncate -s 1M session-state
-    for case in 0:liblttng-ust-ctl.so.5 1:libm.so.6; do
-        cc -I"$ROOT" consumer.c -o lttng-consumerd -Wl,--no-as-needed "-l:${case#*:}"
-        run "-${case%:*}" env LTTNG_HOME="$PWD" LD_PRELOAD="$BUILD/lib/cutrace/libcutrace-daemon.so" \
-            ./lttng-consumerd
+    for case in 0:5 1:6; do
+        library=liblttng-ust-ctl.so.${case#*:}
+        cc -shared -o "$library" -Wl,-soname,"$library" -x c /dev/null
+        cc -I"$ROOT" consumer.c -o lttng-consumerd -Wl,--no-as-needed "./$library"
+        run "-${case%:*}" env LTTNG_HOME="$PWD" LD_LIBRARY_PATH="$PWD" \
+            LD_PRELOAD="$BUILD/lib/cutrace/libcutrace-daemon.so" ./lttng-consumerd
     done
 }

@@ -17,8 +17,8 @@ static const char *written(writer *write, const struct report *report)
 
 static struct finding *add_finding(void)
 {
-    struct finding *finding =
-        report_add((struct report *)fake_trace_report(), "kernel-fault", fake_trace.process, 1);
+    struct finding *finding = report_add((struct report *)fake_trace_report(), FINDING_KERNEL_FAULT,
+                                         fake_trace.process, 1);
     finding_title(finding, "a title");
     return finding;
 }

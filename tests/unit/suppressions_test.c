@@ -22,8 +22,8 @@ static void add_culprit(struct finding *finding, const char *name, const char *s
 
 static struct finding *add_fault(void)
 {
-    struct finding *fault =
-        report_add((struct report *)fake_trace_report(), "kernel-fault", fake_trace.process, 1);
+    struct finding *fault = report_add((struct report *)fake_trace_report(), FINDING_KERNEL_FAULT,
+                                       fake_trace.process, 1);
     fault->code = 700;
     fault->fingerprint = "0123456789abcdef";
     fault->test = "gpu/test_bins.py::Bins::test_size[a b #1, n=2]";
