@@ -22,9 +22,9 @@ static bool apply_wait(const struct order *order, const struct event_snapshot_op
     if (!own || !awaited)
         return false;
     if (wait->index <= own->finished) {
-        bool news = wait->wait_index > awaited->finished;
+        bool raised = wait->wait_index > awaited->finished;
         awaited->finished = MAX(awaited->finished, wait->wait_index);
-        return news;
+        return raised;
     }
     /* An op whose mark is missing may have finished, so only one that never started will do. */
     if (wait->wait_index < awaited->held || wait->index >= own->held)

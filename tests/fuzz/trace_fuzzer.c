@@ -1,5 +1,5 @@
 /*
- * Everything behind Babeltrace: the manifest, pages, journals and other files of a trace, and the
+ * Everything behind Babeltrace: the manifest, pages, stalls and other files of a trace, and the
  * model, rules and outputs with any events. The linker puts a tape in the reader's place.
  */
 #include <stdlib.h>

@@ -183,7 +183,7 @@ static void any_harm_shows_and_misleads_nobody(void **state)
     harm_each_file(mind_everything);
 }
 
-static void a_trace_without_an_inventory_shows_what_it_lost(void **state)
+static void a_trace_without_checksums_shows_what_it_lost(void **state)
 {
     (void)state;
     harm_each_file(mind_losses);
@@ -240,7 +240,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TRACE_TEST(any_harm_shows_and_misleads_nobody, "A9-never-told"),
-        TRACE_TEST(a_trace_without_an_inventory_shows_what_it_lost, "A9-never-told"),
+        TRACE_TEST(a_trace_without_checksums_shows_what_it_lost, "A9-never-told"),
         TRACE_TEST(a_cut_costs_only_the_events_behind_it, "H2-jax"),
         cmocka_unit_test(a_name_that_doubles_itself_stays_mangled),
     };
