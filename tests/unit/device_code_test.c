@@ -420,6 +420,24 @@ static void code_outlives_the_memory_that_it_was_loaded_from(void **state G_GNUC
     assert_says(wild(ACCESS_WRITE, 16), "the kernel writes at kernels.cu:[out]");
 }
 
+static void code_outlives_the_file_that_it_was_loaded_from(void **state G_GNUC_UNUSED)
+{
+    start_process();
+    assert_true(run((const char *[]){"cp", "size.fatbin", "passing.fatbin", NULL}));
+    image_bytes_keep(1, 0, "passing.fatbin");
+    assert_int_equal(g_remove("passing.fatbin"), 0);
+    assert_non_null(fault_in_image(1, "gather", 90, false));
+}
+
+static void code_in_a_library_is_read_through_its_wrapper(void **state G_GNUC_UNUSED)
+{
+    start_process();
+    struct fatbin_wrapper wrapper = {FATBIN_WRAPPER_MAGIC, 1,
+                                     (uint64_t)load_from_memory(2, "speed.fatbin", NULL)};
+    image_bytes_keep(1, (uint64_t)&wrapper, NULL);
+    assert_non_null(fault_in_image(1, "gather", 90, false));
+}
+
 static void code_that_has_changed_since_its_load_is_not_used(void **state G_GNUC_UNUSED)
 {
     for (int is_changed = 0; is_changed <= 1; is_changed++) {
@@ -506,6 +524,8 @@ int main(void)
         FAKE_TRACE_TEST(parameters_are_named_by_unchanged_source_or_debug_info),
         FAKE_TRACE_TEST(triton_kernels_have_lines_and_names),
         FAKE_TRACE_TEST(code_outlives_the_memory_that_it_was_loaded_from),
+        FAKE_TRACE_TEST(code_outlives_the_file_that_it_was_loaded_from),
+        FAKE_TRACE_TEST(code_in_a_library_is_read_through_its_wrapper),
         FAKE_TRACE_TEST(code_that_has_changed_since_its_load_is_not_used),
         FAKE_TRACE_TEST(code_for_another_gpu_is_not_used),
         FAKE_TRACE_TEST(only_what_is_plainly_a_name_is_taken_from_source),

@@ -23,6 +23,7 @@ struct pointer_use {
 };
 
 /* Whether the kernel makes that kind of access through the pointer at this byte of its arguments.
+ * An offset past them asks about all other addresses: variables, and pointers in memory.
  */
 struct pointer_use culprit_pointer_use(const struct finding *finding, const struct culprit *culprit,
                                        uint32_t offset, enum fault_access access);

@@ -1,7 +1,7 @@
 /*
  * Most images stay where they were: in a library, a file, or a compiler's cache in memory. A hash
- * shows that later. Some programs free theirs straight after the load, so small ones are copied
- * too.
+ * shows that later. Some programs free or delete theirs straight after the load, so small ones are
+ * copied too.
  */
 #include "preload/recorder/resources/image_bytes.h"
 
@@ -100,10 +100,24 @@ static uint64_t hash_bytes(const struct image_source *source, const struct kept 
     return hash;
 }
 
-/* Without a size, it is part of a library: reading it would only bring pages in from the disk. */
-static bool is_unchanged(const struct image_source *source, const struct kept *kept, void *block)
+static struct image_source source_open(const struct kept *kept)
 {
-    return !kept->size || hash_bytes(source, kept, block) == kept->hash;
+    return kept->path[0] ? image_in_file(kept->path) : image_in_memory;
+}
+
+static void source_close(const struct image_source *source)
+{
+    if (!source->in_memory && source->descriptor >= 0)
+        close(source->descriptor);
+}
+
+/* Without a size, it is part of a library: reading it would only bring pages in from the disk. */
+static bool is_unchanged(const struct kept *kept, void *block)
+{
+    struct image_source source = source_open(kept);
+    bool is_same = !kept->size || hash_bytes(&source, kept, block) == kept->hash;
+    source_close(&source);
+    return is_same;
 }
 
 static void drop_copy(size_t index)
@@ -126,7 +140,7 @@ static bool make_room(const struct kept *wanted, void *block)
 {
     for (size_t i = 0; i < images.copy_count && !has_room(wanted->size);) {
         struct kept *kept = images.copies[i];
-        kept->is_replaced = kept->is_replaced || !is_unchanged(&image_in_memory, kept, block);
+        kept->is_replaced = kept->is_replaced || !is_unchanged(kept, block);
         if (kept->is_replaced)
             i++;
         else
@@ -148,10 +162,10 @@ static bool holds(const void *bytes, size_t size, const char *text)
     return memmem(bytes, size, text, strlen(text)) != NULL;
 }
 
-static void copy_bytes(struct kept *kept)
+static void copy_bytes(const struct image_source *source, struct kept *kept)
 {
     kept->copy = malloc(kept->size);
-    if (kept->copy && safe_read(kept->start, kept->copy, kept->size) == kept->size) {
+    if (kept->copy && source->read(source, kept->start, kept->copy, kept->size) == kept->size) {
         kept->has_lines =
             holds(kept->copy, kept->size, ".debug_line") || holds(kept->copy, kept->size, ".file");
         return;
@@ -174,14 +188,13 @@ static struct kept *kept_create(uint64_t address, const char *path, void *block)
         kept->start = wrapper.data;
         return kept;
     }
-    struct image_source source = path ? image_in_file(path) : image_in_memory;
+    struct image_source source = source_open(kept);
     kept->start = address;
     kept->size = measure(&source, address, block);
     kept->hash = hash_bytes(&source, kept, block);
-    if (path && source.descriptor >= 0)
-        close(source.descriptor);
-    if (!path && kept->size && kept->size <= COPIES_BUDGET)
-        copy_bytes(kept);
+    if (kept->size && kept->size <= COPIES_BUDGET)
+        copy_bytes(&source, kept);
+    source_close(&source);
     return kept;
 }
 
@@ -218,14 +231,13 @@ void image_bytes_keep(uint32_t image, uint64_t address, const char *path)
 static void visit_kept(uint32_t image, const struct kept *kept, void *block,
                        void (*visit)(const struct image_bytes *bytes, void *data), void *data)
 {
-    const char *path = kept->path[0] ? kept->path : NULL;
-    struct image_source source = path ? image_in_file(path) : image_in_memory;
-    if (kept->copy)
-        visit(&(struct image_bytes){image, &source, (uint64_t)kept->copy, kept->size, NULL}, data);
-    else if (is_unchanged(&source, kept, block))
-        visit(&(struct image_bytes){image, &source, kept->start, kept->size, path}, data);
-    if (path && source.descriptor >= 0)
-        close(source.descriptor);
+    if (!kept->copy && !is_unchanged(kept, block))
+        return;
+    struct image_source source = kept->copy ? image_in_memory : source_open(kept);
+    visit(&(struct image_bytes){image, &source, kept->copy ? (uint64_t)kept->copy : kept->start,
+                                kept->size, kept->path},
+          data);
+    source_close(&source);
 }
 
 void image_bytes_visit(uint32_t image, void (*visit)(const struct image_bytes *bytes, void *data),

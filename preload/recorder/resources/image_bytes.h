@@ -8,7 +8,7 @@ struct image_bytes {
     uint32_t image;
     const struct image_source *source;
     uint64_t start, size;
-    const char *path; /* or NULL */
+    const char *path; /* from which it was loaded, or empty */
 };
 
 #pragma GCC visibility push(hidden)

@@ -117,7 +117,7 @@ static void write_image(const struct image_bytes *bytes, void *data)
         .source = bytes->source, .limit = UINT64_MAX, .visit = rank_entry, .context = writer};
     writer->source = bytes->source;
     writer->best_rank = 0;
-    write_text(writer, SAVED_IMAGE, 0, bytes->path ? bytes->path : "");
+    write_text(writer, SAVED_IMAGE, 0, bytes->path);
     if (image_walk_fatbin(&walk, bytes->start)) {
         walk.visit = write_entry;
         image_walk_fatbin(&walk, bytes->start);
