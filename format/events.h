@@ -128,8 +128,9 @@ enum flag_evidence {
 #define FIELDS_error_count(F) F(U32, error) F(U64, count) F(U64, last_time)
 /*
  * The thread that got the error went on: its `call` succeeded before the process began to exit, and
- * was no query, sync or release, or else was the very query that had failed. `count` is how often
- * the error had come by then. Written the first PROMPT_PASSES times, and after that only at exit.
+ * was no query, sync or release, nor made in the handler of a later Python exception; or else was
+ * the very query that had failed. `count` is how often the error had come by then. Written the
+ * first PROMPT_PASSES times, and after that only at exit.
  */
 #define PROMPT_PASSES 16
 #define FIELDS_error_passed(F) F(U32, error) F(U64, count) F(STR, call) F(U64, launches)

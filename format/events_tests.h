@@ -45,8 +45,13 @@ struct page_tests {
  * to come in tests that are not listed.
  */
 #define FIELDS_test_error(F) F(U32, error) F(U32, test) F(U32, more)
+/*
+ * How the test with this `number` ended; a skipped one has `passed`. It is written for a test that
+ * got an error, and under pytest for any that failed, if the runner's own record could be read.
+ */
+#define FIELDS_test_outcome(F) F(U32, number) F(U32, passed)
 
-#define TEST_EVENTS(E) E(test) E(test_owner) E(test_error)
+#define TEST_EVENTS(E) E(test) E(test_owner) E(test_error) E(test_outcome)
 
 /* From `time` on, the process runs this test, or none if `running` is 0. */
 #define FIELDS_test_change(F) F(U32, running) F(STR, name) F(U32, runner) F(U32, phase) F(U64, time)

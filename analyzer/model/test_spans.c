@@ -31,7 +31,8 @@ static void add_span(struct arena *arena, struct test_log *log, const struct eve
                                event->ended,
                                event->number,
                                event->runner,
-                               event->phase};
+                               event->phase,
+                               TEST_OUTCOME_UNKNOWN};
     g_hash_table_insert(log->by_id, GUINT_TO_POINTER(event->id), span);
     g_ptr_array_add(log->spans, span);
 }
@@ -58,6 +59,21 @@ static void add_owner(const struct process *process, struct test_log *log)
         g_ptr_array_add(log->spans, (void *)log->owner);
 }
 
+static void add_outcomes(const struct process *process, struct test_log *log)
+{
+    g_autoptr(GHashTable) outcomes = g_hash_table_new(NULL, NULL);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_test_outcome)) {
+        void *number = GUINT_TO_POINTER(event->as.test_outcome.number);
+        /* A test that is run again at once keeps its number, and any failure counts. */
+        bool passed = event->as.test_outcome.passed &&
+                      GPOINTER_TO_UINT(g_hash_table_lookup(outcomes, number)) != TEST_FAILED;
+        g_hash_table_insert(outcomes, number, GUINT_TO_POINTER(passed ? TEST_PASSED : TEST_FAILED));
+    }
+    FOR_EACH (struct test_span, span, log->spans)
+        span->outcome =
+            GPOINTER_TO_UINT(g_hash_table_lookup(outcomes, GUINT_TO_POINTER(span->number)));
+}
+
 static struct test_log *log_of(const struct process *process)
 {
     if (process->tests)
@@ -74,6 +90,7 @@ static struct test_log *log_of(const struct process *process)
             add_span(arena, log, test);
     }
     g_ptr_array_sort(log->spans, compare_spans);
+    add_outcomes(process, log);
     add_owner(process, log);
     FOR_EACH (const struct event, event, process_events(process, EVENT_test_error))
         g_ptr_array_add(
@@ -137,6 +154,21 @@ void process_error_tests(const struct process *process, uint32_t error, GPtrArra
                                                                            : NO_TEST;
         g_ptr_array_add(names, (void *)name);
     }
+}
+
+bool process_error_tests_passed(const struct process *process, uint32_t error)
+{
+    const struct test_log *log = log_of(process);
+    const GPtrArray *test_errors = g_hash_table_lookup(log->test_errors, GUINT_TO_POINTER(error));
+    if (!test_errors || process_lost_events(process))
+        return false;
+    FOR_EACH (const struct event_test_error, test_error, test_errors) {
+        const struct test_span *span =
+            g_hash_table_lookup(log->by_id, GUINT_TO_POINTER(test_error->test));
+        if (!span || span->outcome != TEST_PASSED)
+            return false;
+    }
+    return true;
 }
 
 const char *test_phase_name(enum test_phase phase)

@@ -8,12 +8,15 @@
 #define NO_TEST "(no test)"
 #define UNKNOWN_TEST "(unknown test)"
 
+enum test_outcome { TEST_OUTCOME_UNKNOWN, TEST_PASSED, TEST_FAILED };
+
 struct test_span {
     const char *name;
     uint64_t began, ended; /* as the process's other times; `ended` is 0 if it never did */
     uint32_t number;       /* equal for the phases of one test; 0 for the one that owns a process */
     enum test_runner runner;
     enum test_phase phase;
+    enum test_outcome outcome;
 };
 
 /* NULL if none was running, or if that is not known. `thread` may be 0. */
@@ -29,6 +32,9 @@ const struct test_span *process_owner(const struct process *process);
 
 /* Adds to `names` the tests in which the error came, in order, perhaps with repeats. */
 void process_error_tests(const struct process *process, uint32_t error, GPtrArray *names);
+
+/* Whether the error came only in tests of this process, and they all passed. */
+bool process_error_tests_passed(const struct process *process, uint32_t error);
 
 const char *test_phase_name(enum test_phase phase);
 

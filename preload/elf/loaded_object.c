@@ -79,6 +79,12 @@ ElfW(Sym) * object_find_definition(const struct object *object, const char *name
     return NULL;
 }
 
+uintptr_t object_address_of(const struct object *object, const char *name)
+{
+    const ElfW(Sym) *symbol = object_find_definition(object, name);
+    return symbol ? object->info->dlpi_addr + symbol->st_value : 0;
+}
+
 bool object_imports(const struct object *object, const char *name)
 {
     for (size_t i = 0, count = object_symbol_count(object); i < count; i++) {

@@ -4,6 +4,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct object {
     const struct dl_phdr_info *info;
@@ -18,6 +19,7 @@ bool object_init(struct object *object, const struct dl_phdr_info *info);
 
 size_t object_symbol_count(const struct object *object);
 ElfW(Sym) * object_find_definition(const struct object *object, const char *name);
+uintptr_t object_address_of(const struct object *object, const char *name); /* or 0 */
 bool object_imports(const struct object *object, const char *name);
 
 /* Makes every later lookup of the symbol, by any means, give `target`. */

@@ -11,6 +11,7 @@
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/stacks/unwind.h"
+#include "preload/recorder/test_runners/current_test.h"
 
 /* In deep mode the fault shows only once the core dump is written. */
 #define DEADLINE (preload->settings.mode == MODE_DEEP ? 10 * SECOND : SECOND)
@@ -213,6 +214,7 @@ static void check_at_exit(void)
     if (thread && thread->log_size)
         stray_log_emit(thread);
     errors_emit_totals();
+    tests_finish();
     threads_emit_counts();
     threads_silence_others();
     EMIT(exit, .launches = LOAD(page->header.launches));

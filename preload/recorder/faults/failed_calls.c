@@ -7,6 +7,7 @@
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/python/python.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
 
@@ -57,6 +58,8 @@ static void open_error(struct error *error, struct thread *thread)
 {
     if (error->open_from)
         close_error(error);
+    if (!thread->open_errors)
+        thread->exception_at_error = python_handled_exception();
     error->open_from = &thread->open_errors;
     error->next_open = thread->open_errors;
     if (error->next_open)
@@ -238,6 +241,13 @@ uint32_t error_count_if_new(const struct record *record)
     return is_new ? id : 0;
 }
 
+/* Work in an `except` or `finally` block may only be the clean-up before the program fails. */
+static COLD bool handles_new_exception(const struct thread *thread)
+{
+    uint64_t exception = python_handled_exception();
+    return exception && exception != thread->exception_at_error;
+}
+
 static COLD void pass_open_errors(struct thread *thread, const char *call)
 {
     pthread_mutex_lock(&errors.lock);
@@ -248,8 +258,7 @@ static COLD void pass_open_errors(struct thread *thread, const char *call)
 
 static __attribute__((noinline)) void note_retry(struct record *record)
 {
-    if (record->api &&
-        (api_role_loads(record->api->role) || api_role_allocates(record->api->role)))
+    if (record->api && (api_role_loads(record->api->role) || api_role_allocates(record->api->role)))
         record_stack(record);
     struct traits traits = traits_of(record);
     if (retries_know(&traits))
@@ -262,7 +271,7 @@ static __attribute__((noinline)) void note_retry(struct record *record)
 HOT void errors_note_success(struct record *record)
 {
     struct thread *thread = thread_current();
-    if (LOAD(thread->open_errors) && shows_going_on(record->api))
+    if (LOAD(thread->open_errors) && shows_going_on(record->api) && !handles_new_exception(thread))
         pass_open_errors(thread, record->api->name);
     if (errors_await_retry(family_of(record)))
         note_retry(record);

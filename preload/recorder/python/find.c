@@ -20,18 +20,12 @@ struct scan {
     bool started, found;
 };
 
-static uint64_t address_in(const struct object *object, const char *name)
-{
-    const ElfW(Sym) *symbol = object_find_definition(object, name);
-    return symbol ? object->info->dlpi_addr + symbol->st_value : 0;
-}
-
 /* A program that names a library's variable has the copy that counts. */
 static uint64_t variable(const struct object *program, const struct object *object,
                          const char *name)
 {
-    uint64_t copy = program ? address_in(program, name) : 0;
-    return copy ? copy : address_in(object, name);
+    uint64_t copy = program ? object_address_of(program, name) : 0;
+    return copy ? copy : object_address_of(object, name);
 }
 
 static bool needs(const struct object *program, const char *soname)
@@ -45,7 +39,8 @@ static bool needs(const struct object *program, const char *soname)
 static bool recognise(const struct object *program, const struct object *object,
                       struct python_interpreter *found)
 {
-#define FUNCTION(field, name) (found->field = (__typeof__(found->field))address_in(object, name))
+#define FUNCTION(field, name)                                                                      \
+    (found->field = (__typeof__(found->field))object_address_of(object, name))
     if (!FUNCTION(this_thread, "PyGILState_GetThisThreadState") ||
         !FUNCTION(main_interpreter, "PyInterpreterState_Main") ||
         !FUNCTION(first_thread, "PyInterpreterState_ThreadHead") ||
@@ -55,12 +50,13 @@ static bool recognise(const struct object *program, const struct object *object,
     FUNCTION(allocator_name, "_PyMem_GetCurrentAllocatorName");
     found->runtime = variable(program, object, "_PyRuntime");
     found->code_type = variable(program, object, "PyCode_Type");
+    found->none = variable(program, object, "_Py_NoneStruct");
 
     /* Py_NewRef came with 3.10, and Py_Version with 3.11. */
-    uint64_t stated = address_in(object, "Py_Version");
-    uint64_t version = stated                            ? python_word(stated)
-                       : address_in(object, "Py_NewRef") ? VERSION_3_10
-                                                         : 0;
+    uint64_t stated = object_address_of(object, "Py_Version");
+    uint64_t version = stated                                   ? python_word(stated)
+                       : object_address_of(object, "Py_NewRef") ? VERSION_3_10
+                                                                : 0;
     return found->runtime && found->code_type && python_layout_choose(version, found);
 }
 
@@ -135,6 +131,11 @@ void python_read(struct python_stack *stack)
         python_read_frames(stack);
     else if (LOAD(search.presence) == UNLOADABLE)
         dl_iterate_phdr(read_if_loaded, stack);
+}
+
+uint64_t python_handled_exception(void)
+{
+    return LOAD(search.presence) == PERMANENT ? python_read_handled() : 0;
 }
 
 bool python_read_main(struct python_stack *stack)

@@ -77,6 +77,20 @@ static void read_own(uint64_t thread, struct python_stack *stack)
     stack->hash = hash;
 }
 
+/* Each running generator adds an entry to the stack, which is empty unless it handles one. */
+uint64_t python_read_handled(void)
+{
+    unsigned value = python.layout.minor == 10 ? 8 : 0, previous = value ? 24 : 8;
+    uint64_t thread = python_watch() ? python.this_thread() : 0, found = 0;
+    python_hold_memory();
+    uint64_t entry =
+        thread && is_alive(thread) ? python_word(thread + python.layout.thread.handled) : 0;
+    for (; entry && !found; entry = python_word(entry + previous))
+        found = python_word(entry + value) == python.none ? 0 : python_word(entry + value);
+    python_release_memory();
+    return found;
+}
+
 /* Whether the frame is in an arena or on a C stack. A generator's may have come from malloc. */
 static bool is_held(const uint64_t *copy)
 {

@@ -16,7 +16,8 @@ struct python_layout {
     } runtime;
     struct {
         uint32_t next, id, frame;
-        bool has_cframe; /* then `frame` leads to one, and the frame is at `in_cframe` */
+        uint32_t handled; /* leads to the stack of exceptions that are being handled */
+        bool has_cframe;  /* then `frame` leads to one, and the frame is at `in_cframe` */
         uint32_t in_cframe;
     } thread;
     struct {
@@ -39,7 +40,7 @@ struct python_arena_allocator {
 
 struct python_interpreter {
     struct python_layout layout;
-    uint64_t runtime, code_type;
+    uint64_t runtime, code_type, none;
     uint64_t (*this_thread)(void);
     uint64_t (*main_interpreter)(void);
     uint64_t (*first_thread)(uint64_t interpreter);
@@ -83,6 +84,7 @@ void python_release_memory(void);
 /* frames.c */
 void python_read_frames(struct python_stack *stack);
 void python_read_main_frames(struct python_stack *stack);
+uint64_t python_read_handled(void);
 
 /* code.c: safe whatever the frame holds. */
 enum python_place_status python_place_read(const struct python_frame *frame,
@@ -99,6 +101,10 @@ bool python_attribute_name(uint64_t type, uint64_t value, char *text, size_t siz
 /* The function of a method that is bound to `self`. */
 uint64_t python_method_function(uint64_t method, uint64_t self);
 bool python_function_name(uint64_t function, char *text, size_t size);
+bool python_has_type(uint64_t object, const char *name);
+/* Has the interpreter call it, with the GIL, as each instance dies. False if the type has its own.
+ */
+bool python_set_finalizer(uint64_t type, void (*finalize)(void *object));
 
 #pragma GCC visibility pop
 

@@ -6,6 +6,7 @@ enum {
     TYPE_NAME = 8,
     TYPE_DICTIONARY = 248,
     TYPE_BASES_IN_ORDER = 328,
+    TYPE_FINALIZER = 376,
     DICTIONARY_KEYS = 16,
     METHOD_FUNCTION = 0,
     METHOD_SELF = 8,
@@ -44,7 +45,7 @@ bool python_type_name(uint64_t type, char *text, size_t size)
     return *text;
 }
 
-static bool type_is(uint64_t object, const char *name)
+bool python_has_type(uint64_t object, const char *name)
 {
     char text[16];
     return python_type_name(python_type_of(object), text, sizeof text) && strcmp(text, name) == 0;
@@ -92,7 +93,7 @@ static bool is_module_entry(uint64_t key, uint64_t value, void *data)
 bool python_type_module(uint64_t type, char *text, size_t size)
 {
     uint64_t module = find_entry(type, is_module_entry, NULL);
-    return type_is(module, "str") && python_string_read(module, text, size);
+    return python_has_type(module, "str") && python_string_read(module, text, size);
 }
 
 struct wanted {
@@ -120,13 +121,22 @@ bool python_attribute_name(uint64_t type, uint64_t value, char *text, size_t siz
 
 uint64_t python_method_function(uint64_t method, uint64_t self)
 {
-    return self && field(method, METHOD_SELF) == self && type_is(method, "method")
+    return self && field(method, METHOD_SELF) == self && python_has_type(method, "method")
                ? field(method, METHOD_FUNCTION)
                : 0;
 }
 
 bool python_function_name(uint64_t function, char *text, size_t size)
 {
-    return type_is(function, "function") &&
+    return python_has_type(function, "function") &&
            python_string_read(field(function, FUNCTION_NAME), text, size);
+}
+
+bool python_set_finalizer(uint64_t type, void (*finalize)(void *object))
+{
+    uint64_t slot = type + python.layout.header + TYPE_FINALIZER, current;
+    if (!python_safe_read_word(slot, &current) || (current && current != (uint64_t)finalize))
+        return false;
+    STORE(*(uint64_t *)slot, (uint64_t)finalize);
+    return true;
 }

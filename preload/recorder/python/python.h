@@ -32,6 +32,9 @@ void python_read(struct python_stack *stack);
 /* The main thread's, whichever thread asks. False if they cannot be read just now. */
 bool python_read_main(struct python_stack *stack);
 
+/* The address of the exception whose `except` or `finally` this thread is in, or 0. */
+uint64_t python_handled_exception(void);
+
 /* Gives the ids of the script frames, and writes new ones. False if the code has since gone. */
 bool python_resolve(const struct python_stack *stack, uint64_t *ids, uint32_t *count);
 

@@ -1,4 +1,6 @@
 /* Finds the runner, and asks it for its test as often as that kind of runner needs. */
+#include <errno.h>
+
 #include "preload/recorder/python/python.h"
 #include "preload/recorder/test_runners/runners.h"
 
@@ -65,6 +67,30 @@ void tests_announce(const struct test *test)
     test_log_unlock();
 }
 
+struct hook_call {
+    void (*hook)(void *data);
+    void *data;
+};
+
+static void attach_and_run(void *data)
+{
+    const struct hook_call *call = data;
+    if (thread_current() || thread_attach(preload->link()))
+        call->hook(call->data);
+}
+
+void tests_run_hook(void (*hook)(void *data), void *data)
+{
+    int saved = errno;
+    struct thread_link *link = preload->link();
+    if (!link->busy && process_is_this_one()) {
+        link->busy = true;
+        preload->with_stack(attach_and_run, &(struct hook_call){hook, data});
+        link->busy = false;
+    }
+    errno = saved;
+}
+
 static bool is_change(uint64_t key, uint64_t known)
 {
     return key != known && key != KEY_CANNOT_TELL;
@@ -85,6 +111,7 @@ static bool ask(test_reader *reader)
         STORE(watch.key, key);
         test_log_change(key == KEY_NO_TEST ? NULL : &test, watch.changed);
         test_log_used();
+        outcomes_poll();
     }
     bool running = watch.key != KEY_NO_TEST;
     test_log_unlock();
@@ -146,11 +173,28 @@ void tests_note_error(struct record *record)
     look(now());
 }
 
+static const struct outcome_reader *outcome_reader(void)
+{
+    return watch.reader == unittest_read     ? &unittest_outcomes
+           : watch.reader == googletest_read ? &googletest_outcomes
+           : watch.reader == julia_read      ? &julia_outcomes
+                                             : NULL;
+}
+
 void tests_count_error(uint32_t id, int code)
 {
     look(now());
     test_log_lock();
     test_log_error(id, api_error_is_sticky(code));
+    if (!api_error_is_sticky(code))
+        outcomes_await(outcome_reader());
+    test_log_unlock();
+}
+
+void tests_finish(void)
+{
+    test_log_lock();
+    outcomes_poll();
     test_log_unlock();
 }
 

@@ -16,6 +16,9 @@ void tests_note_error(struct record *record);
 void tests_count_error(uint32_t id, int code);
 void tests_count_library_error(uint32_t id);
 
+/* The process is about to exit. */
+void tests_finish(void);
+
 /* Writes down the test that ran at that time, if it is still remembered. */
 void tests_describe_at(uint64_t time);
 

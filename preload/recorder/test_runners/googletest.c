@@ -6,10 +6,11 @@
  *   UnitTestImpl  vtable, the UnitTest, ..., two reporters that point back at it, ...,
  *                 current suite, current test
  *   TestSuite     vtable, name
- *   TestInfo      the suite's name, name
+ *   TestInfo      the suite's name, name, ..., failures (a vector), 4 words, the time it began
  */
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "preload/elf/loaded_object.h"
 #include "preload/recorder/map.h"
@@ -18,6 +19,8 @@
 #define UNIT_WORDS 9
 #define IMPL_WORDS 68
 #define REPORTER_WORDS 16
+#define INFO_WORDS 40
+#define FAILURES_BEFORE_TIME 7 /* words */
 #define CHUNK_WORDS 4096
 #define SCAN_BYTES_MAX ((uint64_t)64 << 20)
 
@@ -198,3 +201,35 @@ uint64_t googletest_read(uint64_t known, struct test *test)
     uint64_t key = test_key(hash_mix(hash_mix(1, suite), info));
     return key == known || describe(suite, info, test) ? key : KEY_NO_TEST;
 }
+
+/* The time is in milliseconds since 1970, far below any address. It came with GoogleTest 1.10. */
+static bool find_result(struct test_handle *handle)
+{
+    enum { LONGEST_TEST = 7 * 24 * 3600 };
+    uint64_t at = LOAD(gtest.current), info = at ? safe_read_word(at + 8) : 0;
+    uint64_t seconds = (uint64_t)time(NULL) + 1;
+    for (uint64_t i = FAILURES_BEFORE_TIME; info && i < INFO_WORDS; i++) {
+        uint64_t began = safe_read_word(info + 8 * i);
+        if (seconds - began / 1000 < LONGEST_TEST) {
+            *handle = (struct test_handle){info, info + 8 * i, began};
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum outcome read_result(const struct test_handle *handle)
+{
+    enum { ENTRY_SIZE = 112, OLD_ENTRY_SIZE = 40, SUCCESS = 0, SKIP = 3 };
+    if (safe_read_word(LOAD(gtest.current) + 8) == handle->object)
+        return OUTCOME_RUNNING;
+    uint64_t vector = handle->field - 8ULL * FAILURES_BEFORE_TIME;
+    uint64_t first = safe_read_word(vector), size = safe_read_word(vector + 8) - first;
+    /* GTEST_SKIP and SUCCEED leave an entry too, which begins with its kind. */
+    uint32_t kind = (uint32_t)safe_read_word(first);
+    bool harmless =
+        (size == ENTRY_SIZE || size == OLD_ENTRY_SIZE) && (kind == SUCCESS || kind == SKIP);
+    return !size || harmless ? OUTCOME_PASSED : OUTCOME_FAILED;
+}
+
+const struct outcome_reader googletest_outcomes = {find_result, read_result};

@@ -148,6 +148,11 @@ void test_log_used(void)
         newest()->used = true;
 }
 
+uint32_t test_log_running(void)
+{
+    return history.running ? newest()->event.number : 0;
+}
+
 void test_log_owner(const struct test *test)
 {
     test = without_secrets(test, &(struct test){0});
@@ -196,8 +201,8 @@ void test_log_error(uint32_t id, bool sticky)
         seen->outside = true;
     } else if (seen->last_number != span->event.number && !seen->more) {
         seen->last_number = span->event.number;
-        seen->more = seen->count &&
-                     (seen->count >= TESTS_OF_ONE_ERROR_MAX || history.test_errors >= TEST_ERRORS_MAX);
+        seen->more = seen->count && (seen->count >= TESTS_OF_ONE_ERROR_MAX ||
+                                     history.test_errors >= TEST_ERRORS_MAX);
         seen->count++;
         history.test_errors++;
         if (seen->more)

@@ -32,19 +32,13 @@ static PER_PROCESS struct {
 
 typedef uint64_t word_reader(uint64_t address);
 
-static uint64_t address_in(const struct object *object, const char *name)
-{
-    const ElfW(Sym) *symbol = object_find_definition(object, name);
-    return symbol ? object->info->dlpi_addr + symbol->st_value : 0;
-}
-
 static int examine(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size, (void)data;
     struct object object;
     if (!strstr(info->dlpi_name, "libjulia-internal") || !object_init(&object, info))
         return 0;
-#define FUNCTION(field, name) (field = (__typeof__(field))address_in(&object, name))
+#define FUNCTION(field, name) (field = (__typeof__(field))object_address_of(&object, name))
     int (*major)(void), (*minor)(void);
     if (!FUNCTION(major, "ijl_ver_major") || !FUNCTION(minor, "ijl_ver_minor") || major() != 1 ||
         minor() < OLDEST_MINOR || minor() > NEWEST_MINOR)
@@ -110,6 +104,13 @@ static void describe(const uint64_t *testsets, uint64_t depth, struct test *test
     }
 }
 
+/* Gives the address of the first item. */
+static uint64_t read_vector(uint64_t vector, word_reader *word, uint64_t *count)
+{
+    *count = word(vector + (julia.has_memory ? 16 : 8));
+    return word(vector);
+}
+
 static uint64_t read_task(uint64_t task, uint64_t symbol, word_reader *word, uint64_t known,
                           struct test *test)
 {
@@ -121,7 +122,7 @@ static uint64_t read_task(uint64_t task, uint64_t symbol, word_reader *word, uin
     if (!type || (type != LOAD(vector_type) && !type_is_named(type, "Array")))
         return KEY_NO_TEST;
     STORE(vector_type, type);
-    uint64_t items = word(stack), depth = word(stack + (julia.has_memory ? 16 : 8));
+    uint64_t depth, items = read_vector(stack, word, &depth);
     uint64_t testsets[DEPTH_MAX], hash = 1;
     depth = depth < DEPTH_MAX ? depth : DEPTH_MAX;
     for (uint64_t i = 0; i < depth; i++) {
@@ -158,3 +159,43 @@ uint64_t julia_read(uint64_t known, struct test *test)
         STORE(julia.owner_read, now());
     return key;
 }
+
+static uint64_t read_open_testsets(uint64_t *depth)
+{
+    uint64_t stack = find_stack(LOAD(julia.owner), LOAD(julia.symbol), safe_read_word);
+    *depth = 0;
+    return stack ? read_vector(stack, safe_read_word, depth) : 0;
+}
+
+static bool has_type(uint64_t object, const char *name)
+{
+    return type_is_named(type_of(object, safe_read_word), name);
+}
+
+/* A DefaultTestSet begins with its name and the results that are not passes. */
+static bool find_testset(struct test_handle *handle)
+{
+    uint64_t depth, items = read_open_testsets(&depth);
+    uint64_t testset = depth ? safe_read_word(items + 8 * (depth - 1)) : 0;
+    *handle = (struct test_handle){testset, testset + 8, safe_read_word(testset + 8)};
+    return testset && has_type(testset, "DefaultTestSet");
+}
+
+static enum outcome read_results(const struct test_handle *handle)
+{
+    uint64_t count, items = read_open_testsets(&count);
+    for (uint64_t i = 0; i < count && i < DEPTH_MAX; i++)
+        if (safe_read_word(items + 8 * i) == handle->object)
+            return OUTCOME_RUNNING;
+    if (!has_type(handle->value, "Array"))
+        return OUTCOME_RUNNING;
+    items = read_vector(handle->value, safe_read_word, &count);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t result = safe_read_word(items + 8 * i);
+        if (!has_type(result, "DefaultTestSet") && !has_type(result, "Broken"))
+            return OUTCOME_FAILED;
+    }
+    return OUTCOME_PASSED;
+}
+
+const struct outcome_reader julia_outcomes = {find_testset, read_results};

@@ -3,11 +3,13 @@
  * setenv, and miss the tests that make no call, so the interpreter's own setenv is watched instead.
  */
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "preload/elf/loaded_object.h"
+#include "preload/recorder/python/api.h"
 #include "preload/recorder/test_runners/runners.h"
 
 #define VARIABLE "PYTEST_CURRENT_TEST"
@@ -36,10 +38,59 @@ static bool parse(const char *value, struct test *test)
     return length > 0;
 }
 
-static void announce(void *test)
+/* How many reports of failure the session has had, those of subtests too; or -1. */
+static long count_failures(void)
 {
-    if (thread_current() || thread_attach(preload->link()))
-        tests_announce(test);
+    PYTHON_OWNED item = python_variable("runtestprotocol", "item");
+    PYTHON_OWNED session = python_attribute(item, "session");
+    PYTHON_OWNED count = python_attribute(session, "testsfailed");
+    return python_integer(count);
+}
+
+/* From the reports on its setup and call. A plug-in may keep those from the session until later. */
+static enum outcome read_outcome(void)
+{
+    PYTHON_OWNED reports = python_variable("runtestprotocol", "reports");
+    for (long i = 0;; i++) {
+        PYTHON_OWNED report = python_item(reports, i);
+        PYTHON_OWNED outcome = python_attribute(report, "outcome");
+        if (!report)
+            return i ? OUTCOME_PASSED : OUTCOME_RUNNING;
+        if (!python_equals(outcome, "passed") && !python_equals(outcome, "skipped"))
+            return OUTCOME_FAILED;
+    }
+}
+
+/* Call it as a test begins, with that test, and as it ends, with NULL. */
+static enum outcome follow_session(const struct test *test)
+{
+    static long failures_before = LONG_MAX;
+    python_object *saved[3];
+    if (!python_api_begin(saved))
+        return OUTCOME_RUNNING;
+    long failures = count_failures();
+    enum outcome outcome = test                         ? OUTCOME_RUNNING
+                           : failures > failures_before ? OUTCOME_FAILED
+                                                        : read_outcome();
+    failures_before = test ? failures : LONG_MAX;
+    python_api_end(saved);
+    return outcome;
+}
+
+struct change {
+    const struct test *test;
+    enum outcome outcome; /* of the one before */
+};
+
+static void announce(void *data)
+{
+    const struct change *change = data;
+    if (change->outcome != OUTCOME_RUNNING) {
+        test_log_lock();
+        outcomes_announce(0, change->outcome == OUTCOME_PASSED);
+        test_log_unlock();
+    }
+    tests_announce(change->test);
 }
 
 static void changed(const char *value)
@@ -51,12 +102,10 @@ static void changed(const char *value)
         return;
     STORE(mid_test, running && test.phase != PHASE_TEARDOWN);
     int saved = errno;
-    struct thread_link *link = preload->link();
-    if (!link->busy && process_is_this_one()) {
-        link->busy = true;
-        preload->with_stack(announce, running ? &test : NULL);
-        link->busy = false;
-    }
+    struct change change = {running ? &test : NULL, OUTCOME_RUNNING};
+    if (!running || test.phase == PHASE_SETUP)
+        change.outcome = follow_session(change.test);
+    tests_run_hook(announce, &change);
     errno = saved;
 }
 
@@ -99,6 +148,7 @@ static int watch_interpreter(struct dl_phdr_info *info, size_t size, void *data)
     struct object object;
     if (!object_init(&object, info) || !object_find_definition(&object, "Py_IsInitialized"))
         return 0;
+    python_api_find(&object);
     object_rebind(&object, replace);
     return 1;
 }

@@ -19,10 +19,25 @@ struct test {
 enum { KEY_NO_TEST, KEY_CANNOT_TELL, KEY_FIRST };
 typedef uint64_t test_reader(uint64_t known, struct test *test);
 
+/* A running test in its runner's memory, which is still that test while `field` holds `value`. */
+struct test_handle {
+    uint64_t object, field, value;
+};
+
+enum outcome { OUTCOME_RUNNING, OUTCOME_PASSED, OUTCOME_FAILED };
+
+/* How to learn the outcome of a test, for a runner that is asked. */
+struct outcome_reader {
+    bool (*find_running)(struct test_handle *handle);
+    enum outcome (*read)(const struct test_handle *handle); /* NULL if the runner announces it */
+};
+
 #pragma GCC visibility push(hidden)
 
 /* current_test.c: for a runner that says when its test changes. NULL is none. */
 void tests_announce(const struct test *test);
+/* Runs it for a hook on a runner, which is called outside any call to the driver. */
+void tests_run_hook(void (*hook)(void *data), void *data);
 
 /* history.c. The caller holds the lock. */
 void test_log_lock(void);
@@ -31,6 +46,12 @@ void test_log_change(const struct test *test, uint64_t time); /* NULL is none */
 void test_log_used(void);                                     /* the test has called the driver */
 void test_log_error(uint32_t id, bool sticky);
 void test_log_owner(const struct test *test);
+uint32_t test_log_running(void); /* the number of the test, or 0 */
+
+/* outcomes.c. The caller holds that lock too. */
+void outcomes_await(const struct outcome_reader *reader); /* of the running test; may be NULL */
+void outcomes_poll(void);
+void outcomes_announce(uint64_t object, bool passed); /* 0 stands for the running test */
 
 /* pytest.c */
 void pytest_watch(void);
@@ -39,15 +60,18 @@ bool pytest_current(struct test *test); /* false if this process has set none */
 
 /* unittest.c */
 test_reader unittest_read;
+extern const struct outcome_reader unittest_outcomes;
 
 /* googletest.c. After false, `again` says whether a later search may find it. */
 bool googletest_find(bool *again);
 bool googletest_may_search(uint64_t time);
 test_reader googletest_read;
+extern const struct outcome_reader googletest_outcomes;
 
 /* julia.c */
 bool julia_find(void);
 test_reader julia_read;
+extern const struct outcome_reader julia_outcomes;
 
 /* ctest.c */
 bool ctest_owner(struct test *test);

@@ -3,6 +3,7 @@
  * the method, and so the class that is being run, which an inherited method's code would not.
  */
 #include "preload/recorder/map.h"
+#include "preload/recorder/python/api.h"
 #include "preload/recorder/python/interpreter.h"
 #include "preload/recorder/test_runners/runners.h"
 
@@ -41,6 +42,7 @@ static PER_PROCESS struct {
     uint64_t roles[CODES];          /* a hash of a code object, with its role in the low bits */
     uint64_t main_hash, main_read;  /* when another thread last found the test unchanged */
     uint64_t run_address, run_code; /* the frame that last had a test */
+    bool in_class_fixture;
 } seen;
 
 static enum code_role read_role(uint64_t code)
@@ -173,6 +175,8 @@ uint64_t unittest_read(uint64_t known, struct test *test)
         enum code_role inner = i ? role_of(frame - 1) : CODE_OTHER;
         uint64_t subject = local(frame, subjects[role], !stack.of_main);
         uint64_t key = key_of(role, inner, subject);
+        if (key != known)
+            STORE(seen.in_class_fixture, role != CODE_RUN);
         if (key != known && role == CODE_RUN) {
             STORE(seen.run_code, frame->code);
             STORE(seen.run_address, frame->address);
@@ -185,3 +189,45 @@ uint64_t unittest_read(uint64_t known, struct test *test)
     }
     return is_cut ? read_last_frame(known, test) : KEY_NO_TEST;
 }
+
+struct ending {
+    uint64_t outcome;
+    bool passed;
+};
+
+static void announce_ending(void *data)
+{
+    const struct ending *ending = data;
+    test_log_lock();
+    outcomes_announce(ending->outcome, ending->passed);
+    test_log_unlock();
+}
+
+/* TestCase.run drops its _Outcome as the test ends, and no call to the driver need follow. */
+static void finalize_outcome(void *outcome)
+{
+    python_object *saved[3];
+    if (!python_api_begin(saved))
+        return;
+    python_object *attribute = python_attribute(outcome, "success");
+    long success = python_integer(attribute);
+    python_release(&attribute);
+    python_api_end(saved);
+    if (success >= 0)
+        tests_run_hook(announce_ending, &(struct ending){(uint64_t)outcome, success});
+}
+
+static bool find_outcome(struct test_handle *handle)
+{
+    struct python_frame run = {.address = LOAD(seen.run_address)};
+    if (LOAD(seen.in_class_fixture))
+        return false;
+    for (unsigned i = 1; run.address && i < RUN_LOCALS; i++) {
+        handle->object = local(&run, i, false);
+        if (python_has_type(handle->object, "_Outcome"))
+            return python_set_finalizer(python_type_of(handle->object), finalize_outcome);
+    }
+    return false;
+}
+
+const struct outcome_reader unittest_outcomes = {find_outcome, NULL};
