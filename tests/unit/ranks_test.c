@@ -84,14 +84,14 @@ static struct process *process_of(int rank)
     return trace_process(job->traces->pdata[rank], 1);
 }
 
-static struct finding *add(int rank, const char *id, int64_t second)
+static struct finding *add(int rank, enum finding_kind kind, int64_t second)
 {
-    return report_add(job, id, process_of(rank), second * SIGNED_SECOND);
+    return report_add(job, kind, process_of(rank), second * SIGNED_SECOND);
 }
 
 static struct finding *add_hang(int rank, const char *kernel, int64_t second)
 {
-    struct finding *hang = add(rank, "hang", second);
+    struct finding *hang = add(rank, FINDING_HANG, second);
     hang->kernel = kernel;
     finding_identify(hang, "%s", kernel);
     return hang;
@@ -117,7 +117,8 @@ static void a_fault_is_the_cause_whatever_the_clocks_say(void **state)
     for (int skew = -3; skew <= 3; skew += 3) {
         make_job(false, skew * SIGNED_SECOND / 2);
         struct finding *hang = add_hang(0, "ncclDevKernel_AllReduce", 1);
-        struct finding *killed = add(3, "process-killed", 2), *fault = add(2, "kernel-fault", 500);
+        struct finding *killed = add(3, FINDING_PROCESS_KILLED, 2),
+                       *fault = add(2, FINDING_KERNEL_FAULT, 500);
         judge();
         assert_ptr_equal(job->findings->pdata[0], fault);
         assert_int_equal(hang->severity, SEVERITY_NOTE);
@@ -131,11 +132,11 @@ static void what_clearly_came_first_is_no_consequence(void **state)
 {
     (void)state;
     make_job(true, 0);
-    struct finding *hang = add_hang(0, "spin", 1), *killed = add(1, "process-killed", 99);
-    struct finding *starved = add(3, "process-killed", 101);
+    struct finding *hang = add_hang(0, "spin", 1), *killed = add(1, FINDING_PROCESS_KILLED, 99);
+    struct finding *starved = add(3, FINDING_PROCESS_KILLED, 101);
     finding_identify(starved, "memory");
     finding_detail(starved, "cause", "host-memory");
-    add(2, "kernel-fault", 100);
+    add(2, FINDING_KERNEL_FAULT, 100);
     judge();
     assert_int_equal(hang->severity, SEVERITY_ERROR);
     assert_int_equal(killed->severity, SEVERITY_ERROR);
@@ -146,8 +147,8 @@ static void kills_on_different_hosts_are_not_put_in_order(void **state)
 {
     (void)state;
     make_job(false, 0);
-    add(0, "process-killed", 1);
-    add(1, "process-killed", 2);
+    add(0, FINDING_PROCESS_KILLED, 1);
+    add(1, FINDING_PROCESS_KILLED, 2);
     judge();
     assert_int_equal(job->findings->len, 1);
     assert_int_equal(((struct finding *)job->findings->pdata[0])->processes->len, 2);
@@ -183,7 +184,7 @@ static void an_error_that_its_rank_survived_explains_no_hang(void **state)
 {
     (void)state;
     make_job(false, 0);
-    add(1, "api-error", 1)->code = 1;
+    add(1, FINDING_API_ERROR, 1)->code = 1;
     add_hang(1, "ncclDevKernel_AllReduce", 2);
     struct finding *hang = add_hang(0, "ncclDevKernel_AllReduce", 2);
     judge();
@@ -194,7 +195,8 @@ static void causes_are_ordered_across_clocks_that_differ(void **state)
 {
     (void)state;
     make_job(false, -3600 * SIGNED_SECOND);
-    struct finding *later = add(3, "kernel-fault", 20), *first = add(0, "out-of-memory", 10);
+    struct finding *later = add(3, FINDING_KERNEL_FAULT, 20),
+                   *first = add(0, FINDING_OUT_OF_MEMORY, 10);
     judge();
     assert_ptr_equal(job->findings->pdata[0], first);
     assert_ptr_equal(job->findings->pdata[1], later);
@@ -217,7 +219,7 @@ static void merging_unites_tests_and_victims(void **state)
     make_job(true, 0);
     struct finding *findings[3];
     for (int i = 0; i < 3; i++) {
-        findings[i] = add(i / 2, "kernel-fault", i);
+        findings[i] = add(i / 2, FINDING_KERNEL_FAULT, i);
         g_ptr_array_add(findings[i]->tests, (void *)arena_printf(job->arena, "test %d", i % 2));
         g_ptr_array_add(findings[i]->victims, (void *)arena_printf(job->arena, "victim %d", i / 2));
         findings[i]->victim_count = 11;
