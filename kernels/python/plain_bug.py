@@ -87,6 +87,8 @@ def triton_kernel() -> Iterator[None]:
 
 def numba_kernel() -> Iterator[None]:
     import numpy as np
+
+    vars(np).setdefault("row_stack", np.vstack)  # numba-cuda needs it, and NumPy has dropped it
     from numba import cuda
 
     def add_one(values: Any) -> None:
