@@ -98,6 +98,8 @@ start_waiting_run() {
 @test "a healthy run prints nothing and leaves nothing" {
     run -0 "$CUTRACE" -- "${ALLOCATE[@]}" 10
     [[ -z $output$(ls -A)$(ls -A "$TMPDIR") ]]
+    run -0 "$CUTRACE" -- sh -c "$PRINT_TRACE_FOLDER"
+    [[ $output == /* && ! -e $output ]]
 }
 
 @test "the command sees nothing of ours in its folder, even if that is TMPDIR" {

@@ -33,13 +33,12 @@ is_mirrored() {
 
 @test "healthy runs are silent, keep nothing here, and never replace each other on the relay" {
     start_relay
-    mkdir tmp
     for program in "healthy basic" "healthy basic" true; do
-        # shellcheck disable=SC2086
-        TMPDIR=$PWD/tmp run -0 --separate-stderr "$CUTRACE" --relay "$relay_url/team/a" -- $program
-        [[ -z $stderr ]]
+        run -0 --separate-stderr "$CUTRACE" --relay "$relay_url/team/a" -- \
+            sh -c "$PRINT_TRACE_FOLDER; exec $program"
+        [[ -z $stderr && ${lines[0]} == /* && ! -e ${lines[0]} ]]
     done
-    [[ -z $(find . -maxdepth 1 -name 'cutrace-*') && -z $(ls tmp) ]]
+    [[ -z $(find . -maxdepth 1 -name 'cutrace-*') ]]
     merge relay/cutrace/team
     report_has '.verdict == "healthy" and .complete and (.traces | length) == 3'
 }
@@ -56,14 +55,15 @@ is_mirrored() {
 
 @test "a fault reaches the relay while the job runs, and the rest after cutrace is killed" {
     start_relay
-    mkdir tmp work && cd work
-    TMPDIR=$BATS_TEST_TMPDIR/tmp "$CUTRACE" --relay "$relay_url" -- \
-        sh -c "cd ..; fault store; $WAIT" >/dev/null 2>&1 3>&- &
+    mkdir work && cd work
+    "$CUTRACE" --relay "$relay_url" -- \
+        sh -c "cd ..; $PRINT_TRACE_FOLDER >folder; fault store; $WAIT" >/dev/null 2>&1 3>&- &
     cd ..
     eventually relay_shows 'launch 107 of 200'
     kill -KILL $!
     touch go
-    eventually bash -c '[[ -z $(ls tmp) ]]'
+    [[ -s folder ]]
+    eventually test ! -e "$(<folder)"
     relay_shows 'fault.c:'
     [[ -n $(find relay -name symbols.json) ]]
 }

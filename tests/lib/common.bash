@@ -6,6 +6,10 @@ ROOT=$(realpath "$BATS_TEST_DIRNAME/../..")
 BUILD=${BUILD:-$ROOT/build}
 CUTRACE=$BUILD/bin/cutrace
 
+# As part of a traced script: prints the folder of its run's temporary trace.
+# shellcheck disable=SC2016
+PRINT_TRACE_FOLDER='grep -aoE "/[[:print:]]*/cutrace\.[[:alnum:]]{6}" "$CUTRACE_PAGES/../run.lock"'
+
 use_fake_driver() {
     export LD_LIBRARY_PATH=$BUILD/fake${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
