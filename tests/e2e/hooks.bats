@@ -24,6 +24,7 @@ END
 }
 
 @test "each copy's calls reach that copy, also when one is unloaded and loaded again" {
+    cd "$BATS_TEST_TMPDIR"
     cp "$BUILD/programs/hooks/libsample.so" a.so
     cp a.so b.so
     run_hooked ./a.so -./b.so ./a.so -./b.so
