@@ -2,6 +2,7 @@
 #include "analyzer/rules/calls/api_error.h"
 
 #include "analyzer/explain/explain.h"
+#include "analyzer/rules/calls/call_arguments.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
@@ -101,9 +102,6 @@ static void note_facts(struct finding *finding, const struct error *error)
                      finding_keep(finding, FORMAT_GEOMETRY(error->launch)));
     if (image && *image->event->path)
         finding_note(finding, "the file is %s", image->event->path);
-    const char *arguments = finding_keep(finding, format_arguments(event->call, event->args));
-    if (*arguments)
-        finding_note(finding, "arguments: %s", arguments);
 }
 
 struct finding *report_add_api_error(struct report *report, struct error *error)
@@ -117,7 +115,10 @@ struct finding *report_add_api_error(struct report *report, struct error *error)
                      symbol ? symbol : "");
     finding_identify_site(finding, finding->first_seen.stack, symbol);
     note_facts(finding, error);
+    bool is_explained = finding_explain_arguments(finding, error);
     weigh(finding, error);
+    if (is_explained)
+        return finding;
     if (call_role(error->event->call) == ROLE_INIT && finding->class == CLASS_ENVIRONMENT)
         finding_help(finding, "check that nvidia-smi lists a GPU here, and that "
                               "CUDA_VISIBLE_DEVICES does not hide it");

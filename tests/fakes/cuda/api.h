@@ -124,7 +124,8 @@ struct object {
 void *object_create(enum kind kind, size_t size, CUcontext context);
 void object_destroy(void *handle);
 void objects_destroy_owned(CUcontext context);
-#define IS(handle, wanted) ((handle) && ((const struct object *)(handle))->kind == (wanted))
+bool object_is(const void *handle, enum kind wanted);
+#define IS(handle, wanted) object_is((const void *)(handle), wanted)
 #define HANDLE(handle, wanted)                                                                     \
     TRY(IS(handle, wanted)                                                                         \
             ? CUDA_SUCCESS                                                                         \

@@ -1,6 +1,7 @@
 /* Handles, host memory and time. */
 #include "tests/fakes/cuda/api.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +50,17 @@ void *object_create(enum kind kind, size_t size, CUcontext context)
     object->kind = kind;
     object->context = context;
     return object;
+}
+
+/* A real driver reads the freed memory, and whether it crashes depends on what is there by then. */
+bool object_is(const void *handle, enum kind wanted)
+{
+    const struct object *object = handle;
+    if (object && object->kind == DEAD && wanted == STREAM && getenv("FAKE_CUDA_STALE")) {
+        fprintf(stderr, "fake libcuda: crashing in %s\n", current_call);
+        raise(SIGSEGV);
+    }
+    return object && object->kind == wanted;
 }
 
 void object_destroy(void *handle)
