@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define CUPTI_DEFAULT "off"
+#define CUPTI_DEFAULT "static"
 #define MIB (1ULL << 20)
 #define MAX_SIZE_DEFAULT (512 * MIB)
 #define MAX_SIZE_LEAST (16 * MIB)
@@ -29,9 +29,9 @@ void options_print_help(void)
          "  --max-size SIZE        keep only the newest calls, within SIZE (default: 512M)\n"
          "  --error-exitcode N     exit with N when the report has an error\n"
          "  --marks on|off         queue progress marks behind launches (default: on)\n"
-         "  --cupti auto|on|off    record runtime errors and NVTX ranges (default: " CUPTI_DEFAULT
-         ")\n"
-         "                         auto makes way for any profiler, and on does not\n"
+         "  --cupti WHEN           static (default): for a statically linked runtime's errors\n"
+         "                         auto: always, with NVTX ranges, until a profiler starts\n"
+         "                         on: even then; off: never\n"
          "  --kernel-times         record when each kernel ran; implies --cupti auto\n"
          "  --all-calls            record successful getters and polls too\n"
          "  -h, --help             print this help\n"
@@ -105,7 +105,8 @@ static bool settle_cupti(struct options *options, char **error)
         options->cupti = options->kernel_times ? "auto" : CUPTI_DEFAULT;
     if (options->kernel_times && options->deep)
         return FAIL(error, "--kernel-times needs CUPTI, which would cost --mode deep its dump");
-    return !options->kernel_times || !g_str_equal(options->cupti, "off") ||
+    return !options->kernel_times || g_str_equal(options->cupti, "auto") ||
+           g_str_equal(options->cupti, "on") ||
            FAIL(error, "--kernel-times needs --cupti auto or on");
 }
 
@@ -131,7 +132,7 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
         {"hang-kill", .target = &options->hang_kill},
         {"error-exitcode", option_number, &options->error_exitcode, .most = UINT8_MAX},
         {"marks", option_choice, &marks, CHOICES("on", "off")},
-        {"cupti", option_choice, &options->cupti, CHOICES("auto", "on", "off")},
+        {"cupti", option_choice, &options->cupti, CHOICES("static", "auto", "on", "off")},
         {"kernel-times", .target = &options->kernel_times},
         {"all-calls", .target = &options->all_calls},
         {"help", .target = &options->help, .letter = 'h'},

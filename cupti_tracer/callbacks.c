@@ -1,11 +1,11 @@
 /* Subscribes to the runtime's calls, but for those that are frequent and tell nothing. */
-#include <stdio.h>
 #include <string.h>
 
 #include "cupti_tracer/tracer.h"
 
 static struct runtime_function functions[RUNTIME_FUNCTIONS];
 static void *subscriber;
+static enum cupti_scope scope_in_use;
 
 /* Frameworks make many of these for each launch. Their failures are answers, or the driver's. */
 static bool is_left_out(const char *name)
@@ -28,24 +28,13 @@ static bool is_left_out(const char *name)
     return strncmp(name, "cuda", 4) != 0;
 }
 
-static enum runtime_shape shape_of(const char *name)
+bool callbacks_follow(const char *symbol)
 {
-    static const struct {
-        const char *name;
-        enum runtime_shape shape;
-    } shapes[] = {
-        {"cudaSetDevice", SHAPE_DEVICE_FIRST},
-        {"cudaInitDevice", SHAPE_DEVICE_FIRST},
-        {"cudaDeviceEnablePeerAccess", SHAPE_DEVICE_FIRST},
-        {"cudaGetDeviceProperties", SHAPE_DEVICE_SECOND},
-        {"cudaLaunchKernel", SHAPE_LAUNCH},
-        {"cudaLaunchCooperativeKernel", SHAPE_LAUNCH},
-        {"cudaLaunchKernelExC", SHAPE_LAUNCH_CONFIG},
-    };
-    for (size_t i = 0; i < COUNT_OF(shapes); i++)
-        if (strcmp(name, shapes[i].name) == 0)
-            return shapes[i].shape;
-    return SHAPE_OTHER;
+    struct runtime_function function;
+    runtime_function_name(&function, symbol);
+    /* What <<<>>> calls since CUDA 13 passes even a bad configuration on to the driver. */
+    bool is_stub_launch = strncmp(symbol, "__cudaLaunchKernel", 18) == 0;
+    return !is_left_out(function.name) && !(is_stub_launch && scope_in_use == SCOPE_ERRORS);
 }
 
 static void called(void *data, int domain, uint32_t id, const struct callback_data *call)
@@ -61,16 +50,9 @@ static void called(void *data, int domain, uint32_t id, const struct callback_da
                                      call->params, call->symbol});
 }
 
-/* CUPTI's names are like cudaMemcpy_ptds_v7000, and nvcc's stubs call __cudaLaunchKernel. */
-static void describe(struct runtime_function *function, const char *name)
+int callbacks_start(enum cupti_scope scope, const char **call)
 {
-    name += strspn(name, "_");
-    snprintf(function->name, sizeof function->name, "%.*s", (int)strcspn(name, "_"), name);
-    function->shape = shape_of(function->name);
-}
-
-int callbacks_start(const char **call)
-{
+    scope_in_use = scope;
     *call = "cuptiSubscribe";
     int result = cupti.Subscribe(&subscriber, called, NULL);
     if (result)
@@ -81,9 +63,9 @@ int callbacks_start(const char **call)
         const char *name = NULL;
         if (cupti.GetCallbackName(DOMAIN_RUNTIME, id, &name) != 0 || !name)
             continue;
-        describe(&functions[id], name);
-        if (is_left_out(functions[id].name))
+        if (!callbacks_follow(name))
             continue;
+        runtime_function_name(&functions[id], name);
         functions[id].id = id;
         result = cupti.EnableCallback(1, subscriber, DOMAIN_RUNTIME, id);
         any |= result == 0;

@@ -5,26 +5,25 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "format/events.h"
 
 #define RUNTIME_FUNCTIONS 1024
 #define RANGE_TEXT_SIZE 256
 
-/* Where a kind of runtime function keeps the arguments that explain its failure. */
-enum runtime_shape {
-    SHAPE_OTHER,
-    SHAPE_DEVICE_FIRST,
-    SHAPE_DEVICE_SECOND,
-    SHAPE_LAUNCH,
-    SHAPE_LAUNCH_CONFIG,
-};
-
 struct runtime_function {
     char name[64]; /* as the user writes it */
     unsigned id;   /* below RUNTIME_FUNCTIONS */
-    enum runtime_shape shape;
 };
+
+/* Symbols are like cudaMemcpy_ptds_v7000, and nvcc's stubs call __cudaLaunchKernel. */
+static inline void runtime_function_name(struct runtime_function *function, const char *symbol)
+{
+    symbol += strspn(symbol, "_");
+    snprintf(function->name, sizeof function->name, "%.*s", (int)strcspn(symbol, "_"), symbol);
+}
 
 struct runtime_return {
     const struct runtime_function *function;
@@ -51,10 +50,18 @@ struct cupti_status {
     uintptr_t start, size; /* of its code in memory */
 };
 
-/* But for the ranges, the recorder calls these from one thread at a time. */
+enum cupti_scope {
+    SCOPE_ERRORS, /* leaves out launches whose every error comes from the driver */
+    SCOPE_CALLS,
+    SCOPE_CALLS_AND_TIMES,
+};
+
+/* But for `follows` and the ranges, the recorder calls these from one thread at a time. */
 struct cupti_tracer {
     bool (*load)(int driver_version, struct cupti_status *status);
-    bool (*attach)(bool kernel_times, struct cupti_status *status);
+    bool (*attach)(enum cupti_scope scope, struct cupti_status *status);
+    /* Whether it hears of the runtime function with that symbol, once it is attached. */
+    bool (*follows)(const char *symbol);
     void (*flush_times)(void);
     void (*stop_times)(void);
     /* Leaves CUPTI to the copy that holds the address `function`. */

@@ -1,4 +1,4 @@
-/* The events for what the CUPTI tracer sees. The conventions are those of events.h. */
+/* The events for the CUDA runtime and CUPTI. The conventions are those of events.h. */
 #ifndef CUTRACE_FORMAT_EVENTS_RUNTIME_H
 #define CUTRACE_FORMAT_EVENTS_RUNTIME_H
 
@@ -22,16 +22,20 @@ enum range_edge { RANGE_PUSH, RANGE_POP, RANGE_START, RANGE_END };
 
 /* clang-format off */
 
-/* Not written with --cupti off. `path` is the copy of CUPTI, and `insists` is --cupti on. */
+/* A runtime that is linked into the file at `path`, or else into the executable, has started. */
+#define FIELDS_static_runtime(F) F(STR, path)
+/* Written if the CUPTI tracer was wanted. `path` is the copy of CUPTI, and `insists` is --cupti on. */
 #define FIELDS_tracer(F) F(U32, state) F(U32, insists) F(STR, path) F(I32, code) F(STR, detail)
 /*
  * A failing call of the CUDA runtime. It shares ids, `error_count` and `retry` with the driver's
  * errors. `cause` is the last of those during the call. `device` is the number asked for, if
  * `has_device`; `kernel` is a launch's symbol, and its geometry is known if `has_geometry`.
+ * `function` is the address that the launch was given, and `args` are a copy's, up to its kind.
  */
 #define FIELDS_runtime_error(F) F(U32, id) F(STR, call) F(I32, code) F(U32, cause) F(U32, stack) \
     F(U32, has_device) F(I32, device) F(STR, kernel) F(U32, has_geometry) GEOMETRY(F) \
-    F(STR, log) F(STR, range) F(U32, after_snapshot) F(U32, exiting)
+    F(STR, log) F(STR, range) F(U32, after_snapshot) F(U32, exiting) F(HEX, function) \
+    F(WORDS, args) F(U64, launches)
 /*
  * A failing call of the program's into the CUPTI at `path`, counted likewise. `holder_name` is the
  * call with which the program took the copy at `holder_path`, or what gave a tool away.
@@ -41,7 +45,7 @@ enum range_edge { RANGE_PUSH, RANGE_POP, RANGE_START, RANGE_END };
 /* The driver complained outside any public call, as it does for the runtime's private ones. */
 #define FIELDS_stray_log(F) F(STR, log)
 
-#define RUNTIME_EVENTS(E) E(tracer) E(runtime_error) E(cupti_error) E(stray_log)
+#define RUNTIME_EVENTS(E) E(static_runtime) E(tracer) E(runtime_error) E(cupti_error) E(stray_log)
 
 /* A runtime call that failed. */
 #define FIELDS_runtime_call(F) F(STR, call) F(I32, result) F(U32, stack)

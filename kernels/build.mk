@@ -25,7 +25,8 @@ NVCC_NATIVE = $(BEGIN); $(NVCC) $(NVCC_FLAGS) $(call gencode,native) $(NVCC_EXTR
 HAVE_LIBRARIES := $(and $(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h), \
                         $(wildcard $(CUDA_INCLUDE)/nccl.h /usr/include/nccl.h))
 KERNEL_PROGRAMS := $(addprefix $(KERNELS)/,faults exception images healthy waits causes bursts \
-                               hang tracer mistakes overruns $(if $(HAVE_LIBRARIES),libraries))
+                               hang tracer mistakes overruns refusals \
+                               $(if $(HAVE_LIBRARIES),libraries))
 HEALTHY_VARIANTS := $(KERNELS)/healthy-shared $(KERNELS)/healthy-per-thread
 MISMATCH_PROGRAMS := $(MISMATCHES:%=$(KERNELS)/mismatch-%)
 KERNEL_IMAGES := $(MISMATCHES:%=$(KERNELS)/%.fatbin) $(KERNELS)/future.ptx \
@@ -36,7 +37,7 @@ $(KERNELS)/images: NVCC_EXTRA := -lcuda
 $(KERNELS)/libraries: NVCC_EXTRA := -cudart shared -lcublas -lcufft -lcudnn -lnccl \
                                     -Xcompiler -Wno-deprecated-declarations
 $(KERNELS)/tracer: NVCC_EXTRA := -ldl
-$(KERNELS)/healthy-shared: NVCC_EXTRA := -cudart shared
+$(KERNELS)/healthy-shared $(KERNELS)/refusals-shared: NVCC_EXTRA := -cudart shared
 $(KERNELS)/healthy-per-thread: NVCC_EXTRA := --default-stream per-thread
 $(KERNELS)/libplugin.so: NVCC_EXTRA := -shared -Xcompiler -fPIC
 
@@ -50,6 +51,9 @@ $(KERNEL_PROGRAMS): $(KERNELS)/%: kernels/%.cu kernels/common.cuh $(KERNELS)/tar
 	$(NVCC_NATIVE)
 
 $(HEALTHY_VARIANTS): kernels/healthy.cu kernels/common.cuh $(KERNELS)/targets
+	$(NVCC_NATIVE)
+
+$(KERNELS)/refusals-shared: kernels/refusals.cu kernels/common.cuh $(KERNELS)/targets
 	$(NVCC_NATIVE)
 
 $(KERNELS)/tracer-stripped: $(KERNELS)/tracer
@@ -74,7 +78,7 @@ $(KERNELS)/future.ptx: kernels/mismatch.cu $(KERNELS)/targets
 
 .PHONY: kernels kernel-targets gpu-test bench
 kernels: $(KERNEL_PROGRAMS) $(HEALTHY_VARIANTS) $(MISMATCH_PROGRAMS) $(KERNEL_IMAGES) \
-         $(KERNELS)/libplugin.so $(KERNELS)/tracer-stripped
+         $(KERNELS)/libplugin.so $(KERNELS)/tracer-stripped $(KERNELS)/refusals-shared
 
 # With CUTRACE set to another copy, such as a bundle's, cutrace is not built.
 CUTRACE_IF_OURS := $(if $(filter $(BIN)/cutrace,$(CUTRACE)),all)

@@ -1,4 +1,4 @@
-/* Between the hooks on compilers and NVML, and the part of the recorder that serves them. */
+/* Between the hooks on other libraries and the part of the recorder that serves them. */
 #ifndef CUTRACE_PRELOAD_HOOK_RECORDER_INTERFACE_H
 #define CUTRACE_PRELOAD_HOOK_RECORDER_INTERFACE_H
 
@@ -6,8 +6,9 @@
 #include "preload/recorder_interface.h"
 
 #define COMPILER_OPTIONS_SIZE 2048
+#define RUNTIME_WORDS 7 /* up to the kind of a cudaMemcpy2D */
 
-/* The strings and the log are the caller's. */
+/* The strings are the caller's. The recorder masks secrets in the options, in place. */
 struct library_error {
     struct event_tool_error event; /* the recorder adds id, file, builtins, stack and launches */
     unsigned step;                 /* a later success of this step makes up for it */
@@ -15,13 +16,43 @@ struct library_error {
     uint64_t *frame; /* any address in the handler's frame */
 };
 
+struct library_success {
+    enum library_kind library;
+    unsigned step;
+};
+
+/* Straight after the recorder has seen the end of the call. */
+struct driver_result {
+    const struct call *call;
+    int result;
+    void *runtime; /* for cuInit: an address in the code that may be a CUDA runtime, or NULL */
+};
+
+struct newer_client {
+    const struct call *call;
+    struct event_newer_client event;
+};
+
+/* A call of the shared runtime that failed, or that succeeded after it had failed. */
+struct runtime_result {
+    const char *symbol;
+    int result;
+    const void *params; /* its first arguments, laid out as a struct */
+    bool driver_failed; /* during the call */
+    void *caller;
+    uint64_t *frame;
+    bool
+        awaits_retry; /* the recorder wants to hear of this function's successes; it updates this */
+};
+
+/* Each takes the struct that its parameter is named for, so that with_stack() can call it. */
 struct hook_recorder {
-    void (*failed)(struct library_error *failure);
-    void (*succeeded)(enum library_kind library, unsigned step);
-    /* Straight after the recorder has seen the end of the call. */
-    void (*driver_returned)(const struct call *call, int result);
-    void (*newer_client)(const struct call *call, struct event_newer_client *event);
-    void (*stub_seen)(void);
+    void (*failed)(void *library_error);
+    void (*succeeded)(void *library_success);
+    void (*driver_returned)(void *driver_result);
+    void (*newer_client)(void *newer_client);
+    void (*runtime_returned)(void *runtime_result);
+    void (*stub_seen)(void *unused);
 };
 
 #define HOOK_RECORDER "cutrace_hook_recorder"

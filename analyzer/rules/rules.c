@@ -18,4 +18,5 @@ void rules_apply(struct report *report)
     rule_tests(report);
     suppressions_apply(report);
     rule_ranks(report);
+    rule_unseen_runtimes(report);
 }

@@ -22,6 +22,7 @@ typedef void job_rule(struct report *report);
 job_rule rule_deaths;
 job_rule rule_tests;
 job_rule rule_ranks;
+job_rule rule_unseen_runtimes;
 
 /* Whether healthy programs get this error too. */
 bool error_is_benign(const struct error *error);

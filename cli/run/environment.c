@@ -140,7 +140,7 @@ static char **ask_for_cupti(char **variables, const struct options *options,
 {
     if (options->deep && g_str_equal(options->cupti, "on"))
         fputs("cutrace: --mode deep overrides --cupti on: CUPTI would prevent the dump\n", stderr);
-    bool wanted = !g_str_equal(options->cupti, "off");
+    bool wanted = g_str_equal(options->cupti, "auto") || g_str_equal(options->cupti, "on");
     /* NVTX serves one tool. The user's keeps it, but an enclosing run's does not. */
     const char *theirs = g_getenv(ENV_NVTX);
     if (theirs && !g_str_equal(basename(theirs), CUPTI_TRACER_FILE))
@@ -182,10 +182,10 @@ char **environment_create(const struct options *options, const struct workspace 
     variables = g_environ_setenv(variables, "LTTNG_HOME", workspace->lttng_home, TRUE);
     variables = allow_time_to_register(variables);
     variables = g_environ_setenv(variables, ENV_PAGES, workspace->pages, TRUE);
-    g_autofree char *words = g_strdup_printf(
-        "mode=%s,marks=%s,cupti=%s%s%s", options->mode, options->marks ? "on" : "off",
-        options->cupti, options->all_calls ? ",all-calls" : "",
-        options->kernel_times ? ",kernel-times" : "");
+    g_autofree char *words = g_strdup_printf("mode=%s,marks=%s,cupti=%s%s%s", options->mode,
+                                             options->marks ? "on" : "off", options->cupti,
+                                             options->all_calls ? ",all-calls" : "",
+                                             options->kernel_times ? ",kernel-times" : "");
     variables = g_environ_setenv(variables, ENV_OPTIONS, words, TRUE);
     return ask_for_cupti(variables, options, workspace);
 }

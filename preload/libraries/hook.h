@@ -17,6 +17,7 @@
 #define CUTRACE_PRELOAD_LIBRARIES_HOOK_H
 
 #include <link.h>
+#include <stddef.h>
 
 #include "preload/libraries/thunks.h"
 #include "preload/preload.h"

@@ -8,6 +8,11 @@
 
 #define MAJOR(version) ((version) / 1000)
 
+__thread int last_driver_error;
+
+/* Code that has looked up cuGetExportTable, as every CUDA runtime does before it calls cuInit. */
+static __thread void *starting_runtime __attribute__((tls_model("initial-exec")));
+
 static bool has_failed[LIBRARY_KINDS];
 
 static const struct hook_recorder *enter(void)
@@ -16,12 +21,12 @@ static const struct hook_recorder *enter(void)
     return hook_recorder_enter(HOOK_RECORDER, &cache);
 }
 
-#define RECORD(function, ...)                                                                      \
+#define RECORD(function, data)                                                                     \
     do {                                                                                           \
         int saved = errno;                                                                         \
         const struct hook_recorder *recorder = enter();                                            \
         if (recorder) {                                                                            \
-            recorder->function(__VA_ARGS__);                                                       \
+            with_stack(recorder->function, data);                                                  \
             hook_recorder_leave();                                                                 \
         }                                                                                          \
         errno = saved;                                                                             \
@@ -29,26 +34,40 @@ static const struct hook_recorder *enter(void)
 
 void hook_failed(struct hooked_call *call, unsigned step, struct event_tool_error event)
 {
-    event.call = call->function->symbol;
-    event.path = call->function->copy->path;
+    struct library_error error = {event, step, call->caller, (uint64_t *)call};
+    error.event.call = call->function->symbol;
+    error.event.path = call->function->copy->path;
     __atomic_store_n(&has_failed[event.tool], true, __ATOMIC_RELAXED);
-    RECORD(failed, &(struct library_error){event, step, call->caller, (uint64_t *)call});
+    RECORD(failed, &error);
 }
 
-void hook_succeeded(enum library_kind tool, unsigned step)
+void hook_succeeded(enum library_kind library, unsigned step)
 {
-    if (__atomic_load_n(&has_failed[tool], __ATOMIC_RELAXED))
-        RECORD(succeeded, tool, step);
+    struct library_success success = {library, step};
+    if (__atomic_load_n(&has_failed[library], __ATOMIC_RELAXED))
+        RECORD(succeeded, &success);
+}
+
+void hook_runtime_returned(struct runtime_result *result)
+{
+    RECORD(runtime_returned, result);
 }
 
 void hook_driver_returned(const struct call *call, int result)
 {
-    RECORD(driver_returned, call, result);
+    struct driver_result told = {.call = call, .result = result};
+    if (result)
+        last_driver_error = result;
+    if (call->entry == API_cuInit) {
+        told.runtime = starting_runtime;
+        starting_runtime = NULL;
+    }
+    RECORD(driver_returned, &told);
 }
 
 void hook_stub_seen(void)
 {
-    RECORD(stub_seen);
+    RECORD(stub_seen, NULL);
 }
 
 struct client {
@@ -86,6 +105,9 @@ void hook_driver_asked(const struct call *call)
     if (this_thread.busy || !preload.real[API_cuDriverGetVersion])
         return;
     if (call->entry != API_cuDriverGetVersion) {
+        const char *symbol = (const char *)call->args[0];
+        if (symbol && strcmp(symbol, "cuGetExportTable") == 0)
+            starting_runtime = call->caller;
         wanted = MAJOR((int)call->args[2]) * 1000;
         if (wanted <= __atomic_load_n(&highest_asked, __ATOMIC_RELAXED))
             return;
@@ -99,9 +121,10 @@ void hook_driver_asked(const struct call *call)
     if (driver > 0 && (!wanted || wanted > driver))
         dl_iterate_phdr(find_client, &client);
     errno = before;
-    struct event_newer_client event = {.wanted = client.runtime ? client.runtime : wanted,
-                                       .is_runtime = client.runtime != 0,
-                                       .path = client.path};
-    if (driver > 0 && event.wanted > driver)
-        RECORD(newer_client, call, &event);
+    struct newer_client newer = {call,
+                                 {.wanted = client.runtime ? client.runtime : wanted,
+                                  .is_runtime = client.runtime != 0,
+                                  .path = client.path}};
+    if (driver > 0 && newer.event.wanted > driver)
+        RECORD(newer_client, &newer);
 }

@@ -37,7 +37,7 @@ state_events() {
 @test "a device number out of range, with the count and the variable; each help fixes it" {
     prepare
     export FAKE_CUDA_DEVICES=sm_90,sm_90,sm_90 CUDA_VISIBLE_DEVICES=2
-    trace --cupti on -- runtime device=2 device=2
+    trace --cupti on -- runtime device=2 device=2 exit=1
     only_error no-device '.error == {api: "runtime", code: 101, name: "cudaErrorInvalidDevice"}'
     [[ $stderr == *"cudaSetDevice asked for GPU 2, but the process sees 1 GPU"* ]]
     [[ $stderr == *"CUDA_VISIBLE_DEVICES is 2"* && $stderr == *"happened 2 times"* ]]
@@ -213,12 +213,12 @@ state_events() {
 @test "auto stays out under other tools, and both stay out in deep mode" {
     prepare
     export FAKE_CUPTI_VERBOSE=1
-    NSYS_PROFILING_SESSION_ID=1 same_under auto open device=9
-    CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 same_under auto open device=9
-    trace --cupti on --mode deep -- runtime open device=9
+    NSYS_PROFILING_SESSION_ID=1 same_under auto open device=0
+    CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 same_under auto open device=0
+    trace --cupti on --mode deep -- runtime open device=0
     [[ $output != *enabled* && $stderr == "cutrace: --mode deep overrides --cupti on"*dump ]]
-    NSYS_PROFILING_SESSION_ID=1 trace --cupti on -- runtime open device=9
-    only_error no-device
+    NSYS_PROFILING_SESSION_ID=1 trace --cupti on -- runtime open device=0
+    [[ $output == *enabled* ]]
 }
 
 @test "a damaged CUPTI is a note" {
@@ -236,27 +236,27 @@ state_events() {
     require_mount_namespace
     mkdir empty
     local hide='for f in /usr/local/cuda* /opt/cuda; do [[ ! -d $f ]] || mount --bind empty "$f"; done
-        exec runtime device=9 exit=1'
+        exec runtime-static 9'
     [[ ! -e /usr/lib/x86_64-linux-gnu/libcupti.so.13 ]] || skip "the system has a CUPTI"
     CUDA_HOME='' trace --cupti on -- unshare --mount bash -c "$hide"
-    report_has '.verdict == "healthy" and .complete and [.findings[].severity] == ["note"]'
-    [[ $stderr == *"no libcupti.so.13 is"* && $stderr == *"set CUDA_HOME"* ]]
+    report_has '.verdict == "unknown" and [.findings[].severity] == ["note"]'
+    report_has '.findings[0].notes[0] | startswith("no libcupti.so.13 is")'
+    CUDA_HOME='' trace -- unshare --mount bash -c "$hide"
+    report_has '.verdict == "unknown" and .findings == []'
+    [[ $stderr == *"set CUDA_HOME"* ]]
     trace --cupti on -- unshare --mount bash -c "$hide"
     only_error no-device
 }
 
-@test "--cupti on is suggested after a sign of a runtime error, not after any failure" {
+@test "the driver's log of a private call is quoted when a static runtime could not be followed" {
     prepare
     local offset
     offset=$(nm -D "$BUILD/fake/libcuda.so.1" | awk '$3 == "cuDeviceGet" { print $1 }')
-    trace --cupti off -- runtime open device=9 exit=1
-    [[ -z $stderr ]]
-    same_under off open private="$offset" device=9
-    trace --cupti off -- runtime open private="$offset" device=9 exit=1
-    report_has '.verdict == "healthy" and [.findings[].severity] == ["note"]'
-    [[ $stderr =~ run\ again\ with\ --cupti\ ([a-z]+) ]]
-    trace --cupti "${BASH_REMATCH[1]}" -- runtime open private="$offset" device=9 exit=1
-    only_error no-device
+    cc -rdynamic "$BUILD"/obj/tests/{fakes/cupti/{program,runtime},programs/core/{host,support}}.o \
+        "$BUILD/fake/libcuda.so.1" -o static
+    trace -- ./static open private="$offset" device=9 exit=1
+    report_has '.verdict == "unknown" and .findings == []'
+    [[ $stderr == *"(the driver's log has: "*9*"run with --cupti on"* ]]
 }
 
 @test "the tracer's declarations match NVIDIA's headers, and it hears NVIDIA's NVTX" {

@@ -13,6 +13,7 @@ from hang_cases import hang_cases
 from job_cases import job_cases
 from plain_bug_cases import plain_bug_cases
 from mistake_cases import mistake_cases
+from refusal_cases import refusal_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
 from suite_cases import suite_cases
@@ -258,6 +259,7 @@ def all_cases() -> list[Case]:
         *driver_cases(),
         *causes(),
         *cupti_cases(),
+        *refusal_cases(),
         *setup_cases(),
         *hang_cases(),
     ]

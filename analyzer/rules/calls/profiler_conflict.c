@@ -96,10 +96,11 @@ static const char *explain_holder(struct finding *finding, const struct event_cu
 }
 
 static struct finding *add_for_error(struct report *report, enum finding_kind kind,
-                                     const struct process *process, const struct event *event)
+                                     const struct process *process, const struct event *event,
+                                     const struct error_history *history)
 {
     const struct event_cupti_error *error = &event->as.cupti_error;
-    struct finding *finding = report_add_for_call(report, kind, process, event);
+    struct finding *finding = report_add_for_call(report, kind, process, event, history);
     finding->api = "cupti";
     finding->code_name = code_name(error->code);
     finding->class = CLASS_ENVIRONMENT;
@@ -109,10 +110,11 @@ static struct finding *add_for_error(struct report *report, enum finding_kind ki
 }
 
 static struct finding *add_conflict(struct report *report, const struct process *process,
-                                    const struct event *event)
+                                    const struct event *event, const struct error_history *history)
 {
     const struct event_cupti_error *error = &event->as.cupti_error;
-    struct finding *finding = add_for_error(report, FINDING_PROFILER_CONFLICT, process, event);
+    struct finding *finding =
+        add_for_error(report, FINDING_PROFILER_CONFLICT, process, event, history);
     finding_note(finding, "%s returned %s from %s", error->call,
                  describe_code(finding->arena, error->code), error->path);
     const char *holder = explain_holder(finding, error);
@@ -121,7 +123,7 @@ static struct finding *add_conflict(struct report *report, const struct process 
     finding_title(finding, "the program's profiler cannot use CUPTI, because %s has it", holder);
     if (*error->holder_path)
         finding_detail(finding, "first_library", error->holder_path);
-    if (counted_was_retried(process, error->id, true)) {
+    if (history->retried_closely) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "a later %s succeeded", error->call);
     } else if (error->holder == HOLDER_TOOL && !trace_command_failed(process->trace)) {
@@ -150,14 +152,14 @@ static void help_with_other(struct finding *finding, const struct event_cupti_er
 
 /* Profilers try what the GPU may lack, and do without. */
 static void add_other(struct report *report, const struct process *process,
-                      const struct event *event)
+                      const struct event *event, const struct error_history *history)
 {
     const struct event_cupti_error *error = &event->as.cupti_error;
     bool is_basic = g_str_has_prefix(error->call, "cuptiSubscribe") ||
                     error->code == NOT_INITIALIZED || error->code == NO_PRIVILEGES;
-    if (!is_basic || !process->init || counted_was_retried(process, error->id, true))
+    if (!is_basic || !process->init || history->retried_closely)
         return;
-    struct finding *finding = add_for_error(report, FINDING_API_ERROR, process, event);
+    struct finding *finding = add_for_error(report, FINDING_API_ERROR, process, event, history);
     finding->severity = SEVERITY_WARNING;
     finding_title(finding, "%s failed with %s", error->call,
                   describe_code(finding->arena, error->code));
@@ -165,22 +167,24 @@ static void add_other(struct report *report, const struct process *process,
     help_with_other(finding, error);
 }
 
-void report_cupti_errors(struct report *report, const struct process *process)
+void report_cupti_errors(struct report *report, const struct process *process,
+                         GHashTable *histories)
 {
     struct finding *conflict = NULL;
     FOR_EACH (const struct event, event, process_events(process, EVENT_cupti_error)) {
         const struct event_cupti_error *error = &event->as.cupti_error;
+        const struct error_history *history = error_history(histories, error->id);
         bool conflicts = is_conflict(process, error);
         if (conflict &&
             (conflict->severity == SEVERITY_ERROR || !conflicts || error->holder == HOLDER_TOOL)) {
             if (!conflict->follow_on)
                 finding_note(conflict, "then %s returned %s", error->call,
                              describe_code(report->arena, error->code));
-            conflict->follow_on += counted_times(process, error->id);
+            conflict->follow_on += history->count;
         } else if (conflicts) {
-            conflict = add_conflict(report, process, event);
+            conflict = add_conflict(report, process, event, history);
         } else {
-            add_other(report, process, event);
+            add_other(report, process, event, history);
         }
     }
 }

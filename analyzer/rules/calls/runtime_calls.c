@@ -23,35 +23,52 @@ char *format_runtime_result(int code)
     return name ? g_strdup_printf("%s (%d)", name, code) : g_strdup_printf("error %d", code);
 }
 
-uint64_t counted_times(const struct process *process, uint32_t id)
+static struct error_history *history_of(GHashTable *histories, uint32_t id)
 {
-    uint64_t count = 1;
-    FOR_EACH (const struct event, event, process_events(process, EVENT_error_count))
-        if (event->as.error_count.error == id)
-            count = MAX(count, event->as.error_count.count);
-    return count;
+    struct error_history *history = g_hash_table_lookup(histories, GUINT_TO_POINTER(id));
+    if (!history) {
+        history = g_new0(struct error_history, 1);
+        history->count = 1;
+        g_hash_table_insert(histories, GUINT_TO_POINTER(id), history);
+    }
+    return history;
 }
 
-bool counted_was_retried(const struct process *process, uint32_t id, bool closely)
+GHashTable *error_histories(const struct process *process)
 {
-    uint64_t count = counted_times(process, id);
+    GHashTable *histories = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_error_count)) {
+        struct error_history *history = history_of(histories, event->as.error_count.error);
+        history->count = MAX(history->count, event->as.error_count.count);
+    }
     FOR_EACH (const struct event, event, process_events(process, EVENT_retry)) {
         const struct event_retry *retry = &event->as.retry;
-        if (retry->error == id && retry->count >= count && (!closely || retry->same_kernel))
-            return true;
+        struct error_history *history = history_of(histories, retry->error);
+        history->retried |= retry->count >= history->count;
+        history->retried_closely |= retry->count >= history->count && retry->same_kernel;
     }
-    return false;
+    FOR_EACH (const struct event, event, process_events(process, EVENT_error_passed)) {
+        struct error_history *history = history_of(histories, event->as.error_passed.error);
+        history->passed |= event->as.error_passed.count >= history->count;
+    }
+    return histories;
+}
+
+const struct error_history *error_history(GHashTable *histories, uint32_t id)
+{
+    return history_of(histories, id);
 }
 
 struct finding *report_add_for_call(struct report *report, enum finding_kind kind,
-                                    const struct process *process, const struct event *event)
+                                    const struct process *process, const struct event *event,
+                                    const struct error_history *history)
 {
     const struct event_runtime_error *runtime = &event->as.runtime_error;
     const struct event_cupti_error *cupti = &event->as.cupti_error;
     bool is_runtime = event->type == EVENT_runtime_error;
     struct finding *finding = report_add(report, kind, process, event->time);
     finding->code = is_runtime ? runtime->code : cupti->code;
-    finding->count = counted_times(process, is_runtime ? runtime->id : cupti->id);
+    finding->count = history->count;
     finding->first_seen.subject = finding->first_seen.call =
         is_runtime ? runtime->call : cupti->call;
     finding->first_seen.stack = process_stack(process, is_runtime ? runtime->stack : cupti->stack);

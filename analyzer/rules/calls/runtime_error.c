@@ -1,7 +1,9 @@
 /* Errors of the CUDA runtime that no failing driver call accounts for. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/findings/error_links.h"
+#include "analyzer/libraries/load_results.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/calls/runtime.h"
@@ -14,6 +16,7 @@ enum runtime_code {
     INVALID_VALUE = 1,
     UNLOADING = 4,
     INVALID_CONFIGURATION = 9,
+    INVALID_PITCH = 12,
     INVALID_COPY_DIRECTION = 21,
     INVALID_DEVICE_FUNCTION = 98,
     INVALID_DEVICE = 101,
@@ -47,15 +50,19 @@ static bool releases(const struct event_runtime_error *error)
     return HAS_ANY_PART(error->call, parts);
 }
 
-static bool is_benign(const struct event_runtime_error *error)
+/* Shutting down, not ready, and peer access or registration that is as asked already. */
+static bool is_answer(const struct event_runtime_error *error)
 {
-    /* Shutting down, not ready, and peer access or registration that is as asked already. */
     static const int answers[] = {UNLOADING, 600, 704, 705, 712, 713};
-    if (is_one_of(error->code, answers, G_N_ELEMENTS(answers)) ||
-        (error->exiting && releases(error)))
-        return true;
-    return error->code != INVALID_DEVICE &&
-           (strstr(error->call, "Get") || strstr(error->call, "GraphExecUpdate"));
+    return is_one_of(error->code, answers, G_N_ELEMENTS(answers)) ||
+           (error->exiting && releases(error));
+}
+
+static bool is_query(const struct event_runtime_error *error)
+{
+    static const char *const parts[] = {"Get",       "Query",       "Occupancy",
+                                        "CanAccess", "IsCapturing", "GraphExecUpdate"};
+    return HAS_ANY_PART(error->call, parts);
 }
 
 /* The driver's failure during the call is the same failure, and has been judged already. */
@@ -68,33 +75,75 @@ static bool passes_on_driver_error(const struct process *process,
     return cause->event->code == error->code && error->code != INVALID_DEVICE;
 }
 
+/* The runtime keeps failures to start, and gives them to every later call. */
+static bool is_failure_to_start(int code)
+{
+    static const int codes[] = {3, 34, 35, 46, 100, 802, 803, 804};
+    return is_one_of(code, codes, G_N_ELEMENTS(codes));
+}
+
+/* It keeps failures to load code too. */
+static bool is_kept(int code)
+{
+    static const int codes[] = {200, 209, 214, 218, 221, 222, 300};
+    return is_failure_to_start(code) || is_one_of(code, codes, G_N_ELEMENTS(codes));
+}
+
 static bool is_remembered_from(const struct event_runtime_error *error, const struct finding *cause)
 {
-    /* The runtime keeps failures to start and to load code, and a broken capture stays broken. */
-    static const int kept[] = {3, 46, 100, 200, 209, 214, 218, 221, 222, 300, 802, 803, 804};
     if (api_error_is_sticky(cause->code))
         return error->after_snapshot || api_error_is_sticky(error->code);
     if (finding_is(cause, FINDING_CAPTURE_INVALIDATED))
         return error->code >= 900 && error->code <= 908;
     bool lacks_code = error->code == INVALID_DEVICE_FUNCTION || error->code == INVALID_HANDLE ||
                       error->code == NO_KERNEL_IMAGE;
-    return is_one_of(cause->code, kept, G_N_ELEMENTS(kept)) &&
-           (cause->code == error->code || (lacks_code && launches(error)));
+    return cause->code == error->code || (lacks_code && launches(error));
 }
 
-static bool follows_earlier_finding(const struct report *report, const struct process *process,
-                                    const struct event *event)
+/* Keeps only the earliest of each code and severity, so that the list stays short. */
+static void add_lasting_cause(GPtrArray *causes, struct finding *finding)
 {
-    const struct event_runtime_error *error = &event->as.runtime_error;
-    FOR_EACH (struct finding, finding, report->findings) {
-        if (finding->process == process && finding->time <= event->time &&
-            is_remembered_from(error, finding)) {
-            finding->follow_on += counted_times(process, error->id);
-            finding_add_follow_on_error(finding, error->id, error->code);
-            return true;
+    if (!is_kept(finding->code) && !api_error_is_sticky(finding->code) &&
+        !finding_is(finding, FINDING_CAPTURE_INVALIDATED))
+        return;
+    for (guint i = 0; i < causes->len; i++) {
+        const struct finding *known = causes->pdata[i];
+        if (known->code == finding->code && known->severity == finding->severity) {
+            if (finding->time < known->time)
+                causes->pdata[i] = finding;
+            return;
         }
     }
-    return false;
+    g_ptr_array_add(causes, finding);
+}
+
+static struct finding *earlier_cause(const GPtrArray *causes, const struct event *event)
+{
+    struct finding *best = NULL;
+    FOR_EACH (struct finding, cause, causes)
+        if ((cause->time <= event->time || is_failure_to_start(cause->code)) &&
+            is_remembered_from(&event->as.runtime_error, cause) &&
+            (!best || cause->severity < best->severity))
+            best = cause;
+    return best;
+}
+
+static bool follows_earlier_finding(const GPtrArray *causes, const struct event *event,
+                                    const struct error_history *history)
+{
+    const struct event_runtime_error *error = &event->as.runtime_error;
+    struct finding *cause = earlier_cause(causes, event);
+    if (!cause)
+        return false;
+    /* Lost work must not vanish into a warning, which may be about another library's probe. */
+    if (cause->severity != SEVERITY_ERROR && (launches(error) || copies(error))) {
+        if (!is_failure_to_start(cause->code))
+            return false;
+        cause->severity = SEVERITY_ERROR;
+    }
+    cause->follow_on += history->count;
+    finding_add_follow_on_error(cause, error->id, error->code);
+    return true;
 }
 
 static void explain_device(struct finding *finding, const struct event_runtime_error *error)
@@ -156,30 +205,57 @@ static void explain_launch(struct finding *finding, const struct event_runtime_e
                  help ? help : "keep the launch within what cudaFuncGetAttributes gives for it");
 }
 
+/* Returns whether the copy's kind or a pitch explains the error. */
+static bool explain_copy(struct finding *finding, const struct event_runtime_error *error)
+{
+    enum { TARGET_PITCH = 1, SOURCE_PITCH = 3, WIDTH = 4, WORDS_OF_2D = 7 };
+    const uint64_t *args = error->args.data;
+    if (error->code == INVALID_COPY_DIRECTION) {
+        if (error->args.count)
+            finding_note(finding, "the kind of copy was %d", (int)args[error->args.count - 1]);
+        finding_help(finding, "pass cudaMemcpyDefault as the kind of copy");
+        return true;
+    }
+    if (error->code != INVALID_PITCH || error->args.count != WORDS_OF_2D ||
+        MIN(args[TARGET_PITCH], args[SOURCE_PITCH]) >= args[WIDTH])
+        return false;
+    bool of_target = args[TARGET_PITCH] < args[WIDTH];
+    finding_note(finding, "%s is %" PRIu64 ", less than the width of %" PRIu64 " bytes",
+                 of_target ? "dpitch" : "spitch", args[of_target ? TARGET_PITCH : SOURCE_PITCH],
+                 args[WIDTH]);
+    finding_help(finding, "give both pitches and the width in bytes, not in elements");
+    return true;
+}
+
 static void explain_other(struct finding *finding, const struct event_runtime_error *error)
 {
     finding_title(finding, "%s failed with %s", error->call,
                   finding_keep(finding, format_runtime_result(error->code)));
     finding_note(finding, "the runtime gave this itself: no driver call failed");
-    if (error->code == INVALID_COPY_DIRECTION)
-        finding_help(finding, "pass cudaMemcpyDefault as the kind of copy");
-    else
+    if (!explain_copy(finding, error))
         finding_help(finding, "for the calls that led up to it, run: cutrace log --pid %u %s",
                      finding->process->pid, finding_trace(finding));
 }
 
-static void weigh(struct finding *finding, const struct event_runtime_error *error)
+static bool may_have_ended_command(const struct process *process,
+                                   const struct error_history *history)
 {
-    static const char *const work[] = {"Malloc",    "HostAlloc", "Synchronize",
-                                       "SetDevice", "Capture",   "InitDevice"};
+    return !history->passed && !history->retried && process_may_have_failed_command(process) &&
+           !process_succeeded(process);
+}
+
+static void weigh(struct finding *finding, const struct event_runtime_error *error,
+                  const struct error_history *history)
+{
+    static const char *const work[] = {"Malloc", "HostAlloc", "Synchronize", "BeginCapture",
+                                       "EndCapture"};
     bool loses_work = launches(error) || copies(error) ||
-                      (HAS_ANY_PART(error->call, work) && error->code != NOT_SUPPORTED &&
-                       !strstr(error->call, "Flags"));
-    bool closely = launches(error) && *error->kernel;
-    if (!copies(error) && counted_was_retried(finding->process, error->id, closely)) {
+                      (HAS_ANY_PART(error->call, work) && error->code != NOT_SUPPORTED);
+    bool closely = launches(error) && (*error->kernel || error->function);
+    if (!copies(error) && (closely ? history->retried_closely : history->retried)) {
         finding->severity = SEVERITY_WARNING;
-        finding_note(finding, "a later call of the same kind succeeded");
-    } else if (!loses_work && !process_may_have_failed_command(finding->process)) {
+        finding_note(finding, NOTE_RETRIED);
+    } else if (!loses_work && !may_have_ended_command(finding->process, history)) {
         finding->severity = SEVERITY_WARNING;
     }
 }
@@ -193,8 +269,25 @@ static void note_facts(struct finding *finding, const struct event_runtime_error
         finding_note(finding, "the driver says: %.*s", (int)strcspn(error->log, "\n"), error->log);
 }
 
-static void add_runtime_error(struct report *report, const struct process *process,
-                              const struct event *event)
+/* nvcc gives each kernel a host function with the same symbol, and a launch is given that. */
+static const char *kernel_symbol(const struct process *process,
+                                 const struct event_runtime_error *error)
+{
+    const struct stack *stack = process_stack(process, error->stack);
+    if (*error->kernel || !stack)
+        return error->kernel;
+    /* Addresses are looked up as return addresses, which lie just past their instruction. */
+    struct address address = {.value = error->function + 1};
+    FOR_EACH (const struct event_object, object, process->objects)
+        if (error->function >= object->start && error->function < object->end)
+            address.object = object;
+    const GPtrArray *frames = address.object ? symbols_resolve(stack->symbols, &address) : NULL;
+    return frames ? ((const struct frame *)frames->pdata[frames->len - 1])->symbol : "";
+}
+
+static struct finding *add_runtime_error(struct report *report, const struct process *process,
+                                         const struct event *event,
+                                         const struct error_history *history)
 {
     const struct event_runtime_error *error = &event->as.runtime_error;
     bool no_device = error->code == INVALID_DEVICE && error->has_device && process->devices->len &&
@@ -204,34 +297,47 @@ static void add_runtime_error(struct report *report, const struct process *proce
     enum finding_kind kind = no_device  ? FINDING_NO_DEVICE
                              : rejected ? FINDING_LAUNCH_REJECTED
                                         : FINDING_API_ERROR;
-    struct finding *finding = report_add_for_call(report, kind, process, event);
+    struct finding *finding = report_add_for_call(report, kind, process, event, history);
+    const char *symbol = kernel_symbol(process, error);
     finding->api = "runtime";
     finding->code_name = runtime_error_name(error->code);
     finding->first_seen.runtime_call = error->call;
     finding->first_seen.range = error->range;
     finding->first_seen.subject = arena_printf(report->arena, "error %d", error->code);
-    if (*error->kernel) {
-        finding->first_seen.symbol = error->kernel;
-        finding->kernel = finding_keep(finding, demangle(error->kernel));
+    if (*symbol) {
+        finding->first_seen.symbol = symbol;
+        finding->kernel = finding_keep(finding, demangle(symbol));
         finding->first_seen.subject = finding->kernel;
     }
     if (error->exiting || stack_in_cleanup(finding->first_seen.stack))
         finding->when = WHEN_FINALIZER;
-    finding_identify(finding, "%s %d %s", error->call, error->code, error->kernel);
+    finding_identify(finding, "%s %d %s", error->call, error->code, symbol);
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     (no_device ? explain_device : rejected ? explain_launch : explain_other)(finding, error);
     note_facts(finding, error);
-    weigh(finding, error);
+    weigh(finding, error, history);
+    return finding;
 }
 
 void rule_runtime_error(struct report *report, const struct process *process)
 {
-    FOR_EACH (const struct event, event, process_events(process, EVENT_runtime_error)) {
-        const struct event_runtime_error *error = &event->as.runtime_error;
-        if (!passes_on_driver_error(process, error) && error->code != UNLOADING &&
-            !follows_earlier_finding(report, process, event) && !is_benign(error))
-            add_runtime_error(report, process, event);
+    g_autoptr(GHashTable) histories = error_histories(process);
+    g_autoptr(GPtrArray) causes = g_ptr_array_new();
+    const GPtrArray *errors = process_events(process, EVENT_runtime_error);
+    for (guint i = 0; errors->len && i < report->findings->len; i++) {
+        struct finding *finding = report->findings->pdata[i];
+        if (finding->process == process)
+            add_lasting_cause(causes, finding);
     }
-    report_cupti_errors(report, process);
+    FOR_EACH (const struct event, event, errors) {
+        const struct event_runtime_error *error = &event->as.runtime_error;
+        const struct error_history *history = error_history(histories, error->id);
+        if (passes_on_driver_error(process, error) || error->code == UNLOADING ||
+            follows_earlier_finding(causes, event, history) || is_answer(error) ||
+            (is_query(error) && !may_have_ended_command(process, history)))
+            continue;
+        add_lasting_cause(causes, add_runtime_error(report, process, event, history));
+    }
+    report_cupti_errors(report, process, histories);
     report_tracer_notes(report, process);
 }

@@ -1,21 +1,19 @@
-/* runtime-untraced: a note that the CUPTI tracer did not run, where it might have told more. */
+/*
+ * Says when errors of a statically linked CUDA runtime could not be recorded: as a gap if the
+ * command failed for no known reason, and as runtime-untraced if the user had insisted on CUPTI.
+ */
 #include <string.h>
 
-#include "analyzer/model/frames.h"
+#include "analyzer/libraries/load_results.h"
 #include "analyzer/rules/calls/runtime.h"
+#include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/rules.h"
+#include "common/text.h"
 
-/* A runtime, even a static and stripped one, starts by asking for hundreds of functions. */
-enum { LOOKUPS_OF_A_RUNTIME = 200 };
-
-static bool uses_runtime(const struct process *process)
+static const struct event_tracer *last_tracer_state(const struct process *process)
 {
-    uint64_t lookups = 0;
-    FOR_EACH (const struct event_call_count, counted, process->call_counts)
-        lookups += g_str_has_prefix(counted->call, "cuGetProcAddress") ? counted->count : 0;
-    if (lookups >= LOOKUPS_OF_A_RUNTIME || process_has_object(process, "libcudart"))
-        return true;
-    g_autofree char *call = stack_runtime_call(process_stack(process, process->init->stack));
-    return call;
+    const GPtrArray *states = process_events(process, EVENT_tracer);
+    return states->len ? &((const struct event *)states->pdata[states->len - 1])->as.tracer : NULL;
 }
 
 /* The runtime looks devices up through private calls, of which only the driver's log tells. */
@@ -28,21 +26,11 @@ static const char *sign_of_runtime_error(const struct process *process)
     return NULL;
 }
 
-static bool has_error(const struct report *report)
-{
-    FOR_EACH (const struct finding, finding, report->findings)
-        if (finding->severity == SEVERITY_ERROR)
-            return true;
-    return false;
-}
-
 static void explain_absence(struct finding *finding, const struct event_tracer *tracer)
 {
-    static const char unseen[] = "errors that only the CUDA runtime sees were not recorded";
-    if (!tracer) {
-        finding_title(finding, "%s", unseen);
-        finding_help(finding, "to record them, run again with --cupti on");
-    } else if (tracer->state == CUPTI_MISSING) {
+    static const char unseen[] =
+        "errors that only a statically linked runtime sees were not recorded";
+    if (tracer->state == CUPTI_MISSING) {
         finding_title(finding, "%s, for lack of CUPTI", unseen);
         finding_note(finding, "%s", tracer->detail);
         finding_help(finding, "install it (pip: nvidia-cuda-cupti, conda: cuda-cupti), or set "
@@ -61,32 +49,86 @@ static void explain_absence(struct finding *finding, const struct event_tracer *
         finding_title(finding, "%s%s", unseen, left ? " to the end" : "");
         finding_note(finding, "cutrace left CUPTI to %s%s", left ? "the program at its " : "",
                      tracer->detail);
-        if (!tracer->insists && !g_str_equal(tracer->detail, "deep mode"))
-            finding_help(finding, "to record them, run again with --cupti on and no profiler");
     }
 }
 
 void report_tracer_notes(struct report *report, const struct process *process)
 {
-    const GPtrArray *states = process_events(process, EVENT_tracer);
-    const struct event *last = states->len ? states->pdata[states->len - 1] : NULL;
-    const struct event_tracer *tracer = last ? &last->as.tracer : NULL;
-    if (!process->init || (tracer && tracer->state == CUPTI_ATTACHED) ||
-        (!tracer && g_strcmp0(process->trace->mode, "deep") == 0))
-        return;
-    const char *sign = sign_of_runtime_error(process);
-    bool was_asked_for = tracer && (tracer->insists || tracer->state == CUPTI_NO_TIMES);
-    /* Most failing commands fail for reasons of their own, and a note alone would be noise. */
-    bool might_tell = trace_command_failed(process->trace) && !has_error(report) &&
-                      (sign || report->findings->len || !report_is_complete(report)) &&
-                      uses_runtime(process);
-    if (!was_asked_for && !might_tell)
+    const struct event_tracer *tracer = last_tracer_state(process);
+    if (!process->init || !tracer || tracer->state == CUPTI_ATTACHED ||
+        !(tracer->insists || tracer->state == CUPTI_NO_TIMES))
         return;
     struct finding *finding =
         report_add(report, FINDING_RUNTIME_UNTRACED, process, process->last_time);
-    finding_identify(finding, "%d", tracer ? (int)tracer->state : -1);
-    if (sign)
-        finding_note(finding, "the driver said, in no call that cutrace saw: %.*s",
-                     (int)strcspn(sign, "\n"), sign);
+    finding_identify(finding, "%d", (int)tracer->state);
     explain_absence(finding, tracer);
+}
+
+/* NVIDIA's libraries answer a failure of the runtime inside them with a status of their own. */
+static bool keeps_runtime_to_itself(const char *path)
+{
+    static const char *const libraries[] = {
+        "libcublas", "libcudnn",    "libcudss",    "libcufft",    "libcufile", "libcupti",
+        "libcurand", "libcusolver", "libcusparse", "libcutensor", "libnccl",   "libnpp",
+        "libnvcomp", "libnvinfer",  "libnvjpeg",   "libnvshmem",  "nvshmem_"};
+    return HAS_ANY_PREFIX(file_name(path), libraries);
+}
+
+/* The file whose runtime could have given the program an error that went unrecorded, or NULL. */
+static const char *unseen_runtime(const struct process *process)
+{
+    const struct event_tracer *tracer = last_tracer_state(process);
+    if (tracer && (tracer->state == CUPTI_ATTACHED || tracer->state == CUPTI_NO_TIMES))
+        return NULL;
+    FOR_EACH (const struct event, event, process_events(process, EVENT_static_runtime)) {
+        const char *path = event->as.static_runtime.path;
+        if (!*path)
+            return process->event ? file_name(process->event->executable) : "the program";
+        if (!keeps_runtime_to_itself(path))
+            return file_name(path);
+    }
+    return NULL;
+}
+
+static const char *remedy(const struct process *process)
+{
+    const struct event_tracer *tracer = last_tracer_state(process);
+    if (g_strcmp0(process->trace->mode, "deep") == 0)
+        return "run without --mode deep";
+    if (tracer && (tracer->state == CUPTI_MISSING || tracer->state == CUPTI_UNUSABLE))
+        return "install CUPTI (pip: nvidia-cuda-cupti) or set CUDA_HOME";
+    return "run with --cupti on";
+}
+
+static bool has_error(const GPtrArray *findings)
+{
+    FOR_EACH (const struct finding, finding, findings)
+        if (finding->severity == SEVERITY_ERROR)
+            return true;
+    return false;
+}
+
+static void add_gap(struct trace *trace)
+{
+    FOR_EACH (const struct process, process, trace->processes) {
+        const char *file = unseen_runtime(process);
+        if (!file || process_succeeded(process) || !process_may_have_failed_command(process))
+            continue;
+        const char *sign = sign_of_runtime_error(process);
+        g_autofree char *hint =
+            sign ? g_strdup_printf(" (the driver's log has: %.*s)", (int)strcspn(sign, "\n"), sign)
+                 : g_strdup("");
+        trace_add_gap(
+            trace, GAP_STATE,
+            "errors that only the CUDA runtime inside %s sees were not recorded%s; to see them, %s",
+            file, hint, remedy(process));
+        return;
+    }
+}
+
+void rule_unseen_runtimes(struct report *report)
+{
+    if (!has_error(report->findings) && !has_error(report->suppressed))
+        FOR_EACH (struct trace, trace, report->traces)
+            add_gap(trace);
 }

@@ -5,12 +5,15 @@
 #include "cupti_tracer/interface.h"
 #include "preload/recorder/dispatch.h"
 
-/* Calls above the driver are counted under entries of their own, in records without an `api`. */
+/*
+ * Calls above the driver are counted under entries of their own, in records without an `api`: the
+ * runtime's by CUPTI's ids, then the runtime's that a hook saw, and then CUPTI's own.
+ */
 #define FIRST_RUNTIME_ENTRY (ENTRY_COUNT + 8)
-#define CUPTI_ENTRY (FIRST_RUNTIME_ENTRY + RUNTIME_FUNCTIONS)
+#define CUPTI_ENTRY (FIRST_RUNTIME_ENTRY + 2 * RUNTIME_FUNCTIONS)
 
 struct cupti_tracing {
-    const struct cupti_tracer *tracer; /* NULL with --cupti off */
+    const struct cupti_tracer *tracer; /* NULL unless it is wanted */
     bool attached;
     uintptr_t cupti_start, cupti_size;
     uintptr_t theirs_start, theirs_size; /* of the copy that the program has attached */
@@ -20,7 +23,8 @@ struct cupti_tracing {
 
 /* cupti_control.c */
 extern struct cupti_tracing tracing;
-void cupti_tracer_start(void);
+void cupti_tracer_start(void);                       /* if the user asked for it */
+void cupti_tracer_start_unasked(const char *reason); /* to stay out, or NULL */
 void cupti_tracer_flush(void);
 /* Gives CUPTI up if the program's call needs that. A forked child has nothing to give. */
 void cupti_tracer_yield(const char *call, const void *function, bool must);

@@ -62,15 +62,20 @@ const char *cupti_rival(void)
     return NULL;
 }
 
+static bool is_set_to_one(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && strcmp(value, "1") == 0;
+}
+
 static const char *reason_to_stay_out(void)
 {
     /* The driver writes no core dump while CUPTI is attached. */
-    const char *dumps = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
     if (preload->settings.mode == MODE_DEEP)
         return "deep mode";
     if (control.insists)
         return NULL;
-    if (dumps && strcmp(dumps, "1") == 0)
+    if (is_set_to_one("CUDA_ENABLE_COREDUMP_ON_EXCEPTION"))
         return "CUDA_ENABLE_COREDUMP_ON_EXCEPTION";
     const char *rival = cupti_rival();
     /* Calls into a static CUPTI cannot be seen in time to hand over. */
@@ -91,6 +96,13 @@ static const struct cupti_tracer *open_tracer(void)
     return open ? open(&cupti_tracer_host) : NULL;
 }
 
+static enum cupti_scope scope(void)
+{
+    if (preload->settings.cupti == CUPTI_SETTING_STATIC)
+        return SCOPE_ERRORS;
+    return preload->settings.kernel_times ? SCOPE_CALLS_AND_TIMES : SCOPE_CALLS;
+}
+
 static void attach(const struct cupti_tracer *tracer)
 {
     struct cupti_status *status = &control.status;
@@ -104,7 +116,7 @@ static void attach(const struct cupti_tracer *tracer)
     STORE(tracing.cupti_size, status->size);
     pthread_mutex_lock(&control.lock);
     if (control.insists || !LOAD(program_has_cupti)) {
-        STORE(tracing.attached, tracer->attach(preload->settings.kernel_times, status));
+        STORE(tracing.attached, tracer->attach(scope(), status));
         STORE(control.has_attached, tracing.attached);
         say(status->state, status->code, status->detail);
     }
@@ -126,33 +138,53 @@ static void start(void)
         say(CUPTI_UNUSABLE, 0, dlerror());
 }
 
-/* What CUPTI does to the thread for our sake, and the program must not see or be charged with. */
-struct traces {
+/* Loading and calling CUPTI must not change the program's dlerror, nor its counts of calls. */
+struct thread_state {
     struct pending_dlerror dlerror;
     uint64_t *counts;
 };
 
-static void traces_init(struct traces *traces)
+static void thread_state_save(struct thread_state *saved)
 {
-    *traces = (struct traces){dlerror_set_aside(), preload->link()->counts};
+    *saved = (struct thread_state){dlerror_set_aside(), preload->link()->counts};
     preload->link()->counts = NULL;
 }
 
-static void traces_deinit(const struct traces *traces)
+static void thread_state_restore(const struct thread_state *saved)
 {
-    dlerror_put_back(traces->dlerror);
-    preload->link()->counts = traces->counts;
+    dlerror_put_back(saved->dlerror);
+    preload->link()->counts = saved->counts;
+}
+
+static void start_unseen(void)
+{
+    struct thread_state saved;
+    thread_state_save(&saved);
+    start();
+    thread_state_restore(&saved);
 }
 
 void cupti_tracer_start(void)
 {
-    if (preload->settings.cupti == CUPTI_SETTING_OFF)
-        return;
     control.insists = preload->settings.cupti == CUPTI_SETTING_ON;
-    struct traces traces;
-    traces_init(&traces);
-    start();
-    traces_deinit(&traces);
+    if (control.insists || preload->settings.cupti == CUPTI_SETTING_AUTO)
+        start_unseen();
+}
+
+/* A static runtime has just opened the driver, so this thread can take the loader's lock. */
+void cupti_tracer_start_unasked(const char *reason)
+{
+    static PER_PROCESS bool started;
+    if (__atomic_exchange_n(&started, true, __ATOMIC_SEQ_CST))
+        return;
+    if (preload->settings.mode == MODE_LIGHT)
+        reason = "light mode";
+    else if (is_set_to_one("CUDA_ENABLE_USER_TRIGGERED_COREDUMP"))
+        reason = "CUDA_ENABLE_USER_TRIGGERED_COREDUMP";
+    if (reason || (reason = reason_to_stay_out()))
+        say(CUPTI_STAYED_OUT, 0, reason);
+    else
+        start_unseen();
 }
 
 void cupti_tracer_yield(const char *call, const void *function, bool must)
@@ -161,11 +193,11 @@ void cupti_tracer_yield(const char *call, const void *function, bool must)
     if (!LOAD(tracing.tracer) || !lock_by(&control.lock, now() + YIELD_TIMEOUT))
         return;
     if (tracing.attached && (must || !control.insists)) {
-        struct traces traces;
-        traces_init(&traces);
+        struct thread_state saved;
+        thread_state_save(&saved);
         STORE(tracing.attached, false);
         tracing.tracer->detach(function);
-        traces_deinit(&traces);
+        thread_state_restore(&saved);
         say(CUPTI_HANDED_OVER, 0, call);
     } else if (tracing.attached && is_in_cupti(function) && strstr(call, "Activity")) {
         /* A copy has one pair of buffer callbacks, and the program's must not get our buffers. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/secrets.h"
 #include "preload/recorder/libraries/library_errors.h"
 
 #define OPTIONS_MAX 32
@@ -84,6 +85,7 @@ static void read_log(const struct jit *jit, char log[COMPILER_LOG_SIZE])
     while (length < size && (log[length] == '\n' || log[length] == '\t' || log[length] >= ' '))
         length++;
     log[length] = 0;
+    secrets_mask_string(log);
 }
 
 void jit_returned(const struct call *call, int result)

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "format/secrets.h"
 #include "preload/recorder/libraries/library_errors.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/test_runners/current_test.h"
@@ -54,12 +55,12 @@ static bool quotes_source(const char *line, bool indented_too)
 static void condense(const char *log, bool is_ir, char kept[COMPILER_LOG_SIZE])
 {
     size_t size = 0;
-    bool shares_connections = strlen(log) >= COMPILER_LOG_SIZE;
+    bool too_long = strlen(log) >= COMPILER_LOG_SIZE;
     for (const char *line = log; *line && size < COMPILER_LOG_SIZE - 1; line = next_line(line)) {
         size_t length = (size_t)(next_line(line) - line), room = COMPILER_LOG_SIZE - 1 - size;
         /* Warnings must not push the first error out. */
         if (*line == '\n' || quotes_source(line, is_ir) ||
-            (shares_connections && (*line == ' ' || memmem(line, length, ": warning", 9))))
+            (too_long && (*line == ' ' || memmem(line, length, ": warning", 9))))
             continue;
         length = length < room ? length : room;
         memcpy(kept + size, line, length);
@@ -124,8 +125,9 @@ static void describe(struct event_tool_error *event)
     free(file);
 }
 
-static void failed(struct library_error *report)
+static void failed(void *library_error)
 {
+    struct library_error *report = library_error;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     char *log = attach() ? malloc(COMPILER_LOG_SIZE) : NULL;
     if (!log)
@@ -133,7 +135,10 @@ static void failed(struct library_error *report)
     pthread_once(&once, watch_exit);
     struct event_tool_error *event = &report->event;
     condense(event->log ? event->log : "", event->tool == LIBRARY_NVVM, log);
-    event->log = log;
+    event->log = secrets_mask_string(log);
+    if (event->options.count)
+        event->options.count =
+            (uint32_t)secrets_mask((char *)event->options.data, event->options.count);
     event->stack = stack_of(report->caller, report->frame);
     if (event->tool == LIBRARY_NVML)
         machine_describe();
@@ -142,8 +147,10 @@ static void failed(struct library_error *report)
 
     pthread_mutex_lock(&failures.lock);
     struct failure *failure = find(key);
-    if (!failure && failures.count >= DETAILED_FAILURES)
+    if (!failure && failures.count >= DETAILED_FAILURES) {
+        report_full_table("kinds of failing library call");
         failure = find(key = kind);
+    }
     if (failure) {
         failure->status.count++;
         failure->status.recovered = false;
@@ -162,11 +169,13 @@ static void failed(struct library_error *report)
     free(log);
 }
 
-static void succeeded(enum library_kind library, unsigned step)
+static void succeeded(void *library_success)
 {
+    const struct library_success *success = library_success;
     pthread_mutex_lock(&failures.lock);
     for (struct failure *each = failures.list; each < failures.list + failures.count; each++) {
-        if (each->library == library && each->step == step && !each->status.recovered) {
+        if (each->library == success->library && each->step == success->step &&
+            !each->status.recovered) {
             each->status.recovered = true;
             update(each);
         }
@@ -174,12 +183,17 @@ static void succeeded(enum library_kind library, unsigned step)
     pthread_mutex_unlock(&failures.lock);
 }
 
-static void driver_returned(const struct call *call, int result)
+static void driver_returned(void *driver_result)
 {
+    const struct driver_result *told = driver_result;
+    const struct call *call = told->call;
+    int result = told->result;
     if (!thread_current())
         return;
     if (call->entry == API_cuInit)
         process_note_driver();
+    if (told->runtime && result == CUDA_SUCCESS)
+        static_runtime_started(told->runtime);
     if (result == CUDA_ERROR_STUB_LIBRARY || result == CUDA_ERROR_NO_DEVICE ||
         result == CUDA_ERROR_INVALID_DEVICE || result == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH ||
         result == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE)
@@ -188,19 +202,27 @@ static void driver_returned(const struct call *call, int result)
         jit_returned(call, result);
 }
 
-static void newer_client(const struct call *call, struct event_newer_client *event)
+static void newer_client(void *data)
 {
+    struct newer_client *client = data;
     if (!attach())
         return;
     machine_describe();
-    event->stack = stack_of(call->caller, call->args);
-    emit_newer_client(event);
+    client->event.stack = stack_of(client->call->caller, client->call->args);
+    emit_newer_client(&client->event);
 }
 
-static void stub_seen(void)
+static void runtime_returned(void *runtime_result)
 {
+    if (attach())
+        runtime_hook_returned(runtime_result);
+}
+
+static void stub_seen(void *unused)
+{
+    (void)unused;
     attach();
 }
 
-const struct hook_recorder cutrace_hook_recorder = {failed, succeeded, driver_returned,
-                                                    newer_client, stub_seen};
+const struct hook_recorder cutrace_hook_recorder = {failed,       succeeded,        driver_returned,
+                                                    newer_client, runtime_returned, stub_seen};

@@ -1,4 +1,4 @@
-/* The recorder's parts for compilers, tools and the driver's set-up. */
+/* The recorder's parts for compilers, NVML, the runtime and the driver's set-up. */
 #ifndef CUTRACE_PRELOAD_RECORDER_LIBRARIES_LIBRARY_ERRORS_H
 #define CUTRACE_PRELOAD_RECORDER_LIBRARIES_LIBRARY_ERRORS_H
 
@@ -14,6 +14,12 @@ void jit_returned(const struct call *call, int result);
 
 /* machine_facts.c. Writes the event only if something has changed. */
 void machine_describe(void);
+
+/* runtime_calls.c */
+void runtime_hook_returned(struct runtime_result *told);
+
+/* static_runtime.c. Code at that address has started the driver as a CUDA runtime does. */
+void static_runtime_started(void *address);
 
 /* process.c. The version is 0 if no driver is loaded. */
 int process_driver_version(void);

@@ -1,15 +1,20 @@
-/* Records what the CUPTI tracer sees: failing runtime calls, ranges and kernel times. */
+/* Records failing runtime calls, as hooks or CUPTI see them, and ranges and kernel times. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/libraries/cupti.h"
+#include "preload/recorder/libraries/library_errors.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/resources/resources.h"
 #include "preload/recorder/stacks/unwind.h"
 
 #define STRAY_LOGS_MAX 16
 #define FRAMES_TO_RUNTIME 16
 #define SYMBOL_SIZE 1024
+#define WORD sizeof(uint64_t)
+#define SIZES (6 * sizeof(uint32_t)) /* a grid and a block */
 
 static PER_PROCESS uint32_t stray_logs;
 
@@ -78,42 +83,113 @@ static void read_geometry(uint64_t sizes_at, uint64_t shared_at, struct event_ru
     event->shared = shared > UINT32_MAX ? UINT32_MAX : (uint32_t)shared;
 }
 
-/* CUPTI lays the arguments out as a struct. */
-static void read_arguments(const struct runtime_return *returned, struct event_runtime_error *event)
+/* Where a kind of runtime function keeps the arguments that explain its failure. */
+static const struct shape {
+    const char *name;
+    uint8_t device; /* the position of that argument, counted from 1 */
+    uint8_t words;  /* how many arguments to keep */
+    enum { NO_LAUNCH, LAUNCH_PLAIN, LAUNCH_BY_CONFIG } launch;
+} shapes[] = {
+    {"cudaSetDevice", .device = 1},
+    {"cudaInitDevice", .device = 1},
+    {"cudaDeviceEnablePeerAccess", .device = 1},
+    {"cudaGetDeviceProperties", .device = 2},
+    {"cudaDeviceGetDefaultMemPool", .device = 2},
+    {"cudaDeviceGetAttribute", .device = 3},
+    {"cudaDeviceGetPCIBusId", .device = 3},
+    {"cudaMemcpy", .words = 4},
+    {"cudaMemcpyAsync", .words = 4},
+    {"cudaMemcpyToSymbol", .words = 5},
+    {"cudaMemcpyToSymbolAsync", .words = 5},
+    {"cudaMemcpyFromSymbol", .words = 5},
+    {"cudaMemcpyFromSymbolAsync", .words = 5},
+    {"cudaMemcpy2D", .words = RUNTIME_WORDS},
+    {"cudaMemcpy2DAsync", .words = RUNTIME_WORDS},
+    {"cudaLaunchKernel", .launch = LAUNCH_PLAIN},
+    {"cudaLaunchCooperativeKernel", .launch = LAUNCH_PLAIN},
+    {"cudaLaunchKernelExC", .launch = LAUNCH_BY_CONFIG},
+};
+
+/* One return of a runtime function, whether a hook or CUPTI told of it. */
+struct outcome {
+    const char *call;
+    const struct shape *shape;
+    uint64_t params; /* its arguments, laid out as a struct */
+    bool from_cupti; /* `params` may then be invalid, and two ints share a word there */
+    uint32_t cause;
+    struct record record;
+    char symbol[SYMBOL_SIZE];
+};
+
+static const struct shape *shape_of(const char *call)
 {
-    enum { WORD = 8, SIZES = 24 };
-    enum runtime_shape shape = returned->function->shape;
-    uint64_t params = (uint64_t)returned->params, config;
-    if (shape == SHAPE_DEVICE_FIRST || shape == SHAPE_DEVICE_SECOND)
-        event->has_device = safe_read(params + (shape == SHAPE_DEVICE_SECOND ? WORD : 0),
-                                      &event->device, sizeof event->device) == sizeof event->device;
-    else if (shape == SHAPE_LAUNCH)
+    static const struct shape other;
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        if (strcmp(call, shapes[i].name) == 0)
+            return &shapes[i];
+    return &other;
+}
+
+static uint64_t read_word(uint64_t address)
+{
+    uint64_t word;
+    return safe_read(address, &word, WORD) == WORD ? word : 0;
+}
+
+/* The host function or the driver's handle that a launch was given, or 0. */
+static uint64_t function_of(const struct outcome *outcome)
+{
+    if (outcome->shape->launch == NO_LAUNCH)
+        return 0;
+    uint64_t address = outcome->params + (outcome->shape->launch == LAUNCH_PLAIN ? 0 : WORD);
+    return outcome->from_cupti ? read_word(address) : *(const uint64_t *)address;
+}
+
+/* Only the third argument can follow an int. */
+static size_t device_offset(const struct outcome *outcome)
+{
+    size_t position = outcome->shape->device - 1U;
+    return position * WORD - (outcome->from_cupti && position == 2 ? sizeof(int) : 0);
+}
+
+static void read_arguments(const struct outcome *outcome, struct event_runtime_error *event,
+                           uint64_t words[RUNTIME_WORDS])
+{
+    const struct shape *shape = outcome->shape;
+    uint64_t params = outcome->params;
+    if (shape->device) {
+        event->has_device = safe_read(params + device_offset(outcome), &event->device,
+                                      sizeof event->device) == sizeof event->device;
+    } else if (shape->launch == LAUNCH_PLAIN) {
         read_geometry(params + WORD, params + WORD + SIZES + WORD, event);
-    else if (shape == SHAPE_LAUNCH_CONFIG && safe_read(params, &config, WORD) == WORD)
+    } else if (shape->launch == LAUNCH_BY_CONFIG) {
+        uint64_t config = read_word(params);
         read_geometry(config, config + SIZES, event);
+    } else if (shape->words) {
+        /* The last is the kind of copy, an int. */
+        size_t size = shape->words * WORD - sizeof(int);
+        event->args =
+            (struct words){words, safe_read(params, words, size) == size ? shape->words : 0};
+    }
 }
 
-static void read_symbol(const struct runtime_return *returned, char symbol[SYMBOL_SIZE])
-{
-    bool launches = returned->function->shape >= SHAPE_LAUNCH && returned->symbol;
-    symbol[launches ? safe_read((uint64_t)returned->symbol, symbol, SYMBOL_SIZE - 1) : 0] = 0;
-}
-
-static void record_failure(struct thread *thread, const struct runtime_return *returned,
-                           struct record *record)
+static void record_failure(struct thread *thread, struct outcome *outcome)
 {
     char range[RANGE_TEXT_SIZE];
+    uint64_t words[RUNTIME_WORDS] = {0};
+    struct record *record = &outcome->record;
     struct event_runtime_error event = {
-        .call = returned->function->name,
-        .code = returned->result,
-        .cause = thread->runtime.last_error,
-        .kernel = record->name,
+        .call = outcome->call,
+        .code = record->result,
+        .cause = outcome->cause,
+        .kernel = outcome->symbol,
+        .function = function_of(outcome),
         .log = thread->log_size ? thread->log : "",
         .after_snapshot = LOAD(page->header.failed),
         .exiting = threads_exiting(),
+        .launches = LOAD(page->header.launches),
     };
-    read_arguments(returned, &event);
-    record->caller = caller_of_cupti();
+    read_arguments(outcome, &event, words);
     event.stack = record->caller ? record_stack(record) : 0;
     record->image = (uint32_t)hash_mix(hash_mix(1, event.cause), (uint64_t)event.device);
     event.id = error_count_if_new(record);
@@ -125,19 +201,81 @@ static void record_failure(struct thread *thread, const struct runtime_return *r
     thread->log_size = 0;
 }
 
+static void record_outcome(struct thread *thread, struct outcome *outcome)
+{
+    /* A launch is retried by one of the same kernel, whether or not that has a name here. */
+    char address[24];
+    uint64_t function = *outcome->symbol ? 0 : function_of(outcome);
+    const struct kernel *kernel =
+        function && kernel_is_known(function) ? kernel_for(function) : NULL;
+    if (kernel)
+        snprintf(outcome->symbol, sizeof outcome->symbol, "%s", kernel->name);
+    snprintf(address, sizeof address, "%" PRIx64, function);
+    outcome->record.name = function && !kernel ? address : outcome->symbol;
+    if (outcome->record.result)
+        record_failure(thread, outcome);
+    else
+        errors_note_success(&outcome->record);
+}
+
 static void record_return(struct thread *thread, const struct runtime_return *returned)
 {
-    uint64_t stack_place = 0;
-    char symbol[SYMBOL_SIZE];
-    read_symbol(returned, symbol);
-    struct record record = {.args = &stack_place,
-                            .entry = FIRST_RUNTIME_ENTRY + returned->function->id,
-                            .result = returned->result,
-                            .name = symbol};
-    if (returned->result)
-        record_failure(thread, returned, &record);
-    else
-        errors_note_success(&record);
+    uint64_t frame = 0;
+    struct outcome outcome = {
+        .call = returned->function->name,
+        .shape = shape_of(returned->function->name),
+        .params = (uint64_t)returned->params,
+        .from_cupti = true,
+        .cause = thread->runtime.last_error,
+        .record = {.args = &frame,
+                   .caller = returned->result ? caller_of_cupti() : NULL,
+                   .entry = FIRST_RUNTIME_ENTRY + returned->function->id,
+                   .result = returned->result},
+    };
+    if (outcome.shape->launch != NO_LAUNCH && returned->symbol)
+        safe_read((uint64_t)returned->symbol, outcome.symbol, SYMBOL_SIZE - 1);
+    record_outcome(thread, &outcome);
+}
+
+/* The functions that hooks have told of are numbered as they come. 0 if there is no room. */
+static unsigned hooked_entry(const char *call)
+{
+    static PER_PROCESS uint64_t names[RUNTIME_FUNCTIONS];
+    uint64_t name = hash_text(0, call) | 1;
+    for (unsigned i = 0; i < RUNTIME_FUNCTIONS; i++) {
+        uint64_t there = 0;
+        if (__atomic_compare_exchange_n(&names[i], &there, name, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST) ||
+            there == name)
+            return FIRST_RUNTIME_ENTRY + RUNTIME_FUNCTIONS + i;
+    }
+    report_full_table("functions of the CUDA runtime");
+    return 0;
+}
+
+void runtime_hook_returned(struct runtime_result *told)
+{
+    if (LOAD(tracing.attached) && tracing.tracer->follows(told->symbol))
+        return;
+    struct runtime_function function;
+    runtime_function_name(&function, told->symbol);
+    struct thread *thread = thread_current();
+    struct outcome outcome = {
+        .call = function.name,
+        .shape = shape_of(function.name),
+        .params = (uint64_t)told->params,
+        .cause = told->driver_failed ? thread->runtime.last_error : 0,
+        .record = {.args = told->frame,
+                   .caller = told->caller,
+                   .entry = hooked_entry(function.name),
+                   .result = told->result},
+    };
+    if (!outcome.record.entry)
+        return;
+    record_outcome(thread, &outcome);
+    /* An error that the driver gave is retried there. */
+    bool is_own = !told->driver_failed || told->result == CUDA_ERROR_INVALID_DEVICE;
+    told->awaits_retry = (is_own || told->awaits_retry) && errors_await_retry(outcome.record.entry);
 }
 
 static void runtime_returned(const struct runtime_return *returned)

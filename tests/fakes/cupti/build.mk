@@ -14,4 +14,10 @@ $(BUILD)/programs/runtime: $(OBJ)/tests/fakes/cupti/program.o $(PROGRAM_SUPPORT)
 	@$(BEGIN)
 	$(CC) -pthread $(LDFLAGS) $^ -ldl -o $@
 
-fake: $(FAKE_CUPTI) $(BUILD)/programs/runtime
+# It exports the place where the fake CUPTI attaches.
+$(BUILD)/programs/runtime-static: $(addprefix $(OBJ)/tests/fakes/cupti/,static_program.o runtime.o) \
+                                  $(FAKE_DRIVER)
+	@$(BEGIN)
+	$(CC) -rdynamic $(LDFLAGS) $^ -o $@
+
+fake: $(FAKE_CUPTI) $(BUILD)/programs/runtime $(BUILD)/programs/runtime-static

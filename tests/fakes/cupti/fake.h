@@ -23,6 +23,7 @@ struct size {
 
 enum { TO_HOST = 2, ANY_DIRECTION = 4 };
 
+PUBLIC const char *cudaGetErrorName(int error);
 PUBLIC int cudaSetDevice(int device);
 PUBLIC int cudaGetDevice(int *device);
 /* A null function is one whose code failed to load earlier. */

@@ -39,5 +39,5 @@ int main()
     nvtxRangePushEx(&attributes);
     nvtxDomainRangePushEx(domain, &attributes);
     nvtxDomainRangePop(domain);
-    cudaSetDevice(9);
+    return cudaSetDevice(9) != 0;
 }

@@ -15,14 +15,22 @@ static int tell(enum call_id id, int site, const void *params, const char *symbo
 static void enter(enum call_id id)
 {
     static bool started;
-    if (!started)
+    void *get_table;
+    if (!started) {
+        cuGetProcAddress("cuGetExportTable", &get_table, 3000, 0, NULL);
         started = cuInit(0) == CUDA_SUCCESS;
+    }
     tell(id, SITE_ENTER, NULL, NULL, 0);
 }
 
 static int leave(enum call_id id, const void *params, int result)
 {
     return tell(id, !SITE_ENTER, params, NULL, result);
+}
+
+const char *cudaGetErrorName(int error)
+{
+    return error == BAD_DIRECTION ? "cudaErrorInvalidMemcpyDirection" : "unrecognized error code";
 }
 
 int cudaSetDevice(int device)

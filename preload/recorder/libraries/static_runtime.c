@@ -1,0 +1,86 @@
+/* Notes each copy of the CUDA runtime that is linked into another file, where no hook reaches. */
+#include <link.h>
+#include <string.h>
+
+#include "preload/elf/loaded_object.h"
+#include "preload/recorder/libraries/cupti.h"
+#include "preload/recorder/libraries/library_errors.h"
+
+/* Reading more would page in a library's device code. */
+#define SEARCHED_BYTES_MAX (48 << 20)
+#define RUNTIMES_MAX 64
+
+struct holder {
+    uintptr_t address;
+    unsigned position; /* in the loader's list, which starts with the executable */
+    struct dl_phdr_info info;
+    bool is_shared_runtime;
+};
+
+static int find_holder(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct holder *holder = data;
+    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type != PT_LOAD ||
+            holder->address - info->dlpi_addr - segment->p_vaddr >= segment->p_memsz)
+            continue;
+        struct object object;
+        holder->info = *info;
+        holder->is_shared_runtime =
+            object_init(&object, info) && strncmp(object.soname, "libcudart", 9) == 0;
+        return 1;
+    }
+    holder->position++;
+    return 0;
+}
+
+static bool is_constant(const ElfW(Phdr) * segment)
+{
+    return segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R;
+}
+
+/* True also of a file that is too large to search. */
+static bool may_hold_text(const struct dl_phdr_info *info, const char *text)
+{
+    const ElfW(Phdr) *first = info->dlpi_phdr, *end = first + info->dlpi_phnum;
+    size_t total = 0;
+    for (const ElfW(Phdr) *segment = first; segment < end; segment++)
+        total += is_constant(segment) ? segment->p_filesz : 0;
+    if (total > SEARCHED_BYTES_MAX)
+        return true;
+    /* Constants come after the code. */
+    for (const ElfW(Phdr) *segment = end; segment-- > first;)
+        if (is_constant(segment) && memmem((const void *)(info->dlpi_addr + segment->p_vaddr),
+                                           segment->p_filesz, text, strlen(text)))
+            return true;
+    return false;
+}
+
+/*
+ * The driver accepts only the first copy of CUPTI that is used, so ours would break a profiler that
+ * comes later with a copy of its own. Returns what suggests that one may, or NULL.
+ */
+static const char *sign_of_own_profiler(const struct holder *holder)
+{
+    if (objects_include("libpython") || objects_include("libjulia"))
+        return "a program that runs scripts";
+    if (objects_include("libcupti") || may_hold_text(&holder->info, "cupti"))
+        return "a program that may use CUPTI itself";
+    return NULL;
+}
+
+void static_runtime_started(void *address)
+{
+    static PER_PROCESS unsigned count;
+    struct holder holder = {.address = (uintptr_t)address};
+    /* Bindings to the driver look up the same functions, but have no names for these errors. */
+    if (!dl_iterate_phdr(find_holder, &holder) || holder.is_shared_runtime ||
+        ADD(count, 1) > RUNTIMES_MAX ||
+        !may_hold_text(&holder.info, "cudaErrorInvalidMemcpyDirection"))
+        return;
+    EMIT(static_runtime, .path = holder.position ? holder.info.dlpi_name : "");
+    if (preload->settings.cupti == CUPTI_SETTING_STATIC && !holder.position)
+        cupti_tracer_start_unasked(sign_of_own_profiler(&holder));
+}
