@@ -20,7 +20,9 @@ static void add_op(void *data, const struct event_snapshot_op *event, const stru
     (void)could_have_started;
     const struct filling *filling = data;
     struct event_snapshot_op *copy = arena_copy(filling->arena, event, sizeof *event);
-    copy->call = entry_name(filling->arena, filling->names, op->entry);
+    copy->call = !filling->names.count && event->kind == OP_COPY
+                     ? "a copy or fill"
+                     : entry_name(filling->arena, filling->names, op->entry);
     copy->range = "";
     copy->args.data = arena_copy(filling->arena, event->args.data, event->args.count);
     g_ptr_array_add(filling->snapshot->ops, copy);
@@ -73,7 +75,7 @@ struct progress page_progress(struct arena *arena, const struct page *page)
     const struct page_header *header = &page->header;
     struct progress progress = {.present = true,
                                 .exited = header->exited,
-                                .failed = header->failed,
+                                .failed = header->failed || (header->faulted && !header->exited),
                                 .faulted = header->faulted,
                                 .state_events = header->state_events,
                                 .flow_events = header->flow_events,

@@ -249,10 +249,19 @@ no_hang() {
     [[ $stderr == *"running: 2 of 2 warps in spin at hang.cu:12, such as block ("* ]]
 }
 
+@test "an idle program that is interrupted after a fault has that fault, and no hang" {
+    start -- hang fault unseen 60000
+    sleep 2
+    kill "$launcher"
+    finish
+    only_error kernel-fault '.when == "unreported" and [.culprits[].launch] == [$planted]'
+    report_has '.findings | length == 1'
+}
+
 @test "the driver's own dump of a fault is neither printed as a hang nor killed" {
     tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
     for kill in '' --hang-kill; do
-        FAKE_CUDA_COREDUMP=store.core FAKE_CUDA_COREDUMP_MS=2000 \
+        FAKE_CUDA_FAULT_RECORD=none FAKE_CUDA_COREDUMP=store.core FAKE_CUDA_COREDUMP_MS=2000 \
             trace --hang-timeout 0.3 $kill --mode deep -- hang fault seen
         only_error kernel-fault '.dump != null'
         [[ $status == 134 && $stderr != *'no progress'* ]]
@@ -265,10 +274,12 @@ no_hang() {
     only_error kernel-fault '.dump != null'
 }
 
-@test "a run that is ended during the driver's dump is neither a hang nor healthy" {
+@test "a run that is ended during the driver's dump has a fault, or is unknown with no fault record" {
     tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
-    FAKE_CUDA_COREDUMP=store.core FAKE_CUDA_COREDUMP_MS=30000 \
-        trace --mode deep -- sh -c 'timeout 3 hang fault seen; true'
+    local slow=(FAKE_CUDA_COREDUMP=store.core FAKE_CUDA_COREDUMP_MS=30000 timeout 3 hang fault seen)
+    trace --mode deep -- env "${slow[@]}"
+    report_has '[.findings[] | select(.severity == "error") | .id] == ["kernel-fault"]'
+    trace --mode deep -- env FAKE_CUDA_FAULT_RECORD=none "${slow[@]}"
     no_hang
     report_has '.verdict == "unknown"'
     [[ $stderr == *'may have had a fault, but '*'is cut short'* ]]

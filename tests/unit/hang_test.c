@@ -84,7 +84,7 @@ static void only_a_fault_during_the_stall_explains_it(void **state G_GNUC_UNUSED
         const struct stall *stall = stall_in_sync(TRIGGER_SIGNAL, 5 * SECOND);
         fake_trace.process->progress.faulted = stall->time - (earlier ? 50 : 5) * SECOND;
         assert_int_equal(finds(FINDING_HANG), earlier);
-        assert_int_not_equal(report_verdict(fake_trace_report()), VERDICT_HEALTHY);
+        assert_true(finds(FINDING_KERNEL_FAULT));
     }
 }
 

@@ -82,6 +82,12 @@ static struct error *first_told(const struct snapshot *snapshot)
     return NULL;
 }
 
+/* The kernel driver told of a fault, and the process ended before it could take a snapshot. */
+static bool is_from_last_page(const struct snapshot *snapshot)
+{
+    return snapshot->event->reason == SNAPSHOT_EXIT && !snapshot->event->id;
+}
+
 static void describe_telling(struct finding *finding, const struct snapshot *snapshot,
                              const struct error *told)
 {
@@ -95,6 +101,12 @@ static void describe_telling(struct finding *finding, const struct snapshot *sna
             : finding->dump
                 ? "no call returned the error: after a core dump, the driver ends the process"
                 : "no call returned an error: the driver ended the process");
+        return;
+    }
+    if (is_from_last_page(snapshot)) {
+        finding->when = WHEN_UNREPORTED;
+        finding_note(finding, "no call returned the error before the record ends");
+        finding_help(finding, "synchronize sooner after the launch, to get the error's details");
         return;
     }
     if (!told && event->reason == SNAPSHOT_ERROR) {
@@ -209,8 +221,9 @@ static bool note_doubts(struct finding *finding, const struct snapshot *snapshot
         finding_note_blind_spots(finding, snapshot);
     if (!finding->code)
         finding_note(finding, "%s, so the kind of fault is unknown",
-                     finding->dump ? "the core dump gives no error code"
-                                   : "there is no core dump to read");
+                     finding->dump                 ? "the core dump gives no error code"
+                     : is_from_last_page(snapshot) ? "the driver signalled a fault but gave no code"
+                                                   : "there is no core dump to read");
     if (uses_mps(snapshot->process))
         finding_note(finding, "under MPS, a fault in another process can give this error too");
     if (sticky_code(finding->code)->outside_cause)
@@ -351,17 +364,19 @@ static struct finding *add_bare_fault(struct report *report, const struct proces
                                       uint64_t time, struct event_snapshot event,
                                       const struct dump *dump)
 {
-    GPtrArray *none = arena_list(report->arena);
-    struct snapshot snapshot = {.event = &event,
-                                .process = process,
-                                .time = time,
-                                .streams = none,
-                                .ops = none,
-                                .histories = none,
-                                .buffers = none,
-                                .graphs = none,
-                                .nodes = none};
-    return add_fault(report, &snapshot, dump);
+    return add_fault(report, snapshot_create(process, &event, time), dump);
+}
+
+static struct finding *add_fault_of_page(struct report *report, const struct process *process)
+{
+    struct event_snapshot event = {.reason = SNAPSHOT_EXIT};
+    const struct progress *progress = &process->progress;
+    if (!progress->work)
+        return add_bare_fault(report, process, progress->faulted, event, NULL);
+    struct snapshot snapshot = *progress->work;
+    snapshot.event = &event;
+    snapshot.time = progress->faulted;
+    return add_fault(report, &snapshot, NULL);
 }
 
 static struct finding *add_fault_of_error(struct report *report, const struct error *error)
@@ -429,4 +444,6 @@ void rule_kernel_fault(struct report *report, const struct process *process)
         if (!error_is_benign(error))
             finding_absorb(cause, error);
     }
+    if (!first && !asked && process->progress.faulted && !process->progress.exited)
+        add_fault_of_page(report, process);
 }

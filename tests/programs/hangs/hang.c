@@ -218,7 +218,8 @@ static int fault(void)
     plant_wild_store(gpu.stream);
     if (strcmp(option(0, "unseen"), "seen") == 0)
         NOTE(cuStreamSynchronize(gpu.stream));
-    sleep_ms(2000);
+    announce();
+    sleep_ms(strtol(option(1, "2000"), NULL, 10));
     return NOTE(cuCtxSynchronize()) != CUDA_SUCCESS;
 }
 
