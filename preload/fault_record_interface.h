@@ -8,11 +8,11 @@
 
 struct fault_record {
     bool several; /* contexts had a fault */
-    bool has_access;
+    bool has_access, has_exception;
     struct event_snapshot_access access;
-    struct event_snapshot_exception exception; /* if its `status` is set */
-    struct event_snapshot_assertion assertion; /* if its `count` is; the texts are those below */
-    char text[512], file[512], function[256];
+    struct event_snapshot_exception exception;
+    uint64_t assertions;
+    char assertion[4096]; /* a template's name makes it long */
 };
 
 #endif

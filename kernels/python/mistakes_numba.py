@@ -1,7 +1,10 @@
 """A Numba kernel that writes through an index far outside its array."""
 
 import numpy
-from numba import cuda
+
+numpy.row_stack = numpy.vstack  # numba-cuda still wants this, which NumPy 2.5 dropped
+
+from numba import cuda  # noqa: E402
 
 
 @cuda.jit(lineinfo=True)

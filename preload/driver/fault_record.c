@@ -15,23 +15,28 @@
 #include "preload/driver/kernel_driver.h"
 #include "preload/preload.h"
 
-#define ASSERTION_FORMAT "%s:%u: %s: block: [%d,%d,%d], thread: [%d,%d,%d] Assertion `%s` failed.\n"
-
 static int (*next_ioctl)(int file, unsigned long request, ...);
+static int (*next_vfprintf)(FILE *stream, const char *format, va_list arguments);
 
 static struct {
     pthread_mutex_t lock;
     struct fault_record record;
+    size_t line_length; /* of the line that is being printed, in `record.assertion` */
     /* Each context has a debugger object: the one that filled the record, and the one before. */
     uint32_t debugger, taken_debugger;
 } heard;
 
+/* A trap stops its SM with no error in any warp. */
 static const struct rm_sm_error *first_sm_error(const struct rm_sm_errors *errors)
 {
-    for (uint32_t i = 0; i < errors->count && i < sizeof errors->sms / sizeof *errors->sms; i++)
+    const struct rm_sm_error *stopped = NULL;
+    for (uint32_t i = 0; i < errors->count && i < sizeof errors->sms / sizeof *errors->sms; i++) {
         if (warp_error_of(errors->sms[i].warp_status))
             return &errors->sms[i];
-    return NULL;
+        if (errors->sms[i].global_status && !errors->has_mmu_fault)
+            stopped = &errors->sms[i];
+    }
+    return stopped;
 }
 
 static struct event_snapshot_access read_access(int file, struct rm_control control, uint32_t fault)
@@ -62,6 +67,7 @@ static void note_errors(int file, const struct rm_control *control)
     if (!heard.debugger && recorder_loaded())
         recorder_loaded()->fault_heard();
     heard.debugger = control->object;
+    record->has_exception |= sm != NULL;
     if (sm && !record->exception.status)
         record->exception = (struct event_snapshot_exception){
             .status = sm->warp_status, .pc = sm->pc, .address = sm->address};
@@ -99,51 +105,54 @@ static int overheard_ioctl(int file, unsigned long request, void *argument)
     return result;
 }
 
-#define KEEP_TEXT(field, arguments) snprintf(field, sizeof field, "%s", va_arg(arguments, char *))
-
-static void note_assertion(va_list arguments)
+/* The driver prints an assertion's line in pieces, and this is the format of one. */
+static void note_printed(const char *format, va_list arguments)
 {
     struct fault_record *record = &heard.record;
-    struct event_snapshot_assertion *assertion = &record->assertion;
-    if (assertion->count++)
-        return;
-    KEEP_TEXT(record->file, arguments);
-    assertion->line = va_arg(arguments, unsigned);
-    KEEP_TEXT(record->function, arguments);
-    uint32_t *indexes[] = {&assertion->block_x,  &assertion->block_y,  &assertion->block_z,
-                           &assertion->thread_x, &assertion->thread_y, &assertion->thread_z};
-    for (size_t i = 0; i < sizeof indexes / sizeof *indexes; i++)
-        *indexes[i] = va_arg(arguments, unsigned);
-    KEEP_TEXT(record->text, arguments);
+    bool is_assertion = strstr(format, "] Assertion `");
+    if (!record->assertions) {
+        char *end = record->assertion + heard.line_length;
+        vsnprintf(end, sizeof record->assertion - heard.line_length, format, arguments);
+        heard.line_length = strchr(end, '\n') ? 0 : strlen(record->assertion);
+    }
+    record->assertions += is_assertion;
 }
 
-/* The driver prints a device assertion's text, which no call gives. */
-static int overheard_fprintf(FILE *stream, const char *format, ...)
+/* No call gives the text of a device assertion. */
+static int overheard_vfprintf(FILE *stream, const char *format, va_list arguments)
 {
-    va_list arguments;
-    if (strcmp(format, ASSERTION_FORMAT) == 0) {
-        va_start(arguments, format);
+    if (stream == stderr) {
+        va_list copy;
+        va_copy(copy, arguments);
         pthread_mutex_lock(&heard.lock);
-        note_assertion(arguments);
+        note_printed(format, copy);
         pthread_mutex_unlock(&heard.lock);
-        va_end(arguments);
+        va_end(copy);
     }
-    va_start(arguments, format);
-    int result = vfprintf(stream, format, arguments);
-    va_end(arguments);
-    return result;
+    return next_vfprintf(stream, format, arguments);
+}
+
+/* A reference that the loader has yet to bind points into the driver's PLT, between its symbols. */
+static void *target_of(void *bound, void *in_libc)
+{
+    Dl_info place, ours;
+    dladdr((void *)target_of, &ours);
+    return dladdr(bound, &place) && (place.dli_saddr == bound || place.dli_fbase == ours.dli_fbase)
+               ? bound
+               : in_libc;
 }
 
 static void *rebind_import(const char *name, void *bound)
 {
-    if (strcmp(name, "fprintf") == 0)
-        return (void *)overheard_fprintf;
-    if (strcmp(name, "ioctl") != 0 || bound == (void *)overheard_ioctl)
-        return bound;
-    /* A reference that the loader has yet to bind points into the PLT, where no symbol starts. */
-    Dl_info found;
-    next_ioctl = dladdr(bound, &found) && found.dli_saddr == bound ? bound : (void *)ioctl;
-    return (void *)overheard_ioctl;
+    if (strcmp(name, "vfprintf") == 0 && bound != (void *)overheard_vfprintf) {
+        next_vfprintf = target_of(bound, (void *)vfprintf);
+        return (void *)overheard_vfprintf;
+    }
+    if (strcmp(name, "ioctl") == 0 && bound != (void *)overheard_ioctl) {
+        next_ioctl = target_of(bound, (void *)ioctl);
+        return (void *)overheard_ioctl;
+    }
+    return bound;
 }
 
 void fault_record_listen(const struct object *driver)
@@ -158,5 +167,6 @@ void fault_record_take(struct fault_record *taken)
     memset(&heard.record, 0, sizeof heard.record);
     heard.taken_debugger = heard.debugger;
     heard.debugger = 0;
+    heard.line_length = 0;
     pthread_mutex_unlock(&heard.lock);
 }

@@ -26,6 +26,7 @@ static const struct handlers {
     [ROLE_CTX_DESTROY] = {context_releasing, context_released},
     [ROLE_CTX_RESET] = {context_releasing, context_released},
     [ROLE_CTX_RELEASE] = {context_releasing, context_released},
+    [ROLE_CTX_SET_LIMIT] = {NULL, context_limit_set},
     [ROLE_LOAD_FILE] = {image_loading, image_loaded},
     [ROLE_LOAD_DATA] = {image_loading, image_loaded},
     [ROLE_LINK_DATA] = {image_loading, image_loaded},

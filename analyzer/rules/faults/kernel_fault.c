@@ -176,7 +176,7 @@ static bool is_one_replay(const GPtrArray *culprits)
     return first->node || first->op->kind == OP_GRAPH;
 }
 
-static void explain_marks(struct finding *finding, const struct snapshot *snapshot)
+static void explain_marks(struct finding *finding, const struct snapshot *snapshot, bool is_open)
 {
     const struct process *process = snapshot->process;
     const struct event_context *unmarked = NULL;
@@ -193,7 +193,7 @@ static void explain_marks(struct finding *finding, const struct snapshot *snapsh
         finding_note(finding, "marks were %s, so the suspects are the launches since the last sync",
                      why);
     }
-    if (finding->culprits->len < 2)
+    if (finding->culprits->len < 2 || !is_open)
         return;
     const struct culprit *first = finding->culprits->pdata[0];
     if (first->node && !first->graph->marked && strcmp(process->trace->mode, "deep") != 0)
@@ -305,7 +305,8 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
     finding_weigh_culprits(finding, note_doubts(finding, snapshot) || !able || !dump_fits);
     give_title(finding, &explanation, dump_fits);
     finding_note_graph_limits(finding, snapshot);
-    explain_marks(finding, snapshot);
+    explain_marks(finding, snapshot,
+                  explanation.is_open || finding->certainty == CERTAINTY_CANDIDATES);
     bool has_line = finding->dump && dump_site(finding->dump);
     if (finding->code == ERROR_ASSERT && !has_line && explanation.is_open)
         finding_help(finding, "the assertion's own message, in the program's output, has its line");

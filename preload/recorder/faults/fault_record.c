@@ -3,6 +3,7 @@
 
 #include "preload/fault_record_interface.h"
 #include "preload/recorder/faults/sticky_error.h"
+#include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/resources/resources.h"
 
 /* An idle program is not told of its fault, and its work would look stuck. */
@@ -20,7 +21,7 @@ static void add_address(struct addresses *addresses, uint64_t address)
 static void describe_access(struct event_snapshot_access *access, struct addresses *addresses)
 {
     if (access->has_address)
-        buffers_around(access->address, &access->buffer_below, &access->buffer_above);
+        buffers_around(access);
     add_address(addresses, access->address);
     add_address(addresses, access->buffer_below);
     add_address(addresses, access->buffer_above);
@@ -31,6 +32,7 @@ static void describe_exception(struct event_snapshot_exception *exception,
                                struct addresses *addresses)
 {
     exception->kernel = kernel_at(exception->pc, &exception->entry);
+    exception->stack_limit = contexts_stack_limit();
     add_address(addresses, exception->address);
     emit_snapshot_exception(exception);
 }
@@ -41,17 +43,14 @@ void fault_record_describe(uint32_t snapshot, struct addresses *addresses)
     if (!record)
         return;
     preload->take_fault_record(record);
-    record->access.snapshot = record->exception.snapshot = record->assertion.snapshot = snapshot;
+    record->access.snapshot = record->exception.snapshot = snapshot;
     record->access.several = record->exception.several = record->several;
     if (record->has_access)
         describe_access(&record->access, addresses);
-    if (record->exception.status)
+    if (record->has_exception)
         describe_exception(&record->exception, addresses);
-    if (record->assertion.count) {
-        record->assertion.text = record->text;
-        record->assertion.file = record->file;
-        record->assertion.function = record->function;
-        emit_snapshot_assertion(&record->assertion);
-    }
+    if (record->assertions)
+        EMIT(snapshot_assertion, .snapshot = snapshot, .line = record->assertion,
+             .count = record->assertions);
     free(record);
 }

@@ -19,6 +19,7 @@ static PER_PROCESS struct {
     struct context *ended[ENDED_KEPT];
     uint32_t ended_count;
     struct context *spare;
+    size_t stack_limit;
 } contexts;
 
 struct context *contexts_first(void)
@@ -233,6 +234,24 @@ void context_lose_marks(struct context *context, CUresult error)
     if (LOAD(context->described))
         EMIT(context, .id = context->id, .device = context->device, .marks = MARKS_UNAVAILABLE,
              .marks_error = error);
+}
+
+uint64_t contexts_stack_limit(void)
+{
+    return LOAD(contexts.stack_limit);
+}
+
+void context_ask_stack_limit(void)
+{
+    size_t limit;
+    if (DRIVER(cuCtxGetLimit, &limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS)
+        STORE(contexts.stack_limit, limit);
+}
+
+void context_limit_set(struct record *record)
+{
+    if (record->result == CUDA_SUCCESS && (CUlimit)record->args[0] == CU_LIMIT_STACK_SIZE)
+        STORE(contexts.stack_limit, record->args[1]);
 }
 
 void context_created(struct record *record)

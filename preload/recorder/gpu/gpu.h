@@ -72,6 +72,10 @@ struct context *context_for(CUcontext handle, struct record *record);
 struct context *context_current(void); /* NULL unless it is one that is already known */
 void contexts_describe_late(void);     /* those for which that was put off */
 void context_lose_marks(struct context *context, CUresult error);
+/* The stack that the latest context to be asked gives a thread. A failed one no longer answers. */
+uint64_t contexts_stack_limit(void);
+void context_ask_stack_limit(void);
+void context_limit_set(struct record *record);
 void context_created(struct record *record);
 void context_releasing(struct record *record);
 void context_released(struct record *record);

@@ -1,4 +1,6 @@
 /* Every way to launch a kernel or a graph. */
+#include <stdlib.h>
+
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/resources/resources.h"
@@ -65,6 +67,35 @@ static CUstream read_entry(struct record *record, const CUDA_LAUNCH_PARAMS *p)
     return p->hStream;
 }
 
+static uint32_t context_bit(const struct context *context)
+{
+    return 1U << (context ? context->id % 31 : 31); /* a captured launch has none */
+}
+
+/*
+ * For a kernel's first launch in a context. This loads the kernel, so it comes after the launch has
+ * done that, unless launches block: then a fault would come first.
+ */
+static COLD void locate(const struct record *record, const struct context *context, bool launched)
+{
+    const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
+    if (!launched && !(blocking && *blocking == '1'))
+        return;
+    __atomic_fetch_or(&record->kernel->located_in, context_bit(context), __ATOMIC_RELAXED);
+    if (context && context != context_current())
+        return;
+    kernel_locate(record->launch.function);
+    if (!captures_open())
+        context_ask_stack_limit();
+}
+
+static HOT void locate_once(const struct record *record, const struct context *context,
+                            bool launched)
+{
+    if (!(LOAD(record->kernel->located_in) & context_bit(context)))
+        locate(record, context, launched);
+}
+
 static HOT void kernel_begin(struct record *record, CUstream handle)
 {
     if (record->after_pause)
@@ -75,6 +106,7 @@ static HOT void kernel_begin(struct record *record, CUstream handle)
     if (kernel) {
         op->subject = kernel->id;
         record->image = kernel->image;
+        locate_once(record, stream ? stream->context : NULL, false);
         if (preload->settings.mode != MODE_LIGHT && (record->launch.params || record->launch.extra))
             op->args_size = (uint16_t)kernel->args_size;
         if (flags_possible()) {
@@ -126,7 +158,10 @@ HOT void launch_end(struct record *record)
         op->launch = LOAD(page->header.launches) + 1;
         op->occurrence = kernel ? LOAD(kernel->launches) + 1 : 0;
     }
+    const struct context *context = record->stream ? record->stream->context : NULL;
     op_end(record);
+    if (kernel && record->result == CUDA_SUCCESS)
+        locate_once(record, context, true);
     site_captured(record);
 }
 

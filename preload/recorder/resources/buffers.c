@@ -209,18 +209,38 @@ uint64_t buffers_held(int device)
     return held;
 }
 
-void buffers_around(uint64_t address, uint64_t *below, uint64_t *above)
+struct extent {
+    uint64_t start, end;
+};
+
+static int compare_starts(const void *left, const void *right)
+{
+    uint64_t a = ((const struct extent *)left)->start, b = ((const struct extent *)right)->start;
+    return (a > b) - (a < b);
+}
+
+void buffers_around(struct event_snapshot_access *access)
 {
     const struct buffer *buffer;
+    size_t count = 0;
     pthread_mutex_lock(&buffers.lock);
-    for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));) {
-        uint64_t start = buffer->facts.address;
-        if (start <= address && start > *below)
-            *below = start;
-        else if (start > address && (!*above || start < *above))
-            *above = start;
-    }
+    struct extent *all = calloc(buffers.live.count + 1, sizeof *all);
+    for (size_t cursor = 0; all && (buffer = map_next(&buffers.live, &cursor));)
+        all[count++] =
+            (struct extent){buffer->facts.address, buffer->facts.address + buffer->facts.size};
     pthread_mutex_unlock(&buffers.lock);
+    if (!all)
+        return;
+    qsort(all, count, sizeof *all, compare_starts);
+    const struct extent *each = all;
+    for (; each < all + count && each->start <= access->address; each++) {
+        if (each->start / MAPPING_UNIT * MAPPING_UNIT > access->row_end)
+            access->row_start = each->start;
+        access->row_end = (each->end + MAPPING_UNIT - 1) / MAPPING_UNIT * MAPPING_UNIT;
+        access->buffer_below = each->start;
+    }
+    access->buffer_above = each->start; /* the spare one at the end has 0 */
+    free(all);
 }
 
 static const struct buffer *mapping_at(uint64_t address)

@@ -283,6 +283,20 @@ void kernel_describe_late(const struct kernel *kernel)
         kernel_describe(kernel);
 }
 
+void kernel_locate(uint64_t key)
+{
+    struct handle *handle = copy_known(key);
+    CUfunction function = NULL;
+    if (!handle || !handle->is_library_kernel ||
+        DRIVER(cuKernelGetFunction, &function, (CUkernel)key) != CUDA_SUCCESS) {
+        free(handle);
+        return;
+    }
+    handle->is_library_kernel = false;
+    handle->kernel = kernel_for(key);
+    remember((uint64_t)function, handle);
+}
+
 /* Undocumented, so it is read with care here, and the analyzer checks it against the code. */
 static uint64_t entry_of(uint64_t function)
 {

@@ -12,6 +12,7 @@ struct kernel {
     uint32_t param_count;
     uint32_t args_size; /* at most OP_ARGS_MAX */
     uint64_t launches;
+    uint32_t located_in; /* a bit for each context in which kernel_locate() has run */
 
     pthread_mutex_t history_lock;
     uint64_t finished, last_finished;
@@ -67,6 +68,8 @@ void kernel_describe(const struct kernel *kernel);
 void kernel_describe_late(const struct kernel *kernel); /* if that was put off */
 void kernel_describe_history(struct kernel *kernel, uint32_t snapshot);
 void kernel_finished(const struct page_op *op, const uint8_t *args);
+/* Learns the function behind a library's kernel, which the driver will not tell after a fault. */
+void kernel_locate(uint64_t handle);
 /* The launched kernel whose code begins closest before the PC, or 0. */
 uint32_t kernel_at(uint64_t pc, uint64_t *entry);
 int kernel_attribute(uint64_t handle, CUfunction_attribute attribute);
@@ -85,8 +88,7 @@ void buffer_add_global(struct record *record, uint64_t address, uint64_t size);
 void buffers_context_ended(struct record *record, const struct context *context);
 uint64_t buffer_size_asked(const struct record *record);
 uint64_t buffers_held(int device);
-/* Where the live buffers nearest to the address start. Each is left alone if there is none. */
-void buffers_around(uint64_t address, uint64_t *below, uint64_t *above);
+void buffers_around(struct event_snapshot_access *access); /* fills in what lies near its address */
 bool buffers_describe(uint32_t snapshot, struct addresses *addresses); /* false if some were lost */
 
 /* pointer_set.c */

@@ -26,9 +26,12 @@ static bool system_is(const char *kind)
 
 static void read_sm_errors(struct rm_sm_errors *errors)
 {
-    if (latest.warp_status && FAULTING_SM - errors->first_sm < errors->count)
-        errors->sms[FAULTING_SM - errors->first_sm] = (struct rm_sm_error){
-            .warp_status = latest.warp_status, .address = latest.address, .pc = latest.pc};
+    if (latest.stopped && FAULTING_SM - errors->first_sm < errors->count)
+        errors->sms[FAULTING_SM - errors->first_sm] =
+            (struct rm_sm_error){.global_status = 0x20,
+                                 .warp_status = latest.warp_status,
+                                 .address = latest.address,
+                                 .pc = latest.pc};
     errors->has_mmu_fault = latest.unmapped;
     errors->mmu_fault = latest.access << 16 | NO_PAGE;
 }

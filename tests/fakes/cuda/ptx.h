@@ -91,9 +91,9 @@ void ptx_thread_destroy(struct ptx_thread *thread);
 /* Runs for a short while. Returns CUDA_ERROR_NOT_READY until the kernel ends or faults. */
 CUresult ptx_thread_run(struct ptx_thread *thread);
 
-/* What the hardware notes of a thread's fault. All zeros for a trap or an assertion. */
+/* What the hardware notes of a thread's fault. All zeros for an assertion. */
 struct gpu_fault {
-    bool unmapped;
+    bool unmapped, stopped;
     uint32_t access, warp_status;
     uint64_t address, pc;
 };

@@ -1,12 +1,13 @@
 /* Runs one thread of a kernel, with the faults that its accesses earn. */
 #include "tests/fakes/cuda/driver.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define TURN_INSTRUCTIONS 2000
 /* An H100's status words. */
-#define MISALIGNED_STATUS 0x0f
+#define MISALIGNED_STATUS 0x0500000f
 #define SHARED_RANGE_STATUS 0x0c00000e
 
 struct ptx_thread {
@@ -141,7 +142,8 @@ struct gpu_fault ptx_thread_fault(const struct ptx_thread *thread)
 static CUresult raise_exception(struct ptx_thread *thread, uint32_t status, uint64_t address,
                                 CUresult code)
 {
-    thread->fault = (struct gpu_fault){.warp_status = status,
+    thread->fault = (struct gpu_fault){.stopped = true,
+                                       .warp_status = status,
                                        .address = address,
                                        .pc = thread->kernel->address + 16 * (thread->pc - 1)};
     return code;
@@ -166,7 +168,7 @@ static CUresult access_memory(struct ptx_thread *thread, const struct ptx_instru
         return raise_exception(thread, SHARED_RANGE_STATUS, address, CUDA_ERROR_ILLEGAL_ADDRESS);
     if (!at) {
         uint32_t access = in->opcode == PTX_ATOM ? 2 : in->opcode == PTX_ST;
-        thread->fault = (struct gpu_fault){true, access, .address = address};
+        thread->fault = (struct gpu_fault){.unmapped = true, .access = access, .address = address};
         return CUDA_ERROR_ILLEGAL_ADDRESS;
     }
     if (in->opcode == PTX_ST) {
@@ -179,6 +181,15 @@ static CUresult access_memory(struct ptx_thread *thread, const struct ptx_instru
                    compute(in, in->atomic, old, source(thread, in, 2), source(thread, in, 3)));
     assign(thread, in, old);
     return CUDA_SUCCESS;
+}
+
+/* The real driver prints a kernel's text in pieces, each with a vfprintf. */
+__attribute__((format(printf, 1, 2))) static void print(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
 }
 
 static CUresult step(struct ptx_thread *thread, const struct ptx_instruction *in)
@@ -197,10 +208,13 @@ static CUresult step(struct ptx_thread *thread, const struct ptx_instruction *in
     case PTX_ATOM:
         return access_memory(thread, in);
     case PTX_TRAP:
+        thread->fault.stopped = true;
         return CUDA_ERROR_LAUNCH_FAILED;
     case PTX_ASSERT:
-        fprintf(stderr, "%s:%u: %s: block: [%d,%d,%d], thread: [%d,%d,%d] Assertion `%s` failed.\n",
-                "kernels.ptx", 1U, thread->kernel->name, 0, 0, 0, 0, 0, 0, "index");
+        print("%s:%u: %s", "kernels.ptx", 1U, thread->kernel->name);
+        print(": block: [0,0,0], thread: [0,0,%d", 0);
+        print("] Assertion `%s", "index");
+        print("%s", "` failed.\n");
         return CUDA_ERROR_ASSERT;
     case PTX_SLEEP:
         thread->wake = now_ns() + source(thread, in, 0);

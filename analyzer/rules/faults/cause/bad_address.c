@@ -240,7 +240,7 @@ struct explanation explain_bad_address(struct finding *finding, const struct sna
         return explanation;
 
     struct access access = {
-        finding, origin, origin->pointer, fault->address,
+        finding, origin, origin->pointer, page_of(fault->address),
         origin->argument ? pointer_label(finding->arena, origin->argument, origin->pointer) : NULL};
     fault->argument = origin->argument;
     fault->pointer = origin->pointer;
@@ -250,8 +250,9 @@ struct explanation explain_bad_address(struct finding *finding, const struct sna
     if (!access.name && culprit->arguments->len)
         finding_note(finding, "no argument points there, so the kernel may have read that pointer "
                               "from memory");
-    explanation.is_guess =
-        snapshot->access->several || (origins.has_rival && !is_plain_to_see(&access));
-    explanation.is_open = !access.name || origin->weight < SHARE_TO_SETTLE * origins.total;
+    explanation.is_guess = (snapshot->access && snapshot->access->several) ||
+                           (origins.has_rival && !is_plain_to_see(&access));
+    explanation.is_open = origin->mistake == MISTAKE_OFFSET &&
+                          (!access.name || origin->weight < SHARE_TO_SETTLE * origins.total);
     return explanation;
 }

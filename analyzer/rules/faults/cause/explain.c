@@ -15,23 +15,31 @@ const char *access_transitive_verb(enum fault_access access)
     return (const char *[]){"accessed", "read", "wrote to", "made an atomic access to"}[access];
 }
 
+static void free_texts(void *texts)
+{
+    g_strfreev(texts);
+}
+
 static struct explanation explain_assertion(struct finding *finding,
                                             const struct event_snapshot_assertion *assertion)
 {
-    if (!assertion)
+    enum { SOURCE_FILE = 1, LINE, FUNCTION, BLOCK, THREAD, TEXT };
+    g_autoptr(GRegex) form = g_regex_new(
+        "^(.*?):(\\d+): (?:(.*): )?block: \\[(.*?)\\], thread: \\[(.*?)\\] Assertion `(.*)",
+        G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!assertion || !g_regex_match(form, assertion->line, 0, &match))
         return (struct explanation){.is_open = true};
-    struct device_frame place = {
-        .function = assertion->function, .file = assertion->file, .line = assertion->line};
+    char **parts = arena_adopt(finding->arena, g_match_info_fetch_all(match), free_texts);
+    struct device_frame place = {.function = *parts[FUNCTION] ? parts[FUNCTION] : NULL,
+                                 .file = parts[SOURCE_FILE],
+                                 .line = (uint32_t)g_ascii_strtoull(parts[LINE], NULL, 10)};
     g_ptr_array_add(finding->fault->source, arena_copy(finding->arena, &place, sizeof place));
-    finding_note(finding, "assertion `%s` failed at %s:%u", assertion->text,
-                 file_name(assertion->file), assertion->line);
-    const char *others = assertion->count < 2
-                             ? ""
-                             : arena_printf(finding->arena, ", and %" PRIu64 " more thread%s",
-                                            assertion->count - 1, plural(assertion->count - 1));
-    finding_note(finding, "in block (%u, %u, %u), thread (%u, %u, %u)%s", assertion->block_x,
-                 assertion->block_y, assertion->block_z, assertion->thread_x, assertion->thread_y,
-                 assertion->thread_z, others);
+    finding->fault->message = parts[TEXT];
+    uint64_t others = assertion->count - 1;
+    finding_note(finding, "assertion `%s` failed at %s:%u, in block [%s], thread [%s]%s",
+                 parts[TEXT], file_name(place.file), place.line, parts[BLOCK], parts[THREAD],
+                 others ? arena_printf(finding->arena, " and %" PRIu64 " more", others) : "");
     finding_help(finding, "check the data that this launch is given against that condition");
     return (struct explanation){0};
 }
@@ -79,6 +87,8 @@ static struct explanation explain_kind(struct finding *finding, const struct sna
         return explain_stack_overflow(finding, snapshot, culprit);
     case FAULT_ASSERT:
         return explain_assertion(finding, snapshot->assertion);
+    case FAULT_TRAP:
+        return (struct explanation){.what = "trapped", .plainly = "trapped", .is_open = true};
     default:
         return (struct explanation){.is_open = true};
     }

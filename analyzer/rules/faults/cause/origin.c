@@ -6,8 +6,6 @@
 
 #define PAGE ((double)FAULT_PAGE_SIZE)
 #define WRAP (1ULL << 32)
-/* The driver maps memory in these, so an overrun goes unnoticed until the next begins. */
-#define MAPPING_UNIT (2ULL << 20)
 /* The natural logarithm of the number of pages that there are. */
 #define LOG_PAGES 24
 /* A count that is further out than this is likely no count at all. */
@@ -35,6 +33,7 @@ static const uint64_t element_sizes[] = {4, 2, 8, 1, 16};
 /* One pointer under trial. */
 struct trial {
     const struct culprit *culprit;
+    const struct event_snapshot_access *around; /* the buffers near the page; or NULL */
     uint64_t page;
     struct origin best;
     double best_weight;
@@ -92,16 +91,30 @@ static uint64_t known_element(const struct trial *trial)
     return trial->best.argument ? trial->best.argument->parameter.alignment : 0;
 }
 
+/*
+ * A loop that runs off the end faults near the first page that is not mapped, which may lie beyond
+ * other buffers.
+ */
+static double sweep_chance(const struct trial *trial)
+{
+    const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
+    const struct event_snapshot_access *around = trial->around;
+    uint64_t end = buffer->address + buffer->size, edge = end + -end % MAPPING_UNIT;
+    double direct = far_chance(trial->page - MIN(edge, trial->page));
+    if (!around || buffer->address < around->row_start || trial->page < around->row_end)
+        return direct;
+    return MAX(direct, far_chance(trial->page - around->row_end) / 2);
+}
+
 static void try_offset(struct trial *trial)
 {
     const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
     uint64_t distance = distance_from_buffer(trial->page, buffer);
-    uint64_t edge =
-        trial->page < buffer->address ? buffer->address : buffer->address + buffer->size;
-    uint64_t slack = (trial->page < buffer->address ? edge : -edge) % MAPPING_UNIT;
-    /* A loop runs off the end far more often than off the start. */
-    double weight = SHARE_FAR * far_chance(distance - MIN(slack, distance)) *
-                    (trial->page < buffer->address ? 0.5 : 1);
+    /* Running off the start is the rarer mistake. */
+    double chance = trial->page < buffer->address
+                        ? far_chance(distance - MIN(buffer->address % MAPPING_UNIT, distance)) / 2
+                        : sweep_chance(trial);
+    double weight = SHARE_FAR * chance;
     if (distance <= buffer->size)
         weight += SHARE_NEAR * chance_among(buffer->size);
     consider(trial, weight, (struct origin){.mistake = MISTAKE_OFFSET});
@@ -147,12 +160,7 @@ static void try_count(struct trial *trial, double share, struct origin count)
     if (g_uint64_checked_mul(&bytes, count.count, count.element) && bytes > room &&
         bytes / EXCESS_MAX <= room && trial->page + FAULT_PAGE_SIZE > pointer->address + room &&
         trial->page - pointer->address < bytes)
-        /* The threads in flight are those near the end, so the first pages are the likeliest. */
-        consider(trial,
-                 share * (chance_among(bytes - room) +
-                          4 * far_chance(distance_from_buffer(trial->page, pointer->buffer) /
-                                         MAPPING_UNIT * MAPPING_UNIT)),
-                 count);
+        consider(trial, share * (chance_among(bytes - room) + 4 * sweep_chance(trial)), count);
 }
 
 static void try_counts(struct trial *trial, uint64_t element)
@@ -204,7 +212,7 @@ static void try_pointer(struct trial *trial)
     const struct event_snapshot_buffer *buffer = pointer->buffer;
     bool inside = buffer && trial->page + FAULT_PAGE_SIZE > buffer->address &&
                   trial->page < buffer->address + buffer->size;
-    double near = far_chance(apart(trial->page, pointer->address & -(uint64_t)FAULT_PAGE_SIZE));
+    double near = far_chance(apart(trial->page, page_of(pointer->address)));
     if (!buffer || buffer->kind == BUFFER_PAGEABLE)
         consider(trial, SHARE_BAD_POINTER * near, (struct origin){.mistake = MISTAKE_POINTER});
     else if (inside && (pointer->target != TARGET_BUFFER ||
@@ -252,6 +260,12 @@ static bool has_buffer(const struct culprit *culprit, const struct event_snapsho
     return false;
 }
 
+/* A variable is dated by its lookup. */
+static bool is_too_new(const struct culprit *culprit, const struct event_snapshot_buffer *buffer)
+{
+    return buffer->allocated > culprit->op->time && buffer->kind != BUFFER_GLOBAL;
+}
+
 /* A pointer that the kernel read from memory is one among very many. */
 static double chance_of_stray(const struct pointer *pointer)
 {
@@ -268,14 +282,18 @@ static double chance_of_stray(const struct pointer *pointer)
 static void add_indirect(struct origins *origins, const struct finding *finding,
                          const struct snapshot *snapshot, const struct culprit *culprit, double use)
 {
-    uint64_t page = finding->fault->address;
-    uint64_t places[] = {page, snapshot->access->buffer_below, snapshot->access->buffer_above};
+    static const struct event_snapshot_access nothing;
+    const struct event_snapshot_access *around = snapshot->access ? snapshot->access : &nothing;
+    uint64_t page = page_of(finding->fault->address);
+    uint64_t places[] = {page, around->buffer_below, around->buffer_above};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         struct pointer found = {.address = places[i]};
         pointer_join(&found, snapshot, culprit->op);
-        if (found.buffer ? has_buffer(culprit, found.buffer) : i || found.target != TARGET_NULL)
+        if (found.buffer ? has_buffer(culprit, found.buffer) || is_too_new(culprit, found.buffer)
+                         : i || found.target != TARGET_NULL)
             continue;
-        struct trial trial = {.culprit = culprit, .page = page, .best = {.pointer = &found}};
+        struct trial trial = {
+            .culprit = culprit, .page = page, .around = around, .best = {.pointer = &found}};
         if (i)
             try_offset(&trial);
         else
@@ -291,12 +309,14 @@ struct origins origins_weigh(const struct finding *finding, const struct snapsho
                              const struct culprit *culprit)
 {
     struct origins origins = {0};
+    uint64_t page = page_of(finding->fault->address);
     unsigned possible = 0;
     bool best_possible = false;
     FOR_EACH (const struct argument, argument, culprit->arguments) {
         FOR_EACH (struct pointer, pointer, argument->pointers) {
             struct trial trial = {.culprit = culprit,
-                                  .page = finding->fault->address,
+                                  .page = page,
+                                  .around = snapshot->access,
                                   .best = {.argument = argument, .pointer = pointer}};
             double use = use_of(finding, culprit, argument, pointer);
             try_pointer(&trial);

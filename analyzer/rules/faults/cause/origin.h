@@ -39,6 +39,11 @@ struct origins {
 struct origins origins_weigh(const struct finding *finding, const struct snapshot *snapshot,
                              const struct culprit *culprit);
 
+static inline uint64_t page_of(uint64_t address)
+{
+    return address / FAULT_PAGE_SIZE * FAULT_PAGE_SIZE;
+}
+
 /* From the faulting page to the nearest byte of the buffer; 0 if they touch. */
 uint64_t distance_from_buffer(uint64_t page, const struct event_snapshot_buffer *buffer);
 

@@ -30,15 +30,17 @@ static void read_access(struct fault *fault, const struct event_snapshot_access 
 
 static enum fault_kind kind_of_exception(uint32_t status, int code)
 {
+    enum warp_space space = warp_space_of(status);
     switch (warp_error_of(status)) {
     case WARP_MISALIGNED:
         return code == ERROR_MISALIGNED_ADDRESS ? FAULT_MISALIGNED : FAULT_UNKNOWN;
-    case WARP_OUT_OF_RANGE:
-        if (code != ERROR_ILLEGAL_ADDRESS)
-            return FAULT_UNKNOWN;
-        return warp_space_of(status) == WARP_SPACE_LOCAL    ? FAULT_STACK_OVERFLOW
-               : warp_space_of(status) == WARP_SPACE_SHARED ? FAULT_SHARED_RANGE
-                                                            : FAULT_UNKNOWN;
+    case WARP_OUT_OF_RANGE: /* in global memory, an address with more bits than the GPU has */
+        return code != ERROR_ILLEGAL_ADDRESS ? FAULT_UNKNOWN
+               : space == WARP_SPACE_LOCAL   ? FAULT_STACK_OVERFLOW
+               : space == WARP_SPACE_SHARED  ? FAULT_SHARED_RANGE
+                                             : FAULT_UNMAPPED;
+    case WARP_BAD_OPERAND: /* as for a negative offset into shared memory */
+        return space == WARP_SPACE_SHARED ? FAULT_SHARED_RANGE : FAULT_UNKNOWN;
     case WARP_STACK_OVERFLOW:
         return FAULT_STACK_OVERFLOW;
     default:
@@ -76,7 +78,7 @@ struct fault *fault_read(struct arena *arena, const struct snapshot *snapshot)
         read_access(fault, snapshot->access);
     if (!fault->kind)
         fault->kind = kind_of_code(code);
-    if (fault->kind == FAULT_ASSERT && snapshot->assertion)
-        fault->message = snapshot->assertion->text;
+    if (exception && !exception->status && code == ERROR_LAUNCH_FAILED)
+        fault->kind = FAULT_TRAP;
     return fault->kind || fault->from_record ? fault : NULL;
 }
