@@ -201,8 +201,9 @@ static void record_failure(struct thread *thread, struct outcome *outcome)
     thread->log_size = 0;
 }
 
-static void record_outcome(struct thread *thread, struct outcome *outcome)
+static void record_outcome(void *data)
 {
+    struct outcome *outcome = data;
     /* A launch is retried by one of the same kernel, whether or not that has a name here. */
     char address[24];
     uint64_t function = *outcome->symbol ? 0 : function_of(outcome);
@@ -213,7 +214,7 @@ static void record_outcome(struct thread *thread, struct outcome *outcome)
     snprintf(address, sizeof address, "%" PRIx64, function);
     outcome->record.name = function && !kernel ? address : outcome->symbol;
     if (outcome->record.result)
-        record_failure(thread, outcome);
+        record_failure(thread_current(), outcome);
     else
         errors_note_success(&outcome->record);
 }
@@ -234,7 +235,7 @@ static void record_return(struct thread *thread, const struct runtime_return *re
     };
     if (outcome.shape->launch != NO_LAUNCH && returned->symbol)
         safe_read((uint64_t)returned->symbol, outcome.symbol, SYMBOL_SIZE - 1);
-    record_outcome(thread, &outcome);
+    preload->with_stack(record_outcome, &outcome);
 }
 
 /* The functions that hooks have told of are numbered as they come. 0 if there is no room. */
@@ -272,7 +273,7 @@ void runtime_hook_returned(struct runtime_result *told)
     };
     if (!outcome.record.entry)
         return;
-    record_outcome(thread, &outcome);
+    record_outcome(&outcome);
     /* An error that the driver gave is retried there. */
     bool is_own = !told->driver_failed || told->result == CUDA_ERROR_INVALID_DEVICE;
     told->awaits_retry = (is_own || told->awaits_retry) && errors_await_retry(outcome.record.entry);

@@ -6,8 +6,9 @@
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/libraries/library_errors.h"
 
-/* Reading more would page in a library's device code. */
-#define SEARCHED_BYTES_MAX (48 << 20)
+/* A search pages the file in, device code included. Bindings to the driver are small. */
+#define BINDINGS_SIZE_MAX (8 << 20)
+#define EXECUTABLE_SIZE_MAX (48 << 20)
 #define RUNTIMES_MAX 64
 
 struct holder {
@@ -42,13 +43,13 @@ static bool is_constant(const ElfW(Phdr) * segment)
 }
 
 /* True also of a file that is too large to search. */
-static bool may_hold_text(const struct dl_phdr_info *info, const char *text)
+static bool may_hold_text(const struct dl_phdr_info *info, const char *text, size_t size_max)
 {
     const ElfW(Phdr) *first = info->dlpi_phdr, *end = first + info->dlpi_phnum;
     size_t total = 0;
     for (const ElfW(Phdr) *segment = first; segment < end; segment++)
         total += is_constant(segment) ? segment->p_filesz : 0;
-    if (total > SEARCHED_BYTES_MAX)
+    if (total > size_max)
         return true;
     /* Constants come after the code. */
     for (const ElfW(Phdr) *segment = end; segment-- > first;)
@@ -66,8 +67,8 @@ static const char *sign_of_own_profiler(const struct holder *holder)
 {
     if (objects_include("libpython") || objects_include("libjulia"))
         return "a program that runs scripts";
-    if (objects_include("libcupti") || may_hold_text(&holder->info, "cupti"))
-        return "a program that may use CUPTI itself";
+    if (objects_include("libcupti") || may_hold_text(&holder->info, "cupti", EXECUTABLE_SIZE_MAX))
+        return "a program that may use it itself";
     return NULL;
 }
 
@@ -78,7 +79,7 @@ void static_runtime_started(void *address)
     /* Bindings to the driver look up the same functions, but have no names for these errors. */
     if (!dl_iterate_phdr(find_holder, &holder) || holder.is_shared_runtime ||
         ADD(count, 1) > RUNTIMES_MAX ||
-        !may_hold_text(&holder.info, "cudaErrorInvalidMemcpyDirection"))
+        !may_hold_text(&holder.info, "cudaErrorInvalidMemcpyDirection", BINDINGS_SIZE_MAX))
         return;
     EMIT(static_runtime, .path = holder.position ? holder.info.dlpi_name : "");
     if (preload->settings.cupti == CUPTI_SETTING_STATIC && !holder.position)

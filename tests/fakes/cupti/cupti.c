@@ -50,14 +50,14 @@ static void called(enum call_id id, const struct callback_data *call)
 
 static int attach(void)
 {
-    if (fake_tool_slot.called == called)
+    if (fake_profiler_slot.called == called)
         return 0;
-    if (fake_tool_slot.called || getenv("CUDA_INJECTION64_PATH")) {
+    if (fake_profiler_slot.called || getenv("CUDA_INJECTION64_PATH")) {
         int result = state.was_refused ? TAKEN : NOT_INITIALIZED;
         state.was_refused = true;
         return result;
     }
-    fake_tool_slot.called = called;
+    fake_profiler_slot.called = called;
     return cuInit(0) == CUDA_SUCCESS ? 0 : NOT_INITIALIZED;
 }
 

@@ -12,10 +12,10 @@
 enum call_id { SET_DEVICE = 1, GET_DEVICE, LAUNCH, COPY, SYNC, SYMBOL_ADDRESS, CALL_IDS };
 
 /* The real driver has one such place, which a copy of CUPTI holds until it is finalised. */
-struct tool_slot {
+struct profiler_slot {
     void (*called)(enum call_id id, const struct callback_data *call);
 };
-PUBLIC extern struct tool_slot fake_tool_slot;
+PUBLIC extern struct profiler_slot fake_profiler_slot;
 
 struct size {
     unsigned x, y, z;

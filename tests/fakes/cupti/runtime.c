@@ -3,12 +3,12 @@
 
 enum { BAD_CONFIGURATION = 9, BAD_SYMBOL = 13, BAD_DIRECTION = 21, BAD_DEVICE = 101 };
 
-struct tool_slot fake_tool_slot;
+struct profiler_slot fake_profiler_slot;
 
 static int tell(enum call_id id, int site, const void *params, const char *symbol, int result)
 {
-    if (fake_tool_slot.called)
-        fake_tool_slot.called(id, &(struct callback_data){site, "", params, &result, symbol});
+    if (fake_profiler_slot.called)
+        fake_profiler_slot.called(id, &(struct callback_data){site, "", params, &result, symbol});
     return result;
 }
 
