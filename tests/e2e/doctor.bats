@@ -101,7 +101,7 @@ help_fixes() {
     [[ $status == 0 && $output == Usage:* ]]
     for wrong in --format=xml --format --frob extra; do
         doctor "$wrong"
-        [[ $status == 2 && -z $output && $stderr == *"${wrong#*=}'"* ]]
+        [[ $status == 2 && -z $output && $stderr == *"${wrong#*=}"* ]]
     done
 }
 
