@@ -5,7 +5,7 @@
 #include "analyzer/device_code/cubin.h"
 #include "analyzer/device_code/disassembler.h"
 #include "analyzer/device_code/parameters.h"
-#include "analyzer/device_code/ptx_kernel.h"
+#include "analyzer/device_code/ptx_join.h"
 #include "analyzer/device_code/sass.h"
 
 /* nvdisasm is slow to start, so it gets the kernels together, up to about this many bytes. */
@@ -39,62 +39,6 @@ static const struct ptx_module *module_of(struct describer *describer, struct cu
     return g_hash_table_lookup(describer->modules, text.at);
 }
 
-static GHashTable *index_by_address(const GPtrArray *accesses)
-{
-    GHashTable *index = g_hash_table_new(NULL, NULL);
-    FOR_EACH (struct code_access, access, accesses)
-        g_hash_table_insert(index, GSIZE_TO_POINTER(access->address), access);
-    return index;
-}
-
-/* Unoptimised machine code hides where an address comes from, and its PTX does not. */
-static void refine_by_ptx(const struct pending *kernel, const struct ptx_kernel *ptx)
-{
-    g_autoptr(GHashTable) by_line = index_by_address(ptx->accesses);
-    FOR_EACH (struct code_access, access, kernel->code->accesses) {
-        if (access->space > SPACE_GENERIC || (access->origins && !(access->origins & ORIGIN_ANY)))
-            continue;
-        FOR_EACH (const struct source_line, row, kernel->cubin.ptx_lines) {
-            if (access->address < row->address || access->address >= row->end)
-                continue;
-            const struct code_access *same =
-                g_hash_table_lookup(by_line, GUINT_TO_POINTER(row->number));
-            if (same && same->action == access->action)
-                access->origins = same->origins;
-            break;
-        }
-    }
-}
-
-/*
- * One PTX instruction may become several, in several places, and the access is any of them. One
- * that became none may have been merged with another, so it stays, without a place.
- */
-static void place_ptx(struct arena *arena, const struct pending *kernel,
-                      const struct ptx_kernel *ptx)
-{
-    g_autoptr(GHashTable) by_line = index_by_address(ptx->accesses);
-    g_autoptr(GHashTable) placed = g_hash_table_new(NULL, NULL);
-    struct kernel_code *code = kernel->code;
-    FOR_EACH (const struct source_line, row, kernel->cubin.ptx_lines) {
-        struct code_access *access = g_hash_table_lookup(by_line, GUINT_TO_POINTER(row->number));
-        if (!access)
-            continue;
-        struct code_access *copy = arena_copy(arena, access, sizeof *access);
-        copy->address = row->address;
-        copy->size = (uint32_t)(row->end - row->address);
-        copy->place = kernel_code_place(code, row->address);
-        g_ptr_array_add(code->accesses, copy);
-        g_hash_table_add(placed, access);
-    }
-    FOR_EACH (struct code_access, access, ptx->accesses) {
-        access->address = CODE_NO_ADDRESS;
-        if (!g_hash_table_contains(placed, access))
-            g_ptr_array_add(code->accesses, access);
-    }
-    code->has_all_accesses &= ptx->has_all_accesses;
-}
-
 static bool read_listing(struct arena *arena, const struct pending *kernel,
                          const GPtrArray *listing)
 {
@@ -121,10 +65,8 @@ static void add_accesses(struct describer *describer, const struct pending *kern
     bool has_ptx =
         kernel->cubin.ptx.left && ptx_kernel_read(arena, module_of(describer, kernel->cubin.ptx),
                                                   kernel->cubin.parameter_base, kernel->code, &ptx);
-    if (has_ptx && is_listed)
-        refine_by_ptx(kernel, &ptx);
-    else if (has_ptx)
-        place_ptx(arena, kernel, &ptx);
+    if (has_ptx)
+        ptx_join(arena, &ptx, kernel->cubin.ptx_lines, is_listed, kernel->code);
     else if (!is_listed)
         kernel->code->has_all_accesses = false;
 }

@@ -50,6 +50,10 @@ static const struct layout {
     {"stage", 2, {PARAMETER(0, 24), PARAMETER(24, 8)}, 0xe},
     {"alternate", 4, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8), PARAMETER(24, 4)}, 0x7},
     {"delegate", 3, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8)}, 0x3},
+    {"tally",
+     5,
+     {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8), PARAMETER(24, 8), PARAMETER(32, 4)},
+     0x7},
     {"recurse", 3, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8)}, 0x3},
     {"scale_rows",
      5,
@@ -285,6 +289,19 @@ static void pointers_are_followed_round_loops_and_into_calls(void **state G_GNUC
     }
 }
 
+/* The line table itself puts the first two atomics on one line. */
+static void neighbouring_calls_of_one_function_keep_their_lines(void **state G_GNUC_UNUSED)
+{
+    FOR_EACH_BUILD(build)
+    {
+        fault_in(build, "tally");
+        assert_contains(wild(ACCESS_ATOMIC, 0), with_lines("[first]"));
+        assert_contains(wild(ACCESS_ATOMIC, 8), with_lines("[second]"));
+        assert_says(wild(ACCESS_READ, 16), "the kernel reads at kernels.cu:[fetch] in fetch, "
+                                           "called from kernels.cu:[one] or [two]");
+    }
+}
+
 static void a_pc_gives_its_line_and_instruction(void **state G_GNUC_UNUSED)
 {
     FOR_EACH_BUILD(build)
@@ -515,6 +532,7 @@ int main(void)
         FAKE_TRACE_TEST(a_pointer_that_is_not_accessed_that_way_narrows_nothing),
         FAKE_TRACE_TEST(an_address_that_was_read_from_memory_could_be_any),
         FAKE_TRACE_TEST(pointers_are_followed_round_loops_and_into_calls),
+        FAKE_TRACE_TEST(neighbouring_calls_of_one_function_keep_their_lines),
         FAKE_TRACE_TEST(a_pc_gives_its_line_and_instruction),
         FAKE_TRACE_TEST(in_ptx_the_address_rules_out_narrower_accesses),
         FAKE_TRACE_TEST(without_lines_there_is_an_offset),

@@ -137,18 +137,42 @@ static struct device_frame *frames_at(const struct search *search, uint64_t addr
     return first;
 }
 
+static const struct device_frame *outermost(const struct device_frame *frame)
+{
+    while (frame->caller)
+        frame = frame->caller;
+    return frame;
+}
+
+static char *place_key(const struct device_frame *frame)
+{
+    return frame->file ? g_strdup_printf("%s:%u", frame->file, frame->line)
+                       : g_strdup_printf("%s+%" PRIu64, frame->function ? frame->function : "",
+                                         frame->offset);
+}
+
 static void add_once(struct search *search, const struct device_frame *frame)
 {
-    const struct device_frame *site = device_frame_site(frame);
-    char *key = site->file ? g_strdup_printf("%s:%u", site->file, site->line)
-                           : g_strdup_printf("%s+%" PRIu64, site->function ? site->function : "",
-                                             site->offset);
-    if (!g_hash_table_add(search->seen, key))
+    g_autofree char *site = place_key(device_frame_site(frame)),
+                    *call = place_key(outermost(frame));
+    if (!g_hash_table_add(search->seen, g_strconcat(site, " ", call, NULL)))
         return;
     if (search->frames->len < PLACES_MAX)
         g_ptr_array_add(search->frames, (void *)frame);
     else
         search->is_whole = false;
+}
+
+/* What `pick` gives for each frame, each place once. */
+static GPtrArray *distinct(const GPtrArray *frames,
+                           const struct device_frame *(*pick)(const struct device_frame *frame))
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GPtrArray *picked = g_ptr_array_new();
+    FOR_EACH (const struct device_frame, frame, frames)
+        if (g_hash_table_add(seen, place_key(pick(frame))))
+            g_ptr_array_add(picked, (void *)pick(frame));
+    return picked;
 }
 
 struct visit {
@@ -208,6 +232,9 @@ static int by_line(const void *left, const void *right)
     const struct device_frame *b = device_frame_site(*(void *const *)right);
     int order = g_strcmp0(b->file, a->file);
     order = order ? order : (a->line > b->line) - (a->line < b->line);
+    order = order ? order
+                  : (outermost(a)->line > outermost(b)->line) -
+                        (outermost(a)->line < outermost(b)->line);
     return order ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
@@ -260,6 +287,8 @@ static void append_site(GString *text, const struct device_frame *site,
 {
     if (site->file && previous && g_strcmp0(previous->file, site->file) == 0)
         g_string_append_printf(text, "%u", site->line);
+    else if (site->file && g_str_has_suffix(site->file, ".cubin.cu")) /* CuPy's, long deleted */
+        g_string_append_printf(text, "its source string's line %u", site->line);
     else if (site->file)
         g_string_append_printf(text, "%s:%u", file_name(site->file), site->line);
     else if (previous && !previous->file && g_strcmp0(previous->function, site->function) == 0)
@@ -296,7 +325,7 @@ static void append_list(GString *text, const GPtrArray *frames, const char *kern
     const struct device_frame *previous = NULL;
     guint shown = MIN(frames->len, PLACES_SHOWN);
     for (guint i = 0; i < shown; i++) {
-        const struct device_frame *site = device_frame_site(frames->pdata[i]);
+        const struct device_frame *site = frames->pdata[i];
         g_string_append(text, !i ? "" : i + 1 == frames->len ? " or " : ", ");
         append_site(text, site, previous);
         if (!site->file)
@@ -306,6 +335,32 @@ static void append_list(GString *text, const GPtrArray *frames, const char *kern
     if (shown < frames->len)
         g_string_append_printf(text, " or one of %u more that the JSON report lists",
                                frames->len - shown);
+}
+
+static void append_places(GString *text, const GPtrArray *frames, const char *kernel)
+{
+    g_autoptr(GPtrArray) sites = distinct(frames, device_frame_site);
+    g_autoptr(GPtrArray) calls = distinct(frames, outermost);
+    if (frames->len == 1) {
+        append_chain(text, sites->pdata[0], kernel);
+    } else if (sites->len > 1) {
+        append_list(text, sites, kernel);
+    } else {
+        append_site(text, sites->pdata[0], NULL);
+        append_function(text, sites->pdata[0], kernel);
+        g_string_append(text, ", called from ");
+        append_list(text, calls, kernel);
+    }
+}
+
+/* An instruction is listed once for each line that it may belong to. */
+static void add_instruction(struct search *search, uint64_t address)
+{
+    add_access(search, &(struct code_access){.address = address,
+                                             .place = kernel_code_place(search->code, address)});
+    FOR_EACH (const struct code_access, access, search->code->accesses)
+        if (access->address == address && access->place)
+            add_access(search, access);
 }
 
 static const char *verb_of(const struct fault *fault, const struct code_access *instruction)
@@ -356,9 +411,7 @@ bool fault_source_describe(struct finding *finding, const struct culprit *culpri
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct search search = {finding, code, fault->source, seen, .is_whole = true};
     if (has_known_pc(code, fault)) {
-        add_access(&search,
-                   &(struct code_access){.address = fault->pc_offset,
-                                         .place = kernel_code_place(code, fault->pc_offset)});
+        add_instruction(&search, fault->pc_offset);
     } else if (fault->kind == FAULT_STACK_OVERFLOW) {
         add_callees(&search);
     } else {
@@ -371,10 +424,7 @@ bool fault_source_describe(struct finding *finding, const struct culprit *culpri
     const struct device_frame *first = device_frame_site(fault->source->pdata[0]);
     const char *kernel = function_name(finding, code->symbol);
     g_autoptr(GString) text = g_string_new(NULL);
-    if (fault->source->len == 1)
-        append_chain(text, first, kernel ? kernel : "");
-    else
-        append_list(text, fault->source, kernel ? kernel : "");
+    append_places(text, fault->source, kernel ? kernel : "");
     const char *option = first->file || code->lines->len ? NULL : line_option(finding, culprit);
     const char *advice =
         option ? arena_printf(finding->arena, "compiling the kernel with %s gives the line", option)
