@@ -5,7 +5,7 @@
 #include "analyzer/device_code/flow.h"
 
 /* R0 is register 1, and UR0 follows R255. */
-enum { FIRST_UNIFORM = 257, LAST_REGISTER = FIRST_UNIFORM + 80 };
+enum { STACK_POINTER = 1 + 1, FIRST_UNIFORM = 257, LAST_REGISTER = FIRST_UNIFORM + 80 };
 enum { FIRST_RESULT = 1 + 4, LAST_RESULT = 1 + 15 }; /* a call may return values in R4 to R15 */
 enum { OPERANDS_MAX = 12, INSTRUCTION_MAX = 256 };
 
@@ -75,6 +75,7 @@ struct reader {
     GHashTable *first_steps; /* by an instruction's offset */
     uint64_t first_callee;   /* a kernel's own copies of functions lie behind its body */
     bool callee_writes[LAST_REGISTER + 1];
+    GHashTable *clobbered; /* the same for each routine of arithmetic, by its function */
 };
 
 GPtrArray *sass_split(struct arena *arena, char *listing)
@@ -200,12 +201,14 @@ static uint64_t address_of(const struct reader *reader, uint64_t offset)
 }
 
 /* The assembler's own routines, as for division, neither take nor return pointers. */
-static bool is_in_arithmetic(const struct reader *reader, uint64_t offset)
+static const struct code_function *arithmetic_at(const struct reader *reader, uint64_t offset)
 {
     const struct code_function *function =
         kernel_code_function(reader->code, address_of(reader, offset));
     return function && (g_str_has_prefix(function->symbol, "__cuda_sm") ||
-                        g_str_has_prefix(function->symbol, "__internal_"));
+                        g_str_has_prefix(function->symbol, "__internal_"))
+               ? function
+               : NULL;
 }
 
 static void add_step(struct reader *reader, const struct instruction *instruction, struct step step)
@@ -213,7 +216,6 @@ static void add_step(struct reader *reader, const struct instruction *instructio
     if (step.target > LAST_REGISTER)
         return;
     step.keeps_old |= instruction->is_conditional;
-    reader->callee_writes[step.target] |= instruction->offset >= reader->first_callee;
     g_array_append_val(reader->steps, step);
 }
 
@@ -298,7 +300,14 @@ static bool is_near_call(const struct instruction *instruction)
 static void read_call(struct reader *reader, const struct instruction *instruction)
 {
     bool is_near = is_near_call(instruction);
-    if (is_near && is_in_arithmetic(reader, jump_target(instruction) - 1))
+    const bool *clobbered =
+        is_near ? g_hash_table_lookup(reader->clobbered,
+                                      arithmetic_at(reader, jump_target(instruction) - 1))
+                : NULL;
+    for (uint32_t each = 1; clobbered && each <= LAST_REGISTER; each++)
+        if (clobbered[each])
+            add_step(reader, instruction, (struct step){.target = each});
+    if (clobbered)
         return;
     if (is_near)
         add_step(reader, instruction, (struct step){.jump = jump_target(instruction)});
@@ -340,7 +349,8 @@ static bool read_control(struct reader *reader, const struct instruction *instru
 static void read_frame(struct reader *reader, const struct instruction *instruction)
 {
     if (instruction->count < 3 || !strstr(instruction->name, "IADD") ||
-        register_at(instruction->operands[0]) != 2 || register_at(instruction->operands[1]) != 2)
+        register_at(instruction->operands[0]) != STACK_POINTER ||
+        register_at(instruction->operands[1]) != STACK_POINTER)
         return;
     uint32_t size = -(uint32_t)g_ascii_strtoll(instruction->operands[2], NULL, 16);
     struct code_function *function = (struct code_function *)kernel_code_function(
@@ -353,8 +363,7 @@ static void read_instruction(struct reader *reader, const struct instruction *in
 {
     g_hash_table_insert(reader->first_steps, GSIZE_TO_POINTER(instruction->offset + 1),
                         GUINT_TO_POINTER(reader->steps->len + 1));
-    if (instruction->offset >= reader->first_callee &&
-        is_in_arithmetic(reader, instruction->offset))
+    if (instruction->offset >= reader->first_callee && arithmetic_at(reader, instruction->offset))
         return;
     if (read_control(reader, instruction))
         return;
@@ -385,6 +394,21 @@ static void link_jumps(struct reader *reader)
     }
 }
 
+static void note_writes(struct reader *reader, const struct instruction *instruction)
+{
+    const struct code_function *routine = arithmetic_at(reader, instruction->offset);
+    if (routine && !g_hash_table_contains(reader->clobbered, routine))
+        g_hash_table_insert(reader->clobbered, (void *)routine, g_new0(bool, LAST_REGISTER + 1));
+    bool *writes =
+        routine ? g_hash_table_lookup(reader->clobbered, routine) : reader->callee_writes;
+    read_result(reader, instruction, NULL);
+    for (guint i = 0; i < reader->steps->len; i++) {
+        const struct step *step = &g_array_index(reader->steps, struct step, i);
+        writes[step->target] |= !routine || !step->keeps_old;
+    }
+    g_array_set_size(reader->steps, 0);
+}
+
 /* The effect of a call depends on code behind it, so that is read once for what it writes. */
 static void survey_callees(struct reader *reader, struct sass_instruction *const *lines,
                            size_t count)
@@ -394,11 +418,9 @@ static void survey_callees(struct reader *reader, struct sass_instruction *const
         parse(lines[i], &instruction);
         if (is_near_call(&instruction) && jump_target(&instruction) > instruction.offset)
             reader->first_callee = MIN(reader->first_callee, jump_target(&instruction) - 1);
-        if (instruction.offset >= reader->first_callee &&
-            !is_in_arithmetic(reader, instruction.offset))
-            read_result(reader, &instruction, NULL);
+        if (instruction.offset >= reader->first_callee)
+            note_writes(reader, &instruction);
     }
-    g_array_set_size(reader->steps, 0);
 }
 
 bool sass_read(struct arena *arena, const GPtrArray *listing, const struct sass_section *section,
@@ -415,7 +437,14 @@ bool sass_read(struct arena *arena, const GPtrArray *listing, const struct sass_
 
     g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(struct step));
     g_autoptr(GHashTable) first_steps = g_hash_table_new(NULL, NULL);
-    struct reader reader = {arena, section, code, steps, first_steps, .first_callee = UINT64_MAX};
+    g_autoptr(GHashTable) clobbered = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct reader reader = {arena,
+                            section,
+                            code,
+                            steps,
+                            first_steps,
+                            .first_callee = UINT64_MAX,
+                            .clobbered = clobbered};
     survey_callees(&reader, lines + first, end - first);
     struct instruction instruction = {0};
     /* A function that is compiled apart may be given anything. */
