@@ -86,6 +86,10 @@ CUTRACE_IF_OURS := $(if $(filter $(BIN)/cutrace,$(CUTRACE)),all)
 gpu-test: kernels fake $(CUTRACE_IF_OURS)
 	$(PYTHON) tests/gpu/scoreboard.py --cutrace $(CUTRACE) --build $(BUILD) $(GPU_TEST_FLAGS)
 
+.PHONY: gpu-overruns
+gpu-overruns: $(KERNELS)/overruns $(CUTRACE_IF_OURS)
+	$(PYTHON) tests/gpu/random_overruns.py --cutrace $(CUTRACE) --build $(BUILD) $(GPU_TEST_FLAGS)
+
 .PHONY: bench-host
 bench-host: fake $(CUTRACE_IF_OURS)
 	$(PYTHON) scripts/bench-host --cutrace $(CUTRACE) --build $(BUILD)
