@@ -8,7 +8,7 @@ UNIT_TESTS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/unit/%)
 UNIT_SUPPORT := $(call objects,$(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c)))
 
 # `make test TESTS=tests/e2e/launcher.bats` runs only that.
-TESTS ?= $(UNIT_TESTS) $(sort $(wildcard tests/e2e/*.bats))
+TESTS ?= $(UNIT_TESTS) $(RECORDER_TESTS) $(sort $(wildcard tests/e2e/*.bats))
 
 $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(UNIT_SUPPORT) $(ANALYZER_OBJECTS) \
                                 $(FORMAT_OBJECTS)
@@ -18,12 +18,12 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(UNIT_SUPPORT) $(ANALYZER
 RUN_TESTS = env -u MAKEFLAGS -u MAKELEVEL BUILD=$(abspath $(BUILD)) tests/run
 
 .PHONY: check test run-tests
-check: all $(UNIT_TESTS)
-	$(RUN_TESTS) $(UNIT_TESTS) $(wildcard tests/e2e/recorded*.bats)
+check: all $(UNIT_TESTS) $(RECORDER_TESTS)
+	$(RUN_TESTS) $(UNIT_TESTS) $(RECORDER_TESTS) $(wildcard tests/e2e/recorded*.bats)
 
 test:
 	scripts/install-deps $(DEPS) $(NEEDS) test >/dev/null
 	+$(AGAIN) run-tests
 
-run-tests: all fake bundle $(UNIT_TESTS)
+run-tests: all fake bundle $(UNIT_TESTS) $(RECORDER_TESTS)
 	$(RUN_TESTS) $(TESTS)

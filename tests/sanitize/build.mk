@@ -16,7 +16,9 @@ sanitize: all sanitize-address sanitize-thread
 	@env -u MAKEFLAGS -u MAKELEVEL BUILD=$(abspath $(BUILD)) tests/sanitize/run
 
 ifeq ($(SANITIZER),address)
-sanitized: all fake $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+sanitized: all fake $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c)) \
+           $(patsubst tests/unit/recorder/%.c,$(BUILD)/unit/recorder_%, \
+                      $(wildcard tests/unit/recorder/*_test.c))
 # The preload goes into shells too, where AddressSanitizer cannot start. It keeps UBSan.
 $(PRELOAD_OBJECTS) $(OBJ)/format/api.o $(OBJ)/gen/api_table.o: \
     override CFLAGS += -fno-sanitize=address

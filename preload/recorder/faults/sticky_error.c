@@ -2,7 +2,7 @@
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
 
-/* A program that faults and resets in a loop has told its story by then. The rest are counted. */
+/* For a program that faults and resets in a loop. The rest are counted. */
 #define FAULTS_DESCRIBED 256
 
 static PER_PROCESS struct {
@@ -84,6 +84,8 @@ void failure_noticed(enum snapshot_reason reason, int code, struct context *cont
         };
         STORE(page->header.failed, snapshot_write(&facts, 0, is_newly_failed, &devices));
     }
+    if (failures.count > FAULTS_DESCRIBED)
+        report_full_table("faults");
     failures.last_code = code;
     for (struct context *each = contexts_first(); each; each = LOAD(each->next))
         if (is_newly_failed(each, &devices))

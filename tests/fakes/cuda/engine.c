@@ -2,23 +2,42 @@
  */
 #include "tests/fakes/cuda/driver.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #define POLL_NS 100000
 
 struct queue *busy_queues;
 static struct queue *all_queues;
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
-static pthread_cond_t work_done = PTHREAD_COND_INITIALIZER;
+/* A futex, not a condition variable, so that a thread may jump out of its wait. */
+static uint32_t work_done;
+static bool has_waiters;
 static pthread_t engine;
 static bool stopping;
 
 void engine_notify(void)
 {
-    pthread_cond_broadcast(&work_done);
+    if (!has_waiters)
+        return;
+    has_waiters = false;
+    __atomic_add_fetch(&work_done, 1, __ATOMIC_RELAXED);
+    syscall(SYS_futex, &work_done, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+static void await_engine(void)
+{
+    uint32_t seen = work_done;
+    has_waiters = true;
+    pthread_mutex_unlock(&driver_lock);
+    syscall(SYS_futex, &work_done, FUTEX_WAIT_PRIVATE, seen, NULL);
+    pthread_mutex_lock(&driver_lock);
 }
 
 struct queue *queue_create(CUcontext context, bool blocking)
@@ -116,7 +135,7 @@ CUresult point_wait(struct point point)
         return CUDA_SUCCESS;
     CUcontext context = point.queue->context;
     while (!reached(point) && !context->fault && !stopping)
-        pthread_cond_wait(&work_done, &driver_lock);
+        await_engine();
     if (context->fault)
         context_fault(context, context->fault, true);
     return stopping ? CUDA_ERROR_DEINITIALIZED : context_health(context);

@@ -122,6 +122,21 @@ API(cuGetErrorString, CUresult code, const char **text)
     return cuGetErrorName(code, text);
 }
 
+/* The real driver writes each line with one vfprintf of "%s". */
+static void print_to_log_file(const char *format, ...)
+{
+    const char *path = getenv("CUDA_LOG_FILE");
+    FILE *file = path ? fopen(path, "ae") : NULL;
+    if (!file)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    int (*volatile print)(FILE *, const char *, va_list) = vfprintf; /* never a fortified twin */
+    print(file, format, arguments);
+    va_end(arguments);
+    fclose(file);
+}
+
 static void log_line(char *message)
 {
     struct timespec now;
@@ -131,6 +146,7 @@ static void log_line(char *message)
     snprintf(lines[line_count++ % LOG_LINES], LINE_BYTES,
              "[%02d:%02d:%02d.%03d][%lu][CUDA][E] %.180s\n", clock.tm_hour, clock.tm_min,
              clock.tm_sec, (int)(now.tv_nsec / 1000000), (unsigned long)pthread_self(), message);
+    print_to_log_file("%s", lines[(line_count - 1) % LOG_LINES]);
     for (size_t i = 0; i < COUNT(callbacks); i++)
         if (callbacks[i].function)
             callbacks[i].function(callbacks[i].data, CU_LOG_LEVEL_ERROR, message, strlen(message));

@@ -55,6 +55,19 @@ CUevent new_event(void)
     return event;
 }
 
+CUfunction new_empty_kernel(const char *name)
+{
+    char ptx[256];
+    CUmodule module;
+    CUfunction function;
+    snprintf(ptx, sizeof ptx,
+             ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry %s()\n{\nret;\n}\n",
+             name);
+    CHECK(cuModuleLoadData(&module, ptx));
+    CHECK(cuModuleGetFunction(&function, module, name));
+    return function;
+}
+
 CUresult launch_with(CUfunction function, unsigned grid, unsigned block, CUstream stream,
                      void **arguments)
 {

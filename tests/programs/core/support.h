@@ -56,6 +56,7 @@ void gpu_load(void);
 CUstream new_stream(void);
 CUdeviceptr new_buffer(size_t size);
 CUevent new_event(void);
+CUfunction new_empty_kernel(const char *name); /* in a module of its own */
 
 CUresult launch_with(CUfunction function, unsigned grid, unsigned block, CUstream stream,
                      void **arguments);

@@ -1,7 +1,15 @@
 $(OBJ)/tests/programs/safety/%.o: override CFLAGS += -O0 -g
 
-$(BUILD)/programs/rough: $(OBJ)/tests/programs/safety/rough.o $(PROGRAM_SUPPORT)
-	@$(BEGIN)
-	$(CC) -pthread $(LDFLAGS) $^ -o $@
+SAFETY_PROGRAMS := $(addprefix $(BUILD)/programs/,rough awkward)
 
-fake: $(BUILD)/programs/rough
+# Lazy binding would take more of a small stack than the program itself.
+$(SAFETY_PROGRAMS): $(BUILD)/programs/%: $(OBJ)/tests/programs/safety/%.o $(PROGRAM_SUPPORT)
+	@$(BEGIN)
+	$(CC) -pthread -Wl,-z,now $(LDFLAGS) $^ -o $@
+
+$(BUILD)/programs/waits_in_constructor.so: $(OBJ)/tests/programs/safety/waits_in_constructor.o \
+                                           $(PROGRAM_SUPPORT)
+	@$(BEGIN)
+	$(CC) -shared -pthread $(LDFLAGS) $^ -o $@
+
+fake: $(SAFETY_PROGRAMS) $(BUILD)/programs/waits_in_constructor.so

@@ -1,9 +1,12 @@
-/* Prints one figure for scripts/bench-host: seconds for each process or getter, or bytes. */
+/* Prints one figure for scripts/bench-host: seconds for each process or getter, bytes, or a ratio.
+ */
+#include <sys/socket.h>
 #include <time.h>
 
 #include "tests/programs/core/support.h"
 
 enum { PROCESSES = 100, GETTERS = 2000000, THREADS = 8, LAUNCHES = 40000, DEPTH = 14 };
+enum { REFUSALS = 15000, BATCHES = 200, BATCH = 400 };
 
 static double seconds(void)
 {
@@ -75,9 +78,60 @@ static int use_memory(void)
     return 0;
 }
 
+/* The thread's own time leaves out the fake GPU's. */
+static double time_batch(void)
+{
+    struct timespec start, end;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    healthy_work(gpu.stream, BATCH);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    CHECK(cuStreamSynchronize(gpu.stream));
+    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+}
+
+/* As an autotuner does. Only its last trial is accepted, if `refused`. */
+static void try_kernels(bool refused)
+{
+    for (int i = 0; i <= REFUSALS; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "trial_%d", i);
+        bool too_large = refused && i < REFUSALS;
+        CUresult result = cuLaunchKernel(new_empty_kernel(name), 1, 1, 1, too_large ? 2048 : 1, 1,
+                                         1, 0, gpu.stream, NULL, NULL);
+        expect((result != CUDA_SUCCESS) == too_large, "only too many threads are refused");
+    }
+}
+
+/* Two processes take turns, so that both see the same machine, and each keeps its best batch. */
+static int launch_after_refusals(void)
+{
+    int turns[2];
+    expect(socketpair(AF_UNIX, SOCK_STREAM, 0, turns) == 0, "a socket pair");
+    pid_t child = fork();
+    int turn = turns[child == 0];
+    close(turns[child != 0]);
+    gpu_open();
+    try_kernels(child != 0);
+    double best = 1, others = 1;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        expect(child == 0 || read(turn, &others, sizeof others) == sizeof others, "a turn");
+        double time = time_batch();
+        best = time < best ? time : best;
+        expect(write(turn, &best, sizeof best) == sizeof best, "a turn is passed");
+        expect(child != 0 || read(turn, &others, sizeof others) == sizeof others, "a turn");
+    }
+    if (child == 0)
+        return 0;
+    printf("%g\n", best / others);
+    return wait_for_child(child);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"process", start_processes}, {"getter", call_getter}, {"memory", use_memory}, {0}};
+    static const struct scenario scenarios[] = {{"process", start_processes},
+                                                {"getter", call_getter},
+                                                {"memory", use_memory},
+                                                {"refusals", launch_after_refusals},
+                                                {0}};
     return run_scenario(argc, argv, scenarios);
 }
