@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "format/trace_layout.h"
+#include "preload/fault_record_interface.h"
 #include "preload/recorder/lttng/ust_attach.h"
 
 #define MARKS_MAX 4096
