@@ -1,7 +1,7 @@
 #include "common/executable.h"
 
 #include "common/text.h"
-#include "format/load_log.h"
+#include "format/cuda_libraries.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -27,22 +27,33 @@ static bool gains_privileges(const char *path, const struct stat *info)
            (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }
 
-static bool names_loader(Elf *elf)
+/* NULL if the program names none. */
+static char *find_loader(Elf *elf, int fd)
 {
     size_t count = 0;
     elf_getphdrnum(elf, &count);
     GElf_Phdr segment;
+    char path[PATH_MAX] = "";
     for (size_t i = 0; i < count; i++)
-        if (gelf_getphdr(elf, (int)i, &segment) && segment.p_type == PT_INTERP)
-            return true;
-    return false;
+        if (gelf_getphdr(elf, (int)i, &segment) && segment.p_type == PT_INTERP &&
+            pread(fd, path, sizeof path - 1, (off_t)segment.p_offset) > 0)
+            return g_strdup(path);
+    return NULL;
 }
 
-/* The loader names no loader either, yet it honours LD_PRELOAD when run as a program. */
-static bool is_loader(const char *path)
+static enum obstacle find_obstacle(Elf *elf, int fd, const char *path)
 {
-    g_autofree char *real = realpath(path, NULL);
-    return real && g_str_has_prefix(basename(real), "ld-");
+    if (elf_kind(elf) != ELF_K_ELF)
+        return OBSTACLE_NONE;
+    if (gelf_getclass(elf) == ELFCLASS32)
+        return OBSTACLE_32_BIT;
+    g_autofree char *loader = find_loader(elf, fd);
+    /* glibc's loader names none, yet it honours LD_PRELOAD when run as a program. */
+    g_autofree char *real = loader ? NULL : realpath(path, NULL);
+    const char *name = file_name(loader ? loader : real ? real : path);
+    if (g_str_has_prefix(name, "ld-musl") || g_str_equal(name, "libc.so"))
+        return OBSTACLE_OTHER_LIBC;
+    return loader || g_str_has_prefix(name, "ld-") ? OBSTACLE_NONE : OBSTACLE_STATIC;
 }
 
 static bool needs_cuda(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
@@ -79,10 +90,7 @@ static void examine_elf(const char *path, struct program *program)
         return;
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    if (gelf_getclass(elf) == ELFCLASS32)
-        program->obstacle = "is a 32-bit program";
-    else if (elf_kind(elf) == ELF_K_ELF && !names_loader(elf) && !is_loader(path))
-        program->obstacle = "is statically linked";
+    program->obstacle = find_obstacle(elf, fd, path);
     examine_sections(elf, program);
     elf_end(elf);
     close(fd);
@@ -126,10 +134,9 @@ struct program program_examine(const char *path)
     if (!file)
         return program;
     examine_elf(file, &program);
-    program.privileged = gains_privileges(file, &info);
-    if (program.privileged)
-        program.obstacle = "gains privileges (set-uid, set-gid or file capabilities)";
-    program.bypasses_libc |= program.obstacle != NULL;
+    if (gains_privileges(file, &info))
+        program.obstacle = OBSTACLE_PRIVILEGED;
+    program.bypasses_libc |= program.obstacle != OBSTACLE_NONE;
     g_autofree char *real = realpath(file, NULL);
     const char *name = file_name(real ? real : file);
     program.interprets = HAS_ANY_PREFIX(name, interpreters);
@@ -137,14 +144,8 @@ struct program program_examine(const char *path)
     return program;
 }
 
-char *program_find_gap(const char *command)
+char *program_find_binary(const char *path)
 {
     struct stat info;
-    g_autofree char *path = g_find_program_in_path(command);
-    g_autofree char *file = path ? follow_scripts(path, &info) : NULL;
-    const char *obstacle = file ? program_examine(file).obstacle : NULL;
-    if (!obstacle)
-        return NULL;
-    return g_strdup_printf("%s %s, so it ignores LD_PRELOAD and its own calls were not recorded",
-                           file, obstacle);
+    return follow_scripts(path, &info);
 }

@@ -5,7 +5,8 @@
 enum {
     JSON_FILE_MAX = 64 << 20,
     METADATA_FILE_MAX = 4 << 20,
-    GAP_FILE_MAX = 4096,
+    NUMBER_FILE_MAX = 4096,
+    PROCESS_LOG_MAX = 256 << 20,
     CTF_DEPTH_MAX = 10, /* folders below a trace's ctf/ */
     GAPS_MAX = 1000,    /* that one trace lists */
 

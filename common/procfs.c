@@ -18,10 +18,10 @@ uint64_t clock_now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
-uint64_t clock_of_birth(const struct process_stat *stat)
+uint64_t clock_of_birth(uint64_t born)
 {
     uint64_t now = clock_now();
-    uint64_t age = read_clock(CLOCK_BOOTTIME) - stat->born * (SECOND / sysconf(_SC_CLK_TCK));
+    uint64_t age = read_clock(CLOCK_BOOTTIME) - born * (SECOND / sysconf(_SC_CLK_TCK));
     return now - MIN(age, now);
 }
 
@@ -44,12 +44,6 @@ char *procfs_read(pid_t pid, const char *name, size_t *size)
 char *procfs_name(pid_t pid)
 {
     return g_strchomp(procfs_read(pid, "comm", NULL));
-}
-
-bool procfs_stat(pid_t pid, struct process_stat *stat)
-{
-    g_autofree char *path = path_of(pid, "stat");
-    return process_stat_read(path, stat);
 }
 
 struct program procfs_program(pid_t pid)
@@ -84,7 +78,7 @@ static void search_for_children(pid_t pid, GArray *children)
     for (const char *name; all && (name = g_dir_read_name(all));) {
         pid_t other = (pid_t)strtol(name, NULL, 10);
         struct process_stat stat;
-        if (other > pid && procfs_stat(other, &stat) && stat.parent == pid)
+        if (other > pid && process_stat_of(other, &stat) && stat.parent == pid)
             g_array_append_val(children, other);
     }
 }

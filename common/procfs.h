@@ -9,16 +9,15 @@
 
 #include <glib.h>
 
-/* CLOCK_MONOTONIC nanoseconds, as in the news. */
+/* CLOCK_MONOTONIC nanoseconds. */
 uint64_t clock_now(void);
 
-/* By that clock, no later than when the process began. */
-uint64_t clock_of_birth(const struct process_stat *stat);
+/* By that clock, no later than when a process with that process_stat.born began. */
+uint64_t clock_of_birth(uint64_t born);
 
 /* Never NULL. `size` may be. */
 char *procfs_read(pid_t pid, const char *name, size_t *size);
 char *procfs_name(pid_t pid);
-bool procfs_stat(pid_t pid, struct process_stat *stat);
 struct program procfs_program(pid_t pid);
 
 /* Whether it was started with this variable, and with this value unless that is NULL. */

@@ -12,10 +12,12 @@
 #include <unistd.h>
 
 struct process_stat {
+    char name[16];
+    bool stopped; /* by a signal or by a debugger */
     bool running; /* on a CPU, or waiting for one or for a disk */
     bool ending;  /* past saving */
     bool ended;
-    int parent, group;
+    int pid, parent, group;
     int status;     /* once it has ended; 0 also if that is withheld */
     uint64_t born;  /* in clock ticks; tells two processes with one id apart */
     uint64_t pages; /* resident */
@@ -34,10 +36,14 @@ static inline bool process_stat_read(const char *path, struct process_stat *stat
     long size = syscall(SYS_read, file, line, sizeof line - 1);
     syscall(SYS_close, file);
     line[size < 0 ? 0 : size] = 0;
-    const char *at = strrchr(line, ')');
-    if (!at || !at[1] || !at[2])
+    const char *name = strchr(line, '('), *at = strrchr(line, ')');
+    if (!name || !at || at < name || !at[1] || !at[2])
         return false;
 
+    int pid = 0;
+    for (const char *digit = line; *digit >= '0' && *digit <= '9'; digit++)
+        pid = pid * 10 + (*digit - '0');
+    size_t name_length = (size_t)(at - name) - 1;
     char state = at[2];
     uint64_t fields[STATUS + 1] = {0};
     for (unsigned field = PARENT - 2; *at && field <= STATUS; at++) {
@@ -50,15 +56,39 @@ static inline bool process_stat_read(const char *path, struct process_stat *stat
     bool alone = fields[THREADS] <= 1, dead = state == 'Z' || state == 'X';
     bool doomed = dead ? alone || fields[STATUS]
                        : (fields[FLAGS] & FLAG_EXITING) || (fields[PENDING] & 1U << (SIGKILL - 1));
-    *stat = (struct process_stat){.running = state == 'R' || state == 'D',
+    *stat = (struct process_stat){.stopped = state == 'T' || state == 't',
+                                  .running = state == 'R' || state == 'D',
                                   .ending = doomed,
                                   .ended = dead && alone,
+                                  .pid = pid,
                                   .parent = (int)fields[PARENT],
                                   .group = (int)fields[GROUP],
                                   .status = (int)fields[STATUS],
                                   .born = fields[BORN],
                                   .pages = fields[PAGES]};
+    memcpy(stat->name, name + 1,
+           name_length < sizeof stat->name ? name_length : sizeof stat->name - 1);
     return true;
+}
+
+enum { PROC_PATH_SIZE = 48 };
+
+/* Joins three short parts, as snprintf() is not safe in a signal handler. */
+static inline char *proc_path_of(char path[PROC_PATH_SIZE], const char *before, unsigned number,
+                                 const char *after)
+{
+    char digits[11] = "", *first = digits + sizeof digits - 1;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    stpcpy(stpcpy(stpcpy(path, before), first), after);
+    return path;
+}
+
+static inline bool process_stat_of(int pid, struct process_stat *stat)
+{
+    char path[PROC_PATH_SIZE];
+    return process_stat_read(proc_path_of(path, "/proc/", (unsigned)pid, "/stat"), stat);
 }
 
 /* Equal in processes that agree on ids. */

@@ -33,6 +33,5 @@
 
 /* Inside the pages folder, which the launcher copies into the trace. */
 #define PAGE_SUFFIX ".page"
-#define GAP_SUFFIX ".gap" /* one line of text: why a process, or part of it, went unrecorded */
 
 #endif

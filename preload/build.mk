@@ -1,5 +1,6 @@
 PRELOAD_OBJECTS := $(call objects,$(filter-out preload/recorder/%,$(call sources,preload))) \
     $(OBJ)/gen/wrappers.o $(OBJ)/gen/api_table_bare.o
+PRELOAD_FORMAT_OBJECTS := $(patsubst %,$(OBJ)/format/%.o,api event_ring process_event secrets)
 RECORDER_OBJECTS := $(call objects,$(call sources,preload/recorder) preload/elf/loaded_object.c)
 GUEST_LDFLAGS = -shared -Wl,-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions,-soname,$(@F) $(LDFLAGS)
 
@@ -29,7 +30,7 @@ $(OBJ)/gen/api_table_bare.o: $(GEN)/api_table.c | $(GENERATED)
 	@$(BEGIN)
 	$(CC) $(ALL_CPPFLAGS) -DAPI_WITHOUT_PARAMS $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(OBJ)/format/api.o
+$(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(PRELOAD_FORMAT_OBJECTS)
 	@$(BEGIN)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@
 

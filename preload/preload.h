@@ -15,12 +15,8 @@ extern void *const known_wrappers[API_COUNT];
 /* settings.c. False outside a run. */
 bool settings_read(void);
 
-/* notify/gap.c */
-extern int fallback_shm_id;
-void gap_prepare(void); /* while the process is still the user that it was started as */
+/* notify/process_event.c. Only the first of a process is kept: it is the cause of any others. */
 void report_gap(const char *what, const char *detail);
-struct process_event;
-void gap_leave_signal(const struct process_event *event);
 
 struct wrapped {
     void *function; /* NULL if the address is no wrapper's */

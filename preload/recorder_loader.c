@@ -15,6 +15,7 @@
 #include "format/session_state.h"
 #include "format/trace_layout.h"
 #include "preload/elf/loaded_object.h"
+#include "preload/libc/sandbox.h"
 #include "preload/preload.h"
 
 int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library);
@@ -126,7 +127,8 @@ static void load_unneeded(void *unused)
 void recorder_load_ahead(void)
 {
     static bool tried;
-    if (!this_thread.busy && !__atomic_exchange_n(&tried, true, __ATOMIC_RELAXED))
+    if (!this_thread.busy && sandbox_allows_recorder() &&
+        !__atomic_exchange_n(&tried, true, __ATOMIC_RELAXED))
         with_stack(load_unneeded, NULL);
 }
 
@@ -177,7 +179,10 @@ const struct recorder *recorder_load(void)
     if (loaded || __atomic_load_n(&unavailable, __ATOMIC_RELAXED))
         return loaded;
 
-    loaded = open_recorder();
+    if (sandbox_allows_recorder())
+        loaded = open_recorder();
+    else
+        report_gap(SANDBOX_GAP, NULL);
     if (loaded)
         __atomic_store_n(&recorder, loaded, __ATOMIC_RELEASE);
     else

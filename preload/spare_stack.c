@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/libc/sandbox.h"
 #include "preload/preload.h"
 
 #define ROOM_NEEDED ((size_t)128 << 10)
@@ -95,7 +96,7 @@ static __attribute__((noinline)) void without_known_room(void (*function)(void *
 
 void with_stack(void (*function)(void *data), void *data)
 {
-    if (__builtin_expect(has_room(), 1))
+    if (__builtin_expect(has_room(), 1) || !sandbox_allows_recorder())
         function(data);
     else
         without_known_room(function, data);

@@ -1,8 +1,9 @@
-/* Works out which of a journal's attempts failed, and for want of what. */
+/* Works out which of a program's attempts to load failed, and for want of what. */
 #include "analyzer/libraries/resolve.h"
 #include "common/elf_dynamic.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "format/cuda_libraries.h"
 
 enum { REHEARSALS_MAX = 64, PROBLEMS_MAX = 32 };
 
@@ -10,7 +11,7 @@ enum { REHEARSALS_MAX = 64, PROBLEMS_MAX = 32 };
 struct attempt {
     struct resolver *resolver;
     const struct load_log *load_log;
-    const struct record *record;
+    const struct process_event *event;
     const char *stage;
     struct search search;
     struct rehearsal rehearsal;
@@ -24,12 +25,12 @@ static GPtrArray *loaded_before(const struct attempt *attempt, bool with_request
 {
     const struct resolver *resolver = attempt->resolver;
     GPtrArray *paths = arena_list(resolver->arena);
-    FOR_EACH (const struct record, record, attempt->load_log->records) {
-        if (record->kind != RECORD_LOAD || record->time > attempt->record->time)
+    FOR_EACH (const struct process_event, event, attempt->load_log->events) {
+        if (event->kind != PROC_LIBRARY_LOADED || event->time > attempt->event->time)
             continue;
-        g_ptr_array_add(paths, (void *)resolver_path(resolver, record, record->path));
+        g_ptr_array_add(paths, (void *)resolver_path(resolver, event, event->path));
         if (with_requesters)
-            g_ptr_array_add(paths, (void *)resolver_path(resolver, record, record->requester));
+            g_ptr_array_add(paths, (void *)resolver_path(resolver, event, event->requester));
     }
     return paths;
 }
@@ -51,6 +52,8 @@ static void rehearse(struct attempt *attempt, const GPtrArray *extra, bool bind_
         attempt->rehearsal = loader_rehearse(search, extra, bind_now);
         g_hash_table_insert(resolver->rehearsals, (void *)key,
                             arena_copy(resolver->arena, &attempt->rehearsal, sizeof *known));
+    } else {
+        resolver->unexamined++;
     }
 }
 
@@ -65,9 +68,8 @@ static const char *find_requester(const struct attempt *attempt, const char *nam
     FOR_EACH (const char, path, attempt->rehearsal.objects)
         if (needs(attempt->resolver->arena, path, file_name(name)))
             return path;
-    return strcmp(file_name(name), file_name(attempt->record->name)) == 0
-               ? attempt->search.requester
-               : attempt->record->name;
+    return strcmp(file_name(name), file_name(attempt->event->name)) == 0 ? attempt->search.requester
+                                                                         : attempt->event->name;
 }
 
 /* With a `soname` of NULL, any will do. */
@@ -131,11 +133,11 @@ static json_t *describe_winner(const struct attempt *attempt, struct search sear
 {
     struct resolver *resolver = attempt->resolver;
     const char *name = file_name(path);
-    FOR_EACH (const struct record, record, attempt->load_log->records) {
-        if (record->kind == RECORD_LOAD && record->time <= attempt->record->time &&
-            is_same_file(resolver_path(resolver, record, record->path), path)) {
-            search = resolver_search(resolver, attempt->load_log, record);
-            name = record->name;
+    FOR_EACH (const struct process_event, event, attempt->load_log->events) {
+        if (event->kind == PROC_LIBRARY_LOADED && event->time <= attempt->event->time &&
+            is_same_file(resolver_path(resolver, event, event->path), path)) {
+            search = resolver_search(resolver, attempt->load_log, event);
+            name = event->name;
             break;
         }
     }
@@ -160,9 +162,10 @@ static bool is_repeat(const json_t *failures, const json_t *failure)
 
 static bool is_loaded(const struct load_log *load_log, const char *name)
 {
-    FOR_EACH (const struct record, record, load_log->records)
-        if (record->kind == RECORD_LOAD && (strcmp(file_name(record->path), file_name(name)) == 0 ||
-                                            strcmp(record->text, name) == 0))
+    FOR_EACH (const struct process_event, event, load_log->events)
+        if (event->kind == PROC_LIBRARY_LOADED &&
+            (strcmp(file_name(event->path), file_name(name)) == 0 ||
+             strcmp(event->message, name) == 0))
             return true;
     return false;
 }
@@ -171,10 +174,10 @@ static bool is_loaded(const struct load_log *load_log, const char *name)
 static bool is_answered_later(const struct attempt *attempt, const char *library)
 {
     struct arena *arena = attempt->resolver->arena;
-    FOR_EACH (const struct record, record, attempt->load_log->records)
-        if (record->kind == RECORD_OPEN && record->time > attempt->record->time &&
-            strcmp(library_family(arena, record->name), library_family(arena, library)) == 0 &&
-            is_loaded(attempt->load_log, record->name))
+    FOR_EACH (const struct process_event, event, attempt->load_log->events)
+        if (event->kind == PROC_DLOPEN && event->time > attempt->event->time &&
+            strcmp(library_family(arena, event->name), library_family(arena, library)) == 0 &&
+            is_loaded(attempt->load_log, event->name))
             return true;
     return false;
 }
@@ -182,33 +185,35 @@ static bool is_answered_later(const struct attempt *attempt, const char *library
 static void add_failure(const struct attempt *attempt, const struct problem *problem)
 {
     struct resolver *resolver = attempt->resolver;
-    const struct record *record = attempt->record;
+    const struct process_event *event = attempt->event;
     bool lacks = problem->kind == PROBLEM_SYMBOL || problem->kind == PROBLEM_VERSION;
-    bool by_dlsym = record->kind == RECORD_SYMBOL;
+    bool by_dlsym = event->kind == PROC_DLSYM_FAILED;
     const char *library = problem->kind == PROBLEM_SYMBOL && !by_dlsym
                               ? find_lacking(attempt, problem)
                               : problem->library;
     if (!library)
         return;
     struct search search = attempt->search;
-    search.requester = lacks ? resolver_path(resolver, record, problem->requester)
+    search.requester = lacks ? resolver_path(resolver, event, problem->requester)
                              : find_requester(attempt, library);
     if (!is_cuda_library(library) && (lacks || !is_cuda_library(search.requester)))
         return;
-    library = lacks ? resolver_path(resolver, record, library) : library;
+    library = lacks ? resolver_path(resolver, event, library) : library;
     resolver_want_family(resolver, library);
     json_auto_t *failure = json_pack(
-        "{sIssss sososo soso}", "time", (json_int_t)record->time, "stage", attempt->stage, "kind",
+        "{sIssss sososo soso}", "time", (json_int_t)event->time, "stage", attempt->stage, "kind",
         kind_names[problem->kind], "family", json_text(library_family(resolver->arena, library)),
         "library", json_text(library), "requester", json_text(search.requester), "symbol",
         json_text(problem->symbol), "message", json_text(problem->message));
-    json_object_set_new(failure, "while_starting",
-                        json_boolean(strcmp(record->path, WHILE_STARTING) == 0));
+    json_object_set_new(
+        failure, "while_starting",
+        json_boolean((event->kind == PROC_DLOPEN || event->kind == PROC_DLOPEN_FAILED) &&
+                     event->dlopen.while_starting));
     if (is_repeat(attempt->failures, failure))
         return;
     json_object_set_new(failure, "dependency",
-                        json_boolean(record->kind == RECORD_PROGRAM ||
-                                     strcmp(file_name(library), file_name(record->name)) != 0));
+                        json_boolean(event == attempt->load_log->program ||
+                                     strcmp(file_name(library), file_name(event->name)) != 0));
     json_object_set_new(failure, "answered_later",
                         json_boolean(is_answered_later(attempt, library)));
     if (resolver->machine && lacks) {
@@ -245,27 +250,27 @@ static void add_first_kind_rehearsed(const struct attempt *attempt)
     }
 }
 
-static bool has_outcome(const struct load_log *load_log, const struct record *open)
+static bool has_outcome(const struct load_log *load_log, const struct process_event *open)
 {
-    FOR_EACH (const struct record, record, load_log->records)
-        if (record->kind == RECORD_FAILURE && strcmp(record->name, open->name) == 0)
+    FOR_EACH (const struct process_event, event, load_log->events)
+        if (event->kind == PROC_DLOPEN_FAILED && strcmp(event->name, open->name) == 0)
             return true;
     return is_loaded(load_log, open->name);
 }
 
 static void examine_dlopen(struct attempt *attempt)
 {
-    const struct record *record = attempt->record;
-    bool told = record->kind == RECORD_FAILURE;
+    const struct process_event *event = attempt->event;
+    bool told = event->kind == PROC_DLOPEN_FAILED;
     const struct problem *said =
-        told ? problem_parse(attempt->resolver->arena, record->text) : NULL;
+        told ? problem_parse(attempt->resolver->arena, event->message) : NULL;
     const char *path =
-        attempt->resolver->machine ? search_find(&attempt->search, record->name) : NULL;
+        attempt->resolver->machine ? search_find(&attempt->search, event->name) : NULL;
     bool damaged = path && elf_file_read(attempt->resolver->arena, path).damaged;
     if (path && !damaged) {
         GPtrArray *extra = loaded_before(attempt, false);
         g_ptr_array_add(extra, (void *)path);
-        rehearse(attempt, extra, told || strcmp(record->text, "now") == 0);
+        rehearse(attempt, extra, told || event->dlopen.bind_now);
     }
     if (said) {
         /* dlerror names only the first of the libraries that are absent. */
@@ -277,18 +282,19 @@ static void examine_dlopen(struct attempt *attempt)
     } else if (path) {
         add_first_kind_rehearsed(attempt);
     } else if (attempt->resolver->machine) {
-        add_failure(attempt, &(struct problem){PROBLEM_ABSENT, record->name, "", "", ""});
+        add_failure(attempt, &(struct problem){PROBLEM_ABSENT, event->name, "", "", ""});
     }
 }
 
 static struct attempt attempt_at(struct resolver *resolver, const struct load_log *load_log,
-                                 const struct record *record, const char *stage, json_t *failures)
+                                 const struct process_event *event, const char *stage,
+                                 json_t *failures)
 {
     return (struct attempt){resolver,
                             load_log,
-                            record,
+                            event,
                             stage,
-                            resolver_search(resolver, load_log, record),
+                            resolver_search(resolver, load_log, event),
                             {arena_list(resolver->arena), arena_list(resolver->arena)},
                             failures};
 }
@@ -296,13 +302,13 @@ static struct attempt attempt_at(struct resolver *resolver, const struct load_lo
 json_t *resolver_failures(struct resolver *resolver, const struct load_log *load_log)
 {
     json_t *failures = json_array();
-    const struct record *last = load_log->program, *missed = NULL;
-    FOR_EACH (const struct record, record, load_log->records) {
-        last = record;
-        missed = record->kind == RECORD_SYMBOL ? record : missed;
-        if (record->kind == RECORD_FAILURE ||
-            (record->kind == RECORD_OPEN && !has_outcome(load_log, record))) {
-            struct attempt attempt = attempt_at(resolver, load_log, record, "dlopen", failures);
+    const struct process_event *last = load_log->program, *missed = NULL;
+    FOR_EACH (const struct process_event, event, load_log->events) {
+        last = event;
+        missed = event->kind == PROC_DLSYM_FAILED ? event : missed;
+        if (event->kind == PROC_DLOPEN_FAILED ||
+            (event->kind == PROC_DLOPEN && !has_outcome(load_log, event))) {
+            struct attempt attempt = attempt_at(resolver, load_log, event, "dlopen", failures);
             examine_dlopen(&attempt);
         }
     }
@@ -312,9 +318,9 @@ json_t *resolver_failures(struct resolver *resolver, const struct load_log *load
         add_failure(&lookup, &(struct problem){PROBLEM_SYMBOL, missed->path, missed->name,
                                                lookup.search.executable, ""});
     }
-    if (resolver->machine && load_log->unstarted) {
+    if (resolver->machine && load_log->program->kind == PROC_NOT_STARTED) {
         struct attempt start = attempt_at(resolver, load_log, load_log->program, "start", failures);
-        rehearse(&start, arena_list(resolver->arena), *load_log_variable(load_log, "LD_BIND_NOW"));
+        rehearse(&start, arena_list(resolver->arena), load_log->program->exec.bind_now);
         add_first_kind_rehearsed(&start);
     } else if (resolver->machine && !load_log->end && resolver->exit_code_nonzero) {
         /* When a function is first called and not found, the loader ends the process at once. */

@@ -8,7 +8,7 @@
 #include "common/elf_dynamic.h"
 #include "common/read_file.h"
 #include "common/text.h"
-#include "format/load_log.h"
+#include "format/cuda_libraries.h"
 
 enum { LEVELS_UP = 5 };
 

@@ -2,8 +2,8 @@
  * Which copy of a CUDA library a process got, and why. The trace owns all of it.
  *
  * A family is a library's name without "lib" and ".so...": "cuda", "nvvm", "nvrtc", "nvJitLink",
- * "nvidia-ml", "cupti". Reasons, versions and other copies come from a survey that the launcher
- * stores in the trace when it has something to report; without one, only paths are known.
+ * "nvidia-ml", "cupti". Reasons, versions and other copies come from libraries.json, which the
+ * launcher stores in the trace when it has something to report; without it, only paths are known.
  */
 #ifndef CUTRACE_ANALYZER_LIBRARIES_LIBRARIES_H
 #define CUTRACE_ANALYZER_LIBRARIES_LIBRARIES_H

@@ -1,25 +1,20 @@
-/* Reads the journals. The traced program could write anything into them. */
+/* Sorts the process events that tell of libraries by the program that they belong to. */
 #ifndef CUTRACE_ANALYZER_LIBRARIES_LOAD_LOG_H
 #define CUTRACE_ANALYZER_LIBRARIES_LOAD_LOG_H
 
 #include "common/arena.h"
-#include "format/load_log.h"
+#include "format/process_event.h"
 
 struct load_log {
-    uint32_t pid;
-    bool unstarted; /* only the note of whoever tried to start it */
-    const struct record *program;
-    const struct record *end; /* NULL if it was killed, or is still running */
-    GPtrArray *records;
+    const struct process_event *program; /* PROC_PROGRAM or PROC_NOT_STARTED */
+    const struct process_event *end;     /* PROC_EXITING; NULL if it was killed, or still runs */
+    GPtrArray *events;                   /* these two, and those between */
 };
 
-/* struct journal. One that is cut short ends at its last whole record. */
-GPtrArray *load_logs_read(struct arena *arena, const char *trace);
+/* struct load_log */
+GPtrArray *load_logs_find(struct arena *arena, const GPtrArray *events);
 
-/* 0 if no program started once there was a journal. */
-uint64_t load_logs_latest_start(struct arena *arena, const char *trace);
-
-/* "" if it was not set. */
-const char *load_log_variable(const struct load_log *load_log, const char *name);
+/* When any program of the command last started, or 0. */
+uint64_t latest_program_start(const GPtrArray *events);
 
 #endif

@@ -1,4 +1,4 @@
-/* Reads the account of libraries into the model. */
+/* Reads the results of library loads into the model. */
 #include "analyzer/libraries/load_results.h"
 
 #include "analyzer/libraries/resolve.h"
@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "format/trace_layout.h"
 
-#define ACCOUNT "libraries"
+#define LOAD_RESULTS "libraries"
 
 struct reader {
     struct arena *arena;
@@ -141,11 +141,11 @@ static void forget_load_results(void *process)
 
 static void attach(struct process *process, struct load_results *load_results)
 {
-    g_dataset_set_data(process, ACCOUNT, load_results);
+    g_dataset_set_data(process, LOAD_RESULTS, load_results);
     arena_adopt(process->trace->arena, process, forget_load_results);
 }
 
-/* An id is kept through exec and is used again, so it takes the last journal begun in its life. */
+/* An id is kept through exec and is used again, so it takes the last load log begun in its life. */
 static const json_t *find_load_log(const json_t *load_logs, const struct process *process)
 {
     const json_t *best = NULL, *load_log;
@@ -187,7 +187,12 @@ static void release(void *root)
 void trace_read_libraries(struct trace *trace)
 {
     json_t *root = load_stored(trace);
-    root = arena_adopt(trace->arena, root ? root : resolver_offline(trace->path), release);
+    root =
+        arena_adopt(trace->arena, root ? root : resolver_offline(trace->process_events), release);
+    if (number_at(root, "unexamined"))
+        trace_add_gap(
+            trace, GAP_STATE,
+            "so many programs may have failed to load a library that some were not examined");
     const json_t *load_logs = json_object_get(root, "processes"), *load_log;
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     FOR_EACH (struct process, process, trace->processes)
@@ -203,7 +208,7 @@ void trace_read_libraries(struct trace *trace)
 
 const struct load_results *process_load_results(const struct process *process)
 {
-    return g_dataset_get_data(process, ACCOUNT);
+    return g_dataset_get_data(process, LOAD_RESULTS);
 }
 
 static bool is_at(const struct library_copy *copy, const char *path)

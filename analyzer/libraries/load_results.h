@@ -1,4 +1,4 @@
-/* The trace's account of one process's libraries, for the rule that judges its failures. */
+/* What came of one process's library loads, for the rule that judges its failures. */
 #ifndef CUTRACE_ANALYZER_LIBRARIES_LOAD_RESULTS_H
 #define CUTRACE_ANALYZER_LIBRARIES_LOAD_RESULTS_H
 

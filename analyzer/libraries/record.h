@@ -4,10 +4,7 @@
 
 #include <stdbool.h>
 
-/* Leaves the note that stays if the loader refuses to start the command. */
-void trace_note_start(const char *pages, int pid, const char *program);
-
-/* Works out, from this machine's files, why each library won or failed, and stores that too. */
+/* Works out, from this machine's files, why each library won or failed, and stores that. */
 bool trace_store_libraries(const char *trace, bool exit_code_nonzero, char **error);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "analyzer/libraries/record.h"
 #include "common/json.h"
-#include "common/read_file.h"
+#include "common/process_log.h"
 #include "common/text.h"
 #include "format/trace_layout.h"
 
@@ -20,23 +20,23 @@ json_t *copy_json(const struct library_copy *copy)
                      "names", names);
 }
 
-const char *resolver_path(const struct resolver *resolver, const struct record *record,
+const char *resolver_path(const struct resolver *resolver, const struct process_event *event,
                           const char *path)
 {
     if (!*path)
         return path;
     const char *whole =
-        *path == '/' ? path : arena_printf(resolver->arena, "%s/%s", record->cwd, path);
+        *path == '/' ? path : arena_printf(resolver->arena, "%s/%s", event->cwd, path);
     const char *tidy = arena_adopt(resolver->arena, g_canonicalize_filename(whole, "/"), g_free);
     return resolver->machine && is_same_file(tidy, whole) ? tidy : whole;
 }
 
 static const char *find_program(const struct resolver *resolver, const struct load_log *load_log)
 {
-    const struct record *program = load_log->program;
+    const struct process_event *program = load_log->program;
     if (*program->path || strchr(program->name, '/'))
         return resolver_path(resolver, program, *program->path ? program->path : program->name);
-    const char *list = load_log_variable(load_log, "PATH");
+    const char *list = program->search_path;
     g_auto(GStrv) folders = g_strsplit(*list ? list : "/bin:/usr/bin", ":", -1);
     for (char **folder = folders; resolver->machine && *folder; folder++) {
         const char *path = resolver_path(
@@ -50,7 +50,7 @@ static const char *find_program(const struct resolver *resolver, const struct lo
 }
 
 struct search resolver_search(const struct resolver *resolver, const struct load_log *load_log,
-                              const struct record *record)
+                              const struct process_event *event)
 {
     const char *program = find_program(resolver, load_log);
     /* $ORIGIN is where the program really lies. */
@@ -58,11 +58,11 @@ struct search resolver_search(const struct resolver *resolver, const struct load
     program = real ? arena_adopt(resolver->arena, real, free) : program;
     return (struct search){resolver->machine,
                            program,
-                           *record->requester ? resolver_path(resolver, record, record->requester)
-                                              : program,
-                           record->cwd,
-                           load_log_variable(load_log, "LD_LIBRARY_PATH"),
-                           load_log_variable(load_log, "LD_PRELOAD")};
+                           *event->requester ? resolver_path(resolver, event, event->requester)
+                                             : program,
+                           event->cwd,
+                           load_log->program->library_path,
+                           load_log->program->preload};
 }
 
 void resolver_want_family(struct resolver *resolver, const char *library)
@@ -86,13 +86,13 @@ json_t *resolver_load(struct resolver *resolver, const struct search *search, co
 static json_t *resolver_loads(struct resolver *resolver, const struct load_log *load_log)
 {
     json_t *loads = json_array();
-    FOR_EACH (const struct record, record, load_log->records) {
-        if (record->kind != RECORD_LOAD)
+    FOR_EACH (const struct process_event, event, load_log->events) {
+        if (event->kind != PROC_LIBRARY_LOADED)
             continue;
-        struct search search = resolver_search(resolver, load_log, record);
-        json_t *load = resolver_load(resolver, &search, record->name,
-                                     resolver_path(resolver, record, record->path));
-        json_object_set_new(load, "time", json_integer((json_int_t)record->time));
+        struct search search = resolver_search(resolver, load_log, event);
+        json_t *load = resolver_load(resolver, &search, event->name,
+                                     resolver_path(resolver, event, event->path));
+        json_object_set_new(load, "time", json_integer((json_int_t)event->time));
         json_array_append_new(loads, load);
     }
     return loads;
@@ -100,12 +100,13 @@ static json_t *resolver_loads(struct resolver *resolver, const struct load_log *
 
 static json_t *resolver_process(struct resolver *resolver, const struct load_log *load_log)
 {
-    const struct record *end = load_log->end;
+    const struct process_event *end = load_log->end;
     struct search search = resolver_search(resolver, load_log, load_log->program);
-    json_t *status = end && *end->text ? json_integer(strtol(end->text, NULL, 10)) : json_null();
+    json_t *status =
+        end && end->exiting.code != EXIT_BY_EXEC ? json_integer(end->exiting.code) : json_null();
     json_int_t ended = end ? (json_int_t)end->time : 0;
-    json_int_t last_load = end ? g_ascii_strtoll(end->name, NULL, 10) : 0;
-    return json_pack("{sIsIsIsIso sososo so}", "pid", (json_int_t)load_log->pid, "time",
+    json_int_t last_load = end ? (json_int_t)end->exiting.last_load : 0;
+    return json_pack("{sIsIsIsIso sososo so}", "pid", (json_int_t)load_log->program->pid, "time",
                      (json_int_t)load_log->program->time, "ended", ended, "last_load", last_load,
                      "program", json_text(search.executable), "library_path",
                      json_text(search.library_path), "status", status, "loads",
@@ -113,19 +114,20 @@ static json_t *resolver_process(struct resolver *resolver, const struct load_log
                      resolver_failures(resolver, load_log));
 }
 
-static void look_near_file(struct resolver *resolver, const struct record *record, const char *path)
+static void look_near_file(struct resolver *resolver, const struct process_event *event,
+                           const char *path)
 {
     if (strchr(path, '/'))
         machine_look_near(resolver->machine,
-                          folder_of(resolver->arena, resolver_path(resolver, record, path)));
+                          folder_of(resolver->arena, resolver_path(resolver, event, path)));
 }
 
 static void look_near_load_log(struct resolver *resolver, const struct load_log *load_log)
 {
-    FOR_EACH (const struct record, record, load_log->records) {
-        look_near_file(resolver, record, record->path);
-        look_near_file(resolver, record, record->name);
-        look_near_file(resolver, record, record->requester);
+    FOR_EACH (const struct process_event, event, load_log->events) {
+        look_near_file(resolver, event, event->path);
+        look_near_file(resolver, event, event->name);
+        look_near_file(resolver, event, event->requester);
     }
     struct search search = resolver_search(resolver, load_log, load_log->program);
     GPtrArray *places = search_places(&search);
@@ -146,7 +148,7 @@ static void list_copies(const struct resolver *resolver)
     }
 }
 
-static json_t *resolver_load_logs(struct resolver *resolver, const char *trace,
+static json_t *resolver_load_logs(struct resolver *resolver, const GPtrArray *events,
                                   const GPtrArray *load_logs)
 {
     resolver->copies = json_object();
@@ -154,23 +156,24 @@ static json_t *resolver_load_logs(struct resolver *resolver, const char *trace,
     json_t *processes = json_array();
     FOR_EACH (const struct load_log, load_log, load_logs) {
         json_auto_t *process = resolver_process(resolver, load_log);
-        if (!load_log->unstarted || json_array_size(json_object_get(process, "failures")))
+        if (load_log->program->kind == PROC_PROGRAM ||
+            json_array_size(json_object_get(process, "failures")))
             json_array_append(processes, process);
     }
     if (resolver->machine)
         list_copies(resolver);
     const char *ours = resolver->machine ? g_getenv("LD_LIBRARY_PATH") : NULL;
-    return json_pack("{sIso soso}", "latest_start",
-                     (json_int_t)load_logs_latest_start(resolver->arena, trace), "library_path",
-                     json_text(ours ? ours : ""), "processes", processes, "copies",
-                     resolver->copies);
+    return json_pack(
+        "{sisIso soso}", "unexamined", resolver->exit_code_nonzero ? resolver->unexamined : 0,
+        "latest_start", (json_int_t)latest_program_start(events), "library_path",
+        json_text(ours ? ours : ""), "processes", processes, "copies", resolver->copies);
 }
 
-json_t *resolver_offline(const char *trace)
+json_t *resolver_offline(const GPtrArray *events)
 {
     struct resolver resolver = {.arena = arena_create()};
     json_t *load_results =
-        resolver_load_logs(&resolver, trace, load_logs_read(resolver.arena, trace));
+        resolver_load_logs(&resolver, events, load_logs_find(resolver.arena, events));
     arena_destroy(resolver.arena);
     return load_results;
 }
@@ -185,7 +188,7 @@ static bool store(const char *trace, const json_t *load_results, char **error)
                                  G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
                                  0600, &problem))
         return true;
-    *error = g_strdup_printf("cannot store the survey of libraries: %s",
+    *error = g_strdup_printf("cannot store " TRACE_LIBRARIES ": %s",
                              problem ? problem->message : "out of memory");
     return false;
 }
@@ -193,14 +196,16 @@ static bool store(const char *trace, const json_t *load_results, char **error)
 bool trace_store_libraries(const char *trace, bool exit_code_nonzero, char **error)
 {
     struct resolver resolver = {.arena = arena_create(), .exit_code_nonzero = exit_code_nonzero};
-    GPtrArray *load_logs = load_logs_read(resolver.arena, trace);
+    GPtrArray *events = arena_list(resolver.arena);
+    process_log_read(resolver.arena, trace, events);
+    GPtrArray *load_logs = load_logs_find(resolver.arena, events);
     bool stored = true;
     if (load_logs->len) {
         resolver.machine = machine_create(resolver.arena);
         FOR_EACH (const struct load_log, load_log, load_logs)
             look_near_load_log(&resolver, load_log);
         machine_look_around(resolver.machine);
-        json_auto_t *load_results = resolver_load_logs(&resolver, trace, load_logs);
+        json_auto_t *load_results = resolver_load_logs(&resolver, events, load_logs);
         stored = store(trace, load_results, error);
     }
     arena_destroy(resolver.arena);

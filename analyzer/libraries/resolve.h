@@ -1,4 +1,4 @@
-/* Turns the journals into the trace's account of libraries, which docs/setup.md describes. */
+/* Works out the results of the attempts to load libraries, as libraries.json holds them. */
 #ifndef CUTRACE_ANALYZER_LIBRARIES_RESOLVE_H
 #define CUTRACE_ANALYZER_LIBRARIES_RESOLVE_H
 
@@ -13,16 +13,17 @@ struct resolver {
     bool exit_code_nonzero;
     json_t *copies;         /* for each family that matters */
     GHashTable *rehearsals; /* so that many processes of one kind cost one */
+    unsigned unexamined;    /* attempts past the limit on those */
 };
 
-/* From the journals alone, for a trace that has no stored account. */
-json_t *resolver_offline(const char *trace);
+/* From the process events alone, for a trace that has no stored results. */
+json_t *resolver_offline(const GPtrArray *events);
 
 json_t *copy_json(const struct library_copy *copy);
 
 struct search resolver_search(const struct resolver *resolver, const struct load_log *load_log,
-                              const struct record *record);
-const char *resolver_path(const struct resolver *resolver, const struct record *record,
+                              const struct process_event *event);
+const char *resolver_path(const struct resolver *resolver, const struct process_event *event,
                           const char *path);
 json_t *resolver_load(struct resolver *resolver, const struct search *search, const char *name,
                       const char *path);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/model/process_exits.h"
 #include "analyzer/model/python_frames.h"
 #include "common/input_limits.h"
 
@@ -11,6 +12,7 @@ struct trace *trace_create(const char *path)
 {
     struct arena *arena = arena_create();
     struct trace *trace = ARENA_NEW(arena, struct trace);
+    struct process_exits no_exits = {arena_list(arena), .exits = arena_list(arena)};
     *trace = (struct trace){
         .arena = arena,
         .path = arena_text(arena, path),
@@ -20,6 +22,8 @@ struct trace *trace_create(const char *path)
         .exit_code = -1,
         .gaps = arena_list(arena),
         .processes = arena_list(arena),
+        .process_events = arena_list(arena),
+        .process_exits = arena_copy(arena, &no_exits, sizeof no_exits),
         .process_keys = arena_table(arena, g_int64_hash, g_int64_equal),
         .symbols = symbols_create(),
     };

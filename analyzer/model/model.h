@@ -134,7 +134,8 @@ struct trace {
     uint64_t events_lost;
     uint64_t flow_start; /* flow events up to this time were dropped for --max-size; or 0 */
     GPtrArray *gaps, *processes;
-    const struct process_exits *process_exits; /* see trace_process_exits() */
+    GPtrArray *process_events; /* struct process_event, in the order of arrival */
+    struct process_exits *process_exits;
     GHashTable *process_keys;
     struct symbols *symbols;
     GHashTable *device_code; /* see process_kernel_code(); or NULL */

@@ -1,16 +1,14 @@
-/* How processes ended, as the launcher saw it. It stores these, and the rule on deaths reads them.
- */
+/* How processes ended and who ended them, worked out from the process events. */
 #ifndef CUTRACE_ANALYZER_MODEL_PROCESS_EXITS_H
 #define CUTRACE_ANALYZER_MODEL_PROCESS_EXITS_H
 
-#include <jansson.h>
-
 #include "analyzer/model/model.h"
+#include "format/process_event.h"
 
 /* Exit codes: timeout(1)'s, and a shell's for a signal, less its number. */
 enum { TIMED_OUT = 124, SIGNALLED = 128 };
 
-/* Stored as numbers, like the next, so new ones go at the end. */
+/* Format 2 stored these numbers, like the next, so new ones go at the end. */
 enum sender {
     SENDER_UNKNOWN, /* the kernel, the process through raise(), or somebody outside the job */
     SENDER_SELF,
@@ -25,53 +23,39 @@ enum sender {
 enum oom_scope { OOM_SCOPE_NONE, OOM_SCOPE_HOST, OOM_SCOPE_CGROUP };
 
 /* Times are CLOCK_MONOTONIC nanoseconds, and sizes are bytes. 0 means unknown. */
-#define PROCESS_EXIT_NUMBERS(F)                                                                    \
-    F(int, pid)                                                                                    \
-    F(int, parent)                                                                                 \
-    F(uint64_t, began) /* when it first asked for a CUDA library; 0 if it never did */             \
-    F(uint64_t, ended)                                                                             \
-    F(int, signal)                                                                                 \
-    F(int, code)      /* with a signal: its handler for that signal exited so */                   \
-    F(int, exit_code) /* of a plain exit with a failure, which is no death */                      \
-    F(enum sender, sender)                                                                         \
-    F(int, sender_pid)                                                                             \
-    F(enum oom_scope, shortage)                                                                    \
-    F(uint64_t, size) /* resident, when last seen */                                               \
-    F(uint64_t, limit)                                                                             \
-    F(uint64_t, available) /* on the host */                                                       \
-    F(uint64_t, total)
-#define PROCESS_EXIT_FLAGS(F)                                                                      \
-    F(bool, forked)         /* from a process that had asked for a CUDA library */                 \
-    F(bool, death_test)     /* of GoogleTest */                                                    \
-    F(bool, replaced)       /* by another program, which is what died */                           \
-    F(bool, parent_joined)  /* the parent had asked for a CUDA library */                          \
-    F(bool, with_parent)    /* which ended just then */                                            \
-    F(bool, tied)           /* it had asked for a signal in that case */                           \
-    F(bool, told_to_end)    /* shortly before, from above */                                       \
-    F(bool, unseen_senders) /* the parent's signals cannot be seen, or news was lost */
-#define PROCESS_EXIT_NAMES(F) F(name) F(parent_name) F(sender_name)
-
-enum { PROCESS_EXIT_NAME_SIZE = 16 };
-
 struct process_exit {
-#define PROCESS_EXIT_MEMBER(type, member) type member;
-    PROCESS_EXIT_NUMBERS(PROCESS_EXIT_MEMBER)
-    PROCESS_EXIT_FLAGS(PROCESS_EXIT_MEMBER)
-#define PROCESS_EXIT_NAME(member) char member[PROCESS_EXIT_NAME_SIZE];
-    PROCESS_EXIT_NAMES(PROCESS_EXIT_NAME)
+    int pid, parent;
+    uint64_t began; /* when it first asked for a CUDA library; 0 if it never did */
+    uint64_t ended;
+    int signal;
+    int code;      /* with a signal: its handler for that signal exited so */
+    int exit_code; /* of a plain exit with a failure, which is no death */
+    enum sender sender;
+    int sender_pid;
+    enum oom_scope oom_scope;
+    uint64_t size;                    /* resident, when last seen */
+    uint64_t limit, available, total; /* its cgroup's, and the host's */
+    bool forked;                      /* from a process that had asked for a CUDA library */
+    bool death_test;                  /* of GoogleTest */
+    bool replaced;                    /* by another program, which is what died */
+    bool parent_uses_cuda;
+    bool parent_ended;   /* just then */
+    bool has_pdeathsig;  /* it had asked for a signal in that case */
+    bool told_to_end;    /* shortly before, by another process */
+    bool unseen_senders; /* the parent's signals cannot be seen, or events were lost */
+    const char *name, *parent_name, *sender_name; /* never NULL */
 };
 
 struct process_exits {
-    GPtrArray *deaths; /* struct life: those that did not simply exit, earliest first */
+    GPtrArray *deaths; /* struct process_exit: those that did not simply exit, earliest first */
     GPtrArray *exits;  /* likewise, those with a CUDA library that exited with a failure */
-    GPtrArray *gaps;   /* struct gap: processes that went unrecorded */
     uint64_t ended;    /* when the command did, or 0 */
 };
 
-json_t *process_exit_to_json(const struct process_exit *process_exit);
-
-/* Read at first use. Older traces have none. */
-const struct process_exits *trace_process_exits(const struct trace *trace);
+/* Once the trace has all its process events. */
+void process_exits_derive(struct trace *trace);
+/* Copies it to the end of the deaths or the exits. */
+void process_exits_add(struct trace *trace, const struct process_exit *process_exit);
 
 /* The process's end among the deaths or the exits, or NULL. */
 const struct process_exit *process_exits_find(const GPtrArray *list, const struct process *process);

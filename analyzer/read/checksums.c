@@ -7,8 +7,10 @@
 #include <zlib.h>
 
 #include "analyzer/read/ctf/packet_index.h"
+#include "analyzer/read/upgrade/upgrade.h"
 #include "common/read_file.h"
 #include "common/text.h"
+#include "format/process_event.h"
 #include "format/trace_layout.h"
 
 static bool holds_only_detail(const char *name)
@@ -63,11 +65,9 @@ static void check_file(struct trace *trace, const char *name, const json_t *entr
     g_autofree char *path = g_build_filename(trace->path, name, NULL);
     json_int_t size = json_integer_value(json_array_get(entry, 0));
     const json_t *sum = json_array_get(entry, 1);
-    /* Lost events are counted elsewhere. Nothing else would show a lost gap file or a wrong byte.
-     */
-    enum gap_kind loss = holds_only_detail(name)              ? GAP_FLOW
-                         : g_str_has_suffix(name, GAP_SUFFIX) ? GAP_HOOKING
-                                                              : GAP_STATE;
+    /* Lost events are counted elsewhere. Nothing else would show a lost gap or a wrong byte. */
+    bool has_gaps = g_str_has_suffix(name, "/" PROCESS_LOG_FILE) || upgrade_knows_file(name);
+    enum gap_kind loss = holds_only_detail(name) ? GAP_FLOW : has_gaps ? GAP_HOOKING : GAP_STATE;
     enum gap_kind change = is_stream_of(name, FLOW_CHANNEL) ? GAP_FLOW : GAP_HOOKING;
     struct stat status;
     if (stat(path, &status) != 0) {

@@ -14,7 +14,7 @@
 #include "analyzer/read/upgrade/upgrade.h"
 #include "analyzer/symbols/symbols.h"
 #include "common/spinner.h"
-#include "format/load_log.h"
+#include "format/process_event.h"
 #include "format/trace_layout.h"
 
 enum { READERS_MAX = 4 }; /* more would wait for the one process that builds the models */
@@ -26,8 +26,8 @@ static bool has_recording(const char *path)
     GPtrArray *pages = list_folder(arena, arena_printf(arena, "%s/" TRACE_PAGES, path));
     bool found = channel_has_events(path, STATE_CHANNEL);
     FOR_EACH (const char, page, pages)
-        found |= g_str_has_suffix(page, PAGE_SUFFIX) || g_str_has_suffix(page, GAP_SUFFIX) ||
-                 g_str_has_suffix(page, LOAD_LOG_SUFFIX);
+        found |= g_str_has_suffix(page, PAGE_SUFFIX) ||
+                 g_str_has_suffix(page, "/" PROCESS_LOG_FILE) || upgrade_knows_file(page);
     arena_destroy(arena);
     return found;
 }
@@ -48,6 +48,23 @@ static void release_json(void *json)
     json_decref(json);
 }
 
+/* Words that are not UTF-8 are stored a second time, exactly. */
+static void read_command(struct trace *trace, const json_t *manifest)
+{
+    gsize size;
+    g_autofree char *exact =
+        (char *)g_base64_decode(text_of(trace, json_object_get(manifest, "command_base64")), &size);
+    for (const char *word = exact; word < exact + size && !exact[size - 1];
+         word += strlen(word) + 1)
+        g_ptr_array_add(trace->command, (void *)arena_text(trace->arena, word));
+    if (trace->command->len)
+        return;
+    size_t i;
+    const json_t *value;
+    json_array_foreach (json_object_get(manifest, "command"), i, value)
+        g_ptr_array_add(trace->command, (void *)text_of(trace, value));
+}
+
 static void apply_manifest(struct trace *trace, json_t *manifest)
 {
     trace->manifest = manifest;
@@ -61,8 +78,7 @@ static void apply_manifest(struct trace *trace, json_t *manifest)
 
     size_t i;
     const json_t *value, *gaps = json_object_get(manifest, "gaps");
-    json_array_foreach (json_object_get(manifest, "command"), i, value)
-        g_ptr_array_add(trace->command, (void *)text_of(trace, value));
+    read_command(trace, manifest);
     json_array_foreach (gaps, i, value)
         trace_add_gap(trace, GAP_HOOKING, "%s", text_of(trace, value));
     trace->finished = json_is_true(json_object_get(manifest, "finished"));
@@ -126,9 +142,11 @@ static void read_the_rest(struct trace *trace)
 {
     trace_check_channels(trace);
     trace_read_pages(trace);
+    trace_read_process_events(trace);
     trace_read_stalls(trace);
     trace_upgrade(trace);
     trace_read_dumps(trace);
+    trace_read_device_code(trace);
     trace_finish(trace);
     trace_read_libraries(trace);
     g_autofree char *symbols = g_build_filename(trace->path, TRACE_SYMBOLS, NULL);

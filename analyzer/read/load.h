@@ -26,6 +26,7 @@ bool trace_read_period(struct trace *trace, const char *channel, uint64_t from, 
                        event_handler *handle, void *data, char **error);
 
 void trace_read_pages(struct trace *trace);
+void trace_read_process_events(struct trace *trace);
 void trace_read_device_code(struct trace *trace);
 
 /* The launches that a process had yet to write to the flow channel. They have no `sequence`. */

@@ -1,4 +1,4 @@
-/* Reads the progress pages and gap files. The traced program could write anything into them. */
+/* Reads the progress pages. The traced program could write anything into them. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,17 +11,6 @@
 #include "common/text.h"
 #include "format/launch_rows.h"
 #include "format/trace_layout.h"
-
-static ssize_t read_start(struct trace *trace, const char *path, void *to, size_t size)
-{
-    int file = open_regular(path);
-    ssize_t count = file < 0 ? -1 : read(file, to, size);
-    if (count < 0)
-        trace_add_gap(trace, GAP_STATE, "cannot read %s: %s", path, g_strerror(errno));
-    if (file >= 0)
-        close(file);
-    return count;
-}
 
 static const struct snapshot *read_work(const struct process *process, int file,
                                         const struct page *page)
@@ -61,18 +50,6 @@ static void read_page(struct trace *trace, const char *path)
     else
         trace_add_gap(trace, GAP_STATE, "the progress page %s is damaged", file_name(path));
     close(file);
-}
-
-static void read_gap(struct trace *trace, const char *path)
-{
-    char text[GAP_FILE_MAX + 1] = "";
-    read_start(trace, path, text, GAP_FILE_MAX);
-    g_auto(GStrv) lines = g_strsplit(g_strstrip(text), "\n", -1);
-    if (!*lines)
-        trace_add_gap(trace, GAP_HOOKING, "a process went unrecorded (%s)", file_name(path));
-    for (char **line = lines; *line; line++)
-        if (**line)
-            trace_add_gap(trace, GAP_HOOKING, "%s", *line);
 }
 
 static const char *pages_folder(const struct trace *trace)
@@ -122,7 +99,5 @@ void trace_read_pages(struct trace *trace)
     FOR_EACH (const char, path, paths) {
         if (g_str_has_suffix(path, PAGE_SUFFIX))
             read_page(trace, path);
-        else if (g_str_has_suffix(path, GAP_SUFFIX))
-            read_gap(trace, path);
     }
 }

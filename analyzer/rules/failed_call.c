@@ -207,8 +207,8 @@ static bool asks_to_end(int signal)
 static bool was_ended_by_launcher(const struct process *process)
 {
     const struct process_exit *process_exit =
-        process_exits_find(trace_process_exits(process->trace)->deaths, process);
-    return process_exit && process_exit->shortage == OOM_SCOPE_NONE &&
+        process_exits_find(process->trace->process_exits->deaths, process);
+    return process_exit && process_exit->oom_scope == OOM_SCOPE_NONE &&
            process_exit->sender != SENDER_SELF &&
            (asks_to_end(process_exit->signal) || process_exit->signal == SIGKILL);
 }

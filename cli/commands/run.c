@@ -7,7 +7,6 @@
 #include "cli/job/relay.h"
 #include "cli/lttng/session.h"
 #include "cli/lttng/supervisor.h"
-#include "cli/processes/fallback_shm.h"
 #include "cli/processes/monitor.h"
 #include "cli/run/child.h"
 #include "cli/run/environment.h"
@@ -17,7 +16,6 @@
 #include "cli/storage/manifest.h"
 #include "cli/storage/workspace.h"
 #include "common/error.h"
-#include "common/executable.h"
 #include "common/file_tree.h"
 #include "common/spinner.h"
 
@@ -31,7 +29,6 @@ struct run {
     struct workspace workspace;
     struct supervisor supervisor;
     struct relay relay;
-    struct fallback_shm *fallback_shm;
     json_t *manifest;
     pid_t pid;
     int exec_error; /* the errno with which the command could not be run, or 0 */
@@ -86,11 +83,10 @@ static bool start(struct run *run, const struct child *child, char **error)
     run->pid = child->pid;
     run->manifest = manifest_create(run->options, child->pid);
     manifest_add_job(run->manifest, &run->workspace.job, run->options);
-    manifest_add_gap(run->manifest, program_find_gap(program));
     if (!manifest_write(run->manifest, run->workspace.trace, error))
         return false;
 
-    trace_note_start(run->workspace.pages, child->pid, program);
+    process_monitor_note_command(child->pid, program);
     deliver_release_descriptors(run->options);
     run->exec_error = child_start(child);
     return !run->exec_error;
@@ -102,16 +98,15 @@ static bool execute(struct run *run, char **error)
     g_auto(GStrv) environment = environment_create(run->options, &run->workspace, error);
     if (!environment || !relay_start(&run->relay, &run->workspace, run->supervisor.pid, error))
         return false;
-    run->fallback_shm = fallback_shm_create(&run->workspace, &environment);
     struct child child;
-    process_monitor_prepare(&run->workspace, run->fallback_shm);
+    process_monitor_prepare(&run->workspace, &environment);
     if (!child_init(&child, run->options->command, environment, error))
         return false;
     bool started = start(run, &child, error);
     if (started) {
         run->status = child_wait(&child, &run->workspace);
         job_folder_set_busy(&run->workspace.job, true);
-        process_monitor_finish(&run->workspace, run->manifest, run->pid, run->status);
+        process_monitor_finish(run->pid, run->status);
     }
     child_deinit(&child);
     return started;
@@ -124,7 +119,7 @@ static void finish_trace(struct run *run)
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!workspace_collect(&run->workspace, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
-    if (!fallback_shm_store(run->fallback_shm, &run->workspace, &error))
+    if (!process_monitor_store(&run->workspace, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!device_code_store(run->workspace.scratch, run->workspace.trace, &error))
         complain(&error);
@@ -220,7 +215,6 @@ static void release(struct run *run)
 {
     relay_deinit(&run->relay);
     manifest_destroy(run->manifest);
-    fallback_shm_destroy(run->fallback_shm);
     supervisor_deinit(&run->supervisor);
     workspace_remove_temporary_files(&run->workspace);
 }

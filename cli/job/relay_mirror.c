@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "common/read_file.h"
 #include "format/page.h"
+#include "format/process_event.h"
 #include "format/stall_file.h"
 #include "format/trace_layout.h"
 
@@ -75,8 +76,8 @@ static bool may_be_emptied(const char *path)
 static bool is_sent_early(const char *path)
 {
     if (g_str_has_prefix(path, TRACE_PAGES "/"))
-        return g_str_has_suffix(path, PAGE_SUFFIX) || g_str_has_suffix(path, GAP_SUFFIX) ||
-               g_str_has_suffix(path, STALL_SUFFIX);
+        return g_str_has_suffix(path, PAGE_SUFFIX) ||
+               g_str_has_suffix(path, "/" PROCESS_LOG_FILE) || g_str_has_suffix(path, STALL_SUFFIX);
     return may_be_emptied(path) || strcmp(path, TRACE_SYMBOLS) == 0;
 }
 

@@ -205,8 +205,8 @@ static bool await_end(int launcher, struct controller *controller)
     /* The command outlives a launcher that is killed, and is recorded to its end. */
     pid_t pid = read_command_pid(controller->size_limit.workspace);
     struct process_stat first, now;
-    if (procfs_stat(pid, &first))
-        while (procfs_stat(pid, &now) && !now.ended && now.born == first.born)
+    if (process_stat_of(pid, &first))
+        while (process_stat_of(pid, &now) && !now.ended && now.born == first.born)
             tend_files(controller, -1);
     return false;
 }

@@ -1,40 +1,44 @@
 /*
- * A thread listens to the news of the job's processes while the command runs. It is no subreaper
- * and no ptrace, since a program could tell.
+ * A thread reads the events of the job's processes while the command runs. It is no subreaper and
+ * no tracer, since a program could tell.
  */
 #include "cli/processes/monitor.h"
 
+#include "cli/processes/rings.h"
 #include "cli/processes/survivors.h"
 #include "cli/processes/untraced.h"
-#include "cli/storage/manifest.h"
+#include "common/error.h"
 #include "common/procfs.h"
+#include "format/trace_layout.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/stat.h>
+#include <sys/eventfd.h>
 
+/* A writer wakes nobody, as that would take a system call. So the rings are polled, and the more
+ * often the more recently they had something. */
+#define READ_INTERVAL_MIN (2 * MILLISECOND)
+#define READ_INTERVAL_MAX (20 * MILLISECOND)
 #define LOOK_INTERVAL (250 * MILLISECOND)
-#define LINGER_INTERVAL (20 * MILLISECOND)
+#define SURVIVOR_INTERVAL (20 * MILLISECOND)
 
-enum { FIFO_SIZE = 1024 * 1024, BATCH_US = 1000 };
+enum { IDLE_TIME_PER_INTERVAL = 32 };
 
-static struct watch {
-    char *fifo_path, *exits_path;
-    int fifo, failure;
-    size_t capacity;
-    char *buffer;
-    const struct fallback_shm *box;
-    uint32_t heard[FALLBACK_SHM_SIGNALS]; /* the serial last seen in each of its slots */
-    struct process_table *process_table;
+static struct {
+    struct rings rings;
+    struct event_log *log; /* NULL until prepared */
+    struct process_table *table;
     struct untraced *untraced;
-    uint64_t stored_version, ended;
+    const char *pages;
+    uint64_t command_ended, last_event, lost_events, lost_deaths;
+    struct process_event latest_start; /* of kind 0 once it is logged */
     pthread_t thread;
-    bool stop;
-} watch;
+    int stop, failure; /* an eventfd; and the errno that kept the thread from starting */
+} monitor;
 
-/* Held by whoever works on the watch. A fork must not copy one of GLib's locks from the thread. */
+/* Held by whoever works on the monitor. A fork must not copy one of GLib's locks from the thread.
+ */
 static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
 
 static void begin_work(void)
@@ -47,100 +51,66 @@ static void end_work(void)
     pthread_mutex_unlock(&working);
 }
 
-/* From senders that cannot open the FIFO: another user, or one with no free descriptor. */
-static void hear_box(void)
+static void handle_event(const struct process_event *event, void *unused)
 {
-    for (size_t i = 0; watch.box && i < FALLBACK_SHM_SIGNALS; i++) {
-        uint32_t serial = __atomic_load_n(&watch.box->signals[i].serial, __ATOMIC_ACQUIRE);
-        if (serial == watch.heard[i])
-            continue;
-        if (serial - watch.heard[i] > FALLBACK_SHM_SIGNALS)
-            process_table_note_lost_events(watch.process_table);
-        watch.heard[i] = serial;
-        struct process_event event = watch.box->signals[i].event;
-        event.name[sizeof event.name - 1] = 0;
-        if (event.kind == PROC_SIGNAL || event.kind == PROC_SIGNAL_TO_DESCENDANT)
-            process_table_handle_event(watch.process_table, &event);
-    }
+    (void)unused;
+    monitor.last_event = clock_now();
+    if (event->kind == PROC_GAP)
+        event_log_add(monitor.log, SHELF_GAPS, event);
+    else if (event->kind == PROC_STARTED)
+        monitor.latest_start = (struct process_event){.kind = PROC_STARTED, .time = event->time};
+    process_table_handle_event(monitor.table, event);
+    untraced_handle_event(monitor.untraced, event);
 }
 
-static void hear_all(void)
+static void read_events(void)
 {
-    /* Records are written whole and we take all there is, so none is ever split. */
-    ssize_t size = read(watch.fifo, watch.buffer, watch.capacity);
-    hear_box();
-    if (size > 0 && (size_t)size > watch.capacity / 2)
-        process_table_note_lost_events(watch.process_table);
-    struct process_event event;
-    for (ssize_t at = 0; at + (ssize_t)sizeof event <= size; at += event.text_size) {
-        memcpy(&event, watch.buffer + at, sizeof event);
-        at += (ssize_t)sizeof event;
-        if (event.text_size > MIN(PROC_TEXT_MAX, size - at) || event.kind > PROC_INTERRUPT)
-            return;
-        char text[PROC_TEXT_MAX + 2];
-        memcpy(text, watch.buffer + at, event.text_size);
-        text[event.text_size] = text[event.text_size + 1] = 0;
-        event.name[sizeof event.name - 1] = 0;
-        if (event.kind) {
-            process_table_handle_event(watch.process_table, &event);
-            untraced_hear(watch.untraced, &event, text);
-        }
-    }
+    rings_read(&monitor.rings, handle_event, NULL);
 }
 
-static bool store(void)
+static void log_totals(void)
 {
-    uint64_t version =
-        process_table_version(watch.process_table) + untraced_version(watch.untraced);
-    if (version == watch.stored_version && (!watch.ended || !version))
-        return true;
-    if (process_table_deaths_dropped(watch.process_table))
-        untraced_add_gap(watch.untraced, "", false,
-                         g_strdup("so many processes died that only the first and the last are "
-                                  "reported"));
-    json_auto_t *process_exits =
-        json_pack("{sososI}", "deaths", process_table_deaths(watch.process_table), "gaps",
-                  untraced_gaps(watch.untraced), "ended", (json_int_t)watch.ended);
-    g_autofree char *draft = g_strconcat(watch.exits_path, ".new", NULL);
-    /* Renamed into place, for readers of a growing trace. */
-    bool stored = json_dump_file(process_exits, draft, JSON_COMPACT) == 0 &&
-                  chmod(draft, 0600) == 0 && rename(draft, watch.exits_path) == 0;
-    if (stored)
-        watch.stored_version = version;
-    else
-        unlink(draft);
-    return stored;
+    if (monitor.latest_start.kind)
+        event_log_add(monitor.log, SHELF_LATEST_START, &monitor.latest_start);
+    monitor.latest_start.kind = 0;
+    uint64_t events = rings_lost(&monitor.rings);
+    uint64_t deaths = event_log_dropped(monitor.log, SHELF_CUDA_DEATHS);
+    if (events != monitor.lost_events || deaths != monitor.lost_deaths)
+        event_log_add(monitor.log, SHELF_LOSSES,
+                      &(struct process_event){
+                          .kind = PROC_LOST, .time = clock_now(), .lost = {events, deaths}});
+    monitor.lost_events = events;
+    monitor.lost_deaths = deaths;
 }
 
-/* Until then, or until there is something to do. The news comes first: it says who is to blame. */
-static void listen_until(uint64_t time)
+/* Waits a little, at most until then, and does what has come up. True if asked to stop. */
+static bool step(uint64_t until)
 {
-    struct pollfd sources[] = {
-        {.fd = watch.fifo, .events = POLLIN},
-        {.fd = process_table_descriptor(watch.process_table), .events = POLLIN}};
-    uint64_t now = clock_now();
+    struct pollfd sources[] = {{.fd = monitor.stop, .events = POLLIN},
+                               {.fd = process_table_descriptor(monitor.table), .events = POLLIN}};
+    uint64_t next_look = untraced_look(monitor.untraced, false), now = clock_now();
+    uint64_t pause = CLAMP((now - monitor.last_event) / IDLE_TIME_PER_INTERVAL, READ_INTERVAL_MIN,
+                           READ_INTERVAL_MAX);
+    until = MIN(MIN(until, next_look), now + pause);
+    event_log_flush(monitor.log);
     end_work();
-    /* A storm of short processes must not pay for waking us each time. */
-    if (time > now)
-        g_usleep(BATCH_US);
-    poll(sources, 2, time > now ? (int)((time - now) / MILLISECOND) + 1 : 0);
+    poll(sources, 2, until > now ? (int)((until - now) / MILLISECOND) + 1 : 0);
     begin_work();
-    hear_all();
+    /* The events come first: they say how a process meant to end. */
+    read_events();
     if (sources[1].revents)
-        process_table_note_ends(watch.process_table);
+        process_table_note_ends(monitor.table);
+    return sources[0].revents;
 }
 
-static void *listen_to_job(void *unused)
+static void *follow_job(void *unused)
 {
     (void)unused;
     begin_work();
-    uint64_t next_look = clock_now() + LOOK_INTERVAL;
-    while (!__atomic_load_n(&watch.stop, __ATOMIC_ACQUIRE)) {
-        uint64_t next_start = untraced_look(watch.untraced, false);
-        listen_until(MIN(next_look, next_start));
+    for (uint64_t next_look = clock_now() + LOOK_INTERVAL; !step(next_look);) {
         if (clock_now() >= next_look) {
-            process_table_poll(watch.process_table, false);
-            store();
+            process_table_poll(monitor.table, false);
+            log_totals();
             next_look = clock_now() + LOOK_INTERVAL;
         }
     }
@@ -148,122 +118,159 @@ static void *listen_to_job(void *unused)
     return NULL;
 }
 
-static void release(void)
+void process_monitor_prepare(const struct workspace *workspace, char ***environment)
 {
-    if (watch.fifo >= 0)
-        close(watch.fifo);
-    unlink(watch.fifo_path);
-    untraced_destroy(watch.untraced);
-    process_table_destroy(watch.process_table);
-    g_free(watch.buffer);
-    g_free(watch.fifo_path);
-    g_free(watch.exits_path);
-    watch = (struct watch){.failure = watch.failure};
-}
-
-static int start_listening(void)
-{
-    if (mkfifo(watch.fifo_path, 0600) != 0 || chmod(watch.fifo_path, 0600) != 0)
-        return errno;
-    watch.fifo = open(watch.fifo_path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    if (watch.fifo < 0)
-        return errno;
-    fcntl(watch.fifo, F_SETPIPE_SZ, FIFO_SIZE);
-    int capacity = fcntl(watch.fifo, F_GETPIPE_SZ);
-    watch.capacity = capacity > 0 ? (size_t)capacity : FIFO_SIZE;
-    watch.buffer = g_malloc(watch.capacity);
+    monitor.pages = workspace->pages;
+    monitor.last_event = clock_now();
+    monitor.log = event_log_create(workspace->pages);
+    monitor.table = process_table_create(monitor.log);
+    monitor.stop = eventfd(0, EFD_CLOEXEC);
+    if (!rings_init(&monitor.rings, workspace->pages, environment) || monitor.stop < 0)
+        monitor.failure = errno;
+    monitor.untraced = untraced_create(monitor.log, monitor.table, monitor.rings.path);
     pthread_atfork(begin_work, end_work, end_work);
-    return pthread_create(&watch.thread, NULL, listen_to_job, NULL);
+    if (!monitor.failure)
+        monitor.failure = pthread_create(&monitor.thread, NULL, follow_job, NULL);
 }
 
-void process_monitor_prepare(const struct workspace *workspace, const struct fallback_shm *box)
+/* After those that the processes have sent so far. */
+static void handle_own_event(struct process_event event)
 {
-    watch.box = box;
-    watch.fifo = -1;
-    watch.fifo_path = g_build_filename(workspace->pages, PROCESS_EVENTS_FILE, NULL);
-    watch.exits_path = g_build_filename(workspace->pages, PROCESS_EXITS_FILE, NULL);
-    watch.process_table = process_table_create(workspace->pages);
-    watch.untraced = untraced_create(workspace->pages, watch.process_table);
-    watch.failure = start_listening();
-    if (watch.failure)
-        release();
-}
-
-static void tell(struct process_event event)
-{
-    event.pid = getpid();
-    event.time = clock_now();
-    /* A full FIFO is noticed by its reader. */
-    if (watch.process_table && write(watch.fifo, &event, sizeof event) < 0)
+    if (!monitor.log)
         return;
+    begin_work();
+    read_events();
+    event.time = event.time ? event.time : clock_now();
+    if (event.kind == PROC_INTERRUPT || event.kind == PROC_STOPPING_JOB)
+        event_log_add(monitor.log, SHELF_INTERRUPTS, &event);
+    else
+        handle_event(&event, NULL);
+    end_work();
+}
+
+void process_monitor_note_command(pid_t pid, const char *program)
+{
+    g_autofree char *cwd = g_get_current_dir();
+    const char *bind_now = g_getenv("LD_BIND_NOW");
+    handle_own_event(
+        (struct process_event){.kind = PROC_EXEC,
+                               .pid = getpid(),
+                               .exec = {.child = pid, .bind_now = bind_now && *bind_now},
+                               .name = program,
+                               .cwd = cwd,
+                               .library_path = g_getenv("LD_LIBRARY_PATH"),
+                               .preload = g_getenv("LD_PRELOAD"),
+                               .search_path = g_getenv("PATH")});
+}
+
+static void note_signal(int signal, pid_t sender, uint64_t time)
+{
+    struct process_event event = {.kind = sender == getpid() ? PROC_STOPPING_JOB : PROC_INTERRUPT,
+                                  .pid = sender,
+                                  .time = time,
+                                  .signal.number = signal};
+    g_autofree char *name = procfs_name(sender);
+    g_strlcpy(event.process_name, name, sizeof event.process_name);
+    handle_own_event(event);
 }
 
 void process_monitor_note_signal(int signal, pid_t sender)
 {
-    struct process_event event = {PROC_INTERRUPT, .other = sender, .value = signal};
-    g_autofree char *name = procfs_name(sender);
-    g_strlcpy(event.name, name, sizeof event.name);
-    tell(event);
+    note_signal(signal, sender, 0);
 }
 
-static void report_survivors(const GArray *survivors, json_t *manifest)
+/* A scheduler signals each process of a job, and the command may have died before our turn came. */
+static void note_late_signal(void)
 {
-    bool reported = false;
+    sigset_t set;
+    siginfo_t info;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM);
+    if (sigtimedwait(&set, &info, &(struct timespec){0}) > 0)
+        note_signal(SIGTERM, info.si_pid, monitor.command_ended);
+}
+
+void process_monitor_note_orphan(pid_t pid, int status)
+{
+    handle_own_event(
+        (struct process_event){.kind = PROC_REAPED, .pid = getpid(), .reaped = {pid, status}});
+}
+
+static void log_survivors(const GArray *survivors)
+{
     for (guint i = 0; i < survivors->len; i++) {
         const struct survivor *survivor = &g_array_index(survivors, struct survivor, i);
+        if (survivor->cuda_likelihood == CUDA_UNLIKELY)
+            continue;
         g_autofree char *name = procfs_name(survivor->pid);
-        if (survivor->cuda_likelihood == CUDA_CERTAIN && !reported)
-            manifest_add_gap(manifest, g_strdup_printf("process %d (%s) outlived the command, and "
-                                                       "its later calls were not recorded",
-                                                       survivor->pid, name));
-        else if (survivor->cuda_likelihood == CUDA_POSSIBLE)
-            untraced_add_gap(watch.untraced, name, false,
-                             g_strdup_printf("process %d (%s) outlived the command, so any later "
-                                             "use of CUDA there was not recorded",
-                                             survivor->pid, name));
-        reported |= survivor->cuda_likelihood == CUDA_CERTAIN;
+        untraced_log(monitor.untraced,
+                     &(struct process_event){
+                         .kind = PROC_UNRECORDED,
+                         .pid = survivor->pid,
+                         .time = clock_now(),
+                         .unrecorded = {.obstacle = OBSTACLE_OUTLIVED,
+                                        .uses_cuda = survivor->cuda_likelihood == CUDA_CERTAIN},
+                         .name = name});
     }
 }
 
-static void await_survivors(const char *pages, json_t *manifest)
+static void await_survivors(uint64_t ended)
 {
     for (;;) {
-        listen_until(0);
-        g_autoptr(GArray) survivors = survivors_find(pages, watch.process_table);
-        if (!survivors_worth_waiting(survivors, clock_now() - watch.ended)) {
-            report_survivors(survivors, manifest);
+        step(0);
+        g_autoptr(GArray) survivors = survivors_find(monitor.pages, monitor.table);
+        if (!survivors_worth_waiting(survivors, clock_now() - ended)) {
+            log_survivors(survivors);
             return;
         }
-        for (uint64_t next = clock_now() + LINGER_INTERVAL; clock_now() < next;) {
-            uint64_t next_start = untraced_look(watch.untraced, false);
-            listen_until(MIN(next, next_start));
-        }
+        for (uint64_t next = clock_now() + SURVIVOR_INTERVAL; clock_now() < next;)
+            step(next);
     }
 }
 
-void process_monitor_finish(const struct workspace *workspace, json_t *manifest, pid_t command,
-                            int status)
+static void stop_thread(void)
 {
-    if (watch.failure) {
-        manifest_add_gap(manifest, g_strdup_printf("cannot follow the command's processes: %s",
-                                                   g_strerror(watch.failure)));
+    if (monitor.stop < 0)
         return;
-    }
-    __atomic_store_n(&watch.stop, true, __ATOMIC_RELEASE);
-    tell((struct process_event){0});
-    pthread_join(watch.thread, NULL);
+    if (!monitor.failure && eventfd_write(monitor.stop, 1) == 0)
+        pthread_join(monitor.thread, NULL);
+    close(monitor.stop);
+    monitor.stop = -1;
+}
+
+void process_monitor_finish(pid_t command, int status)
+{
+    stop_thread();
+    uint64_t ended = monitor.command_ended = clock_now();
+    process_monitor_note_orphan(command, status);
     begin_work();
-    hear_all();
-    watch.ended = clock_now();
-    process_table_handle_event(
-        watch.process_table, &(struct process_event){PROC_REAPED, .pid = getpid(), .other = command,
-                                                     .value = status, .time = watch.ended});
-    await_survivors(workspace->pages, manifest);
-    hear_all();
-    process_table_poll(watch.process_table, true);
-    untraced_look(watch.untraced, true);
-    if (!store())
-        manifest_add_gap(manifest, g_strdup("cannot store how the command's processes ended"));
-    release();
+    event_log_add(
+        monitor.log, SHELF_COMMAND_END,
+        &(struct process_event){.kind = PROC_COMMAND_ENDED, .pid = command, .time = ended});
+    await_survivors(ended);
+    /* Twice, for the events of a process that ends between the first reading and the first look. */
+    for (int last = 0; last <= 1; last++) {
+        read_events();
+        process_table_poll(monitor.table, last);
+    }
+    untraced_look(monitor.untraced, true);
+    log_totals();
+    event_log_flush(monitor.log);
+    unlink(monitor.rings.path);
     end_work();
+}
+
+bool process_monitor_store(const struct workspace *workspace, char **error)
+{
+    note_late_signal();
+    read_events();
+    log_totals();
+    g_autofree char *path = g_build_filename(workspace->trace, TRACE_PAGES, PROCESS_LOG_FILE, NULL);
+    bool stored = event_log_write(monitor.log, path) || FAIL_ERRNO(error, "cannot write %s", path);
+    untraced_destroy(monitor.untraced);
+    process_table_destroy(monitor.table);
+    g_clear_pointer(&monitor.log, event_log_destroy);
+    rings_deinit(&monitor.rings);
+    return stored && (!monitor.failure || FAIL(error, "cannot follow the command's processes: %s",
+                                               g_strerror(monitor.failure)));
 }

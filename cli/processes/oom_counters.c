@@ -3,8 +3,6 @@
 #include "common/procfs.h"
 
 #define CGROUPS "/sys/fs/cgroup"
-/* A large process takes seconds to die. */
-#define RISE_LIFETIME (20 * SECOND)
 
 enum { CGROUPS_MAX = 64, KIB = 1024 };
 
@@ -12,10 +10,13 @@ struct counter {
     char *path;
     const char *limit_name; /* of the file beside it */
     bool readable;
-    uint64_t kills, unclaimed, rose;
+    uint32_t id; /* in the log; never used again */
+    uint64_t kills, rose;
 };
 
-struct host_memory {
+struct oom_counters {
+    struct event_log *log;
+    uint32_t last_id;
     struct counter host;
     struct counter cgroups[CGROUPS_MAX];
     unsigned count;
@@ -39,18 +40,25 @@ static bool read_number(const char *path, const char *key, uint64_t *number)
     return false;
 }
 
-static void sample(struct counter *counter)
+static bool rose_lately(const struct counter *counter)
 {
-    uint64_t kills, now = clock_now();
-    if (now - counter->rose > RISE_LIFETIME)
-        counter->unclaimed = 0;
+    return counter->rose && clock_now() - counter->rose < OOM_KILL_DELAY_MAX;
+}
+
+static void sample(const struct oom_counters *counters, struct counter *counter)
+{
+    uint64_t kills;
     bool was_readable = counter->readable;
     counter->readable = read_number(counter->path, "oom_kill ", &kills);
     if (!counter->readable)
         return;
     if (was_readable && kills > counter->kills) {
-        counter->unclaimed += kills - counter->kills;
-        counter->rose = now;
+        counter->rose = clock_now();
+        event_log_add(counters->log, SHELF_OOM_KILLS,
+                      &(struct process_event){
+                          .kind = PROC_OOM_KILLS,
+                          .time = counter->rose,
+                          .oom_kills = {counter->id, (uint32_t)(kills - counter->kills)}});
     }
     counter->kills = kills;
 }
@@ -92,55 +100,58 @@ static struct counter find_counter(pid_t pid)
     return (struct counter){0};
 }
 
-struct host_memory *host_memory_create(void)
+struct oom_counters *oom_counters_create(struct event_log *log)
 {
-    struct host_memory *memory = g_new0(struct host_memory, 1);
-    memory->host.path = g_strdup("/proc/vmstat");
-    memory->cgroups[memory->count++] = find_counter(getpid());
-    host_memory_sample(memory);
-    return memory;
+    struct oom_counters *counters = g_new0(struct oom_counters, 1);
+    counters->host.path = g_strdup("/proc/vmstat");
+    counters->log = log;
+    counters->cgroups[counters->count++] = find_counter(getpid());
+    counters->cgroups[0].id = ++counters->last_id;
+    oom_counters_sample(counters);
+    return counters;
 }
 
-void host_memory_destroy(struct host_memory *memory)
+void oom_counters_destroy(struct oom_counters *counters)
 {
-    g_free(memory->host.path);
-    for (unsigned i = 0; i < memory->count; i++)
-        g_free(memory->cgroups[i].path);
-    g_free(memory);
+    g_free(counters->host.path);
+    for (unsigned i = 0; i < counters->count; i++)
+        g_free(counters->cgroups[i].path);
+    g_free(counters);
 }
 
-unsigned host_memory_follow(struct host_memory *memory, pid_t pid)
+unsigned oom_counters_follow(struct oom_counters *counters, pid_t pid)
 {
     struct counter counter = find_counter(pid);
-    unsigned place = memory->count;
-    for (unsigned i = 0; i < memory->count; i++) {
-        if (!counter.path || g_strcmp0(counter.path, memory->cgroups[i].path) == 0) {
+    unsigned place = counters->count;
+    for (unsigned i = 0; i < counters->count; i++) {
+        if (!counter.path || g_strcmp0(counter.path, counters->cgroups[i].path) == 0) {
             g_free(counter.path);
             return i;
         }
-        if (i && !memory->cgroups[i].readable && !memory->cgroups[i].unclaimed)
+        if (i && !counters->cgroups[i].readable && !rose_lately(&counters->cgroups[i]))
             place = i; /* that cgroup is gone */
     }
     if (place == CGROUPS_MAX) {
         g_free(counter.path);
         return 0;
     }
-    g_free(memory->cgroups[place].path);
-    memory->cgroups[place] = counter;
-    memory->count = MAX(memory->count, place + 1);
-    sample(&memory->cgroups[place]);
+    g_free(counters->cgroups[place].path);
+    counter.id = ++counters->last_id;
+    counters->cgroups[place] = counter;
+    counters->count = MAX(counters->count, place + 1);
+    sample(counters, &counters->cgroups[place]);
     return place;
 }
 
-void host_memory_sample(struct host_memory *memory)
+void oom_counters_sample(struct oom_counters *counters)
 {
-    sample(&memory->host);
-    for (unsigned i = 0; i < memory->count; i++)
-        sample(&memory->cgroups[i]);
+    sample(counters, &counters->host);
+    for (unsigned i = 0; i < counters->count; i++)
+        sample(counters, &counters->cgroups[i]);
     /* Once the process is dead, its memory is free again. */
-    if (!memory->host.unclaimed) {
-        read_number("/proc/meminfo", "MemAvailable:", &memory->available);
-        read_number("/proc/meminfo", "MemTotal:", &memory->total);
+    if (!rose_lately(&counters->host)) {
+        read_number("/proc/meminfo", "MemAvailable:", &counters->available);
+        read_number("/proc/meminfo", "MemTotal:", &counters->total);
     }
 }
 
@@ -158,28 +169,15 @@ static uint64_t find_limit(const struct counter *counter, uint64_t total)
     return least < total ? least : 0;
 }
 
-static bool claim(struct counter *counter)
+void oom_counters_describe(struct oom_counters *counters, unsigned cgroup, struct process_end *end)
 {
-    sample(counter);
-    bool any = counter->unclaimed;
-    counter->unclaimed -= any;
-    return any;
-}
-
-void host_memory_describe(struct host_memory *memory, unsigned cgroup, bool suspect,
-                          struct process_exit *process_exit)
-{
-    struct counter *counter = &memory->cgroups[cgroup];
-    process_exit->available = memory->available * KIB;
-    process_exit->total = memory->total * KIB;
-    process_exit->limit = find_limit(counter, process_exit->total);
-    if (!suspect)
-        return;
-    /* A cgroup counts its victims whoever ran short, so the host's count is only a substitute. */
-    if (claim(counter)) {
-        process_exit->shortage = OOM_SCOPE_CGROUP;
-        claim(&memory->host);
-    } else if (!counter->readable && claim(&memory->host)) {
-        process_exit->shortage = OOM_SCOPE_HOST;
-    }
+    struct counter *counter = &counters->cgroups[cgroup];
+    sample(counters, counter);
+    sample(counters, &counters->host);
+    end->sampled = clock_now();
+    end->oom_counter = counter->id;
+    end->oom_counter_readable = counter->readable;
+    end->available = counters->available * KIB;
+    end->total = counters->total * KIB;
+    end->limit = find_limit(counter, end->total);
 }

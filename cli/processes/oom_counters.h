@@ -2,21 +2,19 @@
 #ifndef CUTRACE_CLI_PROCESSES_OOM_COUNTERS_H
 #define CUTRACE_CLI_PROCESSES_OOM_COUNTERS_H
 
-#include "analyzer/model/process_exits.h"
+#include "cli/processes/event_log.h"
 
-struct host_memory;
-
-struct host_memory *host_memory_create(void);
-void host_memory_destroy(struct host_memory *memory);
+/* Each rise becomes an event in the log. */
+struct oom_counters *oom_counters_create(struct event_log *log);
+void oom_counters_destroy(struct oom_counters *counters);
 
 /* Begins to follow the process's cgroup. Gives a number for it, which is 0 for our own. */
-unsigned host_memory_follow(struct host_memory *memory, pid_t pid);
+unsigned oom_counters_follow(struct oom_counters *counters, pid_t pid);
 
 /* To be called regularly, so that a rise can be dated. */
-void host_memory_sample(struct host_memory *memory);
+void oom_counters_sample(struct oom_counters *counters);
 
-/* Fills in the sizes. If `suspect`, also `shortage`: each kill that was counted explains one. */
-void host_memory_describe(struct host_memory *memory, unsigned cgroup, bool suspect,
-                          struct process_exit *process_exit);
+/* Samples that cgroup once more, and fills in its counter and the sizes. */
+void oom_counters_describe(struct oom_counters *counters, unsigned cgroup, struct process_end *end);
 
 #endif

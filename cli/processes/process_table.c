@@ -1,10 +1,8 @@
 #include "cli/processes/process_table.h"
 
-#include "cli/processes/exit_log.h"
 #include "cli/processes/oom_counters.h"
-#include "cli/processes/signal_log.h"
+#include "common/arena.h"
 #include "common/procfs.h"
-#include "format/load_log.h"
 
 #include <signal.h>
 #include <sys/epoll.h>
@@ -13,91 +11,99 @@
 
 /* How long a parent has to report a child that has gone. */
 #define REPORT_DELAY SECOND
+/* Within this time, a second status for an id is the same death reported again. */
+#define REPEAT_DELAY (10 * SECOND)
 
-enum {
-    NAMES = 4096,
-    HANDLES_MAX = 256,
-    LOAD_LOGS_FIRST = 256,
-    LOAD_LOGS_LAST = 512,
-    NO_STATUS = -1
+enum { RECENT_IDS = 4096, HANDLES_MAX = 256, BUNDLE_EVENTS_MAX = 4096, SIGNALS_SHARED_MAX = 16 };
+
+struct followed {
+    pid_t pid;
+    char name[PROCESS_NAME_SIZE], parent_name[PROCESS_NAME_SIZE];
+    struct process_end end;
+    GPtrArray *events;
+    const struct process_event *logged_end; /* among them, or NULL */
+    uint64_t born;                          /* in clock ticks */
+    uint64_t ended, gone;                   /* the last: when it was no longer even a zombie */
+    int handle;                             /* a pidfd, or -1 */
+    int exit_code, fault;                   /* as it reported them */
+    unsigned cgroup, signals_shared;
+    bool visible; /* it has this id in our /proc too */
+    bool exiting, forked, orphan, has_loads;
+    bool signal_expected; /* in a death test, or when its parent ends */
 };
 
-struct cuda_process {
-    struct process_exit process_exit;
-    uint64_t born, load_log;
-    uint64_t gone; /* when it was no longer even a zombie */
-    int handle;    /* a pidfd, or -1 */
-    int status;
-    int handled_signal, handled_code;
-    pid_t group;
-    unsigned cgroup;
-    bool visible; /* it has this id in our /proc too */
-    bool left, bypasses_libc, orphan, explained;
+/* The last that was heard of any process with such an id. */
+struct recent {
+    pid_t pid;
+    char name[PROCESS_NAME_SIZE];
+    uint64_t started, ended;
 };
 
 struct process_table {
-    const char *pages;
-    GHashTable *members; /* by id */
-    int ends;            /* an epoll set of their handles */
+    struct event_log *log;
+    GHashTable *followed; /* by id */
+    int ends;             /* an epoll set of their handles */
     unsigned handles;
-    struct process_event starts[NAMES]; /* the latest, by id */
-    struct signal_log signal_log;
-    struct host_memory *memory;
-    struct exit_log exit_log;
-    GQueue load_logs; /* the paths of those that may go */
-    uint64_t load_log_count, version, events_lost;
+    uint64_t id_space;
+    struct recent recent[RECENT_IDS];
+    struct oom_counters *oom_counters;
 };
 
-struct process_table *process_table_create(const char *pages)
+static void followed_destroy(void *data)
 {
-    struct process_table *process_table = g_new0(struct process_table, 1);
-    process_table->pages = pages;
-    process_table->members = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    process_table->ends = epoll_create1(EPOLL_CLOEXEC);
-    process_table->memory = host_memory_create();
-    return process_table;
+    struct followed *process = data;
+    if (process->handle >= 0)
+        close(process->handle);
+    if (process->events)
+        g_ptr_array_unref(process->events);
+    g_free(process);
 }
 
-static struct cuda_process *find(const struct process_table *process_table, pid_t pid)
+struct process_table *process_table_create(struct event_log *log)
 {
-    return g_hash_table_lookup(process_table->members, GINT_TO_POINTER(pid));
+    struct process_table *table = g_new0(struct process_table, 1);
+    table->log = log;
+    table->followed = g_hash_table_new_full(NULL, NULL, NULL, followed_destroy);
+    table->ends = epoll_create1(EPOLL_CLOEXEC);
+    table->id_space = process_id_space();
+    table->oom_counters = oom_counters_create(log);
+    return table;
+}
+
+void process_table_destroy(struct process_table *table)
+{
+    g_hash_table_destroy(table->followed);
+    if (table->ends >= 0)
+        close(table->ends);
+    oom_counters_destroy(table->oom_counters);
+    g_free(table);
+}
+
+static struct followed *find(const struct process_table *table, pid_t pid)
+{
+    return g_hash_table_lookup(table->followed, GINT_TO_POINTER(pid));
 }
 
 /* A copy, so that a loop may retire them. */
-static GPtrArray *list_members(const struct process_table *process_table)
+static GPtrArray *list_followed(const struct process_table *table)
 {
-    GPtrArray *members = g_ptr_array_sized_new(g_hash_table_size(process_table->members));
+    GPtrArray *list = g_ptr_array_sized_new(g_hash_table_size(table->followed));
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, process_table->members);
-    for (void *member; g_hash_table_iter_next(&iterator, NULL, &member);)
-        g_ptr_array_add(members, member);
-    return members;
+    g_hash_table_iter_init(&iterator, table->followed);
+    for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
+        g_ptr_array_add(list, process);
+    return list;
 }
 
-void process_table_destroy(struct process_table *process_table)
+static struct recent recall(const struct process_table *table, pid_t pid)
 {
-    g_autoptr(GPtrArray) members = list_members(process_table);
-    FOR_EACH (struct cuda_process, member, members)
-        if (member->handle >= 0)
-            close(member->handle);
-    g_hash_table_destroy(process_table->members);
-    if (process_table->ends >= 0)
-        close(process_table->ends);
-    host_memory_destroy(process_table->memory);
-    exit_log_deinit(&process_table->exit_log);
-    g_queue_clear_full(&process_table->load_logs, g_free);
-    g_free(process_table);
+    struct recent recent = table->recent[(unsigned)pid % RECENT_IDS];
+    return recent.pid == pid ? recent : (struct recent){.pid = pid};
 }
 
-static void copy_name(const struct process_table *process_table, pid_t pid,
-                      char name[PROCESS_EXIT_NAME_SIZE])
+static void remember(struct process_table *table, struct recent recent)
 {
-    const struct process_event *start = &process_table->starts[(unsigned)pid % NAMES];
-    const struct cuda_process *member = find(process_table, pid);
-    if (start->pid == pid)
-        g_strlcpy(name, start->name, PROCESS_EXIT_NAME_SIZE);
-    else if (member && member->process_exit.name != name)
-        g_strlcpy(name, member->process_exit.name, PROCESS_EXIT_NAME_SIZE);
+    table->recent[(unsigned)recent.pid % RECENT_IDS] = recent;
 }
 
 /* Linux 6.15 and later keep the status for whoever holds a pidfd. */
@@ -113,340 +119,367 @@ static int ask_status(int handle)
     return known ? info.status : NO_STATUS;
 }
 
-static bool parent_has_ended(const struct cuda_process *member)
+static void note_end(struct process_table *table, struct followed *process, uint64_t time)
 {
+    if (process->ended) {
+        process->ended = MIN(process->ended, time);
+        return;
+    }
+    process->ended = time;
     struct process_stat parent;
-    return !procfs_stat(member->process_exit.parent, &parent) || parent.ending;
+    process->end.parent_ended = !process->orphan && process->visible &&
+                                (!process_stat_of(process->end.parent, &parent) || parent.ending);
+    if (process->handle >= 0)
+        epoll_ctl(table->ends, EPOLL_CTL_DEL, process->handle, NULL);
 }
 
-static void note_end(struct process_table *process_table, struct cuda_process *member,
-                     uint64_t time)
+static bool exited_plainly(const struct followed *process)
 {
-    if (member->process_exit.ended) {
-        member->process_exit.ended = MIN(member->process_exit.ended, time);
-        return;
+    const struct process_end *end = &process->end;
+    return !process->fault &&
+           (end->status == NO_STATUS ? process->exiting || end->replaced || end->bypasses_libc
+                                     : !WIFSIGNALED(end->status));
+}
+
+/* As soon as the status is known, since the state of the memory does not keep; and again last. */
+static void log_end(struct process_table *table, struct followed *process)
+{
+    if (!process->end.sampled && !exited_plainly(process))
+        oom_counters_describe(table->oom_counters, process->cgroup, &process->end);
+    struct process_event event = {.kind = PROC_ENDED,
+                                  .pid = process->pid,
+                                  .time = process->ended,
+                                  .ended = process->end,
+                                  .name = process->parent_name};
+    memcpy(event.process_name, process->name, PROCESS_NAME_SIZE);
+    if (process->logged_end)
+        g_ptr_array_remove(process->events, (void *)process->logged_end);
+    bundle_add(table->log, process->events, &event);
+    process->logged_end = process->events->pdata[process->events->len - 1];
+}
+
+static bool may_have_reached(const struct process_event *signal, const struct followed *process)
+{
+    pid_t target = signal->signal.target, group = process->end.group;
+    return signal->kind != PROC_SIGNAL || target == process->pid || target == -process->pid ||
+           target == -1 || (target <= 0 && (!group || !target || target == -group));
+}
+
+static void share_signal(struct followed *process, const struct process_event *signal)
+{
+    if (process->signals_shared++ < SIGNALS_SHARED_MAX)
+        bundle_share(process->events, signal);
+}
+
+/* Holds on to the latest signals that bear on the end. True if it died of one of them. */
+static bool share_signals(const struct process_table *table, enum shelf shelf,
+                          struct followed *process)
+{
+    int status = process->end.status;
+    bool fatal = false;
+    process->signals_shared = 0;
+    for (const GList *at = event_log_latest(table->log, shelf)->tail; at; at = at->prev) {
+        const struct process_event *signal = ((GPtrArray *)at->data)->pdata[0];
+        if (signal->time + REPORT_DELAY < process->end.born || !may_have_reached(signal, process))
+            continue;
+        share_signal(process, signal);
+        fatal |= signal->pid != process->pid &&
+                 (status == NO_STATUS || signal->signal.number == WTERMSIG(status));
     }
-    member->process_exit.ended = time;
-    member->process_exit.with_parent =
-        !member->orphan && member->visible && parent_has_ended(member);
-    if (member->handle >= 0)
-        epoll_ctl(process_table->ends, EPOLL_CTL_DEL, member->handle, NULL);
+    return fatal;
 }
 
-/* Once, as soon as the status is known or never will be: the evidence does not keep. */
-static void explain(struct process_table *process_table, struct cuda_process *member)
+static bool share_oom_kills(const struct process_table *table, struct followed *process)
 {
-    struct process_exit *process_exit = &member->process_exit;
-    if (member->explained)
-        return;
-    if (member->status != NO_STATUS && WIFSIGNALED(member->status)) {
-        process_exit->signal = WTERMSIG(member->status);
-    } else if (member->handled_signal) {
-        process_exit->signal = member->handled_signal;
-        process_exit->code = member->handled_code;
-    } else if (member->status != NO_STATUS || member->left || process_exit->replaced ||
-               member->bypasses_libc) {
-        return;
+    const GList *at = event_log_latest(table->log, SHELF_OOM_KILLS)->tail;
+    int count = 0;
+    for (; at && count < SIGNALS_SHARED_MAX; at = at->prev, count++) {
+        const struct process_event *rise = ((GPtrArray *)at->data)->pdata[0];
+        if (rise->time + OOM_KILL_DELAY_MAX < process->ended)
+            break;
+        bundle_share(process->events, rise);
     }
-    member->explained = true;
-    process_table->version++;
-    if (process_exit->replaced || !process_exit->began)
-        copy_name(process_table, process_exit->pid, process_exit->name);
-    process_exit->unseen_senders |=
-        process_table->events_lost &&
-        process_table->events_lost + (10 * SECOND) > process_exit->ended;
-    signal_log_explain(&process_table->signal_log, member->group, process_exit);
-    bool may_be_starved = process_exit->signal == SIGKILL || !process_exit->signal;
-    if (process_exit->sender != SENDER_ANCESTOR)
-        host_memory_describe(process_table->memory, member->cgroup,
-                             may_be_starved && process_exit->sender == SENDER_UNKNOWN &&
-                                 !(process_exit->with_parent && process_exit->tied),
-                             process_exit);
+    return count;
 }
 
-/* A long job keeps the journals of its first and its latest processes. */
-static void age_load_log(struct process_table *process_table, const struct cuda_process *member)
+/* This decides only what may crowd out what. SHELF_COUNT if nothing is worth keeping. */
+static enum shelf choose_shelf(const struct process_table *table, struct followed *process)
 {
-    g_autofree char *path =
-        g_strdup_printf("%s/%d-%" G_GUINT64_FORMAT LOAD_LOG_SUFFIX, process_table->pages,
-                        member->process_exit.pid, member->load_log);
-    if (!member->load_log || access(path, F_OK) != 0 ||
-        ++process_table->load_log_count <= LOAD_LOGS_FIRST)
-        return;
-    g_queue_push_tail(&process_table->load_logs, g_steal_pointer(&path));
-    if (process_table->load_logs.length > LOAD_LOGS_LAST) {
-        g_autofree char *oldest = g_queue_pop_head(&process_table->load_logs);
-        unlink(oldest);
-    }
+    const struct process_end *end = &process->end;
+    bool uses_cuda = end->began && !end->replaced, plain = exited_plainly(process);
+    int code = end->status == NO_STATUS ? process->exit_code : WEXITSTATUS(end->status);
+    if (!process->ended || (plain && (!code || !uses_cuda)))
+        return process->has_loads ? SHELF_CLEAN_EXITS : SHELF_COUNT;
+    bool signalled = share_signals(table, SHELF_SIGNALS, process);
+    signalled |= share_signals(table, SHELF_INTERRUPTS, process);
+    if (plain)
+        return SHELF_FAILED_EXITS;
+    if (share_oom_kills(table, process) && !signalled)
+        return SHELF_CUDA_DEATHS;
+    if (!end->began && !end->parent_uses_cuda)
+        return SHELF_COUNT;
+    if (signalled || process->signal_expected || end->status == SIGPIPE)
+        return SHELF_SIGNALLED;
+    return uses_cuda ? SHELF_CUDA_DEATHS : SHELF_OTHER_DEATHS;
 }
 
-/* It is no death, but the other ranks of a job may wait for the process in vain. */
-static void note_failed_exit(struct cuda_process *member)
+static void retire(struct process_table *table, struct followed *process)
 {
-    struct process_exit *process_exit = &member->process_exit;
-    process_exit->exit_code = member->status != NO_STATUS ? WEXITSTATUS(member->status)
-                                                          : member->handled_code & UINT8_MAX;
-    member->explained = process_exit->exit_code;
+    if (process->ended)
+        log_end(table, process);
+    enum shelf shelf = choose_shelf(table, process);
+    if (shelf != SHELF_COUNT)
+        event_log_shelve(table->log, shelf, g_steal_pointer(&process->events));
+    struct recent recent = recall(table, process->pid);
+    recent.ended = process->ended;
+    remember(table, recent);
+    table->handles -= process->handle >= 0;
+    g_hash_table_remove(table->followed, GINT_TO_POINTER(process->pid));
 }
 
-static void retire(struct process_table *process_table, struct cuda_process *member)
+static void look_at(struct process_table *table, struct followed *process)
 {
-    if (member->process_exit.ended)
-        explain(process_table, member);
-    if (member->process_exit.ended && member->process_exit.began &&
-        !member->process_exit.replaced && !member->explained)
-        note_failed_exit(member);
-    if (member->explained) {
-        /* We may have heard of the signal only since. */
-        if (!member->process_exit.sender && !member->process_exit.shortage)
-            signal_log_explain(&process_table->signal_log, member->group, &member->process_exit);
-        exit_log_add(&process_table->exit_log, &member->process_exit);
-        process_table->version++;
-    }
-    age_load_log(process_table, member);
-    if (member->handle >= 0) {
-        close(member->handle);
-        process_table->handles--;
-    }
-    g_hash_table_remove(process_table->members, GINT_TO_POINTER(member->process_exit.pid));
-}
-
-static void look_at(struct process_table *process_table, struct cuda_process *member)
-{
+    struct process_end *end = &process->end;
     struct process_stat stat;
-    bool there = procfs_stat(member->process_exit.pid, &stat) && stat.born == member->born;
+    bool there = process_stat_of(process->pid, &stat) && stat.born == process->born;
+    if (there)
+        end->group = stat.group;
     if (there && !stat.ended) {
-        member->group = stat.group;
-        if (stat.ending)
-            return;
-        member->process_exit.size = stat.pages * (uint64_t)getpagesize();
-        member->orphan = stat.parent != member->process_exit.parent;
+        if (!stat.ending) {
+            end->resident = stat.pages * (uint64_t)getpagesize();
+            process->orphan = stat.parent != end->parent;
+        }
         return;
     }
-    note_end(process_table, member, clock_now());
-    if (!there && !member->gone)
-        member->gone = clock_now();
-    if (member->status == NO_STATUS && there && stat.status)
-        member->status = stat.status;
-    if (member->status == NO_STATUS && member->handle >= 0)
-        member->status = ask_status(member->handle);
-    if (member->status != NO_STATUS)
-        explain(process_table, member);
+    note_end(table, process, clock_now());
+    if (!there && !process->gone)
+        process->gone = clock_now();
+    if (end->status == NO_STATUS && there && stat.status)
+        end->status = stat.status;
+    if (end->status == NO_STATUS && process->handle >= 0)
+        end->status = ask_status(process->handle);
+    if (end->status != NO_STATUS && !process->logged_end && !exited_plainly(process))
+        log_end(table, process);
 }
 
-static void open_handle(struct process_table *process_table, struct cuda_process *member)
+static void open_handle(struct process_table *table, struct followed *process)
 {
-    if (process_table->handles >= HANDLES_MAX)
+    if (table->handles >= HANDLES_MAX)
         return;
-    member->handle = (int)syscall(SYS_pidfd_open, member->process_exit.pid, 0);
-    if (member->handle < 0)
+    process->handle = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    if (process->handle < 0)
         return;
-    process_table->handles++;
-    epoll_ctl(process_table->ends, EPOLL_CTL_ADD, member->handle,
-              &(struct epoll_event){EPOLLIN, {.fd = member->process_exit.pid}});
+    table->handles++;
+    epoll_ctl(table->ends, EPOLL_CTL_ADD, process->handle,
+              &(struct epoll_event){EPOLLIN, {.fd = process->pid}});
 }
 
-static struct cuda_process *add_member(struct process_table *process_table, pid_t pid, pid_t parent)
+static struct followed *add_followed(struct process_table *table, pid_t pid, pid_t parent_pid,
+                                     const char *name)
 {
-    const struct cuda_process *elder = find(process_table, parent);
-    struct cuda_process *member = g_new(struct cuda_process, 1);
-    *member = (struct cuda_process){
-        .process_exit = {.pid = pid,
-                         .parent = parent,
-                         .parent_joined = elder && !elder->process_exit.replaced},
-        .handle = -1,
-        .status = NO_STATUS,
-        .cgroup = elder ? elder->cgroup : 0};
-    copy_name(process_table, parent, member->process_exit.parent_name);
-    g_hash_table_insert(process_table->members, GINT_TO_POINTER(pid), member);
-    return member;
+    const struct followed *parent = find(table, parent_pid);
+    struct followed *process = g_new(struct followed, 1);
+    *process = (struct followed){.pid = pid,
+                                 .end = {.parent = parent_pid,
+                                         .parent_uses_cuda = parent && !parent->end.replaced,
+                                         .status = NO_STATUS},
+                                 .events = bundle_create(),
+                                 .handle = -1,
+                                 .cgroup = parent ? parent->cgroup : 0};
+    struct recent recent = recall(table, parent_pid);
+    g_strlcpy(process->name, name, PROCESS_NAME_SIZE);
+    g_strlcpy(process->parent_name, parent ? parent->name : recent.name, PROCESS_NAME_SIZE);
+    g_hash_table_insert(table->followed, GINT_TO_POINTER(pid), process);
+    return process;
 }
 
-static void join(struct process_table *process_table, const struct process_event *event)
+static void follow(struct process_table *table, const struct process_event *event)
 {
-    if (find(process_table, event->pid))
-        retire(process_table, find(process_table, event->pid));
-    struct cuda_process *member = add_member(process_table, event->pid, event->other);
-    struct process_exit *process_exit = &member->process_exit;
-    process_exit->began = event->time;
-    process_exit->size = event->pages * (uint64_t)getpagesize();
-    process_exit->forked = event->value & TRAIT_FORKED;
-    process_exit->tied = event->value & TRAIT_TIED;
-    process_exit->death_test = event->value & TRAIT_DEATH_TEST;
-    g_strlcpy(process_exit->name, event->name, sizeof process_exit->name);
-    member->born = event->born;
-    member->load_log = event->load_log;
+    if (find(table, event->pid))
+        retire(table, find(table, event->pid));
+    struct followed *process =
+        add_followed(table, event->pid, event->uses_cuda.parent, event->process_name);
+    struct process_end *end = &process->end;
+    bundle_add(table->log, process->events, event);
+    end->began = event->time;
+    end->resident = event->uses_cuda.pages * (uint64_t)getpagesize();
+    process->born = event->uses_cuda.born;
+    end->born = process->born ? clock_of_birth(process->born) : 0;
+    process->forked = event->uses_cuda.forked;
+    process->signal_expected = event->uses_cuda.death_test || event->uses_cuda.has_pdeathsig;
 
     /* In a namespace of its own, its id is another process's or nobody's. */
-    member->visible = event->born && event->space == process_id_space();
-    if (!member->visible)
+    process->visible = process->born && event->uses_cuda.id_space == table->id_space;
+    if (!process->visible)
         return;
-    open_handle(process_table, member);
+    open_handle(table, process);
     struct process_stat stat;
-    if (!procfs_stat(event->pid, &stat))
-        return;
-    member->group = stat.group;
-    member->cgroup = host_memory_follow(process_table->memory, event->pid);
-    member->bypasses_libc = !process_exit->forked && procfs_program(event->pid).bypasses_libc;
-    process_exit->unseen_senders = !process_exit->forked && process_exit->parent != getpid() &&
-                                   procfs_program(process_exit->parent).bypasses_libc;
+    if (process_stat_of(event->pid, &stat)) {
+        end->group = stat.group;
+        process->cgroup = oom_counters_follow(table->oom_counters, event->pid);
+        end->bypasses_libc = !process->forked && procfs_program(event->pid).bypasses_libc;
+    }
+    end->parent_bypasses_libc =
+        !process->forked && end->parent != getpid() && procfs_program(end->parent).bypasses_libc;
 }
 
 /* The shell of system() or popen() may have become the program that it was given. */
-static struct cuda_process *find_shell(struct process_table *process_table, pid_t parent)
+static struct followed *find_shell(struct process_table *table, pid_t parent)
 {
-    struct cuda_process *found = NULL;
-    g_autoptr(GPtrArray) members = list_members(process_table);
-    FOR_EACH (struct cuda_process, member, members) {
+    struct followed *found = NULL;
+    g_autoptr(GPtrArray) list = list_followed(table);
+    FOR_EACH (struct followed, process, list) {
         struct process_stat stat;
-        if (member->process_exit.parent != parent || member->process_exit.forked || member->left ||
-            procfs_stat(member->process_exit.pid, &stat))
+        if (process->end.parent != parent || process->forked || process->exiting ||
+            process_stat_of(process->pid, &stat))
             continue;
         if (found)
             return NULL;
-        found = member;
+        found = process;
     }
     return found;
 }
 
-static void reaped(struct process_table *process_table, const struct process_event *event)
+static void note_reaped(struct process_table *table, const struct process_event *event)
 {
-    struct cuda_process *member =
-        event->other ? find(process_table, event->other) : find_shell(process_table, event->pid);
-    if (!member) {
-        if (!event->other || !WIFSIGNALED(event->value) ||
-            exit_log_has(&process_table->exit_log, event->other, event->time - (10 * SECOND)))
+    pid_t child = event->reaped.child;
+    struct followed *process = child ? find(table, child) : find_shell(table, event->pid);
+    if (!process) {
+        /* Of a process without CUDA, only a kill can bear on the job. */
+        struct recent recent = recall(table, child);
+        if (!child || event->reaped.status != SIGKILL ||
+            (recent.ended && recent.ended + REPEAT_DELAY > event->time))
             return;
-        member = add_member(process_table, event->other, event->pid);
+        process = add_followed(table, child, event->pid, recent.name);
+        process->end.born = recent.started;
     }
-    /* Its parent was there to collect it. */
-    member->orphan |= event->pid == member->process_exit.parent;
-    note_end(process_table, member, event->time);
-    if (event->pid == member->process_exit.parent) {
-        member->process_exit.with_parent = false;
-        g_strlcpy(member->process_exit.parent_name, event->name,
-                  sizeof member->process_exit.parent_name);
+    bool by_parent = event->pid == process->end.parent;
+    process->orphan |= by_parent; /* which spares a look at the parent */
+    note_end(table, process, event->time);
+    if (by_parent) {
+        process->end.parent_ended = false;
+        g_strlcpy(process->parent_name, event->process_name, PROCESS_NAME_SIZE);
     }
-    member->status = event->value;
-    retire(process_table, member);
+    process->end.status = event->reaped.status;
+    retire(table, process);
 }
 
-void process_table_handle_event(struct process_table *process_table,
-                                const struct process_event *event)
+static void note_start(struct process_table *table, const struct process_event *event)
 {
-    struct cuda_process *member = find(process_table, event->pid);
+    struct recent recent = {.pid = event->pid, .started = event->time};
+    memcpy(recent.name, event->process_name, PROCESS_NAME_SIZE);
+    remember(table, recent);
+    struct followed *process = find(table, event->pid);
+    if (process) {
+        process->end.replaced = true;
+        memcpy(process->name, event->process_name, PROCESS_NAME_SIZE);
+    }
+}
+
+static void note_signal(struct process_table *table, const struct process_event *event)
+{
+    const struct process_event *held = event_log_add(table->log, SHELF_SIGNALS, event);
+    struct followed *target = find(table, event->signal.target);
+    if (target)
+        share_signal(target, held);
+}
+
+static void note_own_event(struct process_table *table, struct followed *process,
+                           const struct process_event *event)
+{
+    bool exits = event->kind == PROC_EXITING && event->exiting.code != EXIT_BY_EXEC;
+    if (exits) {
+        process->exiting = true;
+        process->exit_code = event->exiting.code;
+        process->fault = event->exiting.fault;
+    }
+    if (event->kind == PROC_PDEATHSIG)
+        process->signal_expected = event->signal.number;
+    process->has_loads |= event->kind == PROC_PROGRAM;
+    /* The preload bounds its loads, so only repeats of an exec or a prctl can reach this limit. */
+    if (process->events->len < BUNDLE_EVENTS_MAX + (exits ? 2U : 0U))
+        bundle_add(table->log, process->events, event);
+}
+
+void process_table_handle_event(struct process_table *table, const struct process_event *event)
+{
+    struct followed *process = find(table, event->pid);
     switch (event->kind) {
     case PROC_STARTED:
-        process_table->starts[(unsigned)event->pid % NAMES] = *event;
-        if (member)
-            member->process_exit.replaced = true;
+        note_start(table, event);
         break;
     case PROC_USES_CUDA:
-        join(process_table, event);
-        break;
-    case PROC_EXITING:
-        if (member) {
-            member->left = true;
-            member->handled_signal = event->other;
-            member->handled_code = event->value;
-        }
+        follow(table, event);
         break;
     case PROC_EXEC:
     case PROC_EXEC_FAILED:
-        if (member && (event->kind == PROC_EXEC_FAILED || event->other == event->pid))
-            member->process_exit.replaced = event->kind == PROC_EXEC;
+        if (process && (event->kind == PROC_EXEC_FAILED || event->exec.child == event->pid))
+            process->end.replaced = event->kind == PROC_EXEC;
         break;
-    case PROC_PDEATHSIG:
-        if (member)
-            member->process_exit.tied = event->value;
-        break;
-    case PROC_NEW_USER:
-        if (member)
-            member->bypasses_libc = true; /* in effect, since we hear no more from it */
+    case PROC_SIGNAL:
+        note_signal(table, event);
         break;
     case PROC_REAPED:
-        reaped(process_table, event);
+        note_reaped(table, event);
+        break;
+    case PROC_EXITING:
+    case PROC_PDEATHSIG:
+    case PROC_PROGRAM ... PROC_DLSYM_FAILED:
+        if (process)
+            note_own_event(table, process, event);
         break;
     default:
-        signal_log_add(&process_table->signal_log, event);
         break;
     }
 }
 
-void process_table_note_lost_events(struct process_table *process_table)
+int process_table_descriptor(const struct process_table *table)
 {
-    process_table->events_lost = clock_now();
+    return table->ends;
 }
 
-int process_table_descriptor(const struct process_table *process_table)
-{
-    return process_table->ends;
-}
-
-void process_table_note_ends(struct process_table *process_table)
+void process_table_note_ends(struct process_table *table)
 {
     struct epoll_event ends[HANDLES_MAX];
-    int count = epoll_wait(process_table->ends, ends, HANDLES_MAX, 0);
+    int count = epoll_wait(table->ends, ends, HANDLES_MAX, 0);
     for (int i = 0; i < count; i++) {
-        struct cuda_process *member = find(process_table, ends[i].data.fd);
-        if (member) {
-            look_at(process_table, member);
-            note_end(process_table, member, clock_now());
+        struct followed *process = find(table, ends[i].data.fd);
+        if (process) {
+            look_at(table, process);
+            note_end(table, process, clock_now());
         }
     }
 }
 
-void process_table_poll(struct process_table *process_table, bool last)
+void process_table_poll(struct process_table *table, bool last)
 {
-    host_memory_sample(process_table->memory);
-    g_autoptr(GPtrArray) members = list_members(process_table);
-    FOR_EACH (struct cuda_process, member, members) {
-        bool stale = member->gone && clock_now() - member->gone > REPORT_DELAY;
-        if (member->visible)
-            look_at(process_table, member);
-        else if (!member->gone && (member->left || member->process_exit.replaced))
-            member->gone = clock_now();
-        if (stale || (last && member->process_exit.ended))
-            retire(process_table, member);
+    oom_counters_sample(table->oom_counters);
+    g_autoptr(GPtrArray) list = list_followed(table);
+    FOR_EACH (struct followed, process, list) {
+        bool stale = process->gone && clock_now() - process->gone > REPORT_DELAY;
+        if (process->visible)
+            look_at(table, process);
+        else if (!process->gone && (process->exiting || process->end.replaced))
+            process->gone = clock_now();
+        if (stale || (last && process->ended))
+            retire(table, process);
     }
 }
 
-bool process_table_uses_cuda(const struct process_table *process_table, pid_t pid)
+bool process_table_uses_cuda(const struct process_table *table, pid_t pid)
 {
-    const struct cuda_process *member = find(process_table, pid);
-    return member && !member->process_exit.replaced;
+    const struct followed *process = find(table, pid);
+    return process && !process->end.replaced;
 }
 
-void process_table_list_cuda_pids(const struct process_table *process_table, GArray *pids)
+bool process_table_saw_alive(const struct process_table *table, pid_t pid)
 {
-    g_autoptr(GPtrArray) members = list_members(process_table);
-    FOR_EACH (struct cuda_process, member, members)
-        if (member->visible && !member->process_exit.ended)
-            g_array_append_val(pids, member->process_exit.pid);
+    const struct followed *process = find(table, pid);
+    return process && process->visible && !process->ended;
 }
 
-bool process_table_saw_start(const struct process_table *process_table, pid_t pid, uint64_t since)
+bool process_table_saw_start(const struct process_table *table, pid_t pid, uint64_t since)
 {
-    const struct process_event *start = &process_table->starts[(unsigned)pid % NAMES];
-    return start->pid == pid && start->time >= since;
-}
-
-uint64_t process_table_version(const struct process_table *process_table)
-{
-    return process_table->version;
-}
-
-json_t *process_table_deaths(const struct process_table *process_table)
-{
-    json_t *deaths = exit_log_to_json(&process_table->exit_log);
-    g_autoptr(GPtrArray) members = list_members(process_table);
-    FOR_EACH (struct cuda_process, member, members)
-        if (member->explained)
-            json_array_append_new(deaths, process_exit_to_json(&member->process_exit));
-    return deaths;
-}
-
-uint64_t process_table_deaths_dropped(const struct process_table *process_table)
-{
-    return process_table->exit_log.dropped;
+    uint64_t started = recall(table, pid).started;
+    return started && started >= since;
 }

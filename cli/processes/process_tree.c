@@ -8,29 +8,11 @@
 #include <string.h>
 
 enum { ROUNDS_MAX = 16 };
-/* Of /proc/PID/stat, counted from the one after the name. */
-enum { FIELD_STATE = 0, FIELD_PARENT = 1, FIELD_STARTED = 19 };
-
-struct status {
-    guint64 started;
-    pid_t pid, parent;
-    char state; /* 0 if there is no such process */
-};
-
-static struct status status_of(pid_t pid)
-{
-    g_autofree char *line = procfs_read(pid, "stat", NULL);
-    const char *rest = g_strrstr(line, ") ");
-    g_auto(GStrv) fields = g_strsplit(rest ? rest + 2 : "", " ", FIELD_STARTED + 2);
-    if (g_strv_length(fields) <= FIELD_STARTED)
-        return (struct status){0};
-    return (struct status){g_ascii_strtoull(fields[FIELD_STARTED], NULL, 10), pid,
-                           (pid_t)strtol(fields[FIELD_PARENT], NULL, 10), *fields[FIELD_STATE]};
-}
 
 bool process_is_stopped(pid_t pid)
 {
-    return g_ascii_toupper(status_of(pid).state) == 'T';
+    struct process_stat stat;
+    return process_stat_of(pid, &stat) && stat.stopped;
 }
 
 bool process_maps_file(pid_t pid, const char *name)
@@ -40,13 +22,13 @@ bool process_maps_file(pid_t pid, const char *name)
 }
 
 struct process_tree {
-    GArray *members; /* struct status */
+    GArray *members; /* struct process_stat */
 };
 
 struct process_tree *process_tree_create(void)
 {
     struct process_tree *tree = g_new(struct process_tree, 1);
-    tree->members = g_array_new(FALSE, FALSE, sizeof(struct status));
+    tree->members = g_array_new(FALSE, FALSE, sizeof(struct process_stat));
     return tree;
 }
 
@@ -56,47 +38,47 @@ void process_tree_destroy(struct process_tree *tree)
     g_free(tree);
 }
 
-static struct status member_at(const struct process_tree *tree, guint i)
+static struct process_stat member_at(const struct process_tree *tree, guint i)
 {
-    return g_array_index(tree->members, struct status, i);
+    return g_array_index(tree->members, struct process_stat, i);
 }
 
-static bool still_exists(struct status member)
+static bool still_exists(struct process_stat member)
 {
-    struct status now = status_of(member.pid);
-    return now.state && now.started == member.started;
+    struct process_stat now;
+    return process_stat_of(member.pid, &now) && now.born == member.born;
 }
 
-static void add(struct process_tree *tree, struct status status)
+static void add(struct process_tree *tree, struct process_stat stat)
 {
     for (guint i = 0; i < tree->members->len; i++)
-        if (member_at(tree, i).pid == status.pid && member_at(tree, i).started == status.started)
+        if (member_at(tree, i).pid == stat.pid && member_at(tree, i).born == stat.born)
             return;
-    if (status.state)
-        g_array_append_val(tree->members, status);
+    g_array_append_val(tree->members, stat);
 }
 
 void process_tree_add(struct process_tree *tree, pid_t pid)
 {
-    add(tree, status_of(pid));
+    struct process_stat stat;
+    if (process_stat_of(pid, &stat))
+        add(tree, stat);
 }
 
 void process_tree_extend(struct process_tree *tree)
 {
-    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct status));
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct process_stat));
     g_autoptr(GDir) folder = g_dir_open("/proc", 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
-        if (g_ascii_isdigit(*name)) {
-            struct status status = status_of((pid_t)strtol(name, NULL, 10));
-            g_array_append_val(all, status);
-        }
+        struct process_stat stat;
+        if (g_ascii_isdigit(*name) && process_stat_of((pid_t)strtol(name, NULL, 10), &stat))
+            g_array_append_val(all, stat);
     }
     for (guint i = 0; i < tree->members->len; i++) {
         if (!still_exists(member_at(tree, i)))
             continue;
         for (guint j = 0; j < all->len; j++)
-            if (g_array_index(all, struct status, j).parent == member_at(tree, i).pid)
-                add(tree, g_array_index(all, struct status, j));
+            if (g_array_index(all, struct process_stat, j).parent == member_at(tree, i).pid)
+                add(tree, g_array_index(all, struct process_stat, j));
     }
 }
 

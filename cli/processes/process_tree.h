@@ -11,7 +11,7 @@ bool process_is_stopped(pid_t pid);
 /* Whether it has the file of that name in its memory, which no other owner of its id would. */
 bool process_maps_file(pid_t pid, const char *name);
 
-/* Members are known by id and start time, so one that ends is never taken for a stranger. */
+/* Members are known by id and start time, so one that ends is never taken for a later one. */
 struct process_tree *process_tree_create(void);
 void process_tree_destroy(struct process_tree *tree);
 void process_tree_add(struct process_tree *tree, pid_t pid);

@@ -10,42 +10,32 @@
 /* Long enough for a tool such as setsid or nohup to start its program. */
 #define WAIT_IF_RUNNING (250 * MILLISECOND)
 
-static enum cuda_likelihood find_cuda_likelihood(pid_t pid, bool member)
+static enum cuda_likelihood find_cuda_likelihood(pid_t pid, bool has_library)
 {
     struct program program = procfs_program(pid);
-    if (program.uses_cuda || (member && procfs_mappings(pid).page))
+    if (program.uses_cuda || (has_library && procfs_mappings(pid).page))
         return CUDA_CERTAIN;
-    return member || program.interprets || program.is_shell ? CUDA_POSSIBLE : CUDA_UNLIKELY;
-}
-
-static bool is_among(pid_t pid, const GArray *pids)
-{
-    for (guint i = 0; i < pids->len; i++)
-        if (g_array_index(pids, pid_t, i) == pid)
-            return true;
-    return false;
+    return has_library || program.interprets || program.is_shell ? CUDA_POSSIBLE : CUDA_UNLIKELY;
 }
 
 static void scan(const char *pages, const struct process_table *process_table, GHashTable *too_old,
                  GArray *survivors)
 {
-    g_autoptr(GArray) members = g_array_new(false, false, sizeof(pid_t));
-    process_table_list_cuda_pids(process_table, members);
     struct process_stat self = {0}, stat;
-    procfs_stat(getpid(), &self);
+    process_stat_of(getpid(), &self);
     g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
     for (const char *name; all && (name = g_dir_read_name(all));) {
         pid_t pid = (pid_t)strtol(name, NULL, 10);
         if (pid <= 0 || g_hash_table_contains(too_old, GINT_TO_POINTER(pid)) ||
-            !procfs_stat(pid, &stat) || stat.ended)
+            !process_stat_of(pid, &stat) || stat.ended)
             continue;
         if (stat.born < self.born) {
             g_hash_table_add(too_old, GINT_TO_POINTER(pid));
             continue;
         }
         /* A program may write over its environment, and in the middle of an exec it has none. */
-        bool known = is_among(pid, members) ||
-                     process_table_saw_start(process_table, pid, clock_of_birth(&stat));
+        bool known = process_table_saw_alive(process_table, pid) ||
+                     process_table_saw_start(process_table, pid, clock_of_birth(stat.born));
         if (!known && !procfs_has_variable(pid, ENV_PAGES, pages))
             continue;
         struct survivor survivor = {

@@ -16,7 +16,7 @@ struct survivor {
     bool running;
 };
 
-/* struct lingerer. Daemons have left the process tree, so they are known by their environment. */
+/* struct survivor. Daemons have left the process tree, so they are known by their environment. */
 GArray *survivors_find(const char *pages, const struct process_table *process_table);
 
 /* Whether any deserves more time, so long after the command's end. */

@@ -3,6 +3,7 @@
 #include "cli/hangs/monitor.h"
 #include "cli/processes/monitor.h"
 #include "common/helper_process.h"
+#include "common/procfs.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -175,6 +176,23 @@ static void note_signal(struct hang_monitor *watch, const siginfo_t *info)
         hang_monitor_interrupt(watch, info->si_signo);
 }
 
+/* A container's first process inherits the orphans. Its own helpers, which have its name or one
+ * that begins so, are left to the code that started them. */
+static void reap_orphans(const struct child *child)
+{
+    g_autofree char *own_name = procfs_name(getpid());
+    g_autoptr(GArray) children = g_array_new(false, false, sizeof(pid_t));
+    procfs_add_children(getpid(), children);
+    for (guint i = 0; i < children->len; i++) {
+        pid_t pid = g_array_index(children, pid_t, i);
+        struct process_stat stat;
+        int status;
+        if (pid != child->pid && process_stat_of(pid, &stat) && stat.ended &&
+            !g_str_has_prefix(stat.name, own_name) && waitpid(pid, &status, WNOHANG) > 0)
+            process_monitor_note_orphan(pid, status);
+    }
+}
+
 int child_wait(struct child *child, const struct workspace *workspace)
 {
     struct hang_monitor *watch = workspace ? hang_monitor_create(workspace, child->pid) : NULL;
@@ -190,6 +208,8 @@ int child_wait(struct child *child, const struct workspace *workspace)
                 note_signal(watch, &info);
             forward(child, info);
         }
+        if (info.si_signo == SIGCHLD && getpid() == 1)
+            reap_orphans(child);
 
         int status;
         if (waitpid(child->pid, &status, WNOHANG | WUNTRACED) <= 0)

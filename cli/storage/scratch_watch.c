@@ -2,6 +2,7 @@
 
 #include "cli/storage/stale_runs.h"
 #include "common/file_tree.h"
+#include "format/event_ring.h"
 #include "format/page.h"
 #include "format/session_state.h"
 #include "format/trace_layout.h"
@@ -139,7 +140,7 @@ static void hold_new_files(struct scratch_watch *watch)
             notice = (const struct inotify_event *)at;
             if (notice->wd == watch->pages_watch && notice->len &&
                 (g_str_has_suffix(notice->name, PAGE_SUFFIX) ||
-                 g_str_has_suffix(notice->name, ".ring")))
+                 g_str_has_suffix(notice->name, EVENT_RING_FILE)))
                 hold(watch, g_build_filename(watch->workspace->pages, notice->name, NULL));
         }
     }

@@ -28,7 +28,6 @@ enum {
     RESERVE_MINIMUM = MIB / 8,
     LASTING_MINIMUM = 2 * MIB,
     PROCESS_COST = 64 * 1024, /* more than a small program leaves that cannot be dropped */
-    GAP_FILES_MAX = 256,
     MEASURE_PERIOD_US = 5 * 1000 * 1000, /* the trace may be on a server that many ranks share */
     PAGES_AT_EASE = 4 * MIB,
     PAGES_SHARE = 16, /* of the limit, past which ended pages are archived too */
@@ -168,18 +167,14 @@ void size_limit_deinit(struct size_limit *size_limit)
     size_limit->session_state = NULL;
 }
 
-/* The gap files that stay already say that the record is incomplete. */
 static void free_shared_memory(struct size_limit *size_limit)
 {
-    unsigned gaps = 0;
     const struct workspace *workspace = size_limit->workspace;
     g_autoptr(GDir) dir = g_dir_open(workspace->pages, 0, NULL);
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(workspace->pages, name, NULL);
         if (g_str_has_suffix(name, PAGE_SUFFIX))
             size_limit->ended_size += ended_page_move(workspace, path);
-        else if (g_str_has_suffix(name, GAP_SUFFIX) && ++gaps > GAP_FILES_MAX)
-            unlink(path);
     }
 }
 

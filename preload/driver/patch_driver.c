@@ -108,7 +108,6 @@ static void *rebind_abort(const char *name, void *bound)
 
 static void hook_driver(const struct object *driver)
 {
-    gap_prepare();
     memset(preload.real, 0, sizeof preload.real);
     strncpy(preload.driver_path, driver->info->dlpi_name, sizeof preload.driver_path - 1);
     for (size_t i = 0, count = object_symbol_count(driver); i < count; i++) {

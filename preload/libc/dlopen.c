@@ -50,10 +50,10 @@ void *before_dlopen(const char *name, int flags, const void *caller);
 void *before_deep_dlopen(const char *name, int flags, const void *caller);
 #pragma GCC visibility pop
 
-static char *hear(char *message)
+static char *note_error(char *message)
 {
     int saved = errno;
-    libraries_heard(message);
+    libraries_note_dlerror(message);
     errno = saved;
     return message;
 }
@@ -61,12 +61,12 @@ static char *hear(char *message)
 EXPORTED char *dlerror(void)
 {
     dlopen_prepare();
-    return hear(next.error());
+    return note_error(next.error());
 }
 
 static char *deep_dlerror(void)
 {
-    return hear(own.error());
+    return note_error(own.error());
 }
 
 /* A library loaded with RTLD_DEEPBIND looks in glibc first. Each function has two versions there.
@@ -99,10 +99,10 @@ static int redirect_glibc(struct dl_phdr_info *info, size_t size, void *unused)
 }
 
 /* Only where the message is about to be discarded anyway. */
-__attribute__((destructor)) static void hear_unasked(void)
+__attribute__((destructor)) static void note_unasked_error(void)
 {
     if (libraries_awaiting_reason())
-        hear(next.error());
+        note_error(next.error());
 }
 
 static void note(const char *name, int flags, const void *caller)
@@ -110,7 +110,7 @@ static void note(const char *name, int flags, const void *caller)
     static bool redirected;
     int saved = errno;
     dlopen_prepare();
-    hear_unasked();
+    note_unasked_error();
     libraries_opening(name, flags, caller);
     if (flags & RTLD_DEEPBIND && settings_read() &&
         !__atomic_exchange_n(&redirected, true, __ATOMIC_RELAXED))

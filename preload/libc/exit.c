@@ -1,11 +1,10 @@
-/* The few functions that this object defines in place of the program's libraries. */
+/* Reports an exit that skips the exit handlers. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/notify/load_log.h"
-#include "preload/notify/process_event.h"
 #include "preload/preload.h"
 
 static void (*next_exit)(int status);
@@ -20,10 +19,9 @@ __attribute__((constructor)) static void find_next_exit(void)
 EXPORTED void _exit(int status)
 {
     const struct recorder *recorder = recorder_loaded();
-    if (recorder && !this_thread.busy)
+    if (recorder)
         recorder->before_immediate_exit();
     libraries_ending(status & 0xff);
-    process_event_exiting(status & 0xff);
     if (next_exit)
         next_exit(status);
     for (;;)

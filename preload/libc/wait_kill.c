@@ -5,23 +5,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "format/proc_stat.h"
-#include "preload/notify/load_log_writer.h"
+#include "preload/libc/sandbox.h"
+#include "preload/libc/wrappers.h"
 #include "preload/notify/process_event.h"
 #include "preload/preload.h"
 
 enum { GENERATIONS_MAX = 64 };
 
 /* clang-format off */
-#define FUNCTIONS(F) F(wait) F(waitpid) F(wait3) F(wait4) F(waitid) F(system) F(pclose) \
-    F(kill) F(killpg) F(sigqueue) F(setuid) F(setreuid) F(setresuid) F(prctl)
+#define FUNCTIONS(F) F(wait) F(waitpid) F(wait3) F(wait4) F(waitid) F(system) F(popen) \
+    F(pclose) F(kill) F(killpg) F(sigqueue)
 /* clang-format on */
 
 static struct {
@@ -30,7 +29,6 @@ static struct {
     bool found;
 } next;
 
-/* Early, because these are called where dlsym must not be. */
 __attribute__((constructor)) void wait_kill_prepare(void)
 {
     if (next.found)
@@ -45,8 +43,7 @@ __attribute__((constructor)) void wait_kill_prepare(void)
 static void reaped(pid_t child, int status)
 {
     if (WIFEXITED(status) || WIFSIGNALED(status))
-        process_event_send((struct process_event){PROC_REAPED, .other = child, .value = status},
-                           NULL);
+        process_event_send(&(struct process_event){.kind = PROC_REAPED, .reaped = {child, status}});
 }
 
 #define WAIT(function, ...)                                                                        \
@@ -101,7 +98,14 @@ static int reaped_shell(int status)
 
 EXPORTED int system(const char *command)
 {
+    announce_shell(command);
     return command ? reaped_shell(NEXT(system)(command)) : NEXT(system)(command);
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode)
+{
+    announce_shell(command);
+    return NEXT(popen)(command, mode);
 }
 
 EXPORTED int pclose(FILE *stream)
@@ -119,110 +123,83 @@ static bool can_end_process(int signal)
     return signal > 0 && signal < SIGRTMIN;
 }
 
-static bool read_stat(pid_t pid, struct process_stat *stat)
+static bool may_read_proc(void)
 {
-    char path[48], digits[21];
-    stpcpy(stpcpy(stpcpy(path, "/proc/"), load_log_number(digits, (uint64_t)pid)), "/stat");
-    return process_stat_read(path, stat);
+    return SANDBOX_ALLOWS(SYS_openat, SYS_read, SYS_close);
 }
 
-/* Before the signal, so that the launcher hears of it ahead of the death. */
-static void announce(pid_t target, int signal)
+static void send_signal_event(pid_t target, int signal)
+{
+    pid_t self = own_pid();
+    struct process_stat stat = {0};
+    bool below = target > 0 && target != self && may_read_proc() && process_stat_of(target, &stat);
+    /* Clearing up after a child that is dead already does not explain its death. */
+    if (stat.ending)
+        return;
+    for (int i = 0; below && stat.parent != self; i++)
+        below = i < GENERATIONS_MAX && stat.parent > 1 && process_stat_of(stat.parent, &stat);
+    process_event_send(
+        &(struct process_event){.kind = PROC_SIGNAL, .signal = {target, signal, below}});
+}
+
+void announce_signal(pid_t target, int signal)
 {
     if (!can_end_process(signal) || !settings_read())
         return;
     int saved = errno;
-    pid_t self = getpid();
-    struct process_stat stat = {0};
-    bool known = target > 0 && target != self && read_stat(target, &stat);
-    /* Clearing up after a child that is dead already does not explain its death. */
-    if (!stat.ending) {
-        for (int i = 0; known && stat.parent != self && i < GENERATIONS_MAX; i++)
-            known = stat.parent > 1 && read_stat(stat.parent, &stat);
-        process_event_send((struct process_event){known ? PROC_SIGNAL_TO_DESCENDANT : PROC_SIGNAL,
-                                                  .other = target ? target : -getpgrp(),
-                                                  .value = signal},
-                           NULL);
-    }
+    send_signal_event(!target && SANDBOX_ALLOWS(SYS_getpgrp) ? -getpgrp() : target, signal);
     errno = saved;
+}
+
+/* 0 if there is no telling, and negative if the process is gone. */
+static pid_t read_pidfd_target(int pidfd)
+{
+    char path[PROC_PATH_SIZE], text[256] = "";
+    proc_path_of(path, "/proc/self/fdinfo/", (unsigned)pidfd, "");
+    long file = may_read_proc() ? syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return 0;
+    syscall(SYS_read, file, text, sizeof text - 1);
+    syscall(SYS_close, file);
+    const char *line = strstr(text, "\nPid:");
+    return line ? (pid_t)strtol(line + strlen("\nPid:"), NULL, 10) : 0;
+}
+
+void announce_signal_by_pidfd(int pidfd, int signal, unsigned flags)
+{
+    enum { TO_PROCESS_GROUP = 1 << 2 }; /* which older headers lack */
+    if (!can_end_process(signal) || !settings_read())
+        return;
+    int saved = errno;
+    pid_t target = read_pidfd_target(pidfd);
+    if (target >= 0)
+        send_signal_event(flags & TO_PROCESS_GROUP ? -target : target, signal);
+    errno = saved;
+}
+
+/* glibc has had this since 2.36, so it may have none to pass the call on to. */
+EXPORTED int pidfd_send_signal(int pidfd, int signal, siginfo_t *info, unsigned flags);
+EXPORTED int pidfd_send_signal(int pidfd, int signal, siginfo_t *info, unsigned flags)
+{
+    return (int)syscall(SYS_pidfd_send_signal, pidfd, signal, info, flags);
 }
 
 EXPORTED int kill(pid_t target, int signal)
 {
-    announce(target, signal);
+    announce_signal(target, signal);
     return NEXT(kill)(target, signal);
 }
 
 EXPORTED int killpg(pid_t group, int signal)
 {
     if (group >= 0)
-        announce(-group, signal);
+        announce_signal(-group, signal);
     return NEXT(killpg)(group, signal);
 }
 
 EXPORTED int sigqueue(pid_t target, int signal, const union sigval value)
 {
     if (target > 0)
-        announce(target, signal);
+        announce_signal(target, signal);
     return NEXT(sigqueue)(target, signal, value);
-}
-
-/* Like glibc's own, it passes on four arguments however many there are. */
-EXPORTED int prctl(int option, ...)
-{
-    unsigned long words[4];
-    va_list rest;
-    va_start(rest, option);
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        words[i] = va_arg(rest, unsigned long);
-    va_end(rest);
-    if (option == PR_SET_PDEATHSIG)
-        process_event_send((struct process_event){PROC_PDEATHSIG, .value = (int32_t)words[0]},
-                           NULL);
-    /* An allocator may get here while it sets itself up, and dlsym may allocate. */
-    if (!next.found)
-        return (int)syscall(SYS_prctl, option, words[0], words[1], words[2], words[3]);
-    return next.prctl(option, words[0], words[1], words[2], words[3]);
-}
-
-/* Beforehand too: another user cannot reach the folder. A tool such as setpriv has the program
- * that it will run among its arguments. */
-static void announce_user(uid_t real, uid_t effective)
-{
-    int saved = errno;
-    if (effective != (uid_t)-1 && effective != geteuid() && settings_read())
-        gap_prepare();
-    errno = saved;
-    if (real != effective || real == 0 || real == (uid_t)-1 || getuid() != 0)
-        return;
-    char words[PROC_TEXT_MAX / 2] = "";
-    long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        for (long at = syscall(SYS_read, file, words, sizeof words - 1); at-- > 0;)
-            if (!words[at])
-                words[at] = '\n';
-        syscall(SYS_close, file);
-    }
-    process_event_send((struct process_event){PROC_NEW_USER, .other = recorder_loaded() != NULL,
-                                              .value = (int32_t)real},
-                       strchrnul(words, '\n'));
-    errno = saved;
-}
-
-EXPORTED int setuid(uid_t user)
-{
-    announce_user(user, user);
-    return NEXT(setuid)(user);
-}
-
-EXPORTED int setreuid(uid_t real, uid_t effective)
-{
-    announce_user(real, effective);
-    return NEXT(setreuid)(real, effective);
-}
-
-EXPORTED int setresuid(uid_t real, uid_t effective, uid_t saved)
-{
-    announce_user(real, effective);
-    return NEXT(setresuid)(real, effective, saved);
 }

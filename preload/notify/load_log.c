@@ -5,26 +5,25 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "format/cuda_libraries.h"
+#include "format/secrets.h"
 #include "preload/elf/loaded_object.h"
-#include "preload/notify/load_log_writer.h"
+#include "preload/libc/sandbox.h"
+#include "preload/libc/wrappers.h"
 #include "preload/notify/process_event.h"
 #include "preload/preload.h"
 
-enum { SEEN_MAX = 512, VARIABLES_SIZE = 32 * 1024, NAME_SIZE = 512, SYMBOLS_MAX = 32 };
+enum { SEEN_MAX = 1024, NAME_SIZE = 512, SYMBOLS_MAX = 32, SENT_BYTES_MAX = 256 * 1024 };
 
 #define UNDEFINED ": undefined symbol: "
 
-static const char *const variable_names[] = {"LD_LIBRARY_PATH", "LD_PRELOAD"};
-enum { VARIABLE_COUNT = sizeof variable_names / sizeof *variable_names };
-
 /* Copies, because the loader reads them once and the program may then overwrite them. */
-static const char *variables[VARIABLE_COUNT];
-static char variable_storage[VARIABLES_SIZE];
+static char library_path[PROCESS_EVENT_TEXT_MAX], preloads[PROCESS_EVENT_TEXT_MAX];
 
-static uint64_t started;
-static pid_t owner; /* of the journal; a forked child begins its own */
-static size_t written;
-static uint64_t seen[SEEN_MAX]; /* hashes of what the journal has, so that a loop cannot fill it */
+static bool started;
+static pid_t owner; /* who sent PROC_PROGRAM; a forked child sends its own */
+static size_t sent_bytes;
+static uint64_t seen[SEEN_MAX]; /* hashes of what was sent, so that a loop repeats nothing */
 static bool running;            /* the constructors of the linked libraries are over */
 static uint64_t last_load, failures;
 
@@ -48,20 +47,22 @@ __attribute__((constructor)) static void note_running(void)
     running = true;
 }
 
-static void keep_variables(void)
+static void copy_variable(char copy[PROCESS_EVENT_TEXT_MAX], const char *name)
 {
-    size_t used = 0;
-    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
-        const char *value = getenv(variable_names[i]);
-        size_t size = value ? strlen(value) + 1 : 0;
-        if (size && size <= sizeof variable_storage - used) {
-            variables[i] = memcpy(variable_storage + used, value, size);
-            used += size;
-        }
-    }
+    const char *value = getenv(name);
+    if (value)
+        memcpy(copy, value, strnlen(value, PROCESS_EVENT_TEXT_MAX - 1));
 }
 
-static bool is_news(uint64_t hash)
+static uint64_t hash_text(const char *text)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash | 1;
+}
+
+static bool is_first_time(uint64_t hash)
 {
     for (size_t i = 0; i < SEEN_MAX; i++) {
         uint64_t found = 0;
@@ -71,54 +72,58 @@ static bool is_news(uint64_t hash)
         if (found == (hash | 1))
             return false;
     }
-    return false;
+    return true;
 }
 
-static void append(struct record record)
+static void send_load_event(struct process_event *event)
 {
-    if (record.kind != RECORD_END && __atomic_load_n(&written, __ATOMIC_RELAXED) > LOAD_LOG_MAX)
+    if (__atomic_load_n(&sent_bytes, __ATOMIC_RELAXED) > SENT_BYTES_MAX) {
+        report_gap("more attempts to load CUDA libraries than cutrace can list", NULL);
         return;
-    struct load_log_path path;
-    load_log_path_init(&path, (uint64_t)getpid(), started, LOAD_LOG_SUFFIX);
-    int file = load_log_open(&path, 0);
-    if (file >= 0) {
-        __atomic_fetch_add(&written, load_log_write(file, record), __ATOMIC_RELAXED);
-        load_log_close(file);
     }
+    process_event_send_with_cwd(event);
+    __atomic_fetch_add(&sent_bytes, event->size, __ATOMIC_RELAXED);
 }
 
 static void exiting(int status, void *unused)
 {
     (void)unused;
     libraries_ending(status & 0xff);
-    process_event_exiting(status & 0xff);
+}
+
+/* Apart, so that its buffer is on the stack only this once. */
+__attribute__((noinline)) static void send_program(void)
+{
+    char executable[PATH_MAX] = "";
+    if (!SANDBOX_ALLOWS(SYS_readlink) ||
+        readlink("/proc/self/exe", executable, sizeof executable - 1) < 0)
+        executable[0] = 0;
+    char name[NAME_SIZE] = "";
+    memcpy(name, program_invocation_name, strnlen(program_invocation_name, sizeof name - 1));
+    send_load_event(&(struct process_event){.kind = PROC_PROGRAM,
+                                            .name = secrets_mask_string(name),
+                                            .path = executable,
+                                            .library_path = library_path,
+                                            .preload = preloads});
 }
 
 static void begin(void)
 {
-    pid_t pid = getpid(), previous = __atomic_exchange_n(&owner, pid, __ATOMIC_RELAXED);
+    pid_t pid = own_pid(), previous = __atomic_exchange_n(&owner, pid, __ATOMIC_RELAXED);
     if (previous == pid)
         return;
     if (previous) {
         memset(seen, 0, sizeof seen);
-        written = symbols_missed = 0;
+        sent_bytes = symbols_missed = 0;
         last_missed.time = 0;
     } else {
         on_exit(exiting, NULL);
-        load_log_watch_starts();
     }
-    process_event_uses_cuda(started);
-    char executable[PATH_MAX] = "";
-    if (readlink("/proc/self/exe", executable, sizeof executable - 1) < 0)
-        executable[0] = 0;
-    append((struct record){RECORD_PROGRAM, .name = program_invocation_name, .path = executable});
-    for (size_t i = 0; i < VARIABLE_COUNT; i++)
-        if (variables[i])
-            append(
-                (struct record){RECORD_VARIABLE, .name = variable_names[i], .text = variables[i]});
+    process_event_uses_cuda();
+    send_program();
 }
 
-/* The loader's name for the program itself is empty, and so it is in the journal. */
+/* The loader's name for the program itself is empty, and so it is in the events. */
 struct query {
     const void *address;
     const char *name;
@@ -175,15 +180,18 @@ static int note_object(struct dl_phdr_info *info, size_t size, void *unused)
     if (!is_cuda_library(path) || !object_init(&object, info))
         return 0;
     begin();
-    if (!is_news(load_log_hash(path)))
+    if (!is_first_time(hash_text(path)))
         return 0;
     struct query need = {.name = basename(path)};
     if (attempt.caller && strcmp(basename(attempt.name), need.name) == 0)
         need = (struct query){.name = attempt.name, .found = requester()};
     else
         dl_iterate_phdr(find_by_need, &need);
-    append((struct record){RECORD_LOAD, .name = need.name, .path = path, .requester = need.found,
-                           .text = object.soname});
+    send_load_event(&(struct process_event){.kind = PROC_LIBRARY_LOADED,
+                                            .name = need.name,
+                                            .path = path,
+                                            .requester = need.found,
+                                            .message = object.soname});
     return 0;
 }
 
@@ -201,10 +209,13 @@ static bool is_programs_load(void)
 void libraries_loaded(void)
 {
     if (!started) {
-        started = load_log_time();
-        starts_confirm();
-        load_log_note_start();
-        keep_variables();
+        started = true;
+        process_event_send(&(struct process_event){.kind = PROC_STARTED});
+        copy_variable(library_path, "LD_LIBRARY_PATH");
+        copy_variable(preloads, "LD_PRELOAD");
+        exec_prepare();
+        wait_kill_prepare();
+        syscall_prepare();
         dlopen_prepare();
     }
     dl_iterate_phdr(note_object, NULL);
@@ -213,7 +224,7 @@ void libraries_loaded(void)
     attempt.caller = NULL;
 }
 
-static void note_attempt(enum record_kind kind, const char *text)
+static void note_attempt(enum process_event_kind kind, bool bind_now, const char *message)
 {
     /* What a forked child inherited, and any library that has no start file to announce it. */
     const void *caller = attempt.caller;
@@ -222,20 +233,24 @@ static void note_attempt(enum record_kind kind, const char *text)
     dl_iterate_phdr(note_object, NULL);
     attempt.caller = caller;
     begin();
-    /* After a failure, asking again for a library that is loaded is news: it may be the fallback.
-     */
+    /* After a failure, a library that is asked for again may be the fallback. */
     uint64_t phase =
-        running + (kind == RECORD_OPEN ? 2 * __atomic_load_n(&failures, __ATOMIC_RELAXED) : 0);
-    if (!is_news(load_log_hash(attempt.name) * 31 + (load_log_hash(text) + phase) * 2 +
-                 (uintptr_t)path)) {
-        /* The journal has only the first time, and the program is still trying. */
+        running + (kind == PROC_DLOPEN ? 2 * __atomic_load_n(&failures, __ATOMIC_RELAXED) : 0);
+    if (!is_first_time(hash_text(attempt.name) * 31 +
+                       (hash_text(message) + phase * 2 + bind_now) * 2 + (uintptr_t)path)) {
+        /* Only the first time is sent, and the program is still trying. */
         __atomic_store_n(&last_load, 0, __ATOMIC_RELAXED);
         return;
     }
-    if (kind == RECORD_FAILURE)
+    if (kind == PROC_DLOPEN_FAILED)
         __atomic_fetch_add(&failures, 1, __ATOMIC_RELAXED);
-    append((struct record){kind, attempt.time, .name = attempt.name,
-                           .path = running ? "" : WHILE_STARTING, .requester = path, .text = text});
+    send_load_event(
+        &(struct process_event){.kind = kind,
+                                .time = attempt.time,
+                                .dlopen = {.bind_now = bind_now, .while_starting = !running},
+                                .name = attempt.name,
+                                .requester = path,
+                                .message = message});
 }
 
 void libraries_opening(const char *name, int flags, const void *caller)
@@ -244,10 +259,10 @@ void libraries_opening(const char *name, int flags, const void *caller)
     if (!started || !name || flags & RTLD_NOLOAD || strlen(name) >= sizeof attempt.name)
         return;
     attempt.caller = caller;
-    attempt.time = load_log_time();
+    attempt.time = process_event_time();
     memcpy(attempt.name, name, strlen(name) + 1);
     if (is_cuda_library(name))
-        note_attempt(RECORD_OPEN, flags & RTLD_NOW ? "now" : "lazy");
+        note_attempt(PROC_DLOPEN, flags & RTLD_NOW, "");
 }
 
 bool libraries_awaiting_reason(void)
@@ -277,10 +292,12 @@ static bool is_cuda_failure(const char *message)
     return !dl_iterate_phdr(find_by_path, &query);
 }
 
-static void append_missed(const struct missed_symbol *missed)
+static void send_missed(const struct missed_symbol *missed)
 {
-    append(
-        (struct record){RECORD_SYMBOL, missed->time, .name = missed->name, .path = missed->path});
+    send_load_event(&(struct process_event){.kind = PROC_DLSYM_FAILED,
+                                            .time = missed->time,
+                                            .name = missed->name,
+                                            .path = missed->path});
 }
 
 static void note_if_dlsym(const char *message)
@@ -300,32 +317,27 @@ static void note_if_dlsym(const char *message)
         return;
     dl_iterate_phdr(note_object, NULL);
     begin();
-    missed.time = load_log_time(); /* after the load, which may have been noted only now */
+    missed.time = process_event_time(); /* after the load, which may have been noted only now */
     if (__atomic_fetch_add(&symbols_missed, 1, __ATOMIC_RELAXED) < SYMBOLS_MAX)
-        append_missed(&missed);
+        send_missed(&missed);
     else
         last_missed = missed; /* a race may mix two names, but each text still ends in NUL */
 }
 
-void libraries_heard(const char *message)
+void libraries_note_dlerror(const char *message)
 {
     if (attempt.caller && message && is_cuda_failure(message))
-        note_attempt(RECORD_FAILURE, message);
+        note_attempt(PROC_DLOPEN_FAILED, false, message);
     else if (started && message)
         note_if_dlsym(message);
     attempt.caller = NULL;
 }
 
-void libraries_ending(int status)
+void libraries_ending(int code)
 {
-    if (!__atomic_load_n(&owner, __ATOMIC_RELAXED) || owner != getpid())
-        return;
-    int saved = errno;
-    char digits[21], time[21];
-    if (last_missed.time)
-        append_missed(&last_missed);
-    append((struct record){
-        RECORD_END, .name = load_log_number(time, __atomic_load_n(&last_load, __ATOMIC_RELAXED)),
-        .text = status < 0 ? "" : load_log_number(digits, (uint64_t)status)});
-    errno = saved;
+    bool has_loads = __atomic_load_n(&owner, __ATOMIC_RELAXED) && owner == own_pid();
+    if (has_loads && last_missed.time)
+        send_missed(&last_missed);
+    if (has_loads || code != EXIT_BY_EXEC)
+        process_event_exiting(code, __atomic_load_n(&last_load, __ATOMIC_RELAXED));
 }

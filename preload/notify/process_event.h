@@ -1,20 +1,28 @@
-/* Tells the launcher how processes begin and end. All of it is safe in a signal handler. */
+/* Sends process events to the launcher. All of it is safe in a signal handler, and keeps errno. */
 #ifndef CUTRACE_PRELOAD_NOTIFY_PROCESS_EVENT_H
 #define CUTRACE_PRELOAD_NOTIFY_PROCESS_EVENT_H
+
+#include <sys/types.h>
 
 #include "format/process_event.h"
 
 #pragma GCC visibility push(hidden)
 
-/* Fills in the sender, and the time if it is 0. Never waits, and leaves errno alone. */
-void process_event_send(struct process_event event, const char *program);
+/* Each fills in the sender, and the time if it is 0. */
+void process_event_send(struct process_event *event);
+void process_event_send_with_cwd(struct process_event *event);
 
 /* The process has asked for a CUDA library. */
-void process_event_uses_cuda(uint64_t load_log);
-void process_event_exiting(int code);
+void process_event_uses_cuda(void);
+/* Sends nothing unless it has. */
+void process_event_exiting(int code, uint64_t last_load);
 
-/* preload/libc/wait_kill.c: finds the functions that it passes calls on to. */
-void wait_kill_prepare(void);
+/* What would keep a program that is started now from reaching a ring. */
+enum obstacle process_event_obstacle(void);
+
+/* Like clock_gettime() and getpid(), but no seccomp filter can object. */
+uint64_t process_event_time(void);
+pid_t own_pid(void);
 
 #pragma GCC visibility pop
 

@@ -139,7 +139,7 @@ END
         .details.last_call == "cuStreamSynchronize" and .details.call_in_progress == null'
 }
 
-@test "a crash in a destructor is one too" {
+@test "a crash in a destructor is reported" {
     CRASH_AT_EXIT=1 trace -- mortal work
     only_error process-crashed '.when == "finalizer"'
 }
@@ -166,7 +166,7 @@ END
     done
 }
 
-@test "without it, the status is unknown and so is the verdict" {
+@test "with no status from a parent or the kernel, the verdict is unknown" {
     run parent without-pidfds "$CUTRACE" --json report.json -- parent ignore 'exec mortal crash'
     report_has '.verdict == "unknown" and (.findings[0] | .id == "process-killed" and
         .severity == "warning" and .details.signal == null)'
@@ -345,7 +345,7 @@ worker.wait()'
     proves_planted
 }
 
-@test "one that stays is reported, and left running" {
+@test "a daemon that stays is reported, and left running" {
     trace -- mortal stay-as-daemon 3>&-
     kill "$(<id)"
     report_has '.verdict == "unknown"'
@@ -367,8 +367,9 @@ worker.wait()'
 }
 
 @test "an untraced CUDA program is a gap further down, and when it loads CUDA late" {
-    start -o t -- env -u LD_PRELOAD sh -c 'mortal stay; true'
-    eventually grep -qs "its use of CUDA" t/pages/processes.json
+    start -o t -- env -u LD_PRELOAD sh -c 'name=mortal; $name stay; true'
+    has_gap() { "$CUTRACE" report t | grep -q "its use of CUDA"; }
+    eventually has_gap
     kill "$(<id)"
     finish
     report_has '.verdict == "unknown"'
@@ -412,13 +413,12 @@ for _ in range(800):
     os.wait()
     os.close(loaded), os.close(told)'
     only_error process-crashed
-    jq -e '.deaths | length == 513' t/pages/processes.json
-    (($(find t/pages -name '*.libraries' | wc -l) == 768))
+    (($(wc -c <t/pages/processes.log) < 2 << 20))
 }
 
-@test "a damaged list of deaths is a gap" {
+@test "a damaged process log is a gap" {
     trace -o t -- mortal crash
-    truncate -s 20 t/pages/processes.json
+    truncate -s 20 t/pages/processes.log
     run -3 "$CUTRACE" report t
-    [[ $output == *"processes.json is damaged"* ]]
+    [[ $output == *"processes.log is damaged"* ]]
 }

@@ -258,12 +258,12 @@ help_fixes() {
     run -1 "$CUTRACE" report t
     [[ $output == 'error[library-missing]: libcupti.so.77 was not found'* ]]
     echo '{"processes": [1, {"failures": [{"winner": 2}]' >t/libraries.json
-    truncate -s 40 t/pages/*.libraries
+    truncate -s 40 t/pages/processes.log
     run -3 "$CUTRACE" report t
     [[ $output == *'libraries.json is damaged'* ]]
 }
 
-@test "the journal does not kill a program that may not write files" {
+@test "noting loads does not kill a program that may not write files" {
     is_undisturbed sh -c 'ulimit -f 0; exec opener quiet:libcupti.so.77 quiet:libm.so.6 spawn:true'
 }
 
@@ -284,7 +284,7 @@ help_fixes() {
     export LD_LIBRARY_PATH=$PWD/old:$PWD/new
     trace -o t -- opener "$PWD/absent/libcuda.so.1" libnvvm.so call:nvvmProbe{1..500} call:nvvmNew
     only_error library-shadowed '.details.symbol == "nvvmNew" and .certainty == "likely"'
-    (($(cat t/pages/*.libraries | wc -c) < 16384))
+    (($(wc -c <t/pages/processes.log) < 24576))
     local report=$stderr
     is_undisturbed opener libnvvm.so call:nvvmNew libm.so.6
     report_has '.findings == []'

@@ -17,7 +17,7 @@ allocations_in() {
 }
 
 gaps_in() {
-    jq -r '.gaps[]' "$1/manifest.json"
+    "$CUTRACE" report --format json "$1" | jq -r '.gaps[]'
 }
 
 descendants() {

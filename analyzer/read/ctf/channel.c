@@ -44,7 +44,7 @@ static void read_flow_start(struct trace *trace)
 {
     size_t size;
     g_autofree char *path = g_build_filename(trace->path, TRACE_CTF, FLOW_START_FILE, NULL);
-    g_autofree char *text = read_bounded(path, GAP_FILE_MAX, &size);
+    g_autofree char *text = read_bounded(path, NUMBER_FILE_MAX, &size);
     if (text)
         trace->flow_start = g_ascii_strtoull(text, NULL, 10);
 }

@@ -13,5 +13,6 @@ void trace_upgrade(struct trace *trace)
     if (!trace_may_predate(trace, 3))
         return;
     upgrade_stalls(trace);
+    upgrade_process_files(trace);
     trace_mask_secrets(trace);
 }

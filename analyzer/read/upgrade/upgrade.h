@@ -24,4 +24,8 @@ void upgrade_stalls(struct trace *trace);
 bool upgrade_batch(const struct page *page, const struct page_chunk *batch, struct event event,
                    event_handler *handle, void *data);
 
+/* process_files.c. The first says whether the path is of a file that may have told of a gap. */
+bool upgrade_knows_file(const char *path);
+void upgrade_process_files(struct trace *trace);
+
 #endif

@@ -128,7 +128,7 @@ static void add_failure(struct report *report, const struct process *process,
 static bool crashed(const struct process *process)
 {
     const struct process_exit *end =
-        process_exits_find(trace_process_exits(process->trace)->deaths, process);
+        process_exits_find(process->trace->process_exits->deaths, process);
     return end && (end->signal == SIGSEGV || end->signal == SIGBUS || end->signal == SIGABRT ||
                    end->signal == SIGILL || end->signal == SIGFPE);
 }

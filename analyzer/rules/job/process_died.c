@@ -1,4 +1,4 @@
-/* process-crashed and process-killed. docs/deaths.md has the table of which death counts. */
+/* process-crashed and process-killed. Which death counts is decided in weigh(). */
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -80,14 +80,14 @@ static enum weight weigh_kill(const struct process_exit *process_exit)
     bool from_above = process_exit->sender != SENDER_UNKNOWN &&
                       process_exit->sender != SENDER_SELF && process_exit->sender != SENDER_OTHER;
     if (from_above || process_exit->told_to_end ||
-        (process_exit->with_parent && process_exit->tied) || process_exit->death_test ||
+        (process_exit->parent_ended && process_exit->has_pdeathsig) || process_exit->death_test ||
         is_everyday(process_exit->signal))
         return ORDINARY;
     if (process_exit->signal == SIGTERM)
         return process_exit->sender || process_exit->unseen_senders ? ORDINARY : SUSPICIOUS;
     if (process_exit->unseen_senders && process_exit->sender == SENDER_UNKNOWN)
         return MINOR;
-    return process_exit->sender == SENDER_OTHER || process_exit->with_parent ? SUSPICIOUS : GRAVE;
+    return process_exit->sender == SENDER_OTHER || process_exit->parent_ended ? SUSPICIOUS : GRAVE;
 }
 
 static enum weight weigh(const struct death *death)
@@ -95,7 +95,7 @@ static enum weight weigh(const struct death *death)
     const struct process_exit *process_exit = death->process_exit;
     if (process_exit->sender == SENDER_CUTRACE)
         return ORDINARY;
-    if (process_exit->shortage)
+    if (process_exit->oom_scope)
         return death->recorded || (process_exit->began && !process_exit->replaced) ? GRAVE
                                                                                    : SUSPICIOUS;
     if (!process_exit->signal && (!death->recorded || death->process->progress.exited))
@@ -108,7 +108,7 @@ static enum weight weigh(const struct death *death)
         return weight;
     /* Programs that have nothing to do with CUDA may crash, as probes do. */
     if ((!process_exit->began || process_exit->replaced) &&
-        (!process_exit->parent_joined || process_exit->signal != SIGKILL))
+        (!process_exit->parent_uses_cuda || process_exit->signal != SIGKILL))
         return ORDINARY;
     return MIN(weight,
                death->soon_before_end || process_exit->signal == SIGKILL ? SUSPICIOUS : MINOR);
@@ -118,7 +118,7 @@ static enum weight weigh(const struct death *death)
 static struct finding *find_cause(const struct report *report, const struct death *death)
 {
     const struct process_exit *process_exit = death->process_exit;
-    if (!death->process || process_exit->shortage)
+    if (!death->process || process_exit->oom_scope)
         return NULL;
     if (is_crash(process_exit) || process_exit->sender == SENDER_SELF || !process_exit->signal)
         return find_fatal_error(report, death->process, process_exit->ended);
@@ -157,14 +157,14 @@ static void note_memory(struct finding *finding, const struct process_exit *proc
         finding_note(finding, "host memory: %s", text->str + strlen("; "));
 }
 
-static void describe_shortage(struct finding *finding, const struct process_exit *process_exit)
+static void describe_oom_kill(struct finding *finding, const struct process_exit *process_exit)
 {
     finding->class = CLASS_RESOURCES;
-    if (process_exit->shortage != OOM_SCOPE_CGROUP || !process_exit->signal)
+    if (process_exit->oom_scope != OOM_SCOPE_CGROUP || !process_exit->signal)
         finding->certainty = CERTAINTY_LIKELY;
     finding_detail(finding, "cause", "host-memory");
     finding_note(finding, "the kernel counted an out-of-memory kill %s as it died",
-                 process_exit->shortage == OOM_SCOPE_CGROUP ? "in its cgroup" : "on this host");
+                 process_exit->oom_scope == OOM_SCOPE_CGROUP ? "in its cgroup" : "on this host");
     finding_help(finding, "use fewer workers or smaller batches%s",
                  process_exit->limit ? ", or raise the memory limit of the job or container" : "");
 }
@@ -173,8 +173,8 @@ static void describe_kill(struct finding *finding, const struct process_exit *pr
                           const char *sender)
 {
     finding->class = CLASS_ENVIRONMENT;
-    if (process_exit->shortage) {
-        describe_shortage(finding, process_exit);
+    if (process_exit->oom_scope) {
+        describe_oom_kill(finding, process_exit);
     } else if (!process_exit->signal) {
         finding->certainty = CERTAINTY_LIKELY;
         finding->may_hide_error =
@@ -246,12 +246,12 @@ static struct finding *add_finding(struct report *report, const struct death *de
     const char *subject = describe_subject(arena, death),
                *signal = signal_name(arena, process_exit->signal);
     finding_identify(finding, "%s %d %d", subject, process_exit->signal,
-                     process_exit->shortage != OOM_SCOPE_NONE);
+                     process_exit->oom_scope != OOM_SCOPE_NONE);
     /* Where a kill finds a process is chance. */
     const char *during = finding_note_last_activity(finding, crash);
     if (finding->when == WHEN_FINALIZER && !*during)
         during = " while it exited";
-    if (process_exit->shortage)
+    if (process_exit->oom_scope)
         finding_title(finding, "%s was killed%s: out of host memory", subject, during);
     else if (!process_exit->signal)
         finding_title(finding, "%s ended%s without exiting", subject, during);
@@ -292,7 +292,7 @@ static bool was_dismissed(const struct death *death)
     const struct trace *trace = death->trace;
     bool by_job = process_exit->sender == SENDER_ANCESTOR ||
                   process_exit->sender == SENDER_OF_GROUP || process_exit->sender == SENDER_OTHER ||
-                  (process_exit->with_parent && process_exit->tied);
+                  (process_exit->parent_ended && process_exit->has_pdeathsig);
     return process_exit->death_test ||
            (by_job && !trace->exit_signal && trace->exit_code != TIMED_OUT &&
             trace->exit_code != SIGNALLED + process_exit->signal);
@@ -345,9 +345,7 @@ static void consider(struct report *report, const struct death *death)
 void rule_deaths(struct report *report)
 {
     FOR_EACH (struct trace, trace, report->traces) {
-        const struct process_exits *process_exits = trace_process_exits(trace);
-        FOR_EACH (const struct gap, gap, process_exits->gaps)
-            trace_add_gap(trace, gap->kind, "%s", gap->text);
+        const struct process_exits *process_exits = trace->process_exits;
         FOR_EACH (const struct process_exit, process_exit, process_exits->deaths) {
             struct death death = {.process_exit = process_exit,
                                   .trace = trace,

@@ -45,7 +45,7 @@ static bool ended_its_rank(const struct process *process, uint64_t time)
     struct membership own, its;
     bool inside = trace_membership(trace, &own) && process_membership(process, &its) &&
                   own.size == its.size && g_str_equal(own.launcher, its.launcher);
-    uint64_t ended = trace_process_exits(trace)->ended;
+    uint64_t ended = trace->process_exits->ended;
     return is_own_failure(trace->exit_code) && ended &&
            ended < time + (inside ? WRAPPER_LAG_NS : LAUNCHER_LAG_NS) && !was_interrupted(trace);
 }
@@ -94,7 +94,7 @@ const GPtrArray *rank_exits_find(const struct report *report)
         g_hash_table_iter_init(&iterator, last);
         for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
             add_exit(arena, exits, process,
-                     process_exits_find(trace_process_exits(trace)->exits, process));
+                     process_exits_find(trace->process_exits->exits, process));
     }
     return exits;
 }

@@ -8,7 +8,7 @@
 #include "analyzer/rules/setup/library_advice.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
-#include "format/load_log.h"
+#include "format/cuda_libraries.h"
 
 enum { EXIT_LOADER = 127, EXIT_SIGNAL = 128, FOLDERS_SHOWN = 6 };
 

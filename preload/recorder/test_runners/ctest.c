@@ -61,11 +61,11 @@ static void find_build_folder(uint64_t ctest, char folder[PATH_MAX])
         read_link(AT_FDCWD, path, folder);
 }
 
-static void read_command(struct search *search, const struct lineage *child)
+static void read_command(struct search *search, const struct process_stat *child)
 {
     char path[PATH_MAX];
     size_t size = 0, at = sizeof(struct ctest_note);
-    struct ctest_note note = {child->pid, child->started};
+    struct ctest_note note = {(uint64_t)child->pid, child->born};
     char *text = ctest_note_path(path, preload->settings.pages, child->pid)
                      ? read_whole_file(path, &size)
                      : NULL;
@@ -209,7 +209,7 @@ static void name_best(const struct search *search, struct test *test)
     }
 }
 
-static bool find_test(const struct lineage *child, struct test *test)
+static bool find_test(const struct process_stat *child, struct test *test)
 {
     struct search *search = calloc(1, sizeof *search);
     if (!search)
@@ -230,12 +230,13 @@ static bool find_test(const struct lineage *child, struct test *test)
 
 bool ctest_owner(struct test *test)
 {
-    struct lineage child, parent;
-    if (!lineage_read((uint64_t)getpid(), &child))
+    struct process_stat child, parent;
+    if (!process_stat_of(getpid(), &child))
         return false;
     /* A ctest that knows no such test may be a `ctest --build-and-test` under another. */
-    for (int i = 0; i < ANCESTORS_MAX && lineage_read(child.parent, &parent); i++, child = parent)
-        if (parent.is_ctest && find_test(&child, test))
+    for (int i = 0; i < ANCESTORS_MAX && process_stat_of(child.parent, &parent);
+         i++, child = parent)
+        if (is_ctest(&parent) && find_test(&child, test))
             return true;
     return false;
 }

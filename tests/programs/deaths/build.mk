@@ -9,4 +9,8 @@ $(BUILD)/programs/parent: $(OBJ)/tests/programs/deaths/parent.o
 	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ -o $@
 
-fake: $(BUILD)/programs/mortal $(BUILD)/programs/parent
+$(BUILD)/programs/sandboxed: $(OBJ)/tests/programs/deaths/sandboxed.o $(PROGRAM_SUPPORT)
+	@$(BEGIN)
+	$(CC) -pthread $(LDFLAGS) $^ -o $@
+
+fake: $(BUILD)/programs/mortal $(BUILD)/programs/parent $(BUILD)/programs/sandboxed

@@ -10,7 +10,7 @@ $(HOOKS)/caller: $(OBJ)/tests/programs/hooks/caller.o $(HOOKS)/libsample.so
 	$(CC) $(LDFLAGS) $^ -Wl,-rpath,'$$ORIGIN' -ldl -o $@
 
 $(HOOKS)/libcutrace-preload.so: $(OBJ)/tests/programs/hooks/table.o $(PRELOAD_OBJECTS) \
-                                $(OBJ)/format/api.o
+                                $(PRELOAD_FORMAT_OBJECTS)
 	@$(BEGIN)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@
 
