@@ -242,7 +242,7 @@ static void keep_until(struct scanner *scanner, const char *end)
             scanner->quote = 0;
             scanner->brackets = 0;
         } else if (is_one_of(c, "'\"") && (!scanner->quote || scanner->quote == c)) {
-            scanner->quote = scanner->quote ? 0 : c;
+            scanner->quote = (char)(scanner->quote ? 0 : c);
         } else if (is_one_of(c, "([{")) {
             scanner->brackets++;
         } else if (is_one_of(c, ")]}") && scanner->brackets) {
@@ -272,6 +272,14 @@ static bool begins_next_assignment(const char *at, const char *end)
     return *at == ',' && sign > at + 1 && sign < end && *sign == '=';
 }
 
+static bool ends_unquoted_value(const struct scanner *scanner, const char *at, bool has_spaces)
+{
+    if (*at == scanner->quote || *at == '\n' || (scanner->brackets && is_one_of(*at, ")]}")))
+        return true;
+    return !has_spaces && (is_blank(*at) || is_one_of(*at, ";&|") ||
+                           begins_next_assignment(at, scanner->argument.end));
+}
+
 /* Where a value ends that stands among other text: in a script, a URL, JSON or a test's name. */
 static const char *end_of_inner_value(const struct scanner *scanner, const char *at,
                                       bool has_spaces)
@@ -280,18 +288,14 @@ static const char *end_of_inner_value(const struct scanner *scanner, const char 
     for (char open = 0; at < end; at++) {
         if (*at == '\\' && open != '\'' && at + 1 < end) {
             at++;
-        } else if (open) {
-            if (*at == open && at + 1 < end && at[1] == ',')
+        } else if (*at == open) {
+            if (at + 1 < end && at[1] == ',')
                 return at + 1;
-            open = *at == open ? 0 : open;
-        } else if (*at == scanner->quote || (scanner->brackets && is_one_of(*at, ")]}"))) {
+            open = 0;
+        } else if (!open && ends_unquoted_value(scanner, at, has_spaces)) {
             break;
-        } else if (is_one_of(*at, "'\"")) {
+        } else if (!open && is_one_of(*at, "'\"")) {
             open = *at;
-        } else if (has_spaces ? *at == '\n'
-                              : is_blank(*at) || is_one_of(*at, ";&|") ||
-                                    begins_next_assignment(at, end)) {
-            break;
         }
     }
     return at;

@@ -45,9 +45,9 @@ struct session_state {
     /* From the consumer. */
     bool disk_full;   /* it had to give up writing */
     bool stalled;     /* some buffer holds a packet that was never finished */
-    bool other_lttng; /* it is not the release whose buffers we can repair */
     uint32_t waits;   /* for room on the disk */
     uint32_t rounds;  /* of looking for unfinished packets */
+    bool other_lttng; /* it is not the release whose buffers we can repair */
 
     /* From the recorded processes. */
     bool attach_blocked;       /* the latest could not join while the consumer waited for room */

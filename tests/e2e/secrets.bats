@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Secrets reach no trace and no output, and the rest of the user's text stays as it was.
 # shellcheck disable=SC2016,SC2154  # inner shells expand the quoted text; bats sets $stderr
+# shellcheck disable=SC2030,SC2031  # helpers share $output with their test
 load ../lib/common
 load ../lib/verdict
 load ../lib/nvidia
@@ -62,7 +63,7 @@ nothing_holds_the_secret() {
     LD_LIBRARY_PATH=$NVIDIA/toolkit/lib:$LD_LIBRARY_PATH trace -o t -- \
         python3 "$ROOT/tests/programs/core/tools.py" compile libnvrtc.so "--api-key=$SECRET"
     only_error compiler-rejected
-    output='' stderr=$(grep -A 99 '^error\[' <<<"$stderr")
+    output='' # the program prints its own arguments
     write_all_outputs
     nothing_holds_the_secret
 }
@@ -82,7 +83,8 @@ nothing_holds_the_secret() {
 
 @test "the suggested command keeps every other byte" {
     words=(store 7 $'caf\xe9.dat' $'a\tb\n\e[0m' "it's" '##[error]x' '[[ATTACHMENT|/x]]' '' 'é\x41')
-    for wrapper in env "sh -c \"\$@\";false sh"; do
+    # The command comes from the manifest under env, and from its own process under timeout.
+    for wrapper in env "timeout 120"; do
         # shellcheck disable=SC2086
         trace -- $wrapper fault "${words[@]}"
         for command in "$(sed -n 's/^  help: .*run: compute-sanitizer//p' <<<"$stderr")" \

@@ -100,8 +100,8 @@ offers() {
     for command in "" $(subcommands); do
         source=$ROOT/cli/${command:+commands/}${command:-options}.c
         diff <(options_in_help ${command:+"$command"}) \
-            <(grep -oE '\{"[a-z-]+", (no|required|optional)_argument' "$source" |
-                sed 's/{"/--/' | long_options)
+            <(sed -n '/option_spec table\[\]/,/};/s/^ *{"\([a-z-]*\)",.*/--\1/p' "$source" |
+                long_options)
         run -0 "$CUTRACE" ${command:+"$command"} --help
         [[ ${lines[0]} == "Usage: cutrace $command"* ]]
     done

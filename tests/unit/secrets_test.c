@@ -9,7 +9,8 @@ static char *masked(const char *command)
     char *text = g_strdelimit(g_strdup(command), "^", 0);
     size_t size = secrets_mask(text, strlen(command));
     for (size_t i = 0; i < size; i++)
-        text[i] = text[i] ? text[i] : '^';
+        if (!text[i])
+            text[i] = '^';
     text[size] = 0;
     return text;
 }
