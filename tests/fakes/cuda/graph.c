@@ -1,5 +1,6 @@
 /* The shape of graphs: nodes, edges and clones. */
 #include "tests/fakes/cuda/driver.h"
+#include "tests/fakes/cuda/graph_nodes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +109,9 @@ API(cuGraphClone, CUgraph *clone, CUgraph graph)
 {
     ENTER(NEEDS_INIT);
     REQUIRE(clone && IS(graph, GRAPH));
+    for (size_t i = 0; i < graph->all.count; i++)
+        if (node_allocates(graph->all.nodes[i]) || node_frees(graph->all.nodes[i]))
+            return FAIL(CUDA_ERROR_NOT_SUPPORTED, "A graph with memory nodes cannot be cloned");
     *clone = graph_clone(graph);
     return CUDA_SUCCESS;
 }

@@ -1,5 +1,6 @@
 /* The kinds of graph node and their parameters. */
 #include "tests/fakes/cuda/driver.h"
+#include "tests/fakes/cuda/graph_nodes.h"
 
 #include <stdlib.h>
 
@@ -32,7 +33,10 @@ API(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType *type)
     };
     ENTER(NEEDS_INIT);
     REQUIRE(IS(node, NODE) && type);
-    *type = node->child ? CU_GRAPH_NODE_TYPE_GRAPH : types[node->op.kind];
+    *type = node->child            ? CU_GRAPH_NODE_TYPE_GRAPH
+            : node_allocates(node) ? CU_GRAPH_NODE_TYPE_MEM_ALLOC
+            : node_frees(node)     ? CU_GRAPH_NODE_TYPE_MEM_FREE
+                                   : types[node->op.kind];
     return CUDA_SUCCESS;
 }
 
@@ -95,10 +99,8 @@ API_SINCE(12000, cuGraphKernelNodeSetParams_v2, CUgraphNode node,
     return node_set_kernel(node, params);
 }
 
-API(cuGraphAddMemcpyNode, NEW_NODE, const CUDA_MEMCPY3D *copy, CUcontext context)
+CUresult op_init_copy_node(struct op *op, const CUDA_MEMCPY3D *copy)
 {
-    ENTER(NEEDS_INIT);
-    TRY(context_usable(context));
     REQUIRE(copy);
     if (copy->Height != 1 || copy->Depth != 1)
         return FAIL(CUDA_ERROR_NOT_SUPPORTED, "The fake driver copies single rows only");
@@ -106,8 +108,15 @@ API(cuGraphAddMemcpyNode, NEW_NODE, const CUDA_MEMCPY3D *copy, CUcontext context
         copy->dstMemoryType == CU_MEMORYTYPE_HOST ? (CUdeviceptr)copy->dstHost : copy->dstDevice;
     CUdeviceptr from =
         copy->srcMemoryType == CU_MEMORYTYPE_HOST ? (CUdeviceptr)copy->srcHost : copy->srcDevice;
+    return op_init_copy(op, to + copy->dstXInBytes, from + copy->srcXInBytes, copy->WidthInBytes);
+}
+
+API(cuGraphAddMemcpyNode, NEW_NODE, const CUDA_MEMCPY3D *copy, CUcontext context)
+{
+    ENTER(NEEDS_INIT);
+    TRY(context_usable(context));
     struct op op;
-    TRY(op_init_copy(&op, to + copy->dstXInBytes, from + copy->srcXInBytes, copy->WidthInBytes));
+    TRY(op_init_copy_node(&op, copy));
     return add(node, graph, needs, count, op, NULL);
 }
 

@@ -1,5 +1,6 @@
 /* Allocations. As on a GPU, the host cannot read a device pointer: its bytes are kept elsewhere. */
 #include "tests/fakes/cuda/driver.h"
+#include "tests/fakes/cuda/graph_nodes.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -158,6 +159,8 @@ STREAM_API(cuMemAllocAsync, CUdeviceptr *address, size_t size, CUstream stream)
 {
     ENTER(NEEDS_INIT);
     TRY(stream_resolve(&stream));
+    if (stream->capture)
+        return capture_allocation(stream, size, address);
     TRY(capture_forbid(stream));
     return allocation_create(MEMORY_DEVICE, size, stream->object.context, address);
 }
@@ -166,6 +169,8 @@ STREAM_API(cuMemFreeAsync, CUdeviceptr address, CUstream stream)
 {
     ENTER(NEEDS_INIT);
     TRY(stream_resolve(&stream));
+    if (stream->capture)
+        return capture_free(stream, address);
     TRY(capture_forbid(stream));
     REQUIRE(starts(address, MEMORY_DEVICE));
     return stream_submit(stream, (struct op){.kind = OP_FREE, .freed = address});
