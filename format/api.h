@@ -39,9 +39,11 @@ enum api_role {
     ROLE_GRAPH_SET_NODE,
     ROLE_GRAPH_CLONE,
     ROLE_GRAPH_DESTROY,
-    ROLE_EXEC_CREATE, /* executable graphs */
+    ROLE_GRAPH_RELEASE, /* of a user object */
+    ROLE_EXEC_CREATE,   /* executable graphs */
     ROLE_EXEC_UPDATE,
     ROLE_EXEC_SET_NODE,
+    ROLE_EXEC_UPLOAD,
     ROLE_EXEC_DESTROY,
     ROLE_COPY, /* copies and fills */
     ROLE_WAIT_EVENT,

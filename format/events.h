@@ -15,6 +15,7 @@
 #include <stdint.h>
 
 #include "format/events_faults.h"
+#include "format/events_graphs.h"
 #include "format/events_jobs.h"
 #include "format/events_libraries.h"
 #include "format/events_runtime.h"
@@ -48,10 +49,21 @@ enum op_state {
     OP_FAILED,  /* its call returned a sticky error: it ran only if the call was a blocking one */
 };
 
-/* In a graph without marks, every node could have started. */
-enum node_progress { NODE_COULD_HAVE_STARTED, NODE_FINISHED, NODE_WAITING };
+enum graph_marks { GRAPH_UNMARKED, GRAPH_MARKS_IN_LINE, GRAPH_MARKS_BESIDE };
 
-enum launch_flag { LAUNCH_OVERLAPS = 1, LAUNCH_COOPERATIVE = 2, LAUNCH_CAPTURED = 4 };
+enum node_progress {
+    NODE_COULD_HAVE_STARTED, /* as every node in a graph without marks */
+    NODE_FINISHED,
+    NODE_WAITING,
+    NODE_UNLIKELY, /* it was running only if a mark beside it was late, or it was overtaken */
+};
+
+enum launch_flag {
+    LAUNCH_OVERLAPS = 1,
+    LAUNCH_COOPERATIVE = 2,
+    LAUNCH_CAPTURED = 4,
+    LAUNCH_UNMARKED = 8, /* a graph that has marks ran without them */
+};
 
 enum buffer_kind {
     BUFFER_DEVICE,
@@ -202,7 +214,7 @@ enum flag_evidence {
 /*
  * The contents, as they were when it was launched, of a listed graph op that could have started.
  * `unlisted` counts nodes that could fault and are not given: those inside conditional nodes, and
- * any past the limit. `stack` is where it was instantiated. `marked` says that it ran with marks.
+ * any past the limit. `stack` is where it was instantiated. `marked` is an enum graph_marks.
  * `good_replays` of these very contents have finished, and the newest was launched at `last_good`.
  */
 #define FIELDS_snapshot_graph(F) F(U32, snapshot) F(U32, graph) F(U32, nodes) F(U32, unlisted) \
@@ -210,10 +222,11 @@ enum flag_evidence {
 /*
  * One of its enabled kernels, copies or fills. `node` counts those from 1 in the order that they
  * were added, and `stack` is where: the capture site, or the call that added or last set it.
+ * `vertex` is as in `snapshot_edges`.
  */
 #define FIELDS_snapshot_node(F) F(U32, snapshot) F(U32, graph) F(U32, node) F(U32, kind) \
     F(U32, progress) F(U32, stack) F(U32, kernel) GEOMETRY(F) F(BYTES, args) \
-    F(HEX, destination) F(HEX, source) F(U64, size)
+    F(HEX, destination) F(HEX, source) F(U64, size) F(U32, vertex)
 /* `buffers_lost` says that the table of live buffers was full at some time. */
 #define FIELDS_snapshot_end(F) F(U32, snapshot) F(U32, streams) F(U32, ops) F(U32, buffers_lost)
 
@@ -247,7 +260,7 @@ enum flag_evidence {
     E(error) E(error_count) E(error_passed) E(retry) \
     E(error_launch) E(error_memory) E(error_capture) E(table_full) \
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
-    E(snapshot_graph) E(snapshot_node) E(snapshot_end) \
+    E(snapshot_graph) E(snapshot_node) E(snapshot_end) GRAPH_EVENTS(E) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \
     LIBRARY_EVENTS(E) RUNTIME_EVENTS(E) TEST_EVENTS(E) JOB_EVENTS(E) FAULT_EVENTS(E)
 

@@ -25,7 +25,7 @@ NVCC_NATIVE = $(BEGIN); $(NVCC) $(NVCC_FLAGS) $(call gencode,native) $(NVCC_EXTR
 HAVE_LIBRARIES := $(and $(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h), \
                         $(wildcard $(CUDA_INCLUDE)/nccl.h /usr/include/nccl.h))
 KERNEL_PROGRAMS := $(addprefix $(KERNELS)/,faults exception images healthy waits causes bursts \
-                               hang tracer mistakes overruns refusals \
+                               graphs hang tracer mistakes overruns refusals \
                                $(if $(HAVE_LIBRARIES),libraries))
 HEALTHY_VARIANTS := $(KERNELS)/healthy-shared $(KERNELS)/healthy-per-thread
 MISMATCH_PROGRAMS := $(MISMATCHES:%=$(KERNELS)/mismatch-%)

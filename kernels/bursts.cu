@@ -77,12 +77,44 @@ static int replayed(char **arguments)
     });
 }
 
+__global__ void idle(long long cycles)
+{
+    for (long long start = clock64(); clock64() - start < cycles;) {
+    }
+}
+
+// A chain of nodes of about that length, with a sync after each replay or only after them all.
+static int chained(char **arguments)
+{
+    int nodes = number(arguments[0], 1, LAUNCHES), microseconds = number(arguments[1], 0, 1000);
+    bool syncs = choice(arguments[2], {"queued", "synced"});
+    int kilohertz;
+    MUST(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, 0));
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    MUST(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    for (int i = 0; i < nodes; i++)
+        idle<<<BLOCKS, THREADS, 0, stream>>>(1LL * microseconds * kilohertz / 1000);
+    MUST(cudaStreamEndCapture(stream, &graph));
+    MUST(cudaGraphInstantiate(&replay, graph));
+    return serve(arguments[3], [=] {
+        for (int i = 0; i <= 3 * LAUNCHES / nodes / (1 + microseconds); i++) {
+            MUST(cudaGraphLaunch(replay, stream));
+            if (syncs)
+                MUST(cudaStreamSynchronize(stream));
+        }
+        MUST(cudaStreamSynchronize(stream));
+    });
+}
+
 int main(int argc, char **argv)
 {
     const Scenario scenarios[] = {
         {"tiny", "WARM_UP", 1, tiny},
         {"threads", "COUNT WARM_UP", 2, threaded},
         {"graph", "KERNELS WARM_UP", 2, replayed},
+        {"chain", "NODES MICROSECONDS queued|synced WARM_UP", 4, chained},
     };
     return run_scenario(scenarios, argc, argv);
 }

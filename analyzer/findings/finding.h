@@ -36,9 +36,10 @@ struct culprit {
     uint32_t misfit; /* the recorded fault is 2 to this power times likelier of another culprit */
     bool in_dump;    /* it fits the launch in a core dump */
     /* For a graph's node, `op` has the node's work in the replay's place, and `stack` added it. */
-    uint32_t node;
+    uint32_t node, vertex;
     const struct event_snapshot_graph *graph;
     const struct stack *replay_stack;
+    bool is_remainder; /* a replay, in place of those of its nodes that marks make unlikely */
 };
 
 /* A fact for programs to read, beside the notes that say it in words. */

@@ -54,12 +54,10 @@ static enum api_role guess_role(const char *name)
         const char *part;
         enum api_role role;
     } guesses[] = {
-        {"EndCapture", ROLE_CAPTURE_END},
-        {"Get", ROLE_GETTER},
-        {"LaunchHostFunc", ROLE_UNKNOWN},
-        {"Launch", ROLE_UNKNOWN_WORK},
-        {"Memcpy", ROLE_UNKNOWN_WORK},
-        {"Memset", ROLE_UNKNOWN_WORK},
+        {"EndCapture", ROLE_CAPTURE_END},    {"Get", ROLE_GETTER},
+        {"cuGraphExec", ROLE_EXEC_SET_NODE}, {"cuGraphNodeSetEnabled", ROLE_EXEC_SET_NODE},
+        {"LaunchHostFunc", ROLE_UNKNOWN},    {"Launch", ROLE_UNKNOWN_WORK},
+        {"Memcpy", ROLE_UNKNOWN_WORK},       {"Memset", ROLE_UNKNOWN_WORK},
         {"Async", ROLE_UNKNOWN_WORK},
     };
     for (size_t i = 0; i < sizeof guesses / sizeof guesses[0]; i++)

@@ -15,6 +15,19 @@
 const struct preload *preload;
 intptr_t link_offset;
 
+/* In a capture, these two make nodes. */
+static void allocated_on_stream(struct record *record)
+{
+    buffer_allocated(record);
+    site_memory_captured(record);
+}
+
+static void freed(struct record *record)
+{
+    buffer_freed(record);
+    site_memory_captured(record);
+}
+
 static const struct handlers {
     void (*begin)(struct record *record);
     void (*end)(struct record *record);
@@ -45,10 +58,12 @@ static const struct handlers {
     [ROLE_GRAPH_SET_NODE] = {NULL, site_node_set},
     [ROLE_EVENT_IN_GRAPH] = {NULL, event_recorded},
     [ROLE_GRAPH_CLONE] = {NULL, site_graph_cloned},
-    [ROLE_GRAPH_DESTROY] = {site_graph_destroying, NULL},
+    [ROLE_GRAPH_DESTROY] = {graph_destroying, NULL},
+    [ROLE_GRAPH_RELEASE] = {graph_releasing, NULL},
     [ROLE_EXEC_CREATE] = {NULL, exec_created},
     [ROLE_EXEC_UPDATE] = {NULL, exec_updated},
     [ROLE_EXEC_SET_NODE] = {NULL, exec_node_set},
+    [ROLE_EXEC_UPLOAD] = {NULL, exec_uploaded},
     [ROLE_EXEC_DESTROY] = {exec_destroying, NULL},
     [ROLE_COPY] = {copy_begin, copy_end},
     [ROLE_WAIT_EVENT] = {wait_event_begin, op_end},
@@ -66,12 +81,12 @@ static const struct handlers {
     [ROLE_ALLOC] = {NULL, buffer_allocated},
     [ROLE_ALLOC_PITCH] = {NULL, buffer_allocated},
     [ROLE_ALLOC_MANAGED] = {NULL, buffer_allocated},
-    [ROLE_ALLOC_ASYNC] = {NULL, buffer_allocated},
+    [ROLE_ALLOC_ASYNC] = {NULL, allocated_on_stream},
     [ROLE_ALLOC_HOST] = {NULL, buffer_allocated},
     [ROLE_HOST_REGISTER] = {NULL, buffer_allocated},
     [ROLE_MEM_MAP] = {NULL, buffer_allocated},
     [ROLE_IPC_OPEN] = {NULL, buffer_allocated},
-    [ROLE_FREE] = {buffer_freeing, buffer_freed},
+    [ROLE_FREE] = {buffer_freeing, freed},
     [ROLE_MEM_UNMAP] = {NULL, buffer_freed},
 };
 

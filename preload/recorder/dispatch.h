@@ -73,6 +73,7 @@ struct record {
         void **params, **extra;
     } launch;
     struct kernel *kernel;
+    struct exec *exec; /* the executable graph that it launches */
     struct context *context;
     struct stream *stream;
     struct page_op *queued; /* where `op` went, or NULL */

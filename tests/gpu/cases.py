@@ -9,6 +9,7 @@ import checks as c
 from cupti_cases import cupti_cases
 from death_cases import cases as death_cases
 from driver_cases import driver_cases
+from graph_cases import graph_cases
 from hang_cases import hang_cases
 from job_cases import job_cases
 from plain_bug_cases import plain_bug_cases
@@ -250,6 +251,7 @@ def all_cases() -> list[Case]:
         *plain_bug_cases(),
         *death_cases(),
         *python_faults(),
+        *graph_cases(),
         *mistake_cases(PYTHON_ENV),
         *healthy_programs(),
         *without_cuda(),

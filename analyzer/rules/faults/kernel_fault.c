@@ -11,6 +11,8 @@
 #include "analyzer/rules/faults/argument_evidence.h"
 #include "analyzer/rules/faults/cause/cause.h"
 #include "analyzer/rules/faults/dump_match.h"
+#include "analyzer/rules/faults/graph_memory.h"
+#include "analyzer/rules/faults/pinned_reuse.h"
 #include "analyzer/rules/faults/sanitizer_hint.h"
 #include "analyzer/rules/faults/suspects.h"
 #include "analyzer/rules/rules.h"
@@ -196,7 +198,7 @@ static void explain_marks(struct finding *finding, const struct snapshot *snapsh
     if (finding->culprits->len < 2 || !is_open)
         return;
     const struct culprit *first = finding->culprits->pdata[0];
-    if (first->node && !first->graph->marked && strcmp(process->trace->mode, "deep") != 0)
+    if (first->node && strcmp(process->trace->mode, "deep") != 0)
         finding_help(finding, "to find the node, run again with --mode deep");
     if (is_one_replay(finding->culprits))
         return;
@@ -270,7 +272,9 @@ static void give_title(struct finding *finding, const struct explanation *explan
         bool sure = finding->certainty == CERTAINTY_PROVEN && !explanation->is_guess;
         finding_title(finding, "%s %s%s", finding->kernel, sure ? "" : "probably ", what);
     } else if (count && is_one_replay(finding->culprits)) {
-        finding_title(finding, "one of %u nodes in a graph launch %s", count, what);
+        const struct culprit *last = finding->culprits->pdata[count - 1];
+        finding_title(finding, "one of %u nodes in a graph launch %s%s", count - last->is_remainder,
+                      last->is_remainder ? "probably " : "", what);
     } else if (count) {
         finding_title(finding, "one of %u operations in flight %s", count, what);
     } else {
@@ -287,6 +291,7 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
     finding->fault = fault_read(finding->arena, snapshot);
     evidence_weigh(finding, snapshot);
     fault_match_culprits(finding, snapshot);
+    graph_memory_blame(finding, snapshot);
     suspects_rank(finding->culprits);
     evidence_describe(finding, snapshot);
     if (finding->dump)
@@ -304,6 +309,7 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
         finding_note(finding, "only work that should not cause this error was in flight");
     finding_weigh_culprits(finding, note_doubts(finding, snapshot) || !able || !dump_fits);
     give_title(finding, &explanation, dump_fits);
+    pinned_reuse_hint(finding, snapshot);
     finding_note_graph_limits(finding, snapshot);
     explain_marks(finding, snapshot,
                   explanation.is_open || finding->certainty == CERTAINTY_CANDIDATES);

@@ -110,6 +110,8 @@ static bool first_stands_out(const GPtrArray *culprits)
     if (culprits->len < 2)
         return false;
     const struct culprit *first = culprits->pdata[0], *second = culprits->pdata[1];
+    if (second->is_remainder)
+        return true;
     if (first->in_dump != second->in_dump)
         return second->evidence < EVIDENCE_STRONG;
     if (second->misfit >= first->misfit + DECISIVE_MISFIT)

@@ -1,4 +1,5 @@
 /* Looks inside the graph launches among the suspects. */
+#include "analyzer/rules/faults/graph_memory.h"
 #include "analyzer/rules/faults/suspects.h"
 
 /* Without marks, thousands of replays of thousands of nodes can be in flight. */
@@ -12,14 +13,14 @@ static const struct event_snapshot_graph *find_graph(const struct snapshot *snap
     return NULL;
 }
 
-/* Marks in a graph do not say which replay left them, and a node that sets a flag finishes. */
-static bool progress_tells(const struct snapshot *snapshot, const GPtrArray *culprits,
-                           const struct culprit *replay)
+/*
+ * Replays of one graph run one at a time, so its marks are those of whichever was running. A node
+ * that sets a flag finishes, though.
+ */
+static enum graph_marks marks_of(const struct snapshot *snapshot, const struct culprit *replay,
+                                 const struct event_snapshot_graph *graph)
 {
-    FOR_EACH (const struct culprit, other, culprits)
-        if (other != replay && other->op->kind == OP_GRAPH && other->op->graph == replay->op->graph)
-            return false;
-    return !snapshot->flag;
+    return snapshot->flag || (replay->op->flags & LAUNCH_UNMARKED) ? GRAPH_UNMARKED : graph->marked;
 }
 
 static struct event_snapshot_op op_of_node(const struct event_snapshot_op *replay,
@@ -39,45 +40,66 @@ static struct event_snapshot_op op_of_node(const struct event_snapshot_op *repla
     return op;
 }
 
-/* False if the nodes that it added do not stand for all of the replay. */
-static bool expand(struct arena *arena, const struct snapshot *snapshot,
-                   const struct culprit *replay, bool by_progress, GPtrArray *into)
+static struct culprit *culprit_of_node(struct arena *arena, const struct snapshot *snapshot,
+                                       const struct culprit *replay,
+                                       const struct event_snapshot_op *op,
+                                       const struct event_snapshot_node *node)
 {
-    const struct event_snapshot_graph *graph = find_graph(snapshot, replay->op->graph);
-    if (!graph || into->len + (uint64_t)graph->nodes > CULPRITS_MAX)
-        return false;
+    struct culprit *culprit = culprit_create(arena, snapshot, arena_copy(arena, op, sizeof *op));
+    if (op->kind != OP_KERNEL)
+        culprit->name = op->kind == OP_COPY ? "a copy or fill" : "a node of an unknown kind";
+    culprit->node = node->node;
+    culprit->vertex = node->vertex;
+    culprit->graph = find_graph(snapshot, replay->op->graph);
+    culprit->replay_stack = replay->stack;
+    return culprit;
+}
+
+/* Adds the replay's suspect nodes, and the replay itself if they cannot stand for all of it. */
+static void expand(struct arena *arena, const struct snapshot *snapshot, struct culprit *replay,
+                   const struct event_snapshot_graph *graph, GPtrArray *into)
+{
+    enum graph_marks marks = marks_of(snapshot, replay, graph);
     guint before = into->len, listed = 0;
+    bool rests_on_lag = false;
     FOR_EACH (const struct event_snapshot_node, node, snapshot->nodes) {
         if (node->graph != graph->graph)
             continue;
         listed++;
         struct event_snapshot_op op = op_of_node(replay->op, node);
-        if ((by_progress && node->progress != NODE_COULD_HAVE_STARTED) ||
-            (op.kind == OP_COPY && !copy_can_fault(snapshot, &op, !op.source)))
+        if (op.kind == OP_COPY && !copy_can_fault(snapshot, &op, !op.source))
             continue;
-        struct culprit *culprit =
-            culprit_create(arena, snapshot, arena_copy(arena, &op, sizeof op));
-        if (op.kind != OP_KERNEL)
-            culprit->name = op.kind == OP_COPY ? "a copy or fill" : "a node of an unknown kind";
-        culprit->node = node->node;
-        culprit->graph = graph;
-        culprit->replay_stack = replay->stack;
-        g_ptr_array_add(into, culprit);
+        if (!marks || node->progress == NODE_COULD_HAVE_STARTED)
+            g_ptr_array_add(into, culprit_of_node(arena, snapshot, replay, &op, node));
+        else
+            rests_on_lag |= node->progress == NODE_UNLIKELY;
     }
-    /* Of a large marked graph, the recorder leaves out nodes that cannot have been running. */
-    bool rest_ruled_out = graph->marked && by_progress && !process_lost_events(snapshot->process);
-    return into->len > before && !graph->unlisted && (listed == graph->nodes || rest_ruled_out);
+    /* Of a large marked graph, the recorder leaves out nodes that the marks speak against. */
+    bool left_out = listed < graph->nodes;
+    if (into->len == before || graph->unlisted ||
+        (left_out && (!marks || process_lost_events(snapshot->process)))) {
+        g_ptr_array_add(into, replay);
+    } else if (rests_on_lag || (left_out && marks == GRAPH_MARKS_BESIDE)) {
+        replay->name = "any other node, if a mark was late";
+        replay->is_remainder = true;
+        g_ptr_array_add(into, replay);
+    }
 }
 
 GPtrArray *suspects_expand_graphs(struct arena *arena, const struct snapshot *snapshot,
                                   const GPtrArray *culprits)
 {
     GPtrArray *expanded = arena_list(arena);
-    FOR_EACH (struct culprit, culprit, culprits)
-        if (culprit->op->kind != OP_GRAPH ||
-            !expand(arena, snapshot, culprit, progress_tells(snapshot, culprits, culprit),
-                    expanded))
+    FOR_EACH (struct culprit, culprit, culprits) {
+        const struct event_snapshot_graph *graph =
+            culprit->op->kind == OP_GRAPH ? find_graph(snapshot, culprit->op->graph) : NULL;
+        uint64_t most = graph && !marks_of(snapshot, culprit, graph) ? graph->nodes : 0;
+        if (graph && expanded->len + most <= CULPRITS_MAX)
+            expand(arena, snapshot, culprit, graph, expanded);
+        else
             g_ptr_array_add(expanded, culprit);
+    }
+    graph_memory_join(arena, snapshot, expanded);
     return expanded;
 }
 
@@ -90,7 +112,7 @@ void finding_note_graph_limits(struct finding *finding, const struct snapshot *s
             unkept |= !graph;
             partial |= graph && graph->unlisted;
         }
-        unmarked |= culprit->graph && !culprit->graph->marked;
+        unmarked |= culprit->graph && !marks_of(snapshot, culprit, culprit->graph);
     }
     if (unkept)
         finding_note(finding, "a graph's contents at that launch were not kept, so its nodes "

@@ -16,7 +16,9 @@ static int compare_in_stream(const void *left, const void *right)
 static int compare_likelihood(const void *left, const void *right)
 {
     const struct culprit *a = *(void *const *)left, *b = *(void *const *)right;
-    int order = COMPARE(b->in_dump, a->in_dump);
+    int order = COMPARE(a->is_remainder, b->is_remainder);
+    if (!order)
+        order = COMPARE(b->in_dump, a->in_dump);
     if (!order)
         order = COMPARE(a->misfit, b->misfit);
     if (!order)

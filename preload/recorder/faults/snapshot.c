@@ -5,6 +5,7 @@
 #include "format/page_reader.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/gpu/repeated_copies.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/map.h"
@@ -108,6 +109,7 @@ static bool copy_node(struct snapshot *snapshot, const struct node *node,
     event.snapshot = snapshot->id;
     event.graph = place.graph;
     event.node = place.node;
+    event.vertex = place.vertex;
     event.progress = place.progress;
     event.kind = op->kind;
     event.stack = op->stack;
@@ -121,26 +123,29 @@ static void copy_graph(const struct graph *graph, void *data)
 {
     struct snapshot *snapshot = data;
     struct event_snapshot_node place = {.graph = graph->id};
-    uint32_t unlisted = graph->unlisted;
-    for (const struct node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
-        if (node->disabled)
+    uint32_t unlisted = graph->topology->unlisted;
+    uint8_t *progress = graph_progress(graph);
+    for (; place.vertex < graph->topology->count; place.vertex++) {
+        const struct node *node = &graph->nodes[place.vertex];
+        if (node->disabled || !vertex_is_work(&graph->topology->vertices[place.vertex]))
             continue;
         place.node++;
-        place.progress = node_progress(graph->marks, node->top);
+        place.progress = progress ? progress[place.vertex] : NODE_COULD_HAVE_STARTED;
         bool suspect = place.progress == NODE_COULD_HAVE_STARTED;
-        bool fits = snapshot->nodes++ < NODES_MAX || (suspect && graph->marks);
+        bool fits = snapshot->nodes++ < NODES_MAX || (suspect && progress);
         if (!fits || !copy_node(snapshot, node, place))
             unlisted += suspect;
         else if (suspect && node->op.kind == OP_KERNEL)
             image_code_want(node->op.subject, snapshot->device);
     }
+    free(progress);
     struct part *part = add_part(snapshot, PART_GRAPH, NULL);
     if (part)
         part->graph = (struct event_snapshot_graph){.snapshot = snapshot->id,
                                                     .graph = graph->id,
                                                     .nodes = place.node,
                                                     .unlisted = unlisted,
-                                                    .marked = graph->marks != NULL,
+                                                    .marked = graph_marks_of(graph),
                                                     .stack = graph->stack,
                                                     .good_replays = graph->good_replays,
                                                     .last_good = graph->last_good};
@@ -226,6 +231,12 @@ static void write_node(struct snapshot *snapshot, const struct event_snapshot_no
     pace(snapshot, sizeof *node + node->args.count);
 }
 
+static void write_graph(struct snapshot *snapshot, const struct event_snapshot_graph *graph)
+{
+    emit_snapshot_graph(graph);
+    graphs_visit(graph->graph, graph_describe_memory, &snapshot->id);
+}
+
 static void write_parts(struct snapshot *snapshot)
 {
     for (struct part *part; (part = snapshot->parts); free(part)) {
@@ -235,7 +246,7 @@ static void write_parts(struct snapshot *snapshot)
         else if (part->kind == PART_NODE)
             write_node(snapshot, &part->node);
         else if (part->kind == PART_GRAPH)
-            emit_snapshot_graph(&part->graph);
+            write_graph(snapshot, &part->graph);
         else
             emit_snapshot_stream(&part->stream);
     }
@@ -278,6 +289,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
                                              .lock = lock_stream,
                                              .unlock = unlock_stream});
     write_parts(&snapshot);
+    repeated_copies_describe(snapshot.id, &snapshot.addresses);
     if (facts->code || facts->reason == SNAPSHOT_ABORT)
         fault_record_describe(snapshot.id, &snapshot.addresses);
 

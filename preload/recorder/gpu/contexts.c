@@ -73,13 +73,12 @@ static bool has_streams(const struct context *context)
     return false;
 }
 
-/* With the lock held. A marked graph, in deep mode, remembers its context for ever. */
+/* With the lock held. */
 static void keep_ended(struct context *context)
 {
     struct context **place = &contexts.ended[contexts.ended_count++ % ENDED_KEPT], *old = *place;
     *place = context;
-    if (old && old->id > CONTEXTS_DESCRIBED && !old->abandoned && !old->node_marks.used &&
-        !has_streams(old)) {
+    if (old && old->id > CONTEXTS_DESCRIBED && !old->abandoned && !has_streams(old)) {
         STORE(old->next, contexts.spare);
         contexts.spare = old;
     }
@@ -126,7 +125,7 @@ static CUresult register_marks(struct context *context)
         DRIVER(cuMemHostRegister_v2, row, sizeof page->marks[0], CU_MEMHOSTREGISTER_DEVICEMAP);
     if (result == CUDA_SUCCESS)
         result = DRIVER(cuMemHostGetDevicePointer_v2, &address, row, 0);
-    if (result == CUDA_SUCCESS && preload->settings.mode == MODE_DEEP)
+    if (result == CUDA_SUCCESS)
         graph_marks_register(context);
     DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
     STORE(context->marks, address);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/gpu/repeated_copies.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/resources/resources.h"
 
@@ -31,6 +32,7 @@ void copy_end(struct record *record)
 {
     op_end(record);
     site_captured(record);
+    repeated_copies_note(record);
     if (record->result == CUDA_SUCCESS && flags_possible())
         flag_copied(record->op.copy.destination, record->op.copy.source, record->op.copy.size);
 }

@@ -21,11 +21,7 @@ struct context {
     int failure;       /* its sticky error */
     int row;           /* of the page's marks, or -1 */
     CUdeviceptr marks; /* that row as the GPU sees it; 0 without marks */
-    struct {
-        const uint32_t *host;
-        CUdeviceptr device;
-        uint64_t used;
-    } node_marks; /* for marks inside graphs */
+    CUdeviceptr graph_marks; /* likewise, the words for marks inside graphs */
     /* Work on either side of the legacy stream's implicit synchronisation. */
     uint64_t legacy_ops, blocking_ops;
 };
@@ -92,6 +88,7 @@ bool stream_hold(struct stream *stream, uint64_t key); /* false if it is no long
 void stream_release(struct stream *stream);
 struct stream *stream_in_slot(uint32_t slot); /* NULL past the last that was ever used */
 uint32_t stream_slot(const struct stream *stream);
+int streams_connections(void);
 bool streams_share_connections(void);
 void stream_created(struct record *record);
 void stream_destroying(struct record *record);

@@ -159,6 +159,8 @@ HOT void launch_end(struct record *record)
         op->occurrence = kernel ? LOAD(kernel->launches) + 1 : 0;
     }
     const struct context *context = record->stream ? record->stream->context : NULL;
+    if (record->exec)
+        exec_launched(record);
     op_end(record);
     if (kernel && record->result == CUDA_SUCCESS)
         locate_once(record, context, true);

@@ -30,8 +30,8 @@ uint32_t stream_slot(const struct stream *stream)
     return (uint32_t)(stream->slot - page->streams);
 }
 
-/* Whether streams may have to share the driver's connections to the GPU. */
-HOT bool streams_share_connections(void)
+/* How many connections to the GPU the driver has for a context's streams. */
+HOT int streams_connections(void)
 {
     if (!LOAD(streams.connections)) {
         const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
@@ -39,7 +39,12 @@ HOT bool streams_share_connections(void)
         STORE(streams.connections,
               connections > 0 && connections <= 32 ? (int)connections : DEFAULT_CONNECTIONS);
     }
-    return 1 + LOAD(streams.alive) >= LOAD(streams.connections);
+    return LOAD(streams.connections);
+}
+
+HOT bool streams_share_connections(void)
+{
+    return 1 + LOAD(streams.alive) >= streams_connections();
 }
 
 void stream_release(struct stream *stream)

@@ -1,6 +1,7 @@
 /* Remembers where each graph node was captured or added. */
 #include <stdlib.h>
 
+#include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/map.h"
 
@@ -28,17 +29,35 @@ uint32_t site_of(CUgraphNode node)
 }
 
 /* The new node is what the stream's next one will depend on. */
-void site_captured(struct record *record)
+static void set_newest_site(struct record *record, CUstream stream)
 {
     CUstreamCaptureStatus status;
     const CUgraphNode *nodes;
     const CUgraphEdgeData *edges;
     size_t count = 0;
-    if (record->captured && record->result == CUDA_SUCCESS &&
-        DRIVER(cuStreamGetCaptureInfo_v3, record->captured, &status, NULL, NULL, &nodes, &edges,
-               &count) == CUDA_SUCCESS &&
-        count == 1)
+    if (record->result == CUDA_SUCCESS &&
+        DRIVER(cuStreamGetCaptureInfo_v3, stream, &status, NULL, NULL, &nodes, &edges, &count) ==
+            CUDA_SUCCESS &&
+        status == CU_STREAM_CAPTURE_STATUS_ACTIVE && count == 1)
         set_site(nodes[0], record_stack(record));
+}
+
+void site_captured(struct record *record)
+{
+    if (record->captured)
+        set_newest_site(record, record->captured);
+}
+
+/* An allocation or a free, whose stream no handler may have asked about. */
+void site_memory_captured(struct record *record)
+{
+    if (!captures_open() || record->api->stream == API_NO_ARG)
+        return;
+    CUstream stream = record_stream_handle(record);
+    if (!stream && (record->api->flags & API_PER_THREAD))
+        stream = CU_STREAM_PER_THREAD;
+    if (stream && stream != CU_STREAM_LEGACY)
+        set_newest_site(record, stream);
 }
 
 static bool get_child(CUgraphNode node, CUgraph *child)
@@ -66,6 +85,15 @@ static void copy_sites(CUgraph original, CUgraph clone)
     free(originals);
 }
 
+/* The graph of which the call makes a child graph, by cloning or by moving it; or NULL. */
+static CUgraph child_added(const struct record *record)
+{
+    uint64_t last = record->args[record->api->param_count - 1];
+    if (record->entry == API_cuGraphAddNode || record->entry == API_cuGraphAddNode_v2)
+        return node_params_child((const CUgraphNodeParams *)last);
+    return record->entry == API_cuGraphAddChildGraphNode ? (CUgraph)last : NULL;
+}
+
 void site_node_added(struct record *record)
 {
     CUgraphNode node = (CUgraphNode)(record->value = record_output(record, 0));
@@ -73,8 +101,9 @@ void site_node_added(struct record *record)
     if (!node)
         return;
     set_site(node, record_stack(record));
-    if (record->entry == API_cuGraphAddChildGraphNode && get_child(node, &child))
-        copy_sites((CUgraph)record->args[4], child);
+    CUgraph given = child_added(record);
+    if (given && get_child(node, &child) && child != given)
+        copy_sites(given, child);
 }
 
 void site_node_set(struct record *record)
@@ -89,8 +118,8 @@ void site_graph_cloned(struct record *record)
         copy_sites((CUgraph)record->args[1], (CUgraph)record->value);
 }
 
-void site_graph_destroying(struct record *record)
+void sites_forget(CUgraph graph)
 {
-    if (record->args[0] && !LOAD(page->header.failed) && !LOAD(page->header.exited))
-        copy_sites(NULL, (CUgraph)record->args[0]);
+    if (graph && !LOAD(page->header.failed) && !LOAD(page->header.exited))
+        copy_sites(NULL, graph);
 }

@@ -1,30 +1,23 @@
-/* Reads a graph's nodes back from the driver, however the program built it. */
+/* Reads what a graph's nodes do back from the driver, however the program built it. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/resources/resources.h"
 
-#define NODES_MAX 65536
-#define DEPTH_MAX 16
+/* How cuGraphExecNodeSetParams is given a copy. Headers before CUDA 12.2 lack it. */
+struct copy_node_params {
+    int flags, reserved;
+    CUcontext context;
+    CUDA_MEMCPY3D copy;
+};
 
-CUgraphNode *graph_list_nodes(CUgraph graph, size_t *count)
-{
-    CUgraphNode *nodes = NULL;
-    if (DRIVER(cuGraphGetNodes, graph, NULL, count) != CUDA_SUCCESS || !*count ||
-        !(nodes = calloc(*count, sizeof(void *))) ||
-        DRIVER(cuGraphGetNodes, graph, nodes, count) != CUDA_SUCCESS)
-        *count = 0;
-    return nodes;
-}
-
-void node_set_kernel(struct node *node, const CUDA_KERNEL_NODE_PARAMS *p, bool has_library)
+static void set_kernel(struct node *node, const CUDA_KERNEL_NODE_PARAMS *p, bool has_library)
 {
     /* The driver looks at `kern` only without `func`, and the oldest form ends before it. */
     struct launch launch = {has_library && !p->func ? (uint64_t)p->kern : (uint64_t)p->func,
                             p->kernelParams, p->extra};
     const struct kernel *kernel = kernel_for(launch.function);
-    free(node->args);
     node->args = kernel && kernel->args_size ? malloc(kernel->args_size) : NULL;
     node->op = (struct page_op){
         .kind = OP_KERNEL,
@@ -45,109 +38,126 @@ static uint64_t copy_address(CUmemorytype type, const void *host, CUdeviceptr de
                                         : device + offset;
 }
 
-static void read_copy(struct node *node)
+static void set_copy(struct page_op *op, const CUDA_MEMCPY3D *p)
 {
-    CUDA_MEMCPY3D p;
-    if (DRIVER(cuGraphMemcpyNodeGetParams, node->handle, &p) != CUDA_SUCCESS)
-        return;
-    struct page_op *op = &node->op;
-    op->copy.destination = copy_address(p.dstMemoryType, p.dstHost, p.dstDevice, p.dstXInBytes);
-    op->copy.source = copy_address(p.srcMemoryType, p.srcHost, p.srcDevice, p.srcXInBytes);
-    if (op->copy.destination && op->copy.source && p.Height <= 1 && p.Depth <= 1)
-        op->copy.size = p.WidthInBytes;
+    op->copy.destination = copy_address(p->dstMemoryType, p->dstHost, p->dstDevice, p->dstXInBytes);
+    op->copy.source = copy_address(p->srcMemoryType, p->srcHost, p->srcDevice, p->srcXInBytes);
+    if (op->copy.destination && op->copy.source && p->Height <= 1 && p->Depth <= 1)
+        op->copy.size = p->WidthInBytes;
 }
 
-static void read_fill(struct node *node)
+static void set_fill(struct page_op *op, const CUDA_MEMSET_NODE_PARAMS *p)
 {
-    CUDA_MEMSET_NODE_PARAMS p;
-    if (DRIVER(cuGraphMemsetNodeGetParams, node->handle, &p) != CUDA_SUCCESS)
-        return;
-    node->op.copy.destination = p.dst;
-    node->op.copy.size = p.height <= 1 ? p.width * p.elementSize : 0;
+    op->copy.destination = p->dst;
+    op->copy.size = p->height <= 1 ? p->width * p->elementSize : 0;
 }
 
-static struct node *append(struct graph *graph)
+CUgraph node_params_child(const CUgraphNodeParams *params)
 {
-    if (graph->count == graph->capacity) {
-        uint32_t capacity = graph->capacity ? graph->capacity * 2 : 16;
-        struct node *nodes =
-            capacity <= NODES_MAX ? realloc(graph->nodes, capacity * sizeof *nodes) : NULL;
-        if (!nodes)
-            return NULL;
-        graph->nodes = nodes;
-        graph->capacity = capacity;
-    }
-    return &graph->nodes[graph->count++];
+    CUgraph child = NULL;
+    if (params->type == CU_GRAPH_NODE_TYPE_GRAPH)
+        memcpy(&child, &params->kernel, sizeof(void *));
+    return child;
 }
 
-static void add_work(struct graph *graph, CUgraphNode handle, CUgraphNodeType type, uint32_t top)
+void node_read_change(struct node *node, uint8_t type, const struct record *record)
 {
-    struct node *node = append(graph);
-    if (!node) {
-        graph->unlisted++;
-        return;
-    }
-    *node = (struct node){.handle = handle, .top = top, .op.kind = OP_COPY};
+    const void *params = (const void *)record->args[2];
+    bool is_generic = record->entry == API_cuGraphExecNodeSetParams;
+    if (is_generic) /* every kind of node has its parameters in the same place */
+        params = &((const CUgraphNodeParams *)params)->kernel;
+    node->op.kind = OP_COPY;
+    if (type == CU_GRAPH_NODE_TYPE_KERNEL)
+        set_kernel(node, params, record->entry != API_cuGraphExecKernelNodeSetParams);
+    else if (type == CU_GRAPH_NODE_TYPE_MEMCPY)
+        set_copy(&node->op, is_generic ? &((const struct copy_node_params *)params)->copy : params);
+    else if (type == CU_GRAPH_NODE_TYPE_MEMSET)
+        set_fill(&node->op, params);
+}
+
+static void read_kernel(struct graph *graph, struct node *node)
+{
     CUDA_KERNEL_NODE_PARAMS params = {0};
-    if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
-        DRIVER(cuGraphKernelNodeGetParams_v2, handle, &params);
-        /* It gives back both, and the one that the program launches has the history. */
-        if (kernel_is_known((uint64_t)params.kern))
-            params.func = NULL;
-        node_set_kernel(node, &params, true);
-    } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
-        read_copy(node);
-    } else {
-        read_fill(node);
-    }
-    node->op.stack = site_of(handle);
+    DRIVER(cuGraphKernelNodeGetParams_v2, node->handle, &params);
+    /* It gives back both, and the one that the program launches has the history. */
+    if (kernel_is_known((uint64_t)params.kern))
+        params.func = NULL;
+    set_kernel(node, &params, true);
+    if (!graph->context)
+        graph->context = params.ctx;
+    graph->spans_contexts |= params.ctx && params.ctx != graph->context;
 }
 
-static void add_nodes(struct graph *graph, CUgraph from, uint32_t top, unsigned depth)
+static void read_node(struct graph *graph, struct node *node, uint8_t type)
 {
-    size_t count;
-    CUgraphNode *handles = graph_list_nodes(from, &count);
-    for (uint32_t i = 0; i < count; i++) {
-        CUgraphNodeType type = CU_GRAPH_NODE_TYPE_CONDITIONAL;
-        CUgraph child;
-        DRIVER(cuGraphNodeGetType, handles[i], &type);
-        if (type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMCPY ||
-            type == CU_GRAPH_NODE_TYPE_MEMSET)
-            add_work(graph, handles[i], type, depth ? top : i);
-        else if (type == CU_GRAPH_NODE_TYPE_GRAPH && depth < DEPTH_MAX &&
-                 DRIVER(cuGraphChildGraphNodeGetGraph, handles[i], &child) == CUDA_SUCCESS)
-            add_nodes(graph, child, depth ? top : i, depth + 1);
-        else if (type == CU_GRAPH_NODE_TYPE_GRAPH || type >= CU_GRAPH_NODE_TYPE_CONDITIONAL)
-            graph->unlisted++;
+    union {
+        CUDA_MEMCPY3D copy;
+        CUDA_MEMSET_NODE_PARAMS fill;
+        CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+        CUdeviceptr freed;
+    } p;
+    struct page_op *op = &node->op;
+    op->kind = OP_COPY;
+    if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
+        read_kernel(graph, node);
+    } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+        if (DRIVER(cuGraphMemcpyNodeGetParams, node->handle, &p.copy) == CUDA_SUCCESS)
+            set_copy(op, &p.copy);
+    } else if (type == CU_GRAPH_NODE_TYPE_MEMSET) {
+        if (DRIVER(cuGraphMemsetNodeGetParams, node->handle, &p.fill) == CUDA_SUCCESS)
+            set_fill(op, &p.fill);
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
+        if (DRIVER(cuGraphMemAllocNodeGetParams, node->handle, &p.allocation) == CUDA_SUCCESS) {
+            op->copy.destination = p.allocation.dptr;
+            op->copy.size = p.allocation.bytesize;
+        }
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
+        if (DRIVER(cuGraphMemFreeNodeGetParams, node->handle, &p.freed) == CUDA_SUCCESS)
+            op->copy.destination = p.freed;
     }
-    free(handles);
+    op->stack = site_of(node->handle);
+}
+
+/* Takes over the reference to the topology. */
+static struct graph *allocate(struct topology *topology)
+{
+    struct graph *graph = topology ? calloc(1, sizeof *graph) : NULL;
+    if (graph && (graph->nodes = calloc(topology->count + 1, sizeof *graph->nodes))) {
+        graph->topology = topology;
+        return graph;
+    }
+    free(graph);
+    topology_release(topology);
+    return NULL;
 }
 
 struct graph *graph_create(CUgraph from)
 {
-    struct graph *graph = calloc(1, sizeof *graph);
-    if (graph)
-        add_nodes(graph, from, 0, 0);
+    CUgraphNode *handles;
+    struct graph *graph = allocate(topology_read(from, &handles));
+    for (uint32_t v = 0; graph && v < graph->topology->count; v++) {
+        uint8_t type = graph->topology->vertices[v].type;
+        if (type == VERTEX_END_OF_CHILD)
+            continue;
+        graph->nodes[v].handle = handles[v];
+        read_node(graph, &graph->nodes[v], type);
+    }
+    free(handles);
     return graph;
 }
 
 struct graph *graph_copy(const struct graph *graph)
 {
-    struct graph *copy = calloc(1, sizeof *copy);
+    struct graph *copy = allocate(topology_hold(graph->topology));
     if (!copy)
         return NULL;
     copy->stack = graph->stack;
-    copy->unlisted = graph->unlisted;
-    for (uint32_t i = 0; i < graph->count; i++) {
-        struct node *node = append(copy);
-        if (!node) {
-            graph_destroy(copy);
-            return NULL;
-        }
-        *node = graph->nodes[i];
+    for (uint32_t v = 0; v < graph->topology->count; v++) {
+        struct node *node = &copy->nodes[v];
+        *node = graph->nodes[v];
         node->args = node->args ? malloc(node->op.args_size) : NULL;
         if (node->args)
-            memcpy(node->args, graph->nodes[i].args, node->op.args_size);
+            memcpy(node->args, graph->nodes[v].args, node->op.args_size);
         else
             node->op.args_size = 0;
     }
@@ -158,9 +168,9 @@ void graph_destroy(struct graph *graph)
 {
     if (!graph)
         return;
-    for (uint32_t i = 0; i < graph->count; i++)
-        free(graph->nodes[i].args);
+    for (uint32_t v = 0; v < graph->topology->count; v++)
+        free(graph->nodes[v].args);
+    topology_release(graph->topology);
     free(graph->nodes);
-    free(graph->marks);
     free(graph);
 }
