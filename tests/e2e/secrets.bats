@@ -9,6 +9,9 @@ load ../lib/nvidia
 # Every secret below has this in it.
 SECRET=S3CRET
 
+# With the cause left open, a report suggests running the command again.
+export FAKE_CUDA_FAULT_RECORD=none
+
 # Writes every output of the trace t into the working folder.
 write_all_outputs() {
     local format
