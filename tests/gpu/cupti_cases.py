@@ -85,8 +85,16 @@ def has_kernel_times(evidence: Evidence) -> str:
 def profilers() -> Iterator[Case]:
     for program in ("torch-early", "torch-late", "jax"):
         for label, options in {"auto": AUTO, "off": OFF}.items():
-            yield python(f"profiler-undisturbed-{program}-{label}", program, options, same_profile, compare=True)
-    yield python("profiler-undisturbed-torch-late-times", "torch-late", TIMES, same_profile, compare=True)
+            yield python(
+                f"profiler-undisturbed-{program}-{label}",
+                program,
+                options,
+                same_profile,
+                compare=True,
+            )
+    yield python(
+        "profiler-undisturbed-torch-late-times", "torch-late", TIMES, same_profile, compare=True
+    )
     yield python("profiler-conflict-torch-on", "torch-late", ON, *BLAMES_CUTRACE)
     yield python("profiler-conflict-jax-on", "jax", ON, *BLAMES_CUTRACE)
 
@@ -94,10 +102,18 @@ def profilers() -> Iterator[Case]:
     for when in ("early", "loaded-early", "late"):
         command = f"tracer profile {when}"
         for label, options in {"auto": AUTO, "off": OFF, "times": TIMES}.items():
-            yield native(f"profiler-undisturbed-{when}-{label}", command, options, *same, compare=True)
+            yield native(
+                f"profiler-undisturbed-{when}-{label}", command, options, *same, compare=True
+            )
     yield native("profiler-undisturbed-early-on", "tracer profile early", ON, *same, compare=True)
     for when in ("loaded-early", "late"):
-        yield native(f"profiler-conflict-{when}-on", f"tracer profile {when}", ON, *BLAMES_CUTRACE, subscriptions)
+        yield native(
+            f"profiler-conflict-{when}-on",
+            f"tracer profile {when}",
+            ON,
+            *BLAMES_CUTRACE,
+            subscriptions,
+        )
 
     first = [c.mentions(r"first client called cuptiSubscribe in \S*libcupti\.so"), subscriptions]
     for copies in ("one-copy", "two-copies"):
@@ -111,7 +127,9 @@ def runtime_errors() -> Iterator[Case]:
     no_device = [c.found("no-device"), c.error_code(101), c.mentions("CUDA_VISIBLE_DEVICES")]
     place = c.points_to("tracer.cu", "set-device")
     yield native("no-device-set-device", "tracer set-device 9", ON, *no_device, place)
-    yield native("no-device-set-device-help", "tracer set-device 0", ON, c.undisturbed(), compare=True)
+    yield native(
+        "no-device-set-device-help", "tracer set-device 0", ON, c.undisturbed(), compare=True
+    )
     yield native("no-device-set-device-off", "tracer set-device 9", OFF, suggests_cupti)
     yield python("no-device-set-device-torch", "bad-device", AUTO, *no_device)
     refused = [c.found("api-error"), c.error_code(21), c.points_to("tracer.cu", "copy")]

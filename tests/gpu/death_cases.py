@@ -27,12 +27,18 @@ def is_silent(evidence: Evidence) -> None:
 def cases() -> Iterator[Case]:
     killed = [c.found("process-killed"), names_worker, details(signal="SIGKILL", cause=None)]
     yield Case(
-        "process-killed/worker", ["deaths.py", "killed", "spawn"], [*killed, details(last_call="cuMemAlloc")]
+        "process-killed/worker",
+        ["deaths.py", "killed", "spawn"],
+        [*killed, details(last_call="cuMemAlloc")],
     )
     for method in "fork", "spawn":
         command = ["deaths.py", "torch-loader-killed", method]
-        yield Case(f"process-killed/loader-{method}", command, killed, modules=["torch"], timeout=120)
-    yield Case("process-killed/ordinary", ["deaths.py", "ordinary", "spawn"], [c.exits(0), is_silent])
+        yield Case(
+            f"process-killed/loader-{method}", command, killed, modules=["torch"], timeout=120
+        )
+    yield Case(
+        "process-killed/ordinary", ["deaths.py", "ordinary", "spawn"], [c.exits(0), is_silent]
+    )
     yield Case(
         "process-crashed/load",
         ["deaths.py", "crash-loading", "spawn"],

@@ -59,12 +59,20 @@ def faults() -> Iterator[Case]:
 def mismatches() -> Iterator[Case]:
     mismatch = c.found("arch-mismatch")
     for route in ("data", "library"):
-        yield case("arch-mismatch", f"arch newer-gpu {route}", mismatch, c.mentions("(sm|compute)_120"))
-        yield case("arch-mismatch", f"arch other-a {route}", mismatch, c.mentions("(sm|compute)_100a"))
-        yield case("ptx-too-new", f"arch newer-ptx {route}", c.found("ptx-too-new"), c.mentions(r"9\.9"))
+        yield case(
+            "arch-mismatch", f"arch newer-gpu {route}", mismatch, c.mentions("(sm|compute)_120")
+        )
+        yield case(
+            "arch-mismatch", f"arch other-a {route}", mismatch, c.mentions("(sm|compute)_100a")
+        )
+        yield case(
+            "ptx-too-new", f"arch newer-ptx {route}", c.found("ptx-too-new"), c.mentions(r"9\.9")
+        )
     two_gpus = {"LD_LIBRARY_PATH": "@fake", "FAKE_CUDA_DEVICES": "sm_80,sm_90"}
     checks = [mismatch, c.mentions("CUDA_VISIBLE_DEVICES=GPU-[-0-9a-f]*2")]
-    yield Case("other-gpu-fits-fake-driver", ["@programs/arch", "only-sm_90a"], checks, env=two_gpus)
+    yield Case(
+        "other-gpu-fits-fake-driver", ["@programs/arch", "only-sm_90a"], checks, env=two_gpus
+    )
 
 
 def healthy_programs() -> Iterator[Case]:

@@ -60,7 +60,9 @@ def mistake_cases(python_env: Mapping[str, str]) -> Iterator[Case]:
 
     triton, wrapped = "python/mistakes_triton.py", fault(argument=0, cause="wrapped-offset")
     yield script("triton wrap", "torch triton", wrapped, in_kernel_at(triton, "load"))
-    yield script("triton tma", "torch triton", fault(cause="bulk-copy"), in_kernel_at(triton, "tma"))
+    yield script(
+        "triton tma", "torch triton", fault(cause="bulk-copy"), in_kernel_at(triton, "tma")
+    )
     stored = in_kernel_at("python/mistakes_numba.py", "store")
     yield script("numba", "numba", fault(access="write", cause="out-of-bounds"), stored)
     yield script("cupy", "cupy", fault(argument=0, cause="count"))

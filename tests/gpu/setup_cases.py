@@ -16,7 +16,9 @@ def devices() -> Iterator[Case]:
     for label, value in (("empty", ""), ("negative", "-1"), ("past-the-end", "63")):
         yield setup(f"no-device-hidden/{label}", "device", *hidden, CUDA_VISIBLE_DEVICES=value)
     yield setup("no-device-careless", "careless", *hidden, c.exits(0), CUDA_VISIBLE_DEVICES="")
-    yield setup("no-device-out-of-range", "device 63", no_device, c.error_code(101), c.mentions("GPU 63"))
+    yield setup(
+        "no-device-out-of-range", "device 63", no_device, c.error_code(101), c.mentions("GPU 63")
+    )
     runtime = ["@kernels/faults", "buried", "store", "127"]
     yield Case("no-device-runtime", runtime, hidden, env={"CUDA_VISIBLE_DEVICES": ""})
     yield Case(

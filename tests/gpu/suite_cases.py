@@ -37,7 +37,9 @@ def case(name: str, command: list[str], options: list[str], *modules: str) -> Ca
     checks: list[Check] = [c.found("kernel-fault"), names_tests, counts_victims, c.exits(1)]
     if "light" not in options:
         checks.append(c.points_to("python/suite_torch.py", "launch"))
-    return Case(f"test-named-{name}", command, checks, options, QUIET, ["torch", *modules], timeout=60)
+    return Case(
+        f"test-named-{name}", command, checks, options, QUIET, ["torch", *modules], timeout=60
+    )
 
 
 def suite_cases() -> list[Case]:

@@ -134,7 +134,7 @@ static void only_a_page_of_format_1_has_whole_events_in_its_batches(void **state
 {
     struct page_chunk batch = {.used = 256};
     memcpy(batch.ops, &(struct event_launch){.launch = 7}, sizeof(struct event_launch));
-    strcpy((char *)batch.ops + 96, "cuLaunchKernel");
+    g_strlcpy((char *)batch.ops + 96, "cuLaunchKernel", 32);
     uint64_t launch = 0;
     assert_true(upgrade_batch(whole.page, &batch, (struct event){0}, keep_launch, &launch));
     assert_int_equal(launch, 7);

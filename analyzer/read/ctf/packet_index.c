@@ -12,7 +12,6 @@
 #include "common/text.h"
 #include "format/trace_layout.h"
 
-
 enum {
     PACKET_ALIGNMENT = 4096,
     DAMAGE_SKIPPED_MAX = 64 << 20, /* in search of the next packet */
