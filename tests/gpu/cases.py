@@ -12,8 +12,8 @@ from driver_cases import driver_cases
 from graph_cases import graph_cases
 from hang_cases import hang_cases
 from job_cases import job_cases
-from plain_bug_cases import plain_bug_cases
 from mistake_cases import mistake_cases
+from plain_bug_cases import plain_bug_cases
 from refusal_cases import refusal_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
@@ -85,32 +85,40 @@ def buried_faults() -> Iterator[Case]:
     seen = c.first_seen_as_printed
     for kind in FAULTS:
         for position in sorted(generator.sample(range(1, 201), POSITIONS)):
-            yield exact_fault(f"A1-{kind}/{position}", f"buried {kind} {position}", seen)
+            yield exact_fault(f"fault-{kind}/{position}", f"buried {kind} {position}", seen)
     for position in (1, 200):
-        yield exact_fault(f"A1-ends/{position}", f"buried store {position}", seen)
+        yield exact_fault(f"fault-ends/{position}", f"buried store {position}", seen)
 
     command, any_certainty = "buried store 127", c.found("kernel-fault")
-    yield fault("A1-light", command, any_certainty, options=["--mode", "light"])
-    yield fault("A1-marks-off", command, any_certainty, options=["--marks", "off"])
-    yield exact_fault("A1-blocking", command, seen, env={"CUDA_LAUNCH_BLOCKING": "1"})
-    yield exact_fault("A2", "carry-on load 127", seen, c.counts_later_failures)
-    yield fault("A3", "beside-busy store 127", any_certainty, lane=Lane.QUIET)
+    yield fault("fault-light", command, any_certainty, options=["--mode", "light"])
+    yield fault("fault-marks-off", command, any_certainty, options=["--marks", "off"])
+    yield exact_fault("fault-blocking", command, seen, env={"CUDA_LAUNCH_BLOCKING": "1"})
+    yield exact_fault("fault-follow-on", "carry-on load 127", seen, c.counts_later_failures)
+    yield fault("fault-beside-busy", "beside-busy store 127", any_certainty, lane=Lane.QUIET)
 
     in_plugin = [c.blames_planted, c.kernel_is("gather_rows"), c.launched_at("plugin.cu", "launch")]
-    yield Case("A11-deepbind", built("faults from-plugin @libplugin.so"), [PROVEN, *in_plugin])
-    yield exact_fault("A11-idle-3", "beside-idle store 127 3", seen)
-    yield exact_fault("A11-idle-40", "beside-idle store 127 40", seen)
-    yield exact_fault("A11-idle-one-queue", "beside-idle store 127 40", seen, env=ONE_QUEUE)
+    yield Case(
+        "fault-still-proven-deepbind",
+        built("faults from-plugin @libplugin.so"),
+        [PROVEN, *in_plugin],
+    )
+    yield exact_fault("fault-still-proven-idle-3", "beside-idle store 127 3", seen)
+    yield exact_fault("fault-still-proven-idle-40", "beside-idle store 127 40", seen)
+    yield exact_fault(
+        "fault-still-proven-idle-one-queue", "beside-idle store 127 40", seen, env=ONE_QUEUE
+    )
 
 
 def late_faults() -> Iterator[Case]:
     finalizer = [c.found("kernel-fault", when="finalizer"), c.first_seen_as_printed, c.exits(0)]
     for first in ("module", "stream", "memory"):
         command = f"in-cleanup store 127 {first}"
-        yield exact_fault(f"A8-{first}", command, *finalizer, c.shows("first error:"))
+        yield exact_fault(f"fault-in-cleanup-{first}", command, *finalizer, c.shows("first error:"))
     unreported = [c.found("kernel-fault", when="unreported"), c.exits(0)]
     for ending in ("never-told", "freed-late"):
-        yield exact_fault(f"A9-{ending}", f"{ending} store 127", *unreported, lane=Lane.QUIET)
+        yield exact_fault(
+            f"fault-unreported-{ending}", f"{ending} store 127", *unreported, lane=Lane.QUIET
+        )
     for layout in ("global", "word", "info"):
         checks = [
             c.found("kernel-exception", when="finalizer"),
@@ -118,7 +126,7 @@ def late_faults() -> Iterator[Case]:
             c.kernel_is(f"checked_{layout}"),
             c.exits(0),
         ]
-        yield Case(f"A10-{layout}", built(f"exception throw {layout}"), checks)
+        yield Case(f"exception-flag-{layout}", built(f"exception throw {layout}"), checks)
 
 
 def mismatches() -> Iterator[Case]:
@@ -126,13 +134,15 @@ def mismatches() -> Iterator[Case]:
     for kind in ("older", "newer", "specific", "ptx"):
         program = f"mismatch-{kind}"
         checks = [mismatch, c.explains_mismatch(kind, program)]
-        yield Case(f"A5-{kind}-runtime", built(program), checks)
+        yield Case(f"arch-mismatch-{kind}-runtime", built(program), checks)
         for form in ("fatbin",) if kind == "ptx" else ("fatbin", "cubin"):
             checks = [mismatch, c.explains_mismatch(kind, f"{kind}.{form}")]
-            yield Case(f"A5-{kind}-{form}", built(f"images module @{kind}.{form}"), checks)
+            yield Case(
+                f"arch-mismatch-{kind}-{form}", built(f"images module @{kind}.{form}"), checks
+            )
     for route in ("module", "library"):
         checks = [c.found("ptx-too-new"), c.error_code(222), c.mentions(r"\b9\.9\b")]
-        yield Case(f"A6-{route}", built(f"images {route} @future.ptx"), checks)
+        yield Case(f"ptx-too-new-{route}", built(f"images {route} @future.ptx"), checks)
 
 
 def python_faults() -> Iterator[Case]:
@@ -140,37 +150,43 @@ def python_faults() -> Iterator[Case]:
         script = f"fault_{name}.py"
         line = c.points_to(f"python/{script}", "launch")
         checks = [PROVEN, c.error_code(code), c.kernel_is(kernel), line, c.sanitizer_finds_it]
-        yield python(f"A4-{name}", [script], *checks, modules=modules)
+        yield python(f"python-fault-{name}", [script], *checks, modules=modules)
     # Its wild addresses may fall in any memory space, so the error code varies.
     checks = [PROVEN, c.kernel_is("gather_rows"), c.shows("route:")]
-    yield python("A4-jax", ["fault_jax.py", "@kernels/libplugin.so"], *checks, modules=["jax"])
+    yield python(
+        "python-fault-jax", ["fault_jax.py", "@kernels/libplugin.so"], *checks, modules=["jax"]
+    )
 
 
 def healthy_programs() -> Iterator[Case]:
-    yield healthy("H1-static", "healthy basic")
-    yield healthy("H1-shared", "healthy-shared basic", needs_libraries=True)
-    yield healthy("H1-cubin-file", "images first-that-fits @native.cubin @native.cubin")
+    yield healthy("healthy-static", "healthy basic")
+    yield healthy("healthy-shared", "healthy-shared basic", needs_libraries=True)
+    yield healthy("healthy-cubin-file", "images first-that-fits @native.cubin @native.cubin")
     for library in ("cublas", "cufft", "cudnn", "nccl"):
-        yield healthy(f"H1-{library}", f"libraries {library}", needs_libraries=True, env=NCCL_ENV)
+        yield healthy(
+            f"healthy-{library}", f"libraries {library}", needs_libraries=True, env=NCCL_ENV
+        )
 
     for scenario in ("capture", "graph-update", "cooperative", "cluster", "overlapping", "reset"):
-        yield healthy(f"H4-{scenario}", f"healthy {scenario}")
-    yield healthy("H4-legacy-stream", "healthy default-streams")
-    yield healthy("H4-per-thread-stream", "healthy-per-thread default-streams")
-    yield healthy("H4-per-thread-capture", "healthy-per-thread capture")
-    yield healthy("H5", "waits exit", c.exit_not_held_up, lane=Lane.QUIET)
+        yield healthy(f"healthy-feature-{scenario}", f"healthy {scenario}")
+    yield healthy("healthy-feature-legacy-stream", "healthy default-streams")
+    yield healthy("healthy-feature-per-thread-stream", "healthy-per-thread default-streams")
+    yield healthy("healthy-feature-per-thread-capture", "healthy-per-thread capture")
+    yield healthy("exit-with-work-running", "waits exit", c.exit_not_held_up, lane=Lane.QUIET)
 
     waits = {f"streams-{count}": f"across-streams {count}" for count in (4, 64)}
     waits |= {f"depth-{depth}": f"behind-kernel {depth}" for depth in (200, 500)}
     waits |= {f"value-depth-{depth}": f"behind-value {depth}" for depth in (200, 900)}
     waits |= {"green": "green"}
     for name, command in waits.items():
-        yield healthy(f"H8-{name}", f"waits {command}", c.last_line, lane=Lane.QUIET)
+        yield healthy(f"waits-released-{name}", f"waits {command}", c.last_line, lane=Lane.QUIET)
     # A mark for each launch halves the queue behind a kernel: see docs/limits.md.
     command, light = "waits behind-kernel 900", ["--mode", "light"]
-    yield healthy("H8-depth-900-light", command, c.last_line, lane=Lane.QUIET, options=light)
+    yield healthy(
+        "waits-released-depth-900-light", command, c.last_line, lane=Lane.QUIET, options=light
+    )
     command = "waits across-streams 4"
-    yield healthy("H8-one-queue", command, c.last_line, lane=Lane.QUIET, env=ONE_QUEUE)
+    yield healthy("waits-released-one-queue", command, c.last_line, lane=Lane.QUIET, env=ONE_QUEUE)
 
 
 def healthy_python() -> Iterator[Case]:
@@ -184,7 +200,9 @@ def healthy_python() -> Iterator[Case]:
     ]
     for name, modules, check in programs:
         command = ["frameworks.py", name]
-        yield python(f"H2-{name}", command, c.undisturbed(), check, modules=modules, compare=True)
+        yield python(
+            f"healthy-python-{name}", command, c.undisturbed(), check, modules=modules, compare=True
+        )
 
 
 def without_cuda() -> Iterator[Case]:
@@ -196,7 +214,7 @@ def without_cuda() -> Iterator[Case]:
         ("make", 0, ["sh", "-c", make]),
         ("python", 0, ["python3", "-c", "import ctypes; print(ctypes.CDLL(None).abs(-3))"]),
     ]:
-        yield Case(f"H7-{name}", command, [c.undisturbed(status)], compare=True)
+        yield Case(f"without-cuda-{name}", command, [c.undisturbed(status)], compare=True)
 
 
 def causes() -> Iterator[Case]:
@@ -209,14 +227,24 @@ def causes() -> Iterator[Case]:
     exact, faulted = [PROVEN, c.blames_planted], c.found("kernel-fault")
     for way in ("direct", "struct"):
         history = lines(f"launch-{way}", "allocate", "free")
-        yield cause(f"B1-{way}", f"use-after-free {way}", *exact, history)
-    yield cause("B2", "failed-allocation", *exact, lines("allocate-too-much"))
+        yield cause(f"freed-pointer-{way}", f"use-after-free {way}", *exact, history)
+    yield cause(
+        "null-after-failed-allocation", "failed-allocation", *exact, lines("allocate-too-much")
+    )
     freed = lines("replay-freed", "free-captured")
-    yield cause("B3", "graph-after-free", faulted, c.kernel_is("accumulate"), freed)
-    yield cause("B4", "graph-bad-data", faulted, c.mentions("look_up"), lines("replay-data"))
+    yield cause(
+        "graph-freed-pointer", "graph-after-free", faulted, c.kernel_is("accumulate"), freed
+    )
+    yield cause(
+        "graph-bad-data", "graph-bad-data", faulted, c.mentions("look_up"), lines("replay-data")
+    )
     deep = ["--mode", "deep"]
-    yield cause("B4-deep", "graph-bad-data", PROVEN, c.kernel_is("look_up"), options=deep)
-    yield cause("B5", "free-overtakes", *exact, lines("free-async"), lane=Lane.QUIET)
+    yield cause(
+        "graph-bad-data-deep", "graph-bad-data", PROVEN, c.kernel_is("look_up"), options=deep
+    )
+    yield cause(
+        "free-overtakes-kernel", "free-overtakes", *exact, lines("free-async"), lane=Lane.QUIET
+    )
     for limit, values in {
         "threads": ["2048", "1024"],
         "registers": ["1024", "register"],
@@ -225,21 +253,28 @@ def causes() -> Iterator[Case]:
         "huge-grid": ["70000", "65535"],
     }.items():
         rejected = [c.found("launch-rejected"), c.mentions("register_hungry", *values)]
-        yield cause(f"B6-{limit}", f"rejected {limit}", *rejected)
+        yield cause(f"launch-rejected-{limit}", f"rejected {limit}", *rejected)
     starved = [c.found("out-of-memory")]
-    yield Case("B7", built("libraries starved"), starved, needs_libraries=True, lane=Lane.ALONE)
-    yield cause("B8", "no-context", c.found("no-context"), lines("no-context"))
-    yield cause("B9", "forked", c.found("fork-after-init"), lines("initialise"))
-    yield cause("B10", "capture-invalidated", c.found("capture-invalidated"), lines("invalidate"))
+    yield Case(
+        "out-of-memory", built("libraries starved"), starved, needs_libraries=True, lane=Lane.ALONE
+    )
+    yield cause("no-context", "no-context", c.found("no-context"), lines("no-context"))
+    yield cause("fork-after-init", "forked", c.found("fork-after-init"), lines("initialise"))
+    yield cause(
+        "capture-invalidated",
+        "capture-invalidated",
+        c.found("capture-invalidated"),
+        lines("invalidate"),
+    )
 
     for kind in FAULTS:
         line = c.points_to("faults.cu", f"fault-{kind}")
         command = built(f"faults buried {kind} 127")
-        yield Case(f"B-deep-{kind}", command, [*exact, line], options=deep)
-        yield Case(f"B-sanitizer-{kind}", command, [*exact, c.sanitizer_finds_it])
-    yield healthy("B-H3-allocator", "healthy no-memory")
-    yield healthy("B-H3-autotuner", "healthy autotune")
-    yield healthy("B-H3-loader", "images first-that-fits @specific.cubin @native.cubin")
+        yield Case(f"deep-fault-line-{kind}", command, [*exact, line], options=deep)
+        yield Case(f"sanitizer-hint-{kind}", command, [*exact, c.sanitizer_finds_it])
+    yield healthy("recovers-allocator", "healthy no-memory")
+    yield healthy("recovers-autotuner", "healthy autotune")
+    yield healthy("recovers-loader", "images first-that-fits @specific.cubin @native.cubin")
 
 
 def all_cases() -> list[Case]:

@@ -63,7 +63,7 @@ def describe(results: list[Result]) -> str:
         passed = sum(result.status == "PASS" for result in results)
         which = "" if worst.status == "PASS" else f"{worst.case.name}: "
         remark = f"{passed} of {len(results)}; {which}{remark}"
-    return f"{worst.status}  {worst.case.group:<24} {remark}".rstrip()
+    return f"{worst.status}  {worst.case.group:<40} {remark}".rstrip()
 
 
 def keep(result: Result, earlier: list[Result], target: Path) -> None:
