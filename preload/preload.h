@@ -33,6 +33,10 @@ struct wrapped driver_wrapped_by(const void *address);
 bool driver_unhooked(void);
 void *wrapper_for(const char *name, void *function);
 
+/* driver/quiet_log.c: keeps the recorder's own calls out of CUDA_LOG_FILE. */
+struct object;
+void driver_log_keep_quiet(const struct object *driver);
+
 /* driver/unknown_wrappers.c. Returns the entry, or ENTRY_COUNT if there is no room. */
 unsigned unknown_entry_add(const char *name);
 void *unknown_wrapper(unsigned entry);

@@ -65,7 +65,8 @@ static void measure_stack(void)
     void *start;
     size_t size;
     this_thread.stack_measured = true;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+    /* For the main thread, glibc opens a file. */
+    if (!sandbox_allows_recorder() || pthread_getattr_np(pthread_self(), &attributes) != 0)
         return;
     if (pthread_attr_getstack(&attributes, &start, &size) == 0) {
         this_thread.stack_start = (uintptr_t)start;

@@ -42,8 +42,23 @@ const struct trace *report_failed_command(const struct report *report)
     return NULL;
 }
 
+/* Leaving work behind is legal, and a command that does so and succeeds gets no output of ours. */
+static bool has_only_unfinished_work(const struct report *report)
+{
+    FOR_EACH (const struct finding, finding, report->findings)
+        if ((finding->severity == SEVERITY_ERROR || finding->may_hide_error) &&
+            !finding_is(finding, FINDING_UNFINISHED_WORK))
+            return false;
+    FOR_EACH (const struct finding, finding, report->suppressed)
+        if (finding->may_hide_error)
+            return false;
+    return report_is_complete(report);
+}
+
 bool report_should_print(const struct report *report)
 {
+    if (!report_failed_command(report) && has_only_unfinished_work(report))
+        return false;
     return report_verdict(report) != VERDICT_HEALTHY ||
            ((report->findings->len || report->suppressed->len) && report_failed_command(report));
 }

@@ -86,6 +86,7 @@ struct image_load {
 /* From the progress page, as it was last seen. The pointers are NULL without one. */
 struct progress {
     bool present, exited, failed;
+    bool exit_unchecked; /* see struct page_header */
     uint64_t state_events, flow_events;
     uint64_t faulted; /* see struct page_header */
     uint32_t threads;

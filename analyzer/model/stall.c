@@ -44,10 +44,9 @@ uint64_t stall_call_length(const struct stall *stall, const struct thread_call *
 enum waiting call_waiting(const char *call)
 {
     const struct api *api = api_find(call);
+    if (api && api_role_syncs(api->role))
+        return WAITING_FOR_WORK;
     switch (api ? api->role : ROLE_GETTER) {
-    case ROLE_SYNC_CONTEXT:
-    case ROLE_SYNC_STREAM:
-    case ROLE_SYNC_EVENT:
     case ROLE_COPY:
         return WAITING_FOR_WORK;
     case ROLE_FREE:

@@ -76,6 +76,7 @@ struct progress page_progress(struct arena *arena, const struct page *page)
     struct progress progress = {.present = true,
                                 .exited = header->exited,
                                 .failed = header->failed || (header->faulted && !header->exited),
+                                .exit_unchecked = header->exit_unchecked,
                                 .faulted = header->faulted,
                                 .state_events = header->state_events,
                                 .flow_events = header->flow_events,

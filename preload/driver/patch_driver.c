@@ -125,6 +125,7 @@ static void hook_driver(const struct object *driver)
     }
     dl_iterate_phdr(rebind_object, NULL);
     fault_record_listen(driver);
+    driver_log_keep_quiet(driver);
     if (preload.settings.mode == MODE_DEEP)
         object_rebind(driver, rebind_abort);
 }

@@ -28,7 +28,8 @@ static void release_record(struct thread *thread)
     thread->log_size = 0;
     if (thread->slot)
         STORE(thread->slot->since, 0);
-    /* A sync changes nothing, and a fault that it would have returned is there for the next call. */
+    /* A sync changes nothing, and a fault that it would have returned is there for the next call.
+     */
     if (!record->api || api_role_syncs(record->api->role))
         return;
     preload->report_gap("a thread jumped out of a call, whose effect is not known",

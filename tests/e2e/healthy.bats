@@ -3,26 +3,26 @@
 load ../lib/common
 load ../lib/verdict
 
-@test "H1: launches, memory of every kind, and several contexts" {
+@test "launches, memory of every kind, and several contexts" {
     for scenario in basic memory contexts; do
         is_undisturbed healthy "$scenario"
         report_has '.processes[0].launches > 0'
     done
 }
 
-@test "H3: errors that the program recovers from" {
+@test "errors that the program recovers from" {
     is_undisturbed healthy allocator
     is_undisturbed healthy autotuner
     is_undisturbed loader library-names
 }
 
-@test "H4: captures, graph updates, default streams, special launches and resets" {
+@test "captures, graph updates, default streams, special launches and resets" {
     for scenario in capture graph-update per-thread launch-kinds reset; do
         is_undisturbed healthy "$scenario"
     done
 }
 
-@test "H4: the same in deep mode, where graphs run with marks inside" {
+@test "the same in deep mode, where graphs run with marks inside" {
     for scenario in capture graph-update; do
         plain=$(healthy "$scenario")
         trace --mode deep -- healthy "$scenario"
@@ -31,18 +31,20 @@ load ../lib/verdict
     done
 }
 
-@test "H5: work still running at exit is left behind, with a note" {
-    is_undisturbed healthy exit-running
+@test "work still running at exit is left behind, with a note" {
+    trace -- healthy exit-running
+    [[ $status == 0 && $output == "$(healthy exit-running)" && -z $stderr && -z $(find . -name 'cutrace-*') ]]
+    report_has '.verdict == "unknown" and .complete'
     report_has '[.findings[] | [.id, .severity]] == [["unfinished-work", "note"]]'
 }
 
-@test "H8: marks do not hold up a stream that releases another" {
+@test "marks do not hold up a stream that releases another" {
     is_undisturbed stress release 64 16
     CUDA_DEVICE_MAX_CONNECTIONS=1 is_undisturbed stress release 4
     is_undisturbed healthy green
 }
 
-@test "H8: marks leave room in the queue behind a wait that the host releases" {
+@test "marks leave room in the queue behind a wait that the host releases" {
     is_undisturbed stress deep-queue 900
 }
 

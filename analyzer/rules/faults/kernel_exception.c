@@ -81,9 +81,7 @@ static bool was_never_waited_for(const struct snapshot *snapshot)
 {
     enum api_role role = call_role(snapshot->flag->call);
     /* A program that looks at the flag clears it, so a sighting at a launch tells it nothing. */
-    return !*snapshot->flag->call ||
-           (snapshot->process->progress.exited && role != ROLE_SYNC_CONTEXT &&
-            role != ROLE_SYNC_STREAM && role != ROLE_SYNC_EVENT);
+    return !*snapshot->flag->call || (snapshot->process->progress.exited && !api_role_syncs(role));
 }
 
 static enum when when_noticed(const struct snapshot *snapshot)

@@ -23,16 +23,31 @@ static void note_running_at_exit(struct report *report, const struct snapshot *s
     suspects_of_fault(report->arena, snapshot, finding->culprits);
     suspects_rank(finding->culprits);
     finding_weigh_culprits(finding, false);
-    finding_title(finding, "%s was still running when the process exited",
-                  finding->culprits->len == 1 ? finding->kernel : "work on the GPU");
-    finding_help(finding, "if its result matters, synchronize before the exit");
+    finding->may_hide_error = true;
+    bool exited = snapshot->event->reason == SNAPSHOT_EXIT;
+    finding_title(finding, "%s was still running when the process %s",
+                  finding->culprits->len == 1 ? finding->kernel : "work on the GPU",
+                  exited ? "exited" : "released its context");
+    finding_note(finding, "a fault in that work would not have been seen");
+    finding_help(finding, "synchronize before the %s, and check the result",
+                 exited ? "exit" : "release");
+}
+
+/* The fault of a released context's work is told to the other contexts on its GPU. */
+static bool outlasted_check(const struct snapshot *snapshot)
+{
+    const struct event_snapshot *event = snapshot->event;
+    return !event->code &&
+           (event->reason == SNAPSHOT_EXIT ||
+            (event->reason == SNAPSHOT_RELEASE && !snapshot->process->progress.failed));
 }
 
 static void note_cut_off(struct report *report, const struct process *process)
 {
     struct finding *finding = add_note(report, process, process->last_time);
     uint32_t streams = process->progress.busy_streams;
-    finding->may_hide_error = trace_command_failed(process->trace);
+    finding->may_hide_error =
+        process->progress.exit_unchecked || trace_command_failed(process->trace);
     finding_identify(finding, "cut off");
     finding_title(finding, "the record of a process ends with unconfirmed work on %u stream%s",
                   streams, plural(streams));
@@ -57,7 +72,8 @@ static void note_interrupted(struct report *report, const struct hang_work *work
     if (harmless && process_membership(process, &membership) && membership.size > 1)
         return;
     struct finding *finding = add_note(report, process, work->stall->time);
-    finding->may_hide_error = !harmless && trace_command_failed(process->trace);
+    finding->may_hide_error =
+        !harmless && (process->progress.exit_unchecked || trace_command_failed(process->trace));
     finding->culprits = work->culprits;
     finding_weigh_culprits(finding, false);
     const struct stall *stall = work->stall;
@@ -87,7 +103,7 @@ void rule_unfinished_work(struct report *report, const struct process *process)
     if (work && hang_work_is_hang(work))
         return;
     FOR_EACH (const struct snapshot, snapshot, process->snapshots)
-        if (snapshot->event->reason == SNAPSHOT_EXIT && snapshot->event->code == 0)
+        if (outlasted_check(snapshot))
             note_running_at_exit(report, snapshot);
     const struct progress *progress = &process->progress;
     if (!progress->busy_streams || progress->exited || progress->failed)

@@ -238,9 +238,10 @@ void flags_sample(struct record *record)
         return;
     if (record && (record->api->flags & API_POLLS) && record->result == CUDA_ERROR_NOT_READY)
         STORE(flags.poll_stack, record_stack(record));
-    uint32_t snapshot = !record || (record->api->role != ROLE_GETTER && !api_role_syncs(record->api->role))
-                            ? __atomic_exchange_n(&flags.awaits_next_call, 0, __ATOMIC_SEQ_CST)
-                            : 0;
+    uint32_t snapshot =
+        !record || (record->api->role != ROLE_GETTER && !api_role_syncs(record->api->role))
+            ? __atomic_exchange_n(&flags.awaits_next_call, 0, __ATOMIC_SEQ_CST)
+            : 0;
     if (snapshot)
         EMIT(flag_next_call, .snapshot = snapshot, .call = record ? record->api->name : "");
 

@@ -187,7 +187,7 @@ static void accepted(const struct record *record)
     /* The stream was not asked who it is, so its work has yet to be listed as a suspect. */
     enum api_role role = record->api->role;
     if (kind == HANDLE_STREAM &&
-        (role == ROLE_COPY || (role >= ROLE_LAUNCH && role <= ROLE_GRAPH_LAUNCH))) {
+        (role == ROLE_COPY || api_role_launches(role) || role == ROLE_GRAPH_LAUNCH)) {
         struct record work = *record;
         work.op = (struct page_op){0};
         work.already_queued = true;

@@ -90,7 +90,7 @@ static void remember(uint64_t stack_key, uint32_t id)
 }
 
 static COLD uint32_t add_stack(struct words frames, uint64_t frames_hash,
-                                    struct python_stack *python)
+                               struct python_stack *python)
 {
     /* A call from an interpreter that has just been loaded always has a new stack. */
     python_find();

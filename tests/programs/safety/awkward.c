@@ -177,6 +177,7 @@ static void exit_from_handler(int signal)
 static int exit_in_handler(void)
 {
     gpu_open();
+    busy_work(gpu.stream, 20000);
     plant_wild_store(gpu.stream);
     fflush(stdout);
     alarm_in_50_ms(exit_from_handler, has_option("alternate") ? SA_ONSTACK : 0);
