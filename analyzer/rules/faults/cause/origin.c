@@ -35,6 +35,7 @@ struct trial {
     const struct culprit *culprit;
     const struct event_snapshot_access *around; /* the buffers near the page; or NULL */
     uint64_t page;
+    uint64_t element; /* the bytes of what the pointer points to, or 0 if unknown */
     struct origin best;
     double best_weight;
 };
@@ -84,11 +85,6 @@ bool argument_as_integer(const struct argument *argument, int64_t *value)
     *value =
         parameter->size == 4 && parameter->kind != TYPE_UNSIGNED ? (int32_t)bits : (int64_t)bits;
     return true;
-}
-
-static uint64_t known_element(const struct trial *trial)
-{
-    return trial->best.argument ? trial->best.argument->parameter.alignment : 0;
 }
 
 /*
@@ -192,7 +188,7 @@ static void try_leaving_buffer(struct trial *trial)
     try_offset(trial);
     if (!trial->best.argument)
         return;
-    uint64_t known = known_element(trial);
+    uint64_t known = trial->element;
     for (size_t i = 0; i < G_N_ELEMENTS(element_sizes); i++) {
         uint64_t element = element_sizes[i];
         /* Code that knows the type can still count in bytes. */
@@ -241,6 +237,17 @@ static double use_of(const struct finding *finding, const struct culprit *culpri
     bool padding = !pointer->typed && pointer->buffer && pointer->buffer->kind == BUFFER_PAGEABLE;
     return padding || parameter->hidden || (read_only && access > ACCESS_READ) ? USE_UNLIKELY
                                                                                : USE_UNKNOWN;
+}
+
+/* Where no type says, accesses of one scalar width do. */
+static uint64_t element_of(const struct finding *finding, const struct culprit *culprit,
+                           const struct argument *argument, const struct pointer *pointer)
+{
+    if (argument->parameter.alignment)
+        return argument->parameter.alignment;
+    struct pointer_use use = culprit_pointer_use(
+        finding, culprit, argument->parameter.offset + pointer->offset, ACCESS_UNKNOWN);
+    return use.narrowest == use.widest && use.widest <= sizeof(float) ? use.widest : 0;
 }
 
 static void add(struct origins *origins, struct origin origin, double use)
@@ -319,6 +326,7 @@ struct origins origins_weigh(const struct finding *finding, const struct snapsho
                                   .around = snapshot->access,
                                   .best = {.argument = argument, .pointer = pointer}};
             double use = use_of(finding, culprit, argument, pointer);
+            trial.element = element_of(finding, culprit, argument, pointer);
             try_pointer(&trial);
             add(&origins, trial.best, use);
             possible += use > USE_NEVER;
