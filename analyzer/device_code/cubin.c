@@ -189,13 +189,12 @@ static void add_lines(struct reader *reader)
     const GPtrArray *rows = read_line_table(reader, ".debug_line");
     for (guint i = 0; i < rows->len; i++) {
         const struct source_line *row = rows->pdata[i];
-        const struct source_line *next = i + 1 < rows->len ? rows->pdata[i + 1] : NULL;
         if (!row->address && !reader->kernel->declaration.file)
             reader->kernel->declaration = *row;
         if (row->end > row->address)
             CODE_ADD(reader->arena, reader->code->lines, struct code_line, row->address,
                      place_of(reader, row));
-        if (!next || next->address != row->end)
+        if (i + 1 == rows->len || ((struct source_line *)rows->pdata[i + 1])->address != row->end)
             CODE_ADD(reader->arena, reader->code->lines, struct code_line, row->end, NULL);
     }
     g_ptr_array_sort(reader->code->lines, by_address);

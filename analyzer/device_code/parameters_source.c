@@ -105,9 +105,10 @@ static struct code_parameter read_declaration(struct arena *arena, const char *t
         g_free(last);
         last = token;
     }
-    if (!type->len || !(g_ascii_isalpha(*last) || *last == '_') || g_str_has_prefix(last, "__") ||
-        g_strv_contains(basic_types, last) || g_str_has_suffix(type->str, ":") ||
-        strpbrk(type->str, "()") || (*end == '[' && !g_str_has_suffix(text, "]")))
+    if (!last || !type->len || !(g_ascii_isalpha(*last) || *last == '_') ||
+        g_str_has_prefix(last, "__") || g_strv_contains(basic_types, last) ||
+        g_str_has_suffix(type->str, ":") || strpbrk(type->str, "()") ||
+        (*end == '[' && !g_str_has_suffix(text, "]")))
         return (struct code_parameter){0};
     if (*end == '[')
         g_string_append_c(type, '*');

@@ -39,9 +39,9 @@ static const struct build {
 /* The kernels' parameters, and the words among them that point to buffers. */
 static const struct layout {
     const char *kernel;
-    uint32_t count;
+    size_t count;
     uint64_t parameters[9];
-    uint32_t pointers; /* a mask of words */
+    uint64_t pointers; /* a mask of words */
 } layouts[] = {
     {"gather",
      5,
@@ -333,6 +333,18 @@ static void in_ptx_the_address_rules_out_narrower_accesses(void **state G_GNUC_U
     assert_says(note_on(fault), "the kernel faults at kernels.cu:[vector]");
 }
 
+static void a_line_of_cupy_is_one_of_the_source_string(void **state G_GNUC_UNUSED)
+{
+    start_process();
+    g_autofree char *ptx = NULL;
+    assert_true(g_file_get_contents("lines.ptx", &ptx, NULL, NULL));
+    GString *text = g_string_new(ptx);
+    g_string_replace(text, "kernels.cu", "/tmp/tmpab/0123.cubin.cu", 0);
+    image_bytes_keep(1, (uint64_t)keep(g_string_free(text, false)), NULL);
+    fault_in_image(1, "gather", 90, false);
+    assert_says(wild(ACCESS_WRITE, 16), "the kernel writes at line [out] of its source string");
+}
+
 static void without_lines_there_is_an_offset(void **state G_GNUC_UNUSED)
 {
     fault_in(&(struct build){"plain.cubin", 90, true}, "gather");
@@ -535,6 +547,7 @@ int main(void)
         FAKE_TRACE_TEST(neighbouring_calls_of_one_function_keep_their_lines),
         FAKE_TRACE_TEST(a_pc_gives_its_line_and_instruction),
         FAKE_TRACE_TEST(in_ptx_the_address_rules_out_narrower_accesses),
+        FAKE_TRACE_TEST(a_line_of_cupy_is_one_of_the_source_string),
         FAKE_TRACE_TEST(without_lines_there_is_an_offset),
         FAKE_TRACE_TEST(in_a_debug_build_the_caller_stands_for_a_header),
         FAKE_TRACE_TEST(a_function_from_another_source_is_searched_too),

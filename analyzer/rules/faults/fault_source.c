@@ -285,10 +285,13 @@ static void find_candidates(struct search *search, const struct culprit *culprit
 static void append_site(GString *text, const struct device_frame *site,
                         const struct device_frame *previous)
 {
-    if (site->file && previous && g_strcmp0(previous->file, site->file) == 0)
+    bool is_same_file = site->file && previous && g_strcmp0(previous->file, site->file) == 0;
+    /* CuPy compiles a string through a file that has a checksum for a name, and deletes that. */
+    if (site->file && g_str_has_suffix(site->file, ".cubin.cu"))
+        g_string_append_printf(text, "line %u%s", site->line,
+                               is_same_file ? "" : " of its source string");
+    else if (is_same_file)
         g_string_append_printf(text, "%u", site->line);
-    else if (site->file && g_str_has_suffix(site->file, ".cubin.cu")) /* CuPy's, long deleted */
-        g_string_append_printf(text, "its source string's line %u", site->line);
     else if (site->file)
         g_string_append_printf(text, "%s:%u", file_name(site->file), site->line);
     else if (previous && !previous->file && g_strcmp0(previous->function, site->function) == 0)
