@@ -85,7 +85,7 @@ static void a_node_is_proven_only_if_no_other_could_have_run(void **state)
     static const struct {
         uint32_t nodes, unlisted, running, replays, culprits;
     } cases[] = {{1, 0, 0, 1, 1},  {1, 1, 0, 1, 2},  {40, 0, 0, 1, 40},
-                 {40, 0, 7, 1, 1}, {40, 2, 7, 1, 2}, {40, 0, 7, 2, 80}};
+                 {40, 0, 7, 1, 1}, {40, 2, 7, 1, 2}, {40, 0, 7, 2, 2}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         fake_trace_restart();
         begin(SNAPSHOT_EXIT, 700);

@@ -48,7 +48,7 @@ void event_recording(struct record *record)
 
 static bool is_for_graph(const struct record *record)
 {
-    return record->api->role == ROLE_EVENT_IN_GRAPH ||
+    return record->api->role == ROLE_EVENT_IN_GRAPH || record->api->role == ROLE_EXEC_SET_NODE ||
            (record->captured && record->api->param_count > 2 &&
             (record->args[2] & CU_EVENT_RECORD_EXTERNAL));
 }

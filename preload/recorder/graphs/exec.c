@@ -326,6 +326,8 @@ static bool change_copy(const struct exec *exec, uint32_t v, const struct record
 
 void exec_node_set(struct record *record)
 {
+    if (record->entry == API_cuGraphExecEventRecordNodeSetEvent)
+        event_recorded(record);
     struct exec *exec = changed_exec(record);
     if (!exec)
         return;
