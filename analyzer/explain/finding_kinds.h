@@ -13,6 +13,7 @@ enum finding_trait {
     TRAIT_PROCESS_END = 1 << 2,     /* it is about how a process ended */
     TRAIT_MAY_FOLLOW_CALL = 1 << 3, /* an earlier failed call may explain it, and absorb it */
     TRAIT_LIBRARY = 1 << 4,         /* it is about finding a library other than the driver */
+    TRAIT_SURVIVABLE = 1 << 5, /* a program can go past it, and then it is kept off the screen */
 };
 
 enum finding_kind {

@@ -74,6 +74,13 @@ void finding_note(struct finding *finding, const char *format, ...)
     g_ptr_array_add(finding->notes, (void *)note);
 }
 
+void finding_remove_note(struct finding *finding, const char *note)
+{
+    guint at;
+    if (g_ptr_array_find_with_equal_func(finding->notes, note, g_str_equal, &at))
+        g_ptr_array_remove_index(finding->notes, at);
+}
+
 void finding_help(struct finding *finding, const char *format, ...)
 {
     FORMAT_INTO(help);

@@ -64,6 +64,8 @@ struct finding {
     GPtrArray *victims;    /* names of the other tests that got its error; perhaps only the first */
     uint64_t victim_count; /* of them all */
     bool may_hide_error;   /* makes a healthy verdict unknown */
+    bool tied;             /* set by a rule with evidence that a warning bears on the failure */
+    bool incidental;       /* the program went past it, so only --all and the JSON have it */
     const struct process *process; /* the one described */
     GPtrArray *processes;          /* all that had this cause */
     GPtrArray *culprits;           /* most likely first */
@@ -90,6 +92,7 @@ struct finding *finding_create(struct arena *arena, enum finding_kind kind,
 
 G_GNUC_PRINTF(2, 3) void finding_title(struct finding *finding, const char *format, ...);
 G_GNUC_PRINTF(2, 3) void finding_note(struct finding *finding, const char *format, ...);
+void finding_remove_note(struct finding *finding, const char *note);
 G_GNUC_PRINTF(2, 3) void finding_help(struct finding *finding, const char *format, ...);
 void finding_detail(struct finding *finding, const char *name, const char *value);
 bool finding_has_detail(const struct finding *finding, const char *name);

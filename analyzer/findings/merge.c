@@ -13,6 +13,8 @@ static int compare_findings(const void *left, const void *right)
     const struct finding *a = *(void *const *)left, *b = *(void *const *)right;
     if (a->severity != b->severity)
         return a->severity < b->severity ? -1 : 1;
+    if (a->incidental != b->incidental)
+        return a->incidental ? 1 : -1;
     uint64_t x = job_time(a->process->trace, a->time), y = job_time(b->process->trace, b->time);
     return (x > y) - (x < y);
 }

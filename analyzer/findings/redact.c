@@ -227,6 +227,7 @@ static struct finding *copy_finding(const struct copier *copier, const struct fi
     copy->count = finding->count;
     copy->follow_on = finding->follow_on;
     copy->may_hide_error = finding->may_hide_error;
+    copy->incidental = finding->incidental;
     copy->kernel = redactor_name(redactor, finding->kernel);
     copy->test = redactor_test(redactor, finding->test);
     copy->victim_count = finding->victim_count;

@@ -55,10 +55,18 @@ static bool has_only_unfinished_work(const struct report *report)
     return report_is_complete(report);
 }
 
+static bool has_finding_to_show(const struct report *report)
+{
+    FOR_EACH (const struct finding, finding, report->findings)
+        if (!finding->incidental)
+            return true;
+    return report->suppressed->len;
+}
+
 bool report_should_print(const struct report *report)
 {
     if (!report_failed_command(report) && has_only_unfinished_work(report))
         return false;
     return report_verdict(report) != VERDICT_HEALTHY ||
-           ((report->findings->len || report->suppressed->len) && report_failed_command(report));
+           (has_finding_to_show(report) && report_failed_command(report));
 }

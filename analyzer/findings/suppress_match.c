@@ -163,14 +163,19 @@ static bool suppress(const struct suppressions *all, struct finding *finding)
     return false;
 }
 
-static bool has_shown_cause(const GPtrArray *shown, const struct finding *effect)
+static char *key_of(const struct process *process, const char *fingerprint)
 {
-    FOR_EACH (const struct detail, detail, effect->details)
-        if (g_str_equal(detail->name, "follows_from"))
-            FOR_EACH (const struct finding, cause, shown)
-                if (cause->process == effect->process &&
-                    g_strcmp0(cause->fingerprint, detail->value) == 0)
-                    return true;
+    return g_strdup_printf("%p %s", (const void *)process, fingerprint);
+}
+
+static bool has_shown_cause(GHashTable *shown, const struct finding *effect)
+{
+    FOR_EACH (const struct detail, detail, effect->details) {
+        if (g_str_equal(detail->name, "follows_from")) {
+            g_autofree char *key = key_of(effect->process, detail->value);
+            return g_hash_table_contains(shown, key);
+        }
+    }
     return false;
 }
 
@@ -184,14 +189,17 @@ void suppressions_apply(struct report *report)
     if (!report->suppressions)
         return;
     GPtrArray *kept = arena_list(report->arena);
+    g_autoptr(GHashTable) shown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     FOR_EACH (struct finding, finding, report->findings) {
-        /* A death that may be a matter of its own is told with its cause, or else alone. */
-        if (has_shown_cause(kept, finding))
+        /* What may be a matter of its own is told with its cause, or else alone. */
+        if (has_shown_cause(shown, finding))
             continue;
         /* What only says that the evidence is lacking is no error to expect. */
         bool is_doubt = finding->may_hide_error && finding->severity != SEVERITY_ERROR;
         bool silenced = !is_doubt && suppress(report->suppressions, finding);
         g_ptr_array_add(silenced ? report->suppressed : kept, finding);
+        if (!silenced)
+            g_hash_table_add(shown, key_of(finding->process, finding->fingerprint));
     }
     report->findings = kept;
 }

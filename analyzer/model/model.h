@@ -44,7 +44,8 @@ struct error {
     const struct event_error_launch *launch;
     const struct event_error_memory *memory;
     const struct event_error_capture *capture;
-    bool claimed; /* a rule has accounted for it */
+    bool claimed;   /* a rule has accounted for it */
+    bool is_answer; /* claimed only because healthy programs get it too */
 };
 
 struct snapshot {
@@ -120,6 +121,7 @@ struct process {
     const char *dump_problem; /* why the one that it left cannot be read, or NULL */
     bool dump_requested;      /* by --hang-kill: the dump, and the abort after it, are no fault */
     struct test_log *tests;   /* see analyzer/model/test_spans.h */
+    GHashTable *indexes;      /* see process_index.h */
     GPtrArray *events[EVENT_TYPE_COUNT]; /* see process_events() */
 };
 

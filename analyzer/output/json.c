@@ -164,6 +164,12 @@ static json_t *dimensions(const struct event_snapshot_op *op, uint32_t x, uint32
                                  : json_null();
 }
 
+static const char *stream_kind_name(const struct event_snapshot_stream *stream)
+{
+    static const char *const names[] = {"created", "default", "per-thread", "unknown"};
+    return names[stream ? MIN(stream->kind, STREAM_UNKNOWN) : STREAM_CREATED];
+}
+
 static json_t *culprit_json(const struct finding *finding, const struct culprit *culprit)
 {
     static const char *const kinds[] = {"kernel",  "graph", "copy",
@@ -178,6 +184,7 @@ static json_t *culprit_json(const struct finding *finding, const struct culprit 
     set(object, "launch", number_or_null(op->launch));
     set(object, "occurrence", number_or_null(op->occurrence));
     set(object, "stream", number(op->stream));
+    set(object, "stream_kind", json_text_or_null(stream_kind_name(culprit->stream)));
     set(object, "thread", number(op->issued_by));
     set(object, "test",
         json_text_or_null(process_test_at(finding->process, op->time, op->issued_by)));
@@ -189,6 +196,7 @@ static json_t *culprit_json(const struct finding *finding, const struct culprit 
         set(object, "graph", number(op->graph));
     if (culprit->node) {
         set(object, "node", number(culprit->node));
+        set(object, "graph_nodes", number(culprit->graph->nodes));
         set(object, "replay", stack_json(culprit->replay_stack));
     }
     set(object, "range", json_text_or_null(op->range));
@@ -318,6 +326,8 @@ static json_t *first_seen_json(const struct finding *finding)
         return json_null();
     json_t *object = json_object();
     set(object, "call", json_text_or_null(finding->first_seen.call));
+    set(object, "subject", json_text_or_null(finding->first_seen.subject));
+    set(object, "symbol", json_text_or_null(finding->first_seen.symbol));
     set(object, "runtime_call", json_text_or_null(finding_runtime_call(finding)));
     set(object, "range", json_text_or_null(finding->first_seen.range));
     set(object, "thread", number_or_null(finding->first_seen.thread));
@@ -342,6 +352,8 @@ static json_t *finding_json(const struct finding *finding)
     set(object, "class", json_text_or_null(class_name(finding->class)));
     set(object, "certainty", json_text_or_null(certainty_name(finding->certainty)));
     set(object, "when", json_text_or_null(when_name(finding->when)));
+    set(object, "incidental", json_boolean(finding->incidental));
+    set(object, "kernel", json_text_or_null(finding->kernel));
     set(object, "title", json_text_or_null(finding->title));
     set(object, "notes", texts(finding->notes));
     set(object, "help", texts(finding->help));
@@ -362,6 +374,7 @@ static json_t *finding_json(const struct finding *finding)
     set(object, "fault", fault_json(finding));
     set(object, "evidence", evidence_json(finding));
     set(object, "dump", dump_json(finding->dump));
+    set(object, "device_place", json_text_or_null(finding->device_place));
     set(object, "sanitizer_command", json_text_or_null(finding->sanitizer_command));
     set(object, "first_seen", first_seen_json(finding));
     return object;

@@ -87,7 +87,7 @@ static void put_findings(FILE *out, const struct report *report)
     unsigned lesser = 0;
     FOR_EACH (const struct finding, finding, report->findings) {
         bool is_lesser = finding->severity != SEVERITY_ERROR;
-        if (is_lesser && !show_lesser && !finding->may_hide_error)
+        if (finding->incidental || (is_lesser && !show_lesser && !finding->may_hide_error))
             continue;
         if (is_lesser && ++lesser > LESSER_FINDINGS_SHOWN && !finding->may_hide_error) {
             screen.left_out++;

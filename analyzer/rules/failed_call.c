@@ -1,14 +1,10 @@
 #include "analyzer/rules/failed_call.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "analyzer/findings/error_links.h"
-#include "analyzer/libraries/load_results.h"
 #include "analyzer/model/frames.h"
-#include "analyzer/model/job.h"
-#include "analyzer/model/process_exits.h"
-#include "analyzer/model/test_spans.h"
+#include "analyzer/model/process_index.h"
 #include "common/text.h"
 
 enum { LOG_LINES_MAX = 4 };
@@ -81,31 +77,48 @@ bool error_was_retried(const struct error *error, bool closely)
     return false;
 }
 
+static uint64_t site_key(const struct error *error)
+{
+    return (uint64_t)error->event->stack << 32 | (uint32_t)error->event->code;
+}
+
+static bool was_made_good_in_place(const struct error *error)
+{
+    FOR_EACH (const struct event_retry, retry, error->retries)
+        if (retry->same_stack && makes_good(error, retry))
+            return true;
+    return false;
+}
+
+/* For each stack and code, how many errors were made good from that same stack. */
+static GHashTable *index_tolerant_sites(const struct process *process)
+{
+    GHashTable *sites = arena_table(process->trace->arena, NULL, NULL);
+    FOR_EACH (const struct error, error, process->errors) {
+        void *key = GSIZE_TO_POINTER(site_key(error));
+        if (error->event->stack && was_made_good_in_place(error))
+            g_hash_table_insert(
+                sites, key,
+                GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(sites, key)) + 1));
+    }
+    return sites;
+}
+
 bool error_is_tolerated(const struct error *error)
 {
-    const struct event_error *ours = error->event;
-    FOR_EACH (const struct error, other, error->process->errors) {
-        const struct event_error *theirs = other->event;
-        if (other == error || !ours->stack || theirs->stack != ours->stack ||
-            theirs->code != ours->code)
-            continue;
-        FOR_EACH (const struct event_retry, retry, other->retries)
-            if (retry->same_stack && makes_good(other, retry))
-                return true;
-    }
-    return false;
+    GHashTable *sites = process_index(error->process, index_tolerant_sites);
+    void *count = g_hash_table_lookup(sites, GSIZE_TO_POINTER(site_key(error)));
+    return GPOINTER_TO_UINT(count) > was_made_good_in_place(error);
 }
 
 bool call_launches(const char *call)
 {
-    enum api_role role = call_role(call);
-    return role >= ROLE_LAUNCH && role <= ROLE_LAUNCH_OLD;
+    return api_role_launches(call_role(call));
 }
 
 bool call_allocates(const char *call)
 {
-    enum api_role role = call_role(call);
-    return role >= ROLE_ALLOC && role <= ROLE_MEM_CREATE && role != ROLE_HOST_REGISTER;
+    return api_role_allocates(call_role(call));
 }
 
 bool error_stopped_launch(const struct error *error)
@@ -197,33 +210,4 @@ const char *describe_device(struct arena *arena, const struct event_device *devi
 {
     return arena_printf(arena, "GPU %d (%s, sm_%u)", device->ordinal, device->name,
                         device_arch(device));
-}
-
-static bool asks_to_end(int signal)
-{
-    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
-}
-
-static bool was_ended_by_launcher(const struct process *process)
-{
-    const struct process_exit *process_exit =
-        process_exits_find(process->trace->process_exits->deaths, process);
-    return process_exit && process_exit->oom_scope == OOM_SCOPE_NONE &&
-           process_exit->sender != SENDER_SELF &&
-           (asks_to_end(process_exit->signal) || process_exit->signal == SIGKILL);
-}
-
-/* A command that fails is evidence against an error, unless it failed for another's sake. */
-bool process_may_have_failed_command(const struct process *process)
-{
-    const struct trace *trace = process->trace;
-    if (!trace_command_failed(trace))
-        return false;
-    /* A runner goes on after a test fails, and a pool's worker after it has passed the error up. */
-    if (process_tests(process)->len)
-        return true;
-    if (process->pid == trace->pid && asks_to_end(trace->exit_signal))
-        return false;
-    return process_rank(process) < 0 ||
-           !(process_succeeded(process) || was_ended_by_launcher(process));
 }

@@ -10,6 +10,7 @@ enum api_role call_role(const char *call);
 bool call_releases(const char *call);
 
 #define NOTE_RETRIED "a later call of the same kind succeeded"
+#define NOTE_TEST_PASSED "the test that got it passed"
 
 /*
  * Whether a call of its kind succeeded after it last came. If `closely`, that call must have done
@@ -20,9 +21,6 @@ bool retry_has_same_site(const struct error *error, const struct event_retry *re
 
 /* Whether its site got the same error for another kernel, and went on to succeed. */
 bool error_is_tolerated(const struct error *error);
-
-/* Whether the command failed, and not plainly through an interrupt or another rank. */
-bool process_may_have_failed_command(const struct process *process);
 
 bool call_launches(const char *call);
 bool call_allocates(const char *call);

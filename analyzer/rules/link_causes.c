@@ -12,7 +12,6 @@
 enum {
     NEAR_NULL = 1 << 16, /* Linux maps nothing below this */
     EFFECTS_SHOWN = 2,
-    LAUNCHES_JUST_BEFORE = 8,
 };
 
 static bool is_near_null(struct words args, int position)
@@ -31,12 +30,6 @@ static bool used_null_address(const struct event_error *event)
            (is_near_null(event->args, api->destination) || is_near_null(event->args, api->source));
 }
 
-static bool gives_code(const char *call)
-{
-    enum api_role role = call_role(call);
-    return role >= ROLE_LOAD_FILE && role <= ROLE_KERNEL_FUNCTION && role != ROLE_UNLOAD;
-}
-
 static bool used_bad_handle(const struct event_error *event)
 {
     enum api_role role = call_role(event->call);
@@ -49,59 +42,77 @@ static bool used_bad_handle(const struct event_error *event)
             g_str_has_prefix(event->call, "cuFunc"));
 }
 
-/* What the later call lacked because of the earlier one's failure, or NULL. */
-static const char *link_between(const struct error *earlier, const struct error *later)
+/* What a failed call leaves the program without. */
+enum lack { LACK_DRIVER, LACK_CONTEXT, LACK_MEMORY, LACK_CODE, LACK_COUNT };
+
+/* LACK_COUNT if nothing, or if a later call made it good. */
+static enum lack lack_after(const struct error *error)
 {
-    const struct process *process = later->process;
-    const char *call = earlier->event->call;
-    int code = later->event->code;
-    bool lacks_driver = code == ERROR_NOT_INITIALIZED || code == ERROR_INVALID_CONTEXT;
+    const char *call = error->event->call;
     if (call_role(call) == ROLE_INIT)
-        return !process->init && (lacks_driver || code == earlier->event->code)
+        return error->process->init ? LACK_COUNT : LACK_DRIVER;
+    if (call_role(call) == ROLE_CTX_CREATE)
+        return error_was_retried(error, false) ? LACK_COUNT : LACK_CONTEXT;
+    enum lack lack = call_allocates(call)              ? LACK_MEMORY
+                     : api_role_loads(call_role(call)) ? LACK_CODE
+                                                       : LACK_COUNT;
+    return lack == LACK_COUNT || error_was_retried(error, true) ? LACK_COUNT : lack;
+}
+
+/* How the later call shows the lack that the earlier one left, or NULL if it does not. */
+static const char *describe_lack(enum lack lack, const struct error *earlier,
+                                 const struct error *later)
+{
+    int code = later->event->code;
+    switch (lack) {
+    case LACK_DRIVER:
+        return code == ERROR_NOT_INITIALIZED || code == ERROR_INVALID_CONTEXT ||
+                       code == earlier->event->code
                    ? "with the driver not initialised"
                    : NULL;
-    if (call_role(call) == ROLE_CTX_CREATE)
-        return code == ERROR_INVALID_CONTEXT && !error_was_retried(earlier, false)
-                   ? "with no context"
-                   : NULL;
-    if (error_was_retried(earlier, true))
-        return NULL;
-    if (call_allocates(call) && used_null_address(later->event))
-        return "on a null address";
-    if (gives_code(call) && used_bad_handle(later->event))
-        return "on a bad handle";
-    return NULL;
+    case LACK_CONTEXT:
+        return code == ERROR_INVALID_CONTEXT ? "with no context" : NULL;
+    case LACK_MEMORY:
+        return used_null_address(later->event) ? "on a null address" : NULL;
+    default:
+        return used_bad_handle(later->event) ? "on a bad handle" : NULL;
+    }
 }
 
 /* A library that is denied memory fails in its next few calls, with whatever code. */
-static bool is_starved(const struct finding *cause, const struct error *earlier,
-                       const struct error *later)
+static bool is_starved(const struct error *shortage, const struct error *later)
 {
-    return cause && cause->severity == SEVERITY_ERROR && cause->code == ERROR_OUT_OF_MEMORY &&
-           trace_command_failed(later->process->trace) && later->thread == earlier->thread &&
-           later->event->launches == earlier->event->launches &&
+    return trace_command_failed(later->process->trace) &&
+           later->event->launches == shortage->event->launches &&
            call_role(later->event->call) != ROLE_COPY && !call_launches(later->event->call);
 }
 
-/* Maps each error to the finding that was made for it, or that took it in as more of the same. */
-static GHashTable *map_findings(const struct report *report, const struct process *process)
+/* The state of one pass over a process's errors, in the order of time. */
+struct linker {
+    struct report *report;
+    GHashTable *findings; /* by error: the one made for it, or that took it in */
+    GHashTable *joined;   /* the findings that became part of another */
+    struct error *latest[LACK_COUNT];
+    GHashTable *shortages; /* by thread: its latest error of a fatal out-of-memory */
+};
+
+static void map_findings(struct linker *linker, const struct process *process)
 {
-    GHashTable *findings = g_hash_table_new(NULL, NULL);
-    FOR_EACH (struct finding, finding, report->findings) {
-        if (finding->process != process || api_error_is_sticky(finding->code))
+    FOR_EACH (struct finding, finding, linker->report->findings) {
+        if (finding->process != process || api_error_is_sticky(finding->code) ||
+            finding_has_detail(finding, "follows_from"))
             continue;
-        bool shortage =
-            finding_is(finding, FINDING_OUT_OF_MEMORY) && finding->severity == SEVERITY_ERROR;
-        FOR_EACH (struct error, error, process->errors)
-            if (error->event->code == finding->code &&
-                (error->time == finding->time || (shortage && error->time > finding->time)))
-                g_hash_table_insert(findings, error, finding);
+        FOR_EACH (const struct error_link, link, finding_error_links(finding)) {
+            struct error *error = process_error(process, link->error);
+            if (error && !link->follows &&
+                (error->time == finding->time || finding_is(finding, FINDING_OUT_OF_MEMORY)))
+                g_hash_table_insert(linker->findings, error, finding);
+        }
     }
-    return findings;
 }
 
-static void join(struct report *report, struct finding *cause, struct finding *effect,
-                 const struct error *error, const char *link)
+static void join(struct finding *cause, const struct finding *effect, const struct error *error,
+                 const char *link)
 {
     if (cause->follow_on < EFFECTS_SHOWN)
         finding_note(cause, "then %s failed with %s%s%s%s", describe_call(cause->arena, error),
@@ -109,79 +120,78 @@ static void join(struct report *report, struct finding *cause, struct finding *e
                      describe_origin(cause->arena, effect->first_seen.stack));
     cause->follow_on += effect->count + effect->follow_on;
     cause->severity = MIN(cause->severity, effect->severity);
-    guint note;
-    if (cause->severity == SEVERITY_ERROR &&
-        g_ptr_array_find_with_equal_func(cause->notes, NOTE_RETRIED, g_str_equal, &note))
-        g_ptr_array_remove_index(cause->notes, note);
+    if (cause->severity == SEVERITY_ERROR) {
+        finding_remove_note(cause, NOTE_RETRIED);
+        finding_remove_note(cause, NOTE_TEST_PASSED);
+    }
     finding_join_errors(cause, effect);
-    g_ptr_array_remove(report->findings, effect);
 }
 
-/* Gives the finding that the effect has joined, or NULL. The nearest cause wins. */
-static struct finding *join_to_cause(struct report *report, GHashTable *findings, guint position,
-                                     const struct process *process)
+/* The nearest earlier error that explains this one, or NULL. */
+static struct error *find_cause(const struct linker *linker, const struct error *error,
+                                const struct finding *effect, const char **link)
 {
-    const struct error *error = process->errors->pdata[position];
-    struct finding *effect = g_hash_table_lookup(findings, error);
-    if (!effect || !finding_has_trait(effect, TRAIT_MAY_FOLLOW_CALL))
-        return NULL;
-    while (position--) {
-        struct error *earlier = process->errors->pdata[position];
-        struct finding *cause = g_hash_table_lookup(findings, earlier);
-        const char *link = link_between(earlier, error);
-        if (!link && finding_is(effect, FINDING_API_ERROR) && is_starved(cause, earlier, error))
-            link = "";
-        if (!link)
-            continue;
-        /* A lookup that finds nothing is routine, until its result is used. */
-        if (!cause && error_is_benign(earlier)) {
-            cause = report_add_api_error(report, earlier);
-            g_hash_table_insert(findings, earlier, cause);
-        }
-        if (cause) {
-            join(report, cause, effect, error, link);
-            return cause;
+    struct error *nearest = g_hash_table_lookup(linker->shortages, GUINT_TO_POINTER(error->thread));
+    if (nearest && !(finding_is(effect, FINDING_API_ERROR) && is_starved(nearest, error)))
+        nearest = NULL;
+    *link = "";
+    for (enum lack lack = 0; lack < LACK_COUNT; lack++) {
+        struct error *earlier = linker->latest[lack];
+        const char *shown = earlier ? describe_lack(lack, earlier, error) : NULL;
+        if (shown && (!nearest || earlier->time >= nearest->time)) {
+            nearest = earlier;
+            *link = shown;
         }
     }
-    return NULL;
+    return nearest;
 }
 
-static bool is_just_before(const struct error *error, const struct finding *fault)
+static void join_to_cause(struct linker *linker, struct error *error)
 {
-    FOR_EACH (const struct culprit, culprit, fault->culprits)
-        if (error->time < culprit->op->time &&
-            culprit->op->launch <= error->event->launches + LAUNCHES_JUST_BEFORE)
-            return true;
-    return false;
+    struct finding *effect = g_hash_table_lookup(linker->findings, error);
+    const char *link;
+    struct error *earlier = effect && finding_has_trait(effect, TRAIT_MAY_FOLLOW_CALL)
+                                ? find_cause(linker, error, effect, &link)
+                                : NULL;
+    if (!earlier)
+        return;
+    /* A lookup that finds nothing is routine, until its result is used. */
+    if (!g_hash_table_contains(linker->findings, earlier))
+        g_hash_table_insert(linker->findings, earlier,
+                            report_add_api_error(linker->report, earlier));
+    struct finding *cause = g_hash_table_lookup(linker->findings, earlier);
+    join(cause, effect, error, link);
+    g_hash_table_add(linker->joined, effect);
+    g_hash_table_insert(linker->findings, error, cause);
 }
 
-/* The kernel that never ran may have been meant to write what the faulty one read. */
-static void mention_rejections(struct finding *fault, GHashTable *findings)
+static void remember(struct linker *linker, struct error *error)
 {
-    unsigned shown = 0;
-    FOR_EACH (const struct error, error, fault->process->errors) {
-        struct finding *rejection = g_hash_table_lookup(findings, error);
-        if (!rejection || !finding_is(rejection, FINDING_LAUNCH_REJECTED) ||
-            rejection->severity != SEVERITY_ERROR || !is_just_before(error, fault))
-            continue;
-        rejection->severity = SEVERITY_WARNING;
-        if (++shown <= EFFECTS_SHOWN)
-            finding_note(fault,
-                         "shortly before, a launch of %s was rejected (see launch-rejected), so "
-                         "whatever it should have written is missing",
-                         rejection->kernel ? rejection->kernel : "a kernel");
-    }
+    const struct finding *finding = g_hash_table_lookup(linker->findings, error);
+    enum lack lack = finding || error_is_benign(error) ? lack_after(error) : LACK_COUNT;
+    if (lack != LACK_COUNT)
+        linker->latest[lack] = error;
+    if (finding && finding->severity == SEVERITY_ERROR && finding->code == ERROR_OUT_OF_MEMORY)
+        g_hash_table_insert(linker->shortages, GUINT_TO_POINTER(error->thread), error);
 }
 
 void rule_consequences(struct report *report, const struct process *process)
 {
-    g_autoptr(GHashTable) findings = map_findings(report, process);
-    for (guint i = 0; i < process->errors->len; i++) {
-        struct finding *cause = join_to_cause(report, findings, i, process);
-        if (cause)
-            g_hash_table_insert(findings, process->errors->pdata[i], cause);
+    if (process->errors->len < 2)
+        return;
+    g_autoptr(GHashTable) findings = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) joined = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) shortages = g_hash_table_new(NULL, NULL);
+    struct linker linker = {
+        .report = report, .findings = findings, .joined = joined, .shortages = shortages};
+    map_findings(&linker, process);
+    FOR_EACH (struct error, error, process->errors) {
+        join_to_cause(&linker, error);
+        remember(&linker, error);
     }
+    guint kept = 0;
     FOR_EACH (struct finding, finding, report->findings)
-        if (finding->process == process && finding_is(finding, FINDING_KERNEL_FAULT))
-            mention_rejections(finding, findings);
+        if (!g_hash_table_contains(joined, finding))
+            report->findings->pdata[kept++] = finding;
+    g_ptr_array_set_size(report->findings, (gint)kept);
 }

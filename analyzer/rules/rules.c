@@ -14,9 +14,12 @@ void rules_apply(struct report *report)
         FOR_EACH (const struct trace, trace, report->traces)
             FOR_EACH (const struct process, process, trace->processes)
                 rules[i](report, process);
+    rule_reweigh(report);
+    rule_last_query(report);
     rule_deaths(report);
     rule_tests(report);
     suppressions_apply(report);
+    rule_relevance(report); /* after that, since a suppressed fault explains nothing */
     rule_ranks(report);
     rule_unseen_runtimes(report);
 }

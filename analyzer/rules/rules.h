@@ -19,6 +19,9 @@ typedef void rule(struct report *report, const struct process *process);
 /* These look at the whole job, after the others. */
 typedef void job_rule(struct report *report);
 
+job_rule rule_reweigh;
+job_rule rule_last_query;
+job_rule rule_relevance;
 job_rule rule_deaths;
 job_rule rule_tests;
 job_rule rule_ranks;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # An error that a program survived is not blamed for a failure that plainly lies elsewhere.
-# shellcheck disable=SC2016  # the ranks' shells expand these
+# shellcheck disable=SC2016,SC2154  # the ranks' shells expand these
 load ../lib/common
 load ../lib/verdict
 load ../lib/jobs
@@ -9,12 +9,29 @@ shortage_is() {
     report_has "[.findings[] | select(.id == \"out-of-memory\") | .severity] == [\"$1\"]"
 }
 
-@test "an allocation stays an error if its own process then fails" {
-    trace -- frugal fails
+@test "an allocation is an error if its process stops there" {
+    trace -- frugal stops
     shortage_is error
 }
 
-@test "an interrupt does not make it one" {
+@test "one that it went past is left to --all when the command fails" {
+    trace -o trace -- frugal fails
+    [[ $status == 1 && -z $stderr ]]
+    shortage_is warning
+    [[ $("$CUTRACE" report --all trace) == 'warning[out-of-memory]'* ]]
+}
+
+@test "a refused query is an error only if the failing program stopped there" {
+    for query in descriptor attribute kernel; do
+        trace -- queries $query stops
+        only_error api-error '.first_seen.site.file | endswith("queries.c")'
+        trace -- queries $query aborts
+        only_error api-error '.details.signal == "SIGABRT"'
+        is_undisturbed queries $query goes-on
+    done
+}
+
+@test "an interrupt does not make an allocation an error" {
     "$CUTRACE" --json report.json -- frugal waits 3>&- &
     eventually test -e ready
     kill $!

@@ -165,7 +165,8 @@ static void a_failed_allocation_explains_a_new_null(void **state)
     for (int how = 0; how < CASES; how++) {
         fake_trace_restart();
         uint32_t failed = STACK("app main a.cu 5"), fallback = STACK("app main a.cu 6");
-        ADD(error, .id = 1, .call = "cuMemAlloc_v2", .code = 2, .stack = failed);
+        ADD(error, .id = 1, .call = "cuMemAlloc_v2", .code = 2,
+            .stack = how == FRAMEWORK ? 0 : failed);
         if (how == REPLACED || how == WRAPPER)
             ADD(retry, .error = 1, .count = 1, .compared = 1, .same_target = 1,
                 .stack = how == REPLACED ? fallback : failed);

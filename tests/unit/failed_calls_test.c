@@ -1,7 +1,7 @@
 /* The rules for errors that leave the context usable. */
 #include "tests/unit/fake_trace.h"
 
-enum retry { NEVER, ELSEWHERE, CLOSELY, BEFORE_THE_LAST };
+enum retry { NEVER, WENT_ON, ELSEWHERE, CLOSELY, BEFORE_THE_LAST };
 enum { SILENT = -1 };
 
 static void severity_follows_what_was_lost(void **state)
@@ -16,10 +16,11 @@ static void severity_follows_what_was_lost(void **state)
         {"cuLibraryUnload", 4, 1, NEVER, SILENT},
         {"cuGetProcAddress_v2", 1, 1, NEVER, SILENT},
         {"cuCtxGetDevice", 201, 1, NEVER, SILENT},
-        {"cuModuleGetGlobal_v2", 500, 1, NEVER, SILENT},
-        {"cuPointerGetAttribute", 1, 1, NEVER, SILENT},
-        {"cuCtxEnablePeerAccess", 704, 1, NEVER, SILENT},
-        {"cuDeviceGet", 101, 1, NEVER, SEVERITY_NOTE},
+        {"cuModuleGetGlobal_v2", 500, 1, WENT_ON, SILENT},
+        {"cuPointerGetAttribute", 1, 1, WENT_ON, SILENT},
+        {"cuCtxEnablePeerAccess", 704, 1, WENT_ON, SILENT},
+        {"cuDeviceGet", 101, 1, WENT_ON, SEVERITY_NOTE},
+        {"cuDeviceGet", 101, 1, NEVER, SEVERITY_ERROR},
         {"cuInit", 802, 0, NEVER, SEVERITY_WARNING},
         {"cuInit", 802, 1, NEVER, SEVERITY_ERROR},
         {"cuMemCreate", 801, 0, NEVER, SEVERITY_WARNING},
@@ -35,7 +36,9 @@ static void severity_follows_what_was_lost(void **state)
         fake_trace.trace->exit_code = cases[i].exit_code;
         ADD(error, .id = 1, .call = cases[i].call, .code = cases[i].code);
         ADD(error_count, .error = 1, .count = 2);
-        if (cases[i].retry != NEVER)
+        if (cases[i].retry == WENT_ON)
+            ADD(error_passed, .error = 1, .count = 2);
+        else if (cases[i].retry != NEVER)
             ADD(retry, .error = 1, .count = cases[i].retry == BEFORE_THE_LAST ? 1 : 2,
                 .same_kernel = cases[i].retry == CLOSELY);
         int severity = fake_trace_report()->findings->len
@@ -43,8 +46,7 @@ static void severity_follows_what_was_lost(void **state)
                            : SILENT;
         if (severity != cases[i].severity)
             fail_msg("case %zu, %s: severity %d", i, cases[i].call, severity);
-        assert_int_equal(report_should_print(fake_trace.report),
-                         severity == SEVERITY_ERROR || (severity != SILENT && cases[i].exit_code));
+        assert_int_equal(report_should_print(fake_trace.report), severity == SEVERITY_ERROR);
     }
 }
 

@@ -140,12 +140,14 @@ void report_write_html(const struct report *report, FILE *out)
     const struct html html = {report, out, traces_origin(report->traces)};
     write_header(&html);
     HTML(&html, "<main>\n");
-    guint count = report->findings->len, shown = MIN(count, FINDINGS_SHOWN);
-    for (guint i = 0; i < shown; i++) {
-        const struct finding *finding = report->findings->pdata[i];
+    guint count = report->findings->len, shown = 0;
+    FOR_EACH (const struct finding, finding, report->findings) {
+        if (finding->incidental || shown == FINDINGS_SHOWN)
+            continue;
         write_finding(&html, finding,
                       !report->redacted && finding->severity == SEVERITY_ERROR &&
-                          i < TIMELINES_SHOWN);
+                          shown < TIMELINES_SHOWN);
+        shown++;
     }
     if (count > shown)
         fprintf(out, "<p>The JSON report lists all %u findings.</p>\n", count);

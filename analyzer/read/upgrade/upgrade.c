@@ -12,6 +12,7 @@ void trace_upgrade(struct trace *trace)
 {
     if (!trace_may_predate(trace, 3))
         return;
+    upgrade_passes(trace);
     upgrade_stalls(trace);
     upgrade_process_files(trace);
     trace_mask_secrets(trace);

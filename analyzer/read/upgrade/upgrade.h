@@ -15,6 +15,7 @@ void trace_upgrade(struct trace *trace);
 bool trace_may_predate(const struct trace *trace, int format);
 
 /* Part of trace_upgrade(). */
+void upgrade_passes(struct trace *trace);
 void upgrade_stalls(struct trace *trace);
 
 /*

@@ -5,6 +5,7 @@
 #include "analyzer/rules/calls/call_arguments.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -66,26 +67,39 @@ bool error_loses_work(const struct error *error)
 static void weigh(struct finding *finding, const struct error *error)
 {
     enum stake stake = stake_of(error->event);
+    bool fatal = finding_may_have_failed_command(finding);
     if (stake == STAKE_ANSWER) {
-        finding->severity = SEVERITY_NOTE;
+        /* Another question's answer does not make up for this one's. */
+        if (!fatal || !process_failed_with_command(error->process) ||
+            error_when(error) != WHEN_RUNNING || error_was_retried(error, true))
+            finding->severity = SEVERITY_NOTE;
     } else if (stake != STAKE_COPY && error_was_retried(error, stake == STAKE_LAUNCH)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, NOTE_RETRIED);
-    } else if (stake == STAKE_SETTING && !process_may_have_failed_command(error->process)) {
+    } else if (stake == STAKE_SETTING && !fatal) {
         finding->severity = SEVERITY_WARNING;
     }
 }
 
-static enum class class_of(const struct event_error *event) {
-    switch (event->code){
-        case ERROR_INVALID_IMAGE : case ERROR_INVALID_PTX : case
-        ERROR_INVALID_SOURCE : return CLASS_BUILD;
-        case ERROR_STUB_LIBRARY : case ERROR_DEVICE_UNAVAILABLE : case ERROR_NO_DEVICE : case
-        ERROR_SYSTEM_NOT_READY : case ERROR_SYSTEM_DRIVER_MISMATCH : case
-        ERROR_COMPAT_NOT_SUPPORTED : return CLASS_ENVIRONMENT;
-        default : return call_role(event->call) == ROLE_INIT && event->code != ERROR_NOT_INITIALIZED
-            ? CLASS_ENVIRONMENT
-            : CLASS_CODE;
+static void classify(struct finding *finding, const struct event_error *event)
+{
+    switch (event->code) {
+    case ERROR_INVALID_IMAGE:
+    case ERROR_INVALID_PTX:
+    case ERROR_INVALID_SOURCE:
+        finding->class = CLASS_BUILD;
+        break;
+    case ERROR_STUB_LIBRARY:
+    case ERROR_DEVICE_UNAVAILABLE:
+    case ERROR_NO_DEVICE:
+    case ERROR_SYSTEM_NOT_READY:
+    case ERROR_SYSTEM_DRIVER_MISMATCH:
+    case ERROR_COMPAT_NOT_SUPPORTED:
+        finding->class = CLASS_ENVIRONMENT;
+        break;
+    default:
+        if (call_role(event->call) == ROLE_INIT && event->code != ERROR_NOT_INITIALIZED)
+            finding->class = CLASS_ENVIRONMENT;
     }
 }
 
@@ -108,7 +122,7 @@ struct finding *report_add_api_error(struct report *report, struct error *error)
 {
     struct finding *finding = report_add_for_error(report, FINDING_API_ERROR, error);
     const char *symbol = finding->first_seen.symbol;
-    finding->class = class_of(error->event);
+    classify(finding, error->event);
     finding_title(finding, "%s failed with %s", finding->first_seen.call,
                   finding_keep(finding, format_result(finding->code)));
     finding_identify(finding, "%s %d %s", finding->first_seen.call, finding->code,

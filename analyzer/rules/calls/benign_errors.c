@@ -1,4 +1,4 @@
-/* Claims the errors that healthy programs get, and says nothing about them. */
+/* Claims the errors that healthy programs get, and says nothing; but see last_query.c. */
 #include "analyzer/model/frames.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
@@ -70,5 +70,6 @@ void rule_benign_errors(struct report *report, const struct process *process)
 {
     (void)report;
     FOR_EACH (struct error, error, process->errors)
-        error->claimed = error->claimed || error_is_benign(error);
+        if (!error->claimed && error_is_benign(error))
+            error->claimed = error->is_answer = true;
 }

@@ -2,6 +2,7 @@
 #include "analyzer/explain/explain.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "format/cuda_codes.h"
 
 /* The driver's CUstreamCaptureMode. */
@@ -37,31 +38,39 @@ static bool only_asks(const struct error *error)
     return call_role(error->event->call) == ROLE_GETTER || error_is_benign(error);
 }
 
-/* How well an earlier error explains a 901; 0 for not at all. */
-static int suspicion(const struct error *error, const struct error *victim)
+/* The errors so far that could explain a 901, and the earliest of each kind. */
+struct breakers {
+    GHashTable *calls, *questions; /* by capture */
+    struct error *any;
+    struct error *elsewhere; /* one whose capture is unknown, or is only the first of several */
+};
+
+static void *key_of(const struct error *error)
 {
-    if (error->time >= victim->time || !is_capture_error(error) ||
-        error->event->code == ERROR_CAPTURE_INVALIDATED ||
-        (ends_capture(error) && !leaves_capture_open(error)))
-        return 0;
-    /* An error that recurs is described only with its first capture. */
-    if (!share_capture(error, victim))
-        return !error->capture || !victim->capture || (error->count > 1 && !only_asks(error));
-    return only_asks(error) ? 2 : 3;
+    return GUINT_TO_POINTER(error->capture->capture);
 }
 
-static struct error *breaker_of(const struct error *victim)
+static void consider_breaker(struct breakers *breakers, struct error *error)
 {
-    struct error *best = NULL;
-    int most = 0;
-    FOR_EACH (struct error, error, victim->process->errors) {
-        int degree = suspicion(error, victim);
-        if (degree > most) {
-            most = degree;
-            best = error;
-        }
-    }
-    return best;
+    if (!is_capture_error(error) || error->event->code == ERROR_CAPTURE_INVALIDATED ||
+        (ends_capture(error) && !leaves_capture_open(error)))
+        return;
+    GHashTable *own = only_asks(error) ? breakers->questions : breakers->calls;
+    if (error->capture && !g_hash_table_contains(own, key_of(error)))
+        g_hash_table_insert(own, key_of(error), error);
+    if (!breakers->any)
+        breakers->any = error;
+    if (!breakers->elsewhere && (!error->capture || (error->count > 1 && !only_asks(error))))
+        breakers->elsewhere = error;
+}
+
+static struct error *breaker_of(const struct breakers *breakers, const struct error *victim)
+{
+    if (!victim->capture)
+        return breakers->any;
+    struct error *call = g_hash_table_lookup(breakers->calls, key_of(victim));
+    struct error *question = g_hash_table_lookup(breakers->questions, key_of(victim));
+    return call ? call : question ? question : breakers->elsewhere;
 }
 
 static void help(struct finding *finding, const struct error *error, const char *call)
@@ -133,7 +142,8 @@ static struct finding *add_broken_capture(struct report *report, struct error *e
 
 static void weigh_ending(struct finding *finding, const struct error *end)
 {
-    bool retried = error_was_retried(end, process_may_have_failed_command(end->process));
+    bool retried =
+        error_was_retried(end, error_may_have_failed_command(end->process, end->event->id));
     if (retried && finding->severity == SEVERITY_ERROR)
         finding_note(finding, "a later capture succeeded");
     finding->severity = retried ? SEVERITY_WARNING : SEVERITY_ERROR;
@@ -143,13 +153,21 @@ static void weigh_ending(struct finding *finding, const struct error *end)
 static void add_lost_captures(struct report *report, const struct process *process)
 {
     g_autoptr(GHashTable) findings = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) calls = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) questions = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) others = g_ptr_array_new(); /* since the last of those errors */
+    struct breakers breakers = {.calls = calls, .questions = questions};
     struct error *unexplained = NULL;
     FOR_EACH (struct error, error, process->errors) {
-        if (error->claimed || !is_capture_error(error) ||
-            (error->event->code != ERROR_CAPTURE_INVALIDATED && !ends_capture(error)))
+        consider_breaker(&breakers, error);
+        if (error->claimed || !is_capture_error(error))
             continue;
+        if (error->event->code != ERROR_CAPTURE_INVALIDATED && !ends_capture(error)) {
+            g_ptr_array_add(others, error);
+            continue;
+        }
         struct error *cause =
-            error->event->code == ERROR_CAPTURE_INVALIDATED ? breaker_of(error) : error;
+            error->event->code == ERROR_CAPTURE_INVALIDATED ? breaker_of(&breakers, error) : error;
         if (!cause)
             cause = unexplained =
                 unexplained && share_capture(unexplained, error) ? unexplained : error;
@@ -162,10 +180,10 @@ static void add_lost_captures(struct report *report, const struct process *proce
         }
         if (cause != error)
             finding_absorb(finding, error);
-        FOR_EACH (struct error, other, process->errors)
-            if (!other->claimed && other->time > cause->time && other->time < error->time &&
-                share_capture(other, cause))
+        FOR_EACH (struct error, other, others)
+            if (!other->claimed && other->time > cause->time && share_capture(other, cause))
                 finding_absorb(finding, other);
+        g_ptr_array_set_size(others, 0);
         if (ends_capture(error))
             weigh_ending(finding, error);
     }
@@ -174,11 +192,9 @@ static void add_lost_captures(struct report *report, const struct process *proce
 void rule_capture_invalidated(struct report *report, const struct process *process)
 {
     add_lost_captures(report, process);
-    if (!process_may_have_failed_command(process))
-        return;
     /* A program that checks its calls stops before the capture's end can tell it. */
     FOR_EACH (struct error, error, process->errors)
         if (!error->claimed && is_capture_error(error) && !only_asks(error) &&
-            !error_was_retried(error, false))
+            !error_was_retried(error, false) && process_may_have_failed_command(process))
             add_broken_capture(report, error);
 }

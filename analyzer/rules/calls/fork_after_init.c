@@ -3,6 +3,7 @@
 
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -92,7 +93,7 @@ void rule_fork_after_init(struct report *report, const struct process *process)
             cause = error;
         }
     }
-    bool failed = trace_command_failed(process->trace);
+    bool failed = cause && error_may_have_failed_command(process, cause->event->id);
     /* A worker that drops what it inherited does no harm. */
     if (!cause || (most == INTENT_ASK_OR_RELEASE && !failed))
         return;

@@ -3,6 +3,7 @@
 
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -217,11 +218,11 @@ static void add_rejection(struct report *report, struct error *error)
     finding_identify_site(finding, finding->first_seen.stack, symbol);
     if (!has_shape(error->launch) || !exceeds_a_limit(&rejection))
         quote_driver(&rejection, error);
-    if (error_was_retried(error, true) ||
-        (!process_may_have_failed_command(error->process) && error_is_tolerated(error))) {
+    bool carried_on = !finding_may_have_failed_command(finding);
+    if (error_was_retried(error, true) || (carried_on && error_is_tolerated(error))) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "a later launch took its place");
-    } else if (!process_may_have_failed_command(error->process)) {
+    } else if (carried_on) {
         finding_note(finding, "the kernel did not run, and the program carried on");
         finding_help(finding,
                      "check each launch's result; after <<<...>>>, call cudaGetLastError()");

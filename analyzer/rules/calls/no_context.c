@@ -2,9 +2,11 @@
 #include <string.h>
 
 #include "analyzer/model/frames.h"
+#include "analyzer/model/process_index.h"
 #include "analyzer/rules/calls/api_error.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "format/cuda_codes.h"
 
 static bool lacks_context(const struct event_error *event)
@@ -73,6 +75,18 @@ static void explain_missing(struct finding *finding, const struct error *error)
     }
 }
 
+/* The errors that the thread which got them retried. */
+static GHashTable *index_own_retries(const struct process *process)
+{
+    GHashTable *errors = arena_table(process->trace->arena, NULL, NULL);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_retry)) {
+        struct error *error = process_error(process, event->as.retry.error);
+        if (error && error->thread == event->thread)
+            g_hash_table_add(errors, error);
+    }
+    return errors;
+}
+
 /* Another thread's success says nothing about this one. */
 static bool thread_recovered(const struct error *error)
 {
@@ -82,22 +96,16 @@ static bool thread_recovered(const struct error *error)
     if (runtime_call && error->event->code == ERROR_INVALID_CONTEXT &&
         process_events(process, EVENT_context)->len)
         return true;
-    FOR_EACH (const struct event, event, process_events(process, EVENT_retry)) {
-        const struct event_retry *retry = &event->as.retry;
-        /* Only the first retry of each closeness is written, whichever thread makes it. */
-        if (retry->error == error->event->id && retry->count >= error->count &&
-            (event->thread == error->thread || error->count > 1))
-            return true;
-    }
-    return false;
+    /* Only the first retry of each closeness is written, whichever thread makes it. */
+    return error_was_retried(error, false) &&
+           (error->count > 1 ||
+            g_hash_table_contains(process_index(process, index_own_retries), error));
 }
 
 static bool did_without(const struct error *error)
 {
-    const struct process *process = error->process;
-    if (error_loses_work(error))
-        return false;
-    return !process_may_have_failed_command(process) || process->launches > error->event->launches;
+    return !error_loses_work(error) &&
+           !error_may_have_failed_command(error->process, error->event->id);
 }
 
 static void add_no_context(struct report *report, struct error *error)

@@ -4,6 +4,7 @@
 #include "analyzer/model/frames.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -39,6 +40,8 @@ static bool did_without(const struct error *error)
     bool worked_on = process->launches > error->event->launches;
     if (!process_may_have_failed_command(process))
         return error_was_retried(error, false) || (worked_on && !had_fault(process));
+    if (error_was_surely_survived(error) && !had_fault(process))
+        return true;
     /* The command failed, so a small and unrelated allocation is no proof. */
     FOR_EACH (const struct event_retry, retry, error->retries)
         if (retry->count >= error->count && (retry->same_target || !retry->compared) &&
@@ -171,16 +174,17 @@ void rule_out_of_memory(struct report *report, const struct process *process)
             continue;
         bool host = wants_host_memory(error);
         bool recovered = error_was_retried(error, true);
-        if (recovered || did_without(error)) {
+        bool expected = error_was_in_passing_tests(process, error->event->id);
+        if (recovered || expected || did_without(error)) {
             struct finding *finding = add_shortage(report, error);
             finding->severity = SEVERITY_WARNING;
-            if (recovered)
-                finding_note(finding, NOTE_RETRIED);
+            if (recovered || expected)
+                finding_note(finding, "%s", recovered ? NOTE_RETRIED : NOTE_TEST_PASSED);
         } else if (!shortages[host].finding) {
             shortages[host].finding = add_shortage(report, error);
             /* Programs do without registered memory, by copying. */
             if (call_role(error->event->call) == ROLE_HOST_REGISTER &&
-                !process_may_have_failed_command(process)) {
+                !error_may_have_failed_command(process, error->event->id)) {
                 shortages[host].finding->severity = SEVERITY_WARNING;
                 shortages[host].finding = NULL;
             } else if (error_was_retried(error, false)) {
@@ -189,6 +193,10 @@ void rule_out_of_memory(struct report *report, const struct process *process)
                              "no later allocation is known to have made up for it");
             }
         } else {
+            /* This one stays only if the first is suppressed: see suppressions_apply(). */
+            if (report->suppressions)
+                finding_detail(add_shortage(report, error), "follows_from",
+                               shortages[host].finding->fingerprint);
             finding_absorb(shortages[host].finding, error);
             if (++shortages[host].later <= LATER_SHOWN)
                 note_later(shortages[host].finding, error);

@@ -3,6 +3,7 @@
 
 #include "analyzer/rules/calls/runtime.h"
 #include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/survival.h"
 
 enum { LIMIT_REACHED = 12, NOT_INITIALIZED = 15, NO_PRIVILEGES = 35, MULTIPLE_SUBSCRIBERS = 39 };
 
@@ -126,7 +127,7 @@ static struct finding *add_conflict(struct report *report, const struct process 
     if (history->retried_closely) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "a later %s succeeded", error->call);
-    } else if (error->holder == HOLDER_TOOL && !trace_command_failed(process->trace)) {
+    } else if (error->holder == HOLDER_TOOL && !finding_may_have_failed_command(finding)) {
         /* Frameworks subscribe unasked, and the user has the profiler that they wanted. */
         finding->severity = SEVERITY_WARNING;
     }
@@ -167,13 +168,12 @@ static void add_other(struct report *report, const struct process *process,
     help_with_other(finding, error);
 }
 
-void report_cupti_errors(struct report *report, const struct process *process,
-                         GHashTable *histories)
+void report_cupti_errors(struct report *report, const struct process *process)
 {
     struct finding *conflict = NULL;
     FOR_EACH (const struct event, event, process_events(process, EVENT_cupti_error)) {
         const struct event_cupti_error *error = &event->as.cupti_error;
-        const struct error_history *history = error_history(histories, error->id);
+        const struct error_history *history = process_error_history(process, error->id);
         bool conflicts = is_conflict(process, error);
         if (conflict &&
             (conflict->severity == SEVERITY_ERROR || !conflicts || error->holder == HOLDER_TOOL)) {

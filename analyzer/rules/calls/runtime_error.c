@@ -9,6 +9,7 @@
 #include "analyzer/rules/calls/runtime.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/api.h"
 
@@ -237,11 +238,9 @@ static void explain_other(struct finding *finding, const struct event_runtime_er
                      finding->process->pid, finding_trace(finding));
 }
 
-static bool may_have_ended_command(const struct process *process,
-                                   const struct error_history *history)
+static bool may_have_ended_command(const struct process *process, uint32_t id)
 {
-    return !history->passed && !history->retried && process_may_have_failed_command(process) &&
-           !process_succeeded(process);
+    return process_failed_with_command(process) && !error_was_survived(process, id);
 }
 
 static void weigh(struct finding *finding, const struct event_runtime_error *error,
@@ -255,7 +254,7 @@ static void weigh(struct finding *finding, const struct event_runtime_error *err
     if (!copies(error) && (closely ? history->retried_closely : history->retried)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, NOTE_RETRIED);
-    } else if (!loses_work && !may_have_ended_command(finding->process, history)) {
+    } else if (!loses_work && !may_have_ended_command(finding->process, error->id)) {
         finding->severity = SEVERITY_WARNING;
     }
 }
@@ -321,7 +320,6 @@ static struct finding *add_runtime_error(struct report *report, const struct pro
 
 void rule_runtime_error(struct report *report, const struct process *process)
 {
-    g_autoptr(GHashTable) histories = error_histories(process);
     g_autoptr(GPtrArray) causes = g_ptr_array_new();
     const GPtrArray *errors = process_events(process, EVENT_runtime_error);
     for (guint i = 0; errors->len && i < report->findings->len; i++) {
@@ -331,13 +329,13 @@ void rule_runtime_error(struct report *report, const struct process *process)
     }
     FOR_EACH (const struct event, event, errors) {
         const struct event_runtime_error *error = &event->as.runtime_error;
-        const struct error_history *history = error_history(histories, error->id);
+        const struct error_history *history = process_error_history(process, error->id);
         if (passes_on_driver_error(process, error) || error->code == UNLOADING ||
             follows_earlier_finding(causes, event, history) || is_answer(error) ||
-            (is_query(error) && !may_have_ended_command(process, history)))
+            (is_query(error) && (history->retried || !may_have_ended_command(process, error->id))))
             continue;
         add_lasting_cause(causes, add_runtime_error(report, process, event, history));
     }
-    report_cupti_errors(report, process, histories);
+    report_cupti_errors(report, process);
     report_tracer_notes(report, process);
 }

@@ -8,6 +8,7 @@
 #include "analyzer/rules/calls/runtime.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 
 static const struct event_tracer *last_tracer_state(const struct process *process)

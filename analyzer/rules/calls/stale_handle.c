@@ -7,6 +7,7 @@
 #include "analyzer/rules/calls/api_error.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -121,7 +122,7 @@ static void add_failure(struct report *report, const struct process *process,
     describe(
         finding, event,
         arena_printf(report->arena, "failed with %s", finding_keep(finding, format_result(code))));
-    if (!error_loses_work(error) && (error->passed || !process_may_have_failed_command(process)))
+    if (!error_loses_work(error) && !error_may_have_failed_command(process, error->event->id))
         finding->severity = SEVERITY_WARNING;
 }
 

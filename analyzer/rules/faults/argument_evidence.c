@@ -43,15 +43,20 @@ static bool is_failed_allocation(const struct error *error)
            !api_error_is_sticky(error->event->code) && !error->event->after_snapshot;
 }
 
+/* A framework's allocator does that instead of handing out a null pointer. */
+static bool raised_exception(const struct error *error)
+{
+    const struct frame *site = stack_site(process_stack(error->process, error->event->stack), NULL);
+    return (!site || site->is_script) && process_caches_memory(error->process);
+}
+
 /* The last before `time` that was not made good: from its own place or, if not `closely`, any. */
 static struct error *failed_allocation(const struct trial *trial, uint64_t time, bool closely)
 {
     struct error *found = NULL;
-    /* A framework's allocator raises an exception instead of handing out a null pointer. */
-    if (process_caches_memory(trial->snapshot->process))
-        return NULL;
     FOR_EACH (struct error, error, trial->snapshot->process->errors)
-        if (error->time < time && is_failed_allocation(error) && !error_was_retried(error, closely))
+        if (error->time < time && is_failed_allocation(error) &&
+            !error_was_retried(error, closely) && !raised_exception(error))
             found = error;
     return found;
 }

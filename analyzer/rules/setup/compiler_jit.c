@@ -1,22 +1,35 @@
 /* compiler-rejected, where the driver's own compiler refused PTX that is meant for this GPU. */
+#include "analyzer/model/process_index.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/setup/compiler_rejected.h"
 #include "analyzer/rules/setup/image_facts.h"
 #include "analyzer/rules/setup/library_errors.h"
+#include "analyzer/rules/survival.h"
 #include "common/ptx_versions.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
+#define JIT_KEY "%d %u %u" /* the code, the stack and the image */
+
+static GHashTable *index_jit_errors(const struct process *process)
+{
+    struct arena *arena = process->trace->arena;
+    GHashTable *jits = arena_table(arena, g_str_hash, g_str_equal);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_jit_error)) {
+        const struct event_jit_error *jit = &event->as.jit_error;
+        const char *key = arena_printf(arena, JIT_KEY, jit->code, jit->stack, jit->image);
+        if (!g_hash_table_contains(jits, key))
+            g_hash_table_insert(jits, (void *)key, (void *)jit);
+    }
+    return jits;
+}
+
 static const struct event_jit_error *jit_of(const struct error *error)
 {
-    FOR_EACH (const struct event, event, process_events(error->process, EVENT_jit_error)) {
-        const struct event_jit_error *jit = &event->as.jit_error;
-        if (jit->code == error->event->code && jit->stack == error->event->stack &&
-            jit->image == error->event->image)
-            return jit;
-    }
-    return NULL;
+    const struct event_error *event = error->event;
+    g_autofree char *key = g_strdup_printf(JIT_KEY, event->code, event->stack, event->image);
+    return g_hash_table_lookup(process_index(error->process, index_jit_errors), key);
 }
 
 /* Those that steer the compiler; the others are buffers and outputs. */
@@ -70,7 +83,7 @@ static void add_rejection(struct report *report, const struct refusal *refusal,
                      "ptxas -arch=sm_%u kernel.ptx",
                      refusal->device ? device_arch(refusal->device) : 90);
     if (finding->severity == SEVERITY_ERROR && error_was_retried(error, false) &&
-        !trace_command_failed(error->process->trace)) {
+        !finding_may_have_failed_command(finding)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "a later load succeeded");
     }

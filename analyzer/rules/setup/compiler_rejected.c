@@ -10,6 +10,7 @@
 #include "analyzer/rules/setup/compiler_rejected.h"
 #include "analyzer/rules/setup/library_advice.h"
 #include "analyzer/rules/setup/library_errors.h"
+#include "analyzer/rules/survival.h"
 #include "common/ptx_versions.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
@@ -387,8 +388,7 @@ static void weigh(struct finding *finding, const struct library_error *failure)
     FOR_EACH (struct error, error, failure->process->errors)
         if (!error->claimed && error->time > failure->time && lacks_code(error))
             finding_absorb(finding, error);
-    if (!finding->follow_on &&
-        (!trace_command_failed(failure->process->trace) || library_error_was_survived(failure)))
+    if (!finding->follow_on && !finding_may_have_failed_command(finding))
         finding->severity = SEVERITY_WARNING;
 }
 

@@ -1,11 +1,13 @@
 /* driver-stub, no-device and driver-mismatch: the driver could not be used at all. */
 #include <string.h>
 
+#include "analyzer/findings/error_links.h"
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/setup/library_advice.h"
 #include "analyzer/rules/setup/library_errors.h"
+#include "analyzer/rules/survival.h"
 #include "common/ptx_versions.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
@@ -77,7 +79,9 @@ static void weigh(struct finding *finding)
         finding_note(finding, "the process did get a GPU afterwards");
     } else if (!tried_work) {
         if (!trace_command_failed(process->trace) || is_bystander(process) ||
-            process_succeeded(process) || process_carried_on(process, last))
+            process_succeeded(process) || process_carried_on(process, last) ||
+            parent_went_on(process) ||
+            (finding_error_links(finding)->len && !finding_may_have_failed_command(finding)))
             finding->severity = SEVERITY_WARNING;
         finding_admit_doubt(finding);
     }

@@ -1,9 +1,12 @@
 #include "analyzer/rules/setup/image_facts.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/model/frames.h"
+#include "analyzer/model/process_index.h"
 #include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 
 bool codes_fit(const struct image_codes *codes, const struct event_device *device)
@@ -36,21 +39,38 @@ void refusal_init(struct refusal *refusal, struct error *error)
     }
 }
 
-static bool have_same_caller(const struct stack *a, const struct stack *b)
+/* Names the function that called the driver, or gives NULL if it stands for no one loader. */
+static char *describe_loader(const struct stack *stack)
 {
-    if (!a || !b || !a->count || !b->count || a->addresses[0].object != b->addresses[0].object)
-        return false;
+    if (!stack || !stack->count)
+        return NULL;
     /* The runtime loads everybody's code from one function. */
-    g_autofree char *runtime_call = stack_runtime_call(a);
-    if (runtime_call || stack_is_runtimes_own(a))
-        return false;
-    const GPtrArray *ours = symbols_resolve(a->symbols, a->addresses);
-    const GPtrArray *theirs = symbols_resolve(b->symbols, b->addresses);
-    const struct frame *our = ours->pdata[ours->len - 1], *their = theirs->pdata[theirs->len - 1];
-    if (*our->symbol)
-        return strcmp(our->symbol, their->symbol) == 0;
+    g_autofree char *runtime_call = stack_runtime_call(stack);
+    if (runtime_call || stack_is_runtimes_own(stack))
+        return NULL;
+    const void *object = stack->addresses[0].object;
+    const GPtrArray *frames = symbols_resolve(stack->symbols, stack->addresses);
+    const struct frame *frame = frames->pdata[frames->len - 1];
+    if (*frame->symbol)
+        return g_strdup_printf("%p %s", object, frame->symbol);
     /* A nameless function is known by where it returns to. */
-    return a->count > 1 && b->count > 1 && a->addresses[1].value == b->addresses[1].value;
+    return stack->count > 1 ? g_strdup_printf("%p %" PRIx64, object, stack->addresses[1].value)
+                            : NULL;
+}
+
+/* For each loader, the last image that the driver took from it. */
+static GHashTable *index_last_loads(const struct process *process)
+{
+    struct arena *arena = process->trace->arena;
+    GHashTable *loads = arena_table(arena, g_str_hash, g_str_equal);
+    FOR_EACH (struct image, image, process->images) {
+        char *loader = image->event->result
+                           ? NULL
+                           : describe_loader(process_stack(process, image->event->stack));
+        if (loader)
+            g_hash_table_insert(loads, arena_adopt(arena, loader, g_free), image);
+    }
+    return loads;
 }
 
 static bool loaded_another(const struct error *error)
@@ -62,15 +82,17 @@ static bool loaded_another(const struct error *error)
     FOR_EACH (const struct event_retry, retry, error->retries)
         if (retry->count >= error->count && (retry->same_kernel || (retry->same_stack && !launch)))
             return true;
-    if ((role != ROLE_LOAD_FILE && role != ROLE_LOAD_DATA) || process->trace->exit_code != 0 ||
+    if ((role != ROLE_LOAD_FILE && role != ROLE_LOAD_DATA) ||
+        error_may_have_failed_command(process, error->event->id) ||
         (error->count > 1 && !error_was_retried(error, false)))
         return false;
-    FOR_EACH (const struct image, image, process->images)
-        if (image->time > error->time && image->event->result == 0 &&
-            have_same_caller(process_stack(process, error->event->stack),
-                             process_stack(process, image->event->stack)))
-            return true;
-    return false;
+    g_autofree char *loader = describe_loader(process_stack(process, error->event->stack));
+    const struct image *last =
+        loader ? g_hash_table_lookup(process_index(process, index_last_loads), loader) : NULL;
+    /* The load itself shows nothing: a program may check all its images at the end. */
+    return last && last->time > error->time &&
+           (process->launches > error->event->launches ||
+            !process_may_have_failed_command(process));
 }
 
 /* The file that holds the image, or NULL for one that was made or read into memory. */
@@ -79,6 +101,28 @@ static const char *holder_of(const struct image *image)
     if (image && *image->event->path)
         return image->event->path;
     return image && image->address.object ? image->address.object->path : NULL;
+}
+
+static char *describe_source(const struct image *image, const struct event_device *device)
+{
+    return g_strdup_printf("%u %u %s", image->event->stack, device_arch(device), holder_of(image));
+}
+
+/* The places and files from which code came that fits a GPU. */
+static GHashTable *index_good_sources(const struct process *process)
+{
+    struct arena *arena = process->trace->arena;
+    GHashTable *sources = arena_table(arena, g_str_hash, g_str_equal);
+    FOR_EACH (const struct image, image, process->images) {
+        struct image_codes codes = {0};
+        if (!image->event->result && holder_of(image))
+            image_codes_parse(image->event->code, &codes);
+        FOR_EACH (const struct event_device, device, process->devices)
+            if (codes_fit(&codes, device))
+                g_hash_table_add(sources,
+                                 arena_adopt(arena, describe_source(image, device), g_free));
+    }
+    return sources;
 }
 
 /* Whether the place of the refusal had already loaded code for this GPU from the same file. */
@@ -93,17 +137,8 @@ static bool site_got_others(const struct refusal *refusal)
     if (!site ||
         g_strcmp0(site, describe_site(arena, process_stack(process, refused->event->stack))) != 0)
         return false;
-    FOR_EACH (const struct image, image, process->images) {
-        if (image == refused || image->event->result ||
-            image->event->stack != refused->event->stack ||
-            g_strcmp0(holder_of(image), holder_of(refused)) != 0)
-            continue;
-        struct image_codes codes = {0};
-        image_codes_parse(image->event->code, &codes);
-        if (codes_fit(&codes, refusal->device))
-            return true;
-    }
-    return false;
+    g_autofree char *key = describe_source(refused, refusal->device);
+    return g_hash_table_contains(process_index(process, index_good_sources), key);
 }
 
 /* Libraries look up every kernel they have and skip the refused, so no success follows the last. */
@@ -113,8 +148,9 @@ static bool is_survey(const struct refusal *refusal)
     if (error_stopped_launch(error))
         return false;
     return error_is_tolerated(error) ||
-           (!refusal->fits && !process_may_have_failed_command(error->process) &&
-            error->process->launches > error->event->launches && site_got_others(refusal));
+           (!refusal->fits && !error_may_have_failed_command(error->process, error->event->id) &&
+            site_got_others(refusal) &&
+            (error->process->launches > error->event->launches || error_was_passed(error)));
 }
 
 static const char *loader_of(const struct refusal *refusal)

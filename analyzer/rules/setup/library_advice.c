@@ -177,13 +177,20 @@ void finding_help_prefer(struct finding *finding, const struct library_choice *c
                      file_name(choice->requester), name, copy->path);
 }
 
+#define DOUBT_OF_ERROR "the only link is that the command failed afterwards"
+#define DOUBT_OF_WARNING "this need not have stopped the command"
+#define OTHER_CAUSE ", so the failure may have another cause"
+
 void finding_admit_doubt(struct finding *finding)
 {
     if (!trace_command_failed(finding->process->trace))
         return;
     finding->certainty = CERTAINTY_LIKELY;
-    finding_note(finding, "%s, so the failure may have another cause",
-                 finding->severity == SEVERITY_ERROR
-                     ? "the only link is that the command failed afterwards"
-                     : "this need not have stopped the command");
+    finding_note(finding, "%s" OTHER_CAUSE,
+                 finding->severity == SEVERITY_ERROR ? DOUBT_OF_ERROR : DOUBT_OF_WARNING);
+}
+
+void finding_withdraw_doubt(struct finding *finding)
+{
+    finding_remove_note(finding, DOUBT_OF_WARNING OTHER_CAUSE);
 }

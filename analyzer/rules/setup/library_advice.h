@@ -20,6 +20,7 @@ void finding_help_prefer(struct finding *finding, const struct library_choice *c
 
 /* For a finding that nothing ties to the command's failure but their order. */
 void finding_admit_doubt(struct finding *finding);
+void finding_withdraw_doubt(struct finding *finding); /* as a warning becomes an error */
 /* False unless LD_LIBRARY_PATH has another stub, behind the one that won. */
 bool finding_help_drop_stubs(struct finding *finding, const struct library_choice *choice);
 void finding_note_copies(struct finding *finding, const char *lead, const GPtrArray *copies);

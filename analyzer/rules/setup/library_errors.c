@@ -1,5 +1,6 @@
 #include "analyzer/rules/setup/library_errors.h"
 #include "analyzer/findings/error_links.h"
+#include "analyzer/model/error_history.h"
 #include "analyzer/model/test_spans.h"
 
 #include <string.h>
@@ -55,14 +56,10 @@ GPtrArray *library_errors(struct arena *arena, const struct process *process)
     FOR_EACH (const struct event, event, process_events(process, EVENT_tool_error)) {
         if (event->as.tool_error.tool >= LIBRARY_KINDS)
             continue;
-        struct library_error failure = {&event->as.tool_error, process, event->time, 1,
-                                        event->thread,         false};
-        FOR_EACH (const struct event, status, process_events(process, EVENT_tool_status)) {
-            if (status->as.tool_status.error == failure.event->id) {
-                failure.count = status->as.tool_status.count;
-                failure.recovered = status->as.tool_status.recovered;
-            }
-        }
+        const struct error_history *history =
+            process_error_history(process, TEST_LIBRARY_ERRORS + event->as.tool_error.id);
+        struct library_error failure = {&event->as.tool_error, process,       event->time,
+                                        history->count,        event->thread, history->retried};
         g_ptr_array_add(failures, arena_copy(arena, &failure, sizeof failure));
     }
     return failures;

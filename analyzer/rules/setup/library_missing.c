@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "analyzer/libraries/load_results.h"
+#include "analyzer/model/test_spans.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/setup/library_advice.h"
+#include "analyzer/rules/survival.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 #include "format/cuda_libraries.h"
@@ -60,20 +62,19 @@ static bool had_other_version(const struct load_results *load_results,
     return false;
 }
 
-static bool has_event(const struct process *process, enum event_type type, uint64_t from,
-                      uint64_t to)
-{
-    FOR_EACH (const struct event, event, process_events(process, type))
-        if (from <= event->time && event->time < to)
-            return true;
-    return false;
-}
-
 /* It did new work on the GPU afterwards, so it could do without the library. */
 static bool went_on(const struct process *process, uint64_t time)
 {
-    return has_event(process, EVENT_context, time, UINT64_MAX) ||
-           has_event(process, EVENT_kernel, time, UINT64_MAX);
+    return process_began_work(process, time, UINT64_MAX) || parent_went_on(process);
+}
+
+/* The tests after it may not need the library, and so their work is no sign that this one did not.
+ */
+static bool stopped_test(const struct process *process, uint64_t time)
+{
+    const struct test_span *test = process_span_at(process, time);
+    return test && test->outcome == TEST_FAILED && test->ended &&
+           !process_began_work(process, time, test->ended);
 }
 
 static bool is_consequence(const struct error *error, uint64_t time)
@@ -87,7 +88,7 @@ static bool is_consequence(const struct error *error, uint64_t time)
 static void claim_consequences(struct finding *finding)
 {
     const struct process *process = finding->process;
-    if (has_event(process, EVENT_context, 0, UINT64_MAX))
+    if (process_events(process, EVENT_context)->len)
         return;
     FOR_EACH (struct error, error, process->errors) {
         int code = error->event->code;
@@ -346,8 +347,10 @@ static void add_finding(struct report *report, const struct process *process,
     if (failure->stage == STAGE_START)
         finding_note(finding, "so the loader refused to start %s", load_results->program);
     bool fatal = was_fatal(report, finding, load_results, failure);
-    if (!fatal)
+    if (!fatal) {
         finding->severity = SEVERITY_WARNING;
+        finding->tied = stopped_test(process, last_try(load_results, failure));
+    }
     if (!fatal && is_noise(process, load_results, failure))
         g_ptr_array_remove(report->findings, finding);
     else if (fatal && failure->stage == STAGE_CALL)

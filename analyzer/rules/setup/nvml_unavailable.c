@@ -5,6 +5,7 @@
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/setup/library_advice.h"
 #include "analyzer/rules/setup/library_errors.h"
+#include "analyzer/rules/survival.h"
 
 enum {
     NVML_NO_VALUE = 0,
@@ -38,6 +39,7 @@ static bool is_only_cause(const struct report *report, const struct library_erro
 {
     if (failure->recovered || library_error_was_survived(failure) ||
         !trace_command_failed(failure->process->trace) || process_succeeded(failure->process) ||
+        parent_went_on(failure->process) ||
         (failure->count == 1 && process_carried_on(failure->process, failure->time)))
         return false;
     FOR_EACH (const struct finding, finding, report->findings)

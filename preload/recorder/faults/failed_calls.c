@@ -85,6 +85,7 @@ static void pass(struct error *error, const char *call)
 static bool shows_going_on(const struct api *api)
 {
     return api && api->role != ROLE_GETTER && api->role != ROLE_PROC_ADDRESS &&
+           api->role != ROLE_EVENT_RECORD && api->role != ROLE_WAIT_EVENT &&
            !api_role_syncs(api->role) && !(api->flags & API_RELEASES) && !threads_exiting();
 }
 

@@ -1,5 +1,5 @@
 # Long and frantic runs, and the program behind scripts/bench-host.
-SOAK_PROGRAMS := $(addprefix $(BUILD)/programs/,soak storm costs frugal)
+SOAK_PROGRAMS := $(addprefix $(BUILD)/programs/,soak storm costs frugal queries many_errors)
 
 $(OBJ)/tests/programs/soak/%.o: override CFLAGS += -O0 -g
 

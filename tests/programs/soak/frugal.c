@@ -25,8 +25,17 @@ static int fails(void)
     return 1;
 }
 
+static int stops(void)
+{
+    CUdeviceptr wanted;
+    gpu_open();
+    healthy_work(gpu.stream, 10);
+    return cuMemAlloc(&wanted, (size_t)1 << 50) != CUDA_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {{"waits", waits}, {"fails", fails}, {0}};
+    static const struct scenario scenarios[] = {
+        {"waits", waits}, {"fails", fails}, {"stops", stops}, {0}};
     return run_scenario(argc, argv, scenarios);
 }
