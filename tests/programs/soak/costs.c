@@ -1,11 +1,12 @@
-/* Prints one figure for scripts/bench-host: seconds for each process or getter, bytes, or a ratio.
- */
+/* Prints one figure for scripts/bench-host: seconds, bytes, or a ratio. */
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "tests/programs/core/support.h"
 
 enum { PROCESSES = 100, GETTERS = 2000000, THREADS = 8, LAUNCHES = 40000, DEPTH = 14 };
+enum { WORKERS = 10000, WORKERS_AT_ONCE = 4 };
 enum { REFUSALS = 15000, BATCHES = 200, BATCH = 400 };
 
 static double seconds(void)
@@ -25,6 +26,22 @@ static int start_processes(void)
         expect(wait_for_child(child) == 0, "true runs");
     }
     printf("%g\n", (seconds() - start) / PROCESSES);
+    return 0;
+}
+
+/* Prints the time at which it ends, so that what cutrace does afterwards can be timed. */
+static int run_workers(void)
+{
+    int count = getenv("WORKERS") ? (int)strtol(getenv("WORKERS"), NULL, 10) : WORKERS, status;
+    for (int i = 0; i < count + WORKERS_AT_ONCE; i++) {
+        expect(i < WORKERS_AT_ONCE || (wait(&status) > 0 && status == 0), "a worker succeeds");
+        if (i < count && fork() == 0) {
+            gpu_open();
+            healthy_work(gpu.stream, 1);
+            return cuCtxSynchronize();
+        }
+    }
+    printf("%.6f\n", seconds());
     return 0;
 }
 
@@ -129,6 +146,7 @@ static int launch_after_refusals(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {{"process", start_processes},
+                                                {"workers", run_workers},
                                                 {"getter", call_getter},
                                                 {"memory", use_memory},
                                                 {"refusals", launch_after_refusals},
