@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/sparse_file.h"
+
 /* IN_FLIGHT_MAX is about twice what the driver queues on a stream before it blocks the caller. */
 enum { IN_FLIGHT_MAX = 2048, HELD_PER_STREAM = 8 };
 
@@ -13,7 +15,18 @@ static off_t chunk_offset(uint32_t number)
 
 bool page_read(int file, struct page *page)
 {
-    return pread(file, page, sizeof *page, 0) == sizeof *page && page->header.magic == PAGE_MAGIC;
+    const off_t size = sizeof *page;
+    if (lseek(file, 0, SEEK_END) < size)
+        return false;
+    for (off_t at = 0; at < size;) {
+        struct extent data = next_extent(file, at, size);
+        size_t length = (size_t)(data.end - data.start);
+        memset((char *)page + at, 0, (size_t)(data.start - at));
+        if (pread(file, (char *)page + data.start, length, data.start) != (ssize_t)length)
+            return false;
+        at = data.end;
+    }
+    return page->header.magic == PAGE_MAGIC;
 }
 
 bool page_read_whole(int file, const struct page *head, struct whole_page *whole)

@@ -146,16 +146,31 @@ static void attach(struct process *process, struct load_results *load_results)
 }
 
 /* An id is kept through exec and is used again, so it takes the last load log begun in its life. */
-static const json_t *find_load_log(const json_t *load_logs, const struct process *process)
+static const json_t *find_load_log(GHashTable *by_pid, const struct process *process)
 {
-    const json_t *best = NULL, *load_log;
-    size_t i;
-    json_array_foreach (load_logs, i, load_log)
-        if (number_at(load_log, "pid") == process->pid &&
-            number_at(load_log, "time") <= process->last_time &&
+    const GPtrArray *load_logs = g_hash_table_lookup(by_pid, GUINT_TO_POINTER(process->pid));
+    if (!load_logs)
+        return NULL;
+    const json_t *best = NULL;
+    FOR_EACH (const json_t, load_log, load_logs)
+        if (number_at(load_log, "time") <= process->last_time &&
             number_at(load_log, "time") >= number_at(best, "time"))
             best = load_log;
     return best;
+}
+
+static GHashTable *index_by_pid(struct arena *arena, const json_t *load_logs)
+{
+    GHashTable *by_pid = arena_table(arena, NULL, NULL);
+    size_t i;
+    json_t *load_log;
+    json_array_foreach (load_logs, i, load_log) {
+        void *pid = GUINT_TO_POINTER(number_at(load_log, "pid"));
+        if (!g_hash_table_contains(by_pid, pid))
+            g_hash_table_insert(by_pid, pid, arena_list(arena));
+        g_ptr_array_add(g_hash_table_lookup(by_pid, pid), load_log);
+    }
+    return by_pid;
 }
 
 static struct process *add_process(struct trace *trace, const json_t *load_log)
@@ -194,9 +209,10 @@ void trace_read_libraries(struct trace *trace)
             trace, GAP_STATE,
             "so many programs may have failed to load a library that some were not examined");
     const json_t *load_logs = json_object_get(root, "processes"), *load_log;
+    GHashTable *by_pid = index_by_pid(trace->arena, load_logs);
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     FOR_EACH (struct process, process, trace->processes)
-        if ((load_log = find_load_log(load_logs, process)) &&
+        if ((load_log = find_load_log(by_pid, process)) &&
             g_hash_table_add(taken, (void *)load_log))
             attach(process, read_load_results(trace->arena, root, load_log));
     size_t i;

@@ -11,6 +11,7 @@
 #include "common/read_file.h"
 #include "common/text.h"
 #include "format/process_event.h"
+#include "format/sparse_file.h"
 #include "format/trace_layout.h"
 
 static bool holds_only_detail(const char *name)
@@ -18,7 +19,13 @@ static bool holds_only_detail(const char *name)
     return is_stream_of(name, FLOW_CHANNEL) || g_str_has_prefix(name, TRACE_DUMPS "/");
 }
 
-/* -1 if it cannot be read. */
+/* As crc32() over that many zeros, in logarithmic time. zlib inverts the sum before and after. */
+static uLong add_zeros(uLong sum, off_t count)
+{
+    return crc32_combine(sum ^ UINT32_MAX, 0, count) ^ UINT32_MAX;
+}
+
+/* -1 if it cannot be read. Most of a stored page is holes, which are not read. */
 static json_int_t checksum(const char *path)
 {
     int file = open_regular(path);
@@ -26,11 +33,19 @@ static json_int_t checksum(const char *path)
         return -1;
     uint8_t block[1 << 16];
     uLong sum = crc32(0, NULL, 0);
-    ssize_t count;
-    while ((count = read(file, block, sizeof block)) > 0)
-        sum = crc32(sum, block, (uInt)count);
+    off_t at = 0, size = lseek(file, 0, SEEK_END);
+    while (at < size) {
+        struct extent data = next_extent(file, at, size);
+        sum = add_zeros(sum, data.start - at);
+        ssize_t count =
+            pread(file, block, MIN(sizeof block, (size_t)(data.end - data.start)), data.start);
+        if (count <= 0 && data.start < size)
+            break;
+        sum = crc32(sum, block, (uInt)MAX(count, 0));
+        at = data.start + MAX(count, 0);
+    }
     close(file);
-    return count < 0 ? -1 : (json_int_t)sum;
+    return at == size ? (json_int_t)sum : -1;
 }
 
 static void add_files(json_t *inventory, const char *folder, const GPtrArray *paths)
