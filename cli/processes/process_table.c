@@ -5,6 +5,7 @@
 #include "common/procfs.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -451,6 +452,19 @@ void process_table_note_ends(struct process_table *table)
     }
 }
 
+/* A process in another namespace has another id here, but the same name and time of birth. */
+static bool lives_under_another_id(const struct followed *process)
+{
+    g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
+    for (const char *name; all && (name = g_dir_read_name(all));) {
+        struct process_stat stat;
+        if (process_stat_of((pid_t)strtol(name, NULL, 10), &stat) && !stat.ended &&
+            stat.born == process->born && strcmp(stat.name, process->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 void process_table_poll(struct process_table *table, bool last)
 {
     oom_counters_sample(table->oom_counters);
@@ -461,6 +475,8 @@ void process_table_poll(struct process_table *table, bool last)
             look_at(table, process);
         else if (!process->gone && (process->exiting || process->end.replaced))
             process->gone = clock_now();
+        else if (last && !process->gone && !lives_under_another_id(process))
+            note_end(table, process, clock_now());
         if (stale || (last && process->ended))
             retire(table, process);
     }

@@ -163,6 +163,14 @@ END
     report_has '[.findings[0] | .id, .details.signal] == ["process-crashed", "SIGSEGV"]'
 }
 
+@test "the first process of another PID namespace does not die unnoticed" {
+    require_mount_namespace
+    unshare --pid --fork true || skip "cannot create a PID namespace here"
+    is_undisturbed unshare --pid --fork mortal work
+    trace -- sh -c 'unshare --pid --fork mortal crash; true'
+    report_has '.verdict != "healthy" and (.findings[0].id | startswith("process-"))'
+}
+
 @test "a death after cutrace was killed is still in the trace" {
     "$CUTRACE" -o t -- sh -c 'touch id; until [ -e go ]; do sleep 0.01; done; mortal crash; true' 3>&- &
     eventually test -e id
