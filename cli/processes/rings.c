@@ -59,8 +59,17 @@ bool rings_init(struct rings *rings, const char *pages, char ***environment)
     return label(rings->fallback = create_fallback(environment), pages) || has_file;
 }
 
+/* So that a process that outlives the run never waits for room. */
+static void abandon(struct event_ring *ring)
+{
+    if (ring)
+        __atomic_store_n(&ring->unread, true, __ATOMIC_RELAXED);
+}
+
 void rings_deinit(struct rings *rings)
 {
+    abandon(rings->file);
+    abandon(rings->fallback);
     if (rings->file)
         munmap(rings->file, sizeof *rings->file);
     if (rings->fallback)
