@@ -16,11 +16,12 @@ enum handle_kind { HANDLE_NONE, HANDLE_STREAM, HANDLE_EVENT, HANDLE_CONTEXT, HAN
 /*
  * A call is about to be given a handle that was destroyed by the call `destroyer`, on the thread
  * `destroyed_by`. `with_context` says that it ended with the context that this call destroyed.
- * Written before the driver runs, as that may crash.
+ * Written before the driver runs, as that may crash; or afterwards if the handle `is_current`, that
+ * is, the thread's context and no argument.
  */
 #define FIELDS_stale_use(F) F(U32, id) F(STR, call) F(U32, stack) F(U32, kind) F(HEX, handle) \
     F(U32, made_stack) F(STR, destroyer) F(U32, destroyed_stack) F(U32, destroyed_by) \
-    F(U32, with_context) F(U32, exiting)
+    F(U32, with_context) F(U32, is_current) F(U32, exiting)
 /* That call returned. */
 #define FIELDS_stale_result(F) F(U32, use) F(I32, code)
 

@@ -49,6 +49,9 @@ names_stream_history() {
     trace -- arguments context
     only_error stale-handle '.details.handle_kind == "context"'
     [[ $stderr == *"by cuCtxDestroy, from stale_context at $(place context-destroyed)"* ]]
+    trace -- arguments current
+    only_error stale-handle '.error.code == 709'
+    [[ $stderr == *"cuMemAlloc was called in a destroyed context"*"$(place current-destroyed), in thread "* ]]
 }
 
 @test "a stream ends with its context, and destroying it then at exit does no harm" {

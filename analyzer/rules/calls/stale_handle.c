@@ -80,7 +80,8 @@ static void describe(struct finding *finding, const struct event *event, const c
     const struct event_stale_use *use = &event->as.stale_use;
     const struct process *process = finding->process;
     const char *call = call_at(finding->arena, finding->first_seen.stack, use->call);
-    finding_title(finding, "%s was given a destroyed %s, and %s", call, kind_name(use), outcome);
+    finding_title(finding, "%s %s a destroyed %s, and %s", call,
+                  use->is_current ? "was called in" : "was given", kind_name(use), outcome);
     finding_identify(finding, "%s %s", call, kind_name(use));
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     finding_identify_site(finding, process_stack(process, use->destroyed_stack), NULL);
@@ -110,7 +111,7 @@ static void add_failure(struct report *report, const struct process *process,
 {
     const struct event_stale_use *use = &event->as.stale_use;
     struct error *error = is_about_handle(code) ? error_of(process, use, code) : NULL;
-    if (!error)
+    if (!error || (use->is_current && error_is_benign(error)))
         return;
     /* Destructors release what a context took with it, and lose nothing by failing. */
     if (use->with_context && call_releases(use->call) &&

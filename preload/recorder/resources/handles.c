@@ -137,7 +137,7 @@ static COLD void context_ended(struct record *record, uint64_t context)
     trim_and_unlock();
 }
 
-static COLD void check(struct record *record, uint64_t value)
+static COLD void check(struct record *record, uint64_t value, bool is_current)
 {
     /* A getter's wrapper saw the same bucket, and so came here although the call may succeed. */
     record->repeated |= record->api->role == ROLE_GETTER;
@@ -147,6 +147,7 @@ static COLD void check(struct record *record, uint64_t value)
         .call = record->api->name,
         .stack = record_stack(record),
         .handle = value,
+        .is_current = is_current,
         .exiting = threads_exiting(),
     };
     pthread_mutex_lock(&handles.lock);
@@ -205,18 +206,26 @@ static COLD void stale_call_returned(const struct record *record)
         accepted(record);
 }
 
+/* Another thread has destroyed the context that this one has current. */
+static COLD void check_current_context(struct record *record)
+{
+    CUcontext current = NULL;
+    if (DRIVER(cuCtxGetCurrent, &current) == CUDA_SUCCESS && handle_is_destroyed(current))
+        check(record, (uint64_t)current, true);
+}
+
 HOT void handles_begin(struct record *record)
 {
     const struct api *api = record->api;
     for (unsigned left = api->handles; left; left &= left - 1) {
         uint64_t value = record->args[__builtin_ctz(left)];
         if (may_be_destroyed(preload, value))
-            check(record, value);
+            check(record, value, false);
     }
     if (api->role == ROLE_LAUNCH_EX && record->args[0]) {
         uint64_t value = (uint64_t)((const CUlaunchConfig *)record->args[0])->hStream;
         if (may_be_destroyed(preload, value))
-            check(record, value);
+            check(record, value, false);
     }
     if (api->flags & API_DESTROYS)
         destroying(record);
@@ -225,6 +234,8 @@ HOT void handles_begin(struct record *record)
 HOT void handles_end(struct record *record)
 {
     const struct api *api = record->api;
+    if (record->result == CUDA_ERROR_CONTEXT_IS_DESTROYED && !record->stale_handle)
+        check_current_context(record);
     if (record->stale_handle)
         stale_call_returned(record);
     if (record->result != CUDA_SUCCESS) {

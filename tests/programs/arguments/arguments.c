@@ -66,6 +66,22 @@ static int stale_context(void)
     return cuCtxPushCurrent(context) != CUDA_SUCCESS;
 }
 
+static void *destroy_context(void *context)
+{
+    CHECK(cuCtxDestroy(context)); /* line: current-destroyed */
+    return NULL;
+}
+
+static int stale_current_context(void)
+{
+    gpu_open();
+    CUcontext context;
+    CUdeviceptr buffer;
+    CHECK(cuCtxCreate(&context, NULL, 0, gpu.device));
+    pthread_join(start_thread(destroy_context, context), NULL);
+    return cuMemAlloc(&buffer, MIB) != CUDA_SUCCESS;
+}
+
 static CUstream kept;
 
 static void destroy_kept(void)
@@ -141,11 +157,17 @@ static int kernel_node(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"stream", stale_stream},     {"event", stale_event},
-        {"context", stale_context},   {"reset", after_reset},
-        {"reused", reused_address},   {"twice", destroyed_twice},
-        {"many", many_events},        {"tensor-map", tensor_map},
-        {"kernel-node", kernel_node}, {0},
+        {"stream", stale_stream},
+        {"event", stale_event},
+        {"context", stale_context},
+        {"current", stale_current_context},
+        {"reset", after_reset},
+        {"reused", reused_address},
+        {"twice", destroyed_twice},
+        {"many", many_events},
+        {"tensor-map", tensor_map},
+        {"kernel-node", kernel_node},
+        {0},
     };
     return run_scenario(argc, argv, scenarios);
 }
