@@ -16,6 +16,7 @@
 
 #include "format/events_faults.h"
 #include "format/events_graphs.h"
+#include "format/events_arguments.h"
 #include "format/events_jobs.h"
 #include "format/events_libraries.h"
 #include "format/events_runtime.h"
@@ -262,7 +263,8 @@ enum flag_evidence {
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
     E(snapshot_graph) E(snapshot_node) E(snapshot_end) GRAPH_EVENTS(E) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \
-    LIBRARY_EVENTS(E) RUNTIME_EVENTS(E) TEST_EVENTS(E) JOB_EVENTS(E) FAULT_EVENTS(E)
+    ARGUMENT_EVENTS(E) LIBRARY_EVENTS(E) RUNTIME_EVENTS(E) \
+    TEST_EVENTS(E) JOB_EVENTS(E) FAULT_EVENTS(E)
 
 /* ---- The flow channel: one event for each call, when it returns ---- */
 

@@ -2,8 +2,6 @@
 #ifndef CUTRACE_FORMAT_EVENTS_LIBRARIES_H
 #define CUTRACE_FORMAT_EVENTS_LIBRARIES_H
 
-#include "format/events_arguments.h"
-
 enum library_kind { LIBRARY_NVVM, LIBRARY_NVRTC, LIBRARY_JITLINK, LIBRARY_NVML, LIBRARY_KINDS };
 
 /* clang-format off */
@@ -41,8 +39,7 @@ enum library_kind { LIBRARY_NVVM, LIBRARY_NVRTC, LIBRARY_JITLINK, LIBRARY_NVML, 
  */
 #define FIELDS_newer_client(F) F(I32, wanted) F(U32, is_runtime) F(STR, path) F(U32, stack)
 
-#define LIBRARY_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client) \
-    ARGUMENT_EVENTS(E)
+#define LIBRARY_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client)
 
 /* clang-format on */
 
