@@ -13,7 +13,9 @@ load ../lib/verdict
 }
 
 @test "exit from a signal handler skips the exit check, which could deadlock there" {
-    is_undisturbed edges exit-in-handler
+    trace -- edges exit-in-handler
+    [[ $status == 0 && -z $output$stderr ]]
+    report_has '.verdict == "unknown" and .complete'
     report_has '[.findings[].title | test("ends with unconfirmed work")] == [true]'
 }
 

@@ -106,16 +106,19 @@ static double time_batch(void)
     return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
 }
 
-/* As an autotuner does. Only its last trial is accepted, if `refused`. */
-static void try_kernels(bool refused)
+/* As an autotuner does: only the last trial is accepted. Without `refusals` it is the only one. */
+static void try_kernels(bool refusals)
 {
     for (int i = 0; i <= REFUSALS; i++) {
         char name[32];
         snprintf(name, sizeof name, "trial_%d", i);
-        bool too_large = refused && i < REFUSALS;
-        CUresult result = cuLaunchKernel(new_empty_kernel(name), 1, 1, 1, too_large ? 2048 : 1, 1,
-                                         1, 0, gpu.stream, NULL, NULL);
-        expect((result != CUDA_SUCCESS) == too_large, "only too many threads are refused");
+        CUfunction trial = new_empty_kernel(name);
+        bool last = i == REFUSALS;
+        if (!last && !refusals)
+            continue;
+        CUresult result =
+            cuLaunchKernel(trial, 1, 1, 1, last ? 1 : 2048, 1, 1, 0, gpu.stream, NULL, NULL);
+        expect((result == CUDA_SUCCESS) == last, "only too many threads are refused");
     }
 }
 
