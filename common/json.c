@@ -44,3 +44,17 @@ void json_write(const json_t *root, FILE *out)
                        JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);
 }
+
+bool json_store(const json_t *root, size_t flags, const char *path, const char *what, char **error)
+{
+    g_autofree char *text = json_dumps(root, flags);
+    g_autoptr(GError) problem = NULL;
+    if (text &&
+        g_file_set_contents_full(path, text, -1,
+                                 G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
+                                 0600, &problem))
+        return true;
+    *error =
+        g_strdup_printf("cannot store %s: %s", what, problem ? problem->message : "out of memory");
+    return false;
+}

@@ -3,6 +3,7 @@
 #define CUTRACE_COMMON_JSON_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 json_t *json_text(const char *bytes);
 
@@ -14,5 +15,8 @@ const char *json_text_at(const json_t *object, const char *key);
 
 /* Indented, and safe to show on a terminal or in a CI log. */
 void json_write(const json_t *root, FILE *out);
+
+/* Replaces the file in one step. `flags` are Jansson's, and the error calls the contents `what`. */
+bool json_store(const json_t *root, size_t flags, const char *path, const char *what, char **error);
 
 #endif

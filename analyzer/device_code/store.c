@@ -1,11 +1,11 @@
 #include "analyzer/device_code/store.h"
 
-#include <errno.h>
 #include <lz4.h>
 #include <string.h>
 #include <zstd.h>
 
 #include "analyzer/device_code/describe.h"
+#include "common/json.h"
 #include "common/read_file.h"
 #include "common/text.h"
 #include "format/image.h"
@@ -109,21 +109,6 @@ void device_code_add_saved(json_t *facts, uint64_t process, struct cursor saved,
     arena_destroy(arena);
 }
 
-static bool write_facts(const json_t *facts, const char *trace, char **error)
-{
-    g_autofree char *path = g_build_filename(trace, TRACE_DEVICE_CODE, NULL);
-    g_autofree char *text = json_dumps(facts, JSON_COMPACT);
-    g_autoptr(GError) problem = NULL;
-    if (text &&
-        g_file_set_contents_full(path, text, -1,
-                                 G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
-                                 0600, &problem))
-        return true;
-    *error = g_strdup_printf("cannot store the lines of device code: %s",
-                             problem ? problem->message : g_strerror(ENOMEM));
-    return false;
-}
-
 bool device_code_store(const char *folder, const char *trace, char **error)
 {
     gint64 deadline = g_get_monotonic_time() + (gint64)SECONDS_MAX * G_USEC_PER_SEC;
@@ -139,7 +124,9 @@ bool device_code_store(const char *folder, const char *trace, char **error)
             device_code_add_saved(facts, g_ascii_strtoull(file_name(path), NULL, 16),
                                   (struct cursor){.at = (uint8_t *)saved, .left = size}, deadline);
     }
-    bool ok = !json_object_size(facts) || write_facts(facts, trace, error);
+    g_autofree char *stored = g_build_filename(trace, TRACE_DEVICE_CODE, NULL);
+    bool ok = !json_object_size(facts) ||
+              json_store(facts, JSON_COMPACT, stored, "the lines of device code", error);
     json_decref(facts);
     arena_destroy(arena);
     return ok;

@@ -181,16 +181,7 @@ json_t *resolver_offline(const GPtrArray *events)
 static bool store(const char *trace, const json_t *load_results, char **error)
 {
     g_autofree char *path = g_build_filename(trace, TRACE_LIBRARIES, NULL);
-    g_autofree char *text = json_dumps(load_results, JSON_INDENT(1));
-    g_autoptr(GError) problem = NULL;
-    if (text &&
-        g_file_set_contents_full(path, text, -1,
-                                 G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
-                                 0600, &problem))
-        return true;
-    *error = g_strdup_printf("cannot store " TRACE_LIBRARIES ": %s",
-                             problem ? problem->message : "out of memory");
-    return false;
+    return json_store(load_results, JSON_INDENT(1), path, TRACE_LIBRARIES, error);
 }
 
 bool trace_store_libraries(const char *trace, bool exit_code_nonzero, char **error)

@@ -6,6 +6,7 @@
 
 #include "analyzer/symbols/object_file.h"
 #include "common/input_limits.h"
+#include "common/json.h"
 #include "common/read_file.h"
 #include "common/text.h"
 
@@ -217,14 +218,5 @@ bool symbols_save(struct symbols *symbols, const char *path, char **error)
 {
     json_t *known = symbols->own->known;
     json_object_update(known, symbols->shared->known);
-    g_autofree char *text = json_dumps(known, JSON_COMPACT | JSON_SORT_KEYS);
-    g_autoptr(GError) problem = NULL;
-    bool ok = text && g_file_set_contents_full(path, text, -1,
-                                               G_FILE_SET_CONTENTS_CONSISTENT |
-                                                   G_FILE_SET_CONTENTS_ONLY_EXISTING,
-                                               0600, &problem);
-    if (!ok)
-        *error = g_strdup_printf("cannot store symbols: %s",
-                                 problem ? problem->message : g_strerror(ENOMEM));
-    return ok;
+    return json_store(known, JSON_COMPACT | JSON_SORT_KEYS, path, "symbols", error);
 }

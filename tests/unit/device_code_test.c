@@ -3,6 +3,7 @@
  * from the sources in tests/fixtures/device_code. nvdisasm is replayed from its listings.
  */
 #include "tests/unit/fake_trace.h"
+#include "tests/unit/run_program.h"
 
 #include <glib/gstdio.h>
 #include <utime.h>
@@ -70,14 +71,6 @@ static const struct layout {
 static char *folder, *first_folder, *first_path;
 static struct finding *finding;
 static const struct culprit *culprit;
-
-static bool run(const char *const *command)
-{
-    int status;
-    return g_spawn_sync(NULL, (char **)command, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL,
-                        &status, NULL) &&
-           status == 0;
-}
 
 static int unpack(void **state G_GNUC_UNUSED)
 {

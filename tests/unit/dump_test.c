@@ -3,6 +3,7 @@
 #include "analyzer/dump/dump.h"
 #include "analyzer/dump/tables.h"
 #include "tests/unit/fake_trace.h"
+#include "tests/unit/run_program.h"
 
 #include <glib/gstdio.h>
 
@@ -19,14 +20,6 @@ static struct {
     struct dump *dump;
     char *error;
 } file;
-
-static bool run(const char *const *command)
-{
-    int status;
-    return g_spawn_sync(NULL, (char **)command, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL,
-                        &status, NULL) &&
-           status == 0;
-}
 
 static int unpack(void **state G_GNUC_UNUSED)
 {
