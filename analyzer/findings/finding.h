@@ -22,6 +22,9 @@ enum evidence {
     EVIDENCE_STRONG,
 };
 
+/* A culprit with this `misfit` is at least eight times less likely than the first. */
+enum { DECISIVE_MISFIT = 3 };
+
 /* A piece of GPU work that may be to blame. */
 struct culprit {
     const struct event_snapshot_op *op;

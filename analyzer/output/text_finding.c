@@ -130,8 +130,12 @@ static void put_culprits(FILE *out, const struct finding *finding)
 {
     struct run runs[CANDIDATES_SHOWN];
     size_t count = 0;
-    unsigned left_out = 0;
+    unsigned left_out = 0, unlikely = 0;
     FOR_EACH (const struct culprit, culprit, finding->culprits) {
+        if (count && culprit->misfit >= DECISIVE_MISFIT) {
+            unlikely++;
+            continue;
+        }
         size_t i = 0;
         while (i < count && !is_alike(runs[i].first, culprit))
             i++;
@@ -155,7 +159,10 @@ static void put_culprits(FILE *out, const struct finding *finding)
             put_arguments(out, culprit);
     }
     if (left_out)
-        text_put(out, NULL, "  --> and %u more, which the JSON report lists", left_out);
+        text_put(out, NULL, "  --> and %u more, which the JSON report lists", left_out + unlikely);
+    else if (unlikely)
+        text_put(out, NULL, "  --> and %u more in flight, which fit%s the fault far less well",
+                 unlikely, unlikely == 1 ? "s" : "");
 }
 
 static void put_call(FILE *out, const struct finding *finding)

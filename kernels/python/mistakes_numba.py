@@ -14,6 +14,6 @@ def mark(flags, places):
 
 flags = cuda.device_array(10 << 20, numpy.float32)
 places = numpy.arange(128)
-places[5] = len(flags) + 5000
+places[5] = -3_000_000_000
 mark[1, 128](flags, cuda.to_device(places))
 cuda.synchronize()

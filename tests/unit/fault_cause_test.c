@@ -76,6 +76,7 @@ static void each_mistake_has_its_own_help(void **state)
     assert_contains(overrun(12 * GIB, 0, MMU_READ, IN + 10 * GIB - 16 * GIB),
                     "help: compute the offset in 64 bits");
     assert_contains(overrun(8 * MIB, 0, MMU_READ, IN + 16 * GIB - 4), "or make it signed");
+    assert_contains(overrun(8 * MIB, 0, MMU_READ, IN + INT32_MAX * 1024ULL), "look for padding");
     assert_contains(overrun(8 * MIB, 3 * MIB, MMU_READ, IN + 8 * MIB + 8192),
                     "argument 2 (3145728) is more than the 2097152 elements that fit");
     assert_contains(overrun(8 * MIB, 8 * MIB, MMU_READ, IN + 8 * MIB), "has that many bytes");

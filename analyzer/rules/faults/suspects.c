@@ -9,9 +9,6 @@
 #include "format/api.h"
 #include "format/cuda_codes.h"
 
-/* The first culprit is then at least eight times as likely as the next. */
-enum { DECISIVE_MISFIT = 3 };
-
 struct culprit *culprit_create(struct arena *arena, const struct snapshot *snapshot,
                                const struct event_snapshot_op *op)
 {

@@ -168,6 +168,12 @@ static void explain_mistake(const struct access *access)
                               "32-bit one");
         finding_help(finding, "test the index before subtracting from it, or make it signed");
         break;
+    case MISTAKE_EXTREME:
+        finding_note(finding, "the offset is just under a large power of two, which fits an index "
+                              "of INT_MAX, or of -1 taken as unsigned");
+        finding_help(finding, "look for padding or \"none\" values among the indexes, and have the "
+                              "kernel skip them");
+        break;
     default:
         finding_help(finding,
                      "keep the index %s: test it in the kernel, or check the data and "
@@ -219,7 +225,8 @@ static const char *const mistake_names[] = {[MISTAKE_POINTER] = "bad-pointer",
                                             [MISTAKE_COUNT] = "count",
                                             [MISTAKE_THREADS] = "threads",
                                             [MISTAKE_WRAP] = "wrapped-offset",
-                                            [MISTAKE_UNSIGNED] = "negative-index"};
+                                            [MISTAKE_UNSIGNED] = "negative-index",
+                                            [MISTAKE_EXTREME] = "extreme-index"};
 
 struct explanation explain_bad_address(struct finding *finding, const struct snapshot *snapshot,
                                        struct culprit *culprit)

@@ -68,10 +68,6 @@ static struct explanation explain_kind(struct finding *finding, const struct sna
     struct fault *fault = finding->fault;
     const struct code_access *instruction =
         culprit ? fault_instruction(finding, culprit, fault) : NULL;
-    if (instruction && !fault->access)
-        fault->access = instruction->action == CODE_READS    ? ACCESS_READ
-                        : instruction->action == CODE_WRITES ? ACCESS_WRITE
-                                                             : ACCESS_ATOMIC;
     if (instruction && instruction->copy >= COPY_BULK &&
         (fault->kind == FAULT_ILLEGAL_INSTRUCTION || fault->kind == FAULT_MISALIGNED))
         return explain_bulk_copy(finding, instruction);

@@ -60,17 +60,36 @@ static double weigh(const struct finding *finding, const struct snapshot *snapsh
     return in_a_kernel && culprit->op->kernel != exception->kernel ? weight / 100 : weight;
 }
 
-/* The entry's address is undocumented, so the code itself must agree with the fault. */
-static bool pc_is_verified(const struct finding *finding, const struct snapshot *snapshot)
+/*
+ * The instruction at the PC, or NULL. The entry's address is undocumented, so the PC counts only if
+ * the code has a memory instruction there. A PC that comes with a refused access may be a later
+ * one.
+ */
+static const struct code_access *verify_pc(const struct finding *finding,
+                                           const struct snapshot *snapshot)
 {
     const struct event_snapshot_exception *exception = snapshot->exception;
-    if (!exception || exception->several || !finding->fault->exact)
-        return false;
+    if (!exception || !exception->kernel || exception->several || snapshot->access)
+        return NULL;
     struct fault at = {.has_pc = true, .pc_offset = exception->pc - exception->entry};
     FOR_EACH (const struct culprit, culprit, finding->culprits)
-        if (culprit->op->kernel == exception->kernel && fault_instruction(finding, culprit, &at))
-            return true;
-    return false;
+        if (culprit->op->kernel == exception->kernel)
+            return fault_instruction(finding, culprit, &at);
+    return NULL;
+}
+
+static void learn_from_instruction(struct fault *fault, const struct code_access *instruction,
+                                   uint32_t status)
+{
+    fault->access = instruction->action == CODE_READS    ? ACCESS_READ
+                    : instruction->action == CODE_WRITES ? ACCESS_WRITE
+                                                         : ACCESS_ATOMIC;
+    /* A wild address can land in the ranges that stand for shared and local memory. */
+    if (warp_error_of(status) == WARP_WRONG_SPACE && instruction->space == SPACE_GLOBAL &&
+        fault->access != ACCESS_ATOMIC) {
+        fault->kind = FAULT_UNMAPPED;
+        fault->has_address = fault->exact = true;
+    }
 }
 
 static void keep_kernel(struct finding *finding, uint32_t kernel)
@@ -86,8 +105,11 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
 {
     if (!finding->fault || !finding->fault->from_record)
         return;
-    if (pc_is_verified(finding, snapshot))
+    const struct code_access *instruction = verify_pc(finding, snapshot);
+    if (instruction) {
         keep_kernel(finding, snapshot->exception->kernel);
+        learn_from_instruction(finding->fault, instruction, snapshot->exception->status);
+    }
     const GPtrArray *culprits = finding->culprits;
     g_autofree double *weights = g_new(double, culprits->len);
     double best = 0;

@@ -20,6 +20,7 @@
 #define SHARE_THREADS 0.1
 #define SHARE_WRAP 1.0
 #define SHARE_UNSIGNED 0.1
+#define SHARE_EXTREME 0.02
 #define SHARE_BAD_POINTER 3.0
 
 /* How likely the kernel is to make the access through a pointer. */
@@ -125,10 +126,21 @@ static void try_wraps(struct trial *trial, uint64_t element, double share)
     if (room > period / 2 && meant + FAULT_PAGE_SIZE > period / 2 && meant < MIN(room, period))
         consider(trial, share * SHARE_WRAP * chance_among(MIN(room, period) - period / 2),
                  (struct origin){.mistake = MISTAKE_WRAP, .element = element});
-    if (offset < period && period - offset <= MAX(pointer->buffer->size, MAPPING_UNIT) &&
-        offset >= period / 2)
-        consider(trial, share * SHARE_UNSIGNED * far_chance(period - offset),
-                 (struct origin){.mistake = MISTAKE_UNSIGNED, .element = element});
+}
+
+/* The largest 32-bit indexes, times any power of two, end just short of a power of two. */
+static void try_extremes(struct trial *trial)
+{
+    const struct pointer *pointer = trial->best.pointer;
+    uint64_t offset = trial->page - pointer->address;
+    uint64_t near = MIN(MAX(pointer->buffer->size, MAPPING_UNIT), WRAP / 64);
+    for (uint64_t power = WRAP / 2; power < WRAP << 20; power *= 2) {
+        if (offset > power || power - offset > near)
+            continue;
+        bool is_unsigned = trial->element > 1 && power == WRAP * trial->element;
+        consider(trial, (is_unsigned ? SHARE_UNSIGNED : SHARE_EXTREME) * far_chance(power - offset),
+                 (struct origin){.mistake = is_unsigned ? MISTAKE_UNSIGNED : MISTAKE_EXTREME});
+    }
 }
 
 static void try_indexes(struct trial *trial, uint64_t element, double share)
@@ -188,6 +200,7 @@ static void try_leaving_buffer(struct trial *trial)
     try_offset(trial);
     if (!trial->best.argument)
         return;
+    try_extremes(trial);
     uint64_t known = trial->element;
     for (size_t i = 0; i < G_N_ELEMENTS(element_sizes); i++) {
         uint64_t element = element_sizes[i];

@@ -18,6 +18,7 @@ enum mistake {
     MISTAKE_THREADS,  /* so is the number of threads */
     MISTAKE_WRAP,     /* a signed 32-bit offset wrapped */
     MISTAKE_UNSIGNED, /* a negative offset was taken as an unsigned 32-bit one */
+    MISTAKE_EXTREME,  /* the offset is about a large power of two, as an index of INT_MAX gives */
 };
 
 struct origin {
