@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/fault.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -117,6 +118,12 @@ static const char *own_command(const struct finding *finding)
     return finding_keep(finding, format_command(words));
 }
 
+static bool has_line(const struct finding *finding)
+{
+    const GPtrArray *places = finding->fault ? finding->fault->source : NULL;
+    return places && places->len == 1 && ((const struct device_frame *)places->pdata[0])->file;
+}
+
 void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot, bool is_needed)
 {
     const struct process *process = finding->process;
@@ -154,6 +161,8 @@ void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot,
         return;
     /* It shows an assertion only inside the driver's own code. */
     finding_help(finding, "for the faulting %s, run: %s",
-                 finding->code == ERROR_ASSERT ? "thread" : "line (in code built with -lineinfo)",
+                 finding->code == ERROR_ASSERT || has_line(finding)
+                     ? "thread"
+                     : "line (in code built with -lineinfo)",
                  finding->sanitizer_command);
 }
