@@ -133,8 +133,9 @@ struct process_event {
             uint32_t count;
         } oom_kills;
         struct {
-            uint64_t events; /* that found no room in a ring */
-            uint64_t deaths; /* of processes with a CUDA library, dropped from the log */
+            uint64_t events;   /* that found no room in a ring */
+            uint64_t deaths;   /* of processes with a CUDA library, dropped from the log */
+            uint64_t failures; /* likewise: failed exits and starts, and other deaths */
         } lost;
     };
     /* When packed, these texts follow the fields above. NULL is stored as "". */

@@ -68,11 +68,12 @@ static void add_unrecorded(struct trace *trace, const struct process_event *even
 
 static void add_losses(struct trace *trace)
 {
-    uint64_t events = 0, deaths = 0;
+    uint64_t events = 0, deaths = 0, failures = 0;
     FOR_EACH (const struct process_event, event, trace->process_events) {
         if (event->kind == PROC_LOST) {
             events = MAX(events, event->lost.events);
             deaths = MAX(deaths, event->lost.deaths);
+            failures = MAX(failures, event->lost.failures);
         }
     }
     if (events)
@@ -85,6 +86,12 @@ static void add_losses(struct trace *trace)
                       "so many processes died that %" PRIu64
                       " between the first and the last are not reported",
                       deaths);
+    /* None of these is an error unless the command failed. */
+    if (failures && trace_command_failed(trace))
+        trace_add_gap(trace, GAP_STATE,
+                      "so many processes failed that %" PRIu64
+                      " between the first and the last were not examined",
+                      failures);
 }
 
 void trace_read_process_events(struct trace *trace)

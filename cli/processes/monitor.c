@@ -31,7 +31,8 @@ static struct {
     struct process_table *table;
     struct untraced *untraced;
     const char *pages;
-    uint64_t command_ended, last_event, lost_events, lost_deaths;
+    uint64_t command_ended, last_event;
+    uint64_t logged_losses;            /* their sum */
     struct process_event latest_start; /* of kind 0 once it is logged */
     pthread_t thread;
     int stop, failure; /* an eventfd; and the errno that kept the thread from starting */
@@ -75,12 +76,15 @@ static void log_totals(void)
     monitor.latest_start.kind = 0;
     uint64_t events = rings_lost(&monitor.rings);
     uint64_t deaths = event_log_dropped(monitor.log, SHELF_CUDA_DEATHS);
-    if (events != monitor.lost_events || deaths != monitor.lost_deaths)
+    uint64_t failures = event_log_dropped(monitor.log, SHELF_FAILED_EXITS) +
+                        event_log_dropped(monitor.log, SHELF_NOT_STARTED) +
+                        event_log_dropped(monitor.log, SHELF_OTHER_DEATHS);
+    if (events + deaths + failures != monitor.logged_losses)
         event_log_add(monitor.log, SHELF_LOSSES,
-                      &(struct process_event){
-                          .kind = PROC_LOST, .time = clock_now(), .lost = {events, deaths}});
-    monitor.lost_events = events;
-    monitor.lost_deaths = deaths;
+                      &(struct process_event){.kind = PROC_LOST,
+                                              .time = clock_now(),
+                                              .lost = {events, deaths, failures}});
+    monitor.logged_losses = events + deaths + failures;
 }
 
 /* Waits a little, at most until then, and does what has come up. True if asked to stop. */

@@ -181,6 +181,19 @@ END
     eventually has_crash
 }
 
+@test "failed exits that are dropped from the log leave only a failed command in doubt" {
+    local script='import ctypes, os, sys
+ctypes.CDLL("libcuda.so.1")
+for _ in range(520):
+    os.fork() or os._exit(1)
+    os.wait()
+sys.exit(int(sys.argv[1]))'
+    trace -- /usr/bin/python3 -c "$script" 0
+    report_has '.verdict == "healthy" and .complete'
+    trace -- /usr/bin/python3 -c "$script" 1
+    has_gap "so many processes failed that 9 between"
+}
+
 @test "events that a stopped cutrace had no room for are counted, and the verdict is unknown" {
     trace -- sh -c 'kill -STOP $PPID; export LD_LIBRARY_PATH=$(printf %030000d 0)
         for i in $(seq 40); do /bin/true; done; kill -CONT $PPID'

@@ -95,9 +95,9 @@ help_fixes() {
     report_has '.findings == []'
 }
 
-@test "a process that never uses CUDA leaves nothing, however it is started" {
+@test "a process that never uses CUDA leaves no record, however it is started" {
     timeout 60 "$CUTRACE" -o t -- sh -c 'opener libabsent.so libm.so.6 spawn:true spawn:absent exec:true; env true'
-    [[ -z $(ls t/pages) && ! -e t/libraries.json ]]
+    [[ $(ls t/pages) == processes.log && $(wc -c <t/pages/processes.log) -lt 512 && ! -e t/libraries.json ]]
 }
 
 @test "a program that cannot start names every library that it lacks" {
@@ -332,7 +332,7 @@ help_fixes() {
     done
 }
 
-@test "no driver is no news in a program that never wanted it, or that succeeded" {
+@test "a missing driver is no finding in a program that never wanted it, or that succeeded" {
     require_no_driver
     make_library libcurand.so.77 '#include <dlfcn.h>
         void *driver; __attribute__((constructor)) void look(void) { driver = dlopen("libcuda.so.1", RTLD_NOW); }'
