@@ -15,9 +15,9 @@ suspects_node() {
 }
 
 @test "a fault leaves its node among at most 8 suspects, wherever in the graph it is" {
-    for position in 1 8 9 23 40; do
+    for position in 1 7 8 23 40; do
         trace -- graphs fault chain 40 "$position"
-        suspects_node "$position" 8
+        suspects_node "$position" 7
         report_has '.findings[0].culprits[-1].kind == "graph"'
     done
     trace -- graphs fault chain 4200 4150
@@ -27,13 +27,13 @@ suspects_node() {
 @test "the same holds in a child graph, and after each kind of update" {
     for way in child child-set updated nodes-set; do
         trace -- graphs fault "$way" 60 47
-        suspects_node 47 8
+        suspects_node 47 7
     done
 }
 
 @test "each parallel branch has its own suspects" {
     trace -- graphs fault forked 80 63
-    suspects_node 63 16
+    suspects_node 63 14
 }
 
 @test "in random graphs the node is always a suspect, and deep mode rules out more" {

@@ -198,7 +198,8 @@ static void explain_marks(struct finding *finding, const struct snapshot *snapsh
     if (finding->culprits->len < 2 || !is_open)
         return;
     const struct culprit *first = finding->culprits->pdata[0];
-    if (first->node && strcmp(process->trace->mode, "deep") != 0)
+    if (first->node && finding->certainty == CERTAINTY_CANDIDATES &&
+        strcmp(process->trace->mode, "deep") != 0)
         finding_help(finding, "to find the node, run again with --mode deep");
     if (is_one_replay(finding->culprits))
         return;

@@ -3,8 +3,13 @@
 
 #include "preload/recorder/graphs/marks.h"
 
-/* A side mark costs the replay 0.3 us, which at this distance is under 5% even of empty nodes. */
-#define NODES_PER_MARK 8
+/*
+ * With the launch, which stands for a late mark, 7 nodes make 8 suspects. A side mark costs the
+ * replay 0.3 us, though, and a long chain of empty nodes needs 8 to stay within 5%.
+ */
+#define NODES_PER_MARK 7
+#define NODES_PER_MARK_IF_LARGE 8
+#define LARGE_GRAPH 256
 
 /* Each side branch takes a connection to the GPU, and so does the branch beside it. */
 #define SIDE_LANES_MAX 3
@@ -87,10 +92,10 @@ static void place_mark(const struct topology *topology, const struct place *plac
 }
 
 /* A child graph ends only when its marks have, so a small one is marked from outside. */
-static uint32_t room_needed(const struct topology *topology, uint32_t v)
+static uint32_t room_needed(const struct topology *topology, uint32_t v, uint32_t spacing)
 {
     uint32_t work = 0;
-    for (uint32_t i = v; i <= topology->vertices[v].partner && work < NODES_PER_MARK; i++)
+    for (uint32_t i = v; i <= topology->vertices[v].partner && work < spacing; i++)
         work += vertex_is_work(&topology->vertices[i]);
     return work;
 }
@@ -99,11 +104,12 @@ static uint32_t room_needed(const struct topology *topology, uint32_t v)
 static void place_side_marks(const struct topology *topology, struct place *places,
                              struct mark *after)
 {
+    uint32_t spacing = topology->work < LARGE_GRAPH ? NODES_PER_MARK : NODES_PER_MARK_IF_LARGE;
     for (uint32_t i = 0; i < topology->count; i++) {
-        uint32_t v = topology->order[i], needed = room_needed(topology, v), unmarked = 0;
+        uint32_t v = topology->order[i], needed = room_needed(topology, v, spacing), unmarked = 0;
         FOR_EACH_EDGE_TO (edge, topology, v) {
             uint32_t before = places[edge->from].unmarked;
-            if (needed && before + needed > NODES_PER_MARK)
+            if (needed && before + needed > spacing)
                 place_mark(topology, places, after, edge->from);
             if (!after[edge->from].value && unmarked < before)
                 unmarked = before;
@@ -132,7 +138,7 @@ static uint32_t summarise(const struct topology *topology, struct mark_plan *pla
 struct mark_plan *mark_plan_create(const struct topology *topology, const struct context *context)
 {
     bool in_line = preload->settings.mode == MODE_DEEP;
-    if (topology->work <= (in_line ? 1 : NODES_PER_MARK))
+    if (topology->work <= (in_line ? 1 : NODES_PER_MARK + 1))
         return NULL;
     struct mark_plan *plan = calloc(1, sizeof *plan + topology->count * sizeof *plan->after);
     struct place *places = calloc(topology->count, sizeof *places);
