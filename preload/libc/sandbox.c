@@ -102,7 +102,10 @@ bool sandbox_allows_recorder(void)
         CLONE3, CLOSE_RANGE, SYS_unshare, SYS_futex, SYS_membarrier, SYS_process_vm_readv,
         SYS_getpid, SYS_getppid, SYS_getpgrp, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_prctl,
         SYS_prlimit64, SYS_rt_sigprocmask, SYS_clock_gettime, SYS_nanosleep, SYS_clock_nanosleep,
-        SYS_sched_yield, SYS_sched_getaffinity, SYS_uname};
+        SYS_sched_yield, SYS_sched_getaffinity, SYS_uname, SYS_access, SYS_brk, SYS_exit,
+        SYS_fstatfs, SYS_get_mempolicy, SYS_set_mempolicy, SYS_getgid, SYS_getegid, SYS_getrandom,
+        SYS_ioctl, SYS_mincore, SYS_poll, SYS_pread64, SYS_pwrite64, SYS_rseq, SYS_rt_sigaction,
+        SYS_set_robust_list, SYS_sigaltstack, SYS_tgkill};
     /* clang-format on */
     return !__atomic_load_n(&filtered, __ATOMIC_ACQUIRE) ||
            sandbox_allows(calls, sizeof calls / sizeof *calls);
