@@ -1,5 +1,7 @@
 #include "analyzer/findings/gpu.h"
 
+#include "analyzer/findings/error_links.h"
+
 static int device_of(const struct process *process, uint32_t context_id)
 {
     const struct context *context = process_context(process, context_id);
@@ -32,9 +34,11 @@ static int finding_device(const struct finding *finding)
     FOR_EACH (const struct snapshot, snapshot, process->snapshots)
         if (device < 0 && snapshot->time == finding->time)
             device = device_of(process, snapshot->event->context);
-    FOR_EACH (const struct error, error, process->errors)
-        if (device < 0 && error->time == finding->time)
+    FOR_EACH (const struct error_link, link, finding_error_links(finding)) {
+        const struct error *error = process_error(process, link->error);
+        if (device < 0 && error && error->time == finding->time)
             device = device_of(process, error->event->context);
+    }
     return device >= 0 ? device : only_device(process);
 }
 

@@ -192,8 +192,10 @@ void suppressions_apply(struct report *report)
     g_autoptr(GHashTable) shown = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     FOR_EACH (struct finding, finding, report->findings) {
         /* What may be a matter of its own is told with its cause, or else alone. */
-        if (has_shown_cause(shown, finding))
+        if (has_shown_cause(shown, finding)) {
+            g_hash_table_add(shown, key_of(finding->process, finding->fingerprint));
             continue;
+        }
         /* What only says that the evidence is lacking is no error to expect. */
         bool is_doubt = finding->may_hide_error && finding->severity != SEVERITY_ERROR;
         bool silenced = !is_doubt && suppress(report->suppressions, finding);

@@ -25,7 +25,8 @@ static const char usage[] =
     "  --format FORMAT  text (the default), json, junit or html\n"
     "  --suppress FILE  only count the findings that FILE lists; may be repeated\n"
     "  --redact         leave out what does not belong in a public bug report\n"
-    "  --all            in text, show every finding and gap instead of one screen\n"
+    "  --all            in text, show every finding and gap instead of one screen,\n"
+    "                   with the errors that the program went past\n"
     "  -h, --help       show this help\n"
     "\n"
     "Exit status: 0 healthy, 1 failed, 3 unknown, 2 if a trace or FILE cannot be read.\n";

@@ -23,12 +23,26 @@ shortage_is() {
 
 @test "a refused query is an error only if the failing program stopped there" {
     for query in descriptor attribute kernel; do
+        is_undisturbed queries $query goes-on
+    done
+    for query in descriptor attribute kernel; do
         trace -- queries $query stops
         only_error api-error '.first_seen.site.file | endswith("queries.c")'
         trace -- queries $query aborts
         only_error api-error '.details.signal == "SIGABRT"'
-        is_undisturbed queries $query goes-on
     done
+}
+
+@test "a suppressed finding hides no other error that it would have explained" {
+    trace -- queries memory stops
+    only_error out-of-memory '.follow_on == 1'
+    jq -r '"fingerprint=" + .findings[0].fingerprint' report.json >first
+    trace --suppress first -- queries memory stops
+    only_error out-of-memory
+    report_has '.suppressed == 1'
+    echo id=out-of-memory >both
+    trace --suppress both -- queries memory stops
+    only_error api-error '.error.code == 500'
 }
 
 @test "an interrupt does not make an allocation an error" {

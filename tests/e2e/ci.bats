@@ -106,7 +106,7 @@ on_terminal() {
     echo 'code=1 test=test_api.py::test_by_*' >other
     for workers in 0 2; do
         trace -o "kept-$workers" --suppress one -- \
-            sh -c "/usr/bin/python3 -m pytest -q -p no:cacheprovider -n $workers test_api.py; false"
+            /usr/bin/python3 -m pytest -q -p no:cacheprovider -n $workers test_api.py
         only_error api-error 'any(.tests[]; . == "test_api.py::test_by_mistake")'
         run -0 "$CUTRACE" report --suppress one --suppress other "kept-$workers"
     done

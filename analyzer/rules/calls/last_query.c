@@ -84,12 +84,13 @@ static struct error *find_last_query(const struct process *process)
 void rule_last_query(struct report *report)
 {
     g_autoptr(GHashTable) explained = g_hash_table_new(NULL, NULL);
-    FOR_EACH (const struct finding, finding, report->findings)
+    FOR_EACH (struct finding, finding, report->findings)
         if (finding->severity == SEVERITY_ERROR)
-            g_hash_table_add(explained, (void *)finding->process);
+            g_hash_table_insert(explained, (void *)finding->process, finding);
     FOR_EACH (const struct trace, trace, report->traces) {
         FOR_EACH (const struct process, process, trace->processes) {
-            if (g_hash_table_contains(explained, process) || !process_failed_with_command(process))
+            const struct finding *other = g_hash_table_lookup(explained, process);
+            if ((other && !report->suppressions) || !process_failed_with_command(process))
                 continue;
             struct error *error = find_last_query(process);
             if (!error)
@@ -99,6 +100,9 @@ void rule_last_query(struct report *report)
             finding->certainty = CERTAINTY_LIKELY;
             finding_note(finding, "programs often take this error for an answer, but this one "
                                   "did no more work on the GPU, and failed");
+            /* Then it stays only if the other is suppressed: see suppressions_apply(). */
+            if (other)
+                finding_detail(finding, "follows_from", other->fingerprint);
         }
     }
 }

@@ -1,6 +1,7 @@
 #include "analyzer/rules/job/death_cause.h"
 
 #include "analyzer/findings/error_links.h"
+#include "analyzer/model/process_index.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/failed_call.h"
 #include "format/api.h"
@@ -33,22 +34,32 @@ static bool reached_last_test(const struct finding *finding)
     return test && g_ptr_array_find_with_equal_func(names, test, g_str_equal, NULL);
 }
 
-static bool is_about(const struct finding *finding, const struct error *error)
+static GHashTable *index_last_by_code(const struct process *process)
 {
-    FOR_EACH (const struct error_link, link, finding_error_links(finding))
-        if (link->error == error->event->id)
-            return true;
-    return finding->code && error->event->code == finding->code;
+    GHashTable *errors = arena_table(process->trace->arena, NULL, NULL);
+    FOR_EACH (struct error, error, process->errors)
+        g_hash_table_insert(errors, GINT_TO_POINTER(error->event->code), error);
+    return errors;
+}
+
+/* Of those that the finding accounts for, or that have its code; or NULL. */
+static const struct error *last_error_of(const struct finding *finding)
+{
+    const struct error *last = g_hash_table_lookup(
+        process_index(finding->process, index_last_by_code), GINT_TO_POINTER(finding->code));
+    FOR_EACH (const struct error_link, link, finding_error_links(finding)) {
+        const struct error *error = process_error(finding->process, link->error);
+        if (error && (!last || error->time > last->time))
+            last = error;
+    }
+    return last;
 }
 
 /* When the finding last troubled the process, or 0 if the process has done good work since. */
 static uint64_t last_trouble(const struct finding *finding)
 {
     const struct process *process = finding->process;
-    const struct error *last = NULL;
-    FOR_EACH (const struct error, error, process->errors)
-        if (is_about(finding, error))
-            last = error;
+    const struct error *last = last_error_of(finding);
     if (last)
         return process->launches > last->event->launches || error_was_retried(last, false)
                    ? 0

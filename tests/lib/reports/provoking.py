@@ -25,4 +25,4 @@ def test_on_purpose():
 
 
 def test_by_mistake():
-    bad_copy()
+    assert bad_copy() == 0

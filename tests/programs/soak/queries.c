@@ -1,4 +1,6 @@
-/* Fails after a query is refused. Usage: queries descriptor|attribute|kernel stops|aborts|goes-on
+/*
+ * Fails after a query is refused. Usage: queries descriptor|attribute|kernel|memory ENDING
+ * ENDING is stops, aborts or goes-on. `memory` runs out of it twice, and then is as `kernel`.
  */
 #include <sys/resource.h>
 
@@ -11,7 +13,11 @@ static CUresult ask(const char *query)
     int value;
     if (strcmp(query, "attribute") == 0)
         return cuDeviceGetAttribute(&value, (CUdevice_attribute)9999, 0);
-    if (strcmp(query, "kernel") == 0)
+    if (strcmp(query, "memory") == 0) {
+        cuMemAlloc(&(CUdeviceptr){0}, (size_t)1 << 50);
+        cuMemAlloc(&(CUdeviceptr){0}, (size_t)1 << 51);
+    }
+    if (strcmp(query, "descriptor") != 0)
         return cuModuleGetFunction(&kernel, gpu.module, "misspelt");
     return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2, (void *)gpu.data,
                                   (cuuint64_t[]){45, 8}, (cuuint64_t[]){90}, (cuuint32_t[]){8, 8},
