@@ -87,7 +87,7 @@ with_other_import() {
         trace -- awkward $how
         [[ $status == 0 ]]
         proves_planted
-        [[ $how == *only-exit || $stderr == *"from do_everything at awkward.c:"* ]]
+        [[ $how == *only-exit ]] || report_has '.findings[0].culprits[0] | tostring | test("do_everything")'
     done
 }
 

@@ -274,7 +274,7 @@ HOT void errors_note_success(struct record *record)
     struct thread *thread = thread_current();
     if (LOAD(thread->open_errors) && shows_going_on(record->api) && !handles_new_exception(thread))
         pass_open_errors(thread, record->api->name);
-    if (errors_await_retry(family_of(record)))
+    if (retries_concern(record))
         note_retry(record);
 }
 

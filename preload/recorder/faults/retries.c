@@ -26,7 +26,8 @@ struct failed_families {
 static PER_PROCESS struct {
     struct failed_families *families; /* NULL until something has failed */
     struct map lists;                 /* the first error of each, by list_key() */
-    struct error *allocations;        /* the list for LIKE_SIZE */
+    struct map with_target;    /* the list_key() of each kernel and stack that failed with one */
+    struct error *allocations; /* the list for LIKE_SIZE */
     uint64_t smallest_allocation;
 } waiting;
 
@@ -96,6 +97,25 @@ static uint64_t *known_slot(uint64_t key)
     return &waiting.families->known[(key >> 32) % KNOWN_SUCCESSES];
 }
 
+/* Stands for every launch of a kernel from one place, whatever its arguments. */
+static uint64_t site_key(uint64_t kernel, uint32_t stack)
+{
+    return hash_mix(kernel, LOAD(waiting.families->failures[FAMILY_LAUNCH]) << 32 | stack) | 1;
+}
+
+HOT bool retries_concern(const struct record *success)
+{
+    if (!LOAD(waiting.families))
+        return false;
+    unsigned family = family_of(success);
+    if (!LOAD(waiting.families->failures[family]))
+        return false;
+    if (family != FAMILY_LAUNCH || !success->kernel)
+        return true;
+    uint64_t key = site_key(success->kernel->name_hash, success->stack);
+    return LOAD(*known_slot(key)) != key;
+}
+
 bool retries_know(const struct traits *success)
 {
     uint64_t key = success_key(success);
@@ -125,6 +145,10 @@ void retries_await(struct error *error)
         error->next_waiting[likeness] = map_get(&waiting.lists, key);
         if (map_put(&waiting.lists, key, error))
             error->lists |= 1U << likeness;
+    }
+    if (error->traits.target) {
+        map_put(&waiting.with_target, list_key(&error->traits, SAME_KERNEL), error);
+        map_put(&waiting.with_target, list_key(&error->traits, SAME_STACK), error);
     }
     if (error->traits.size && !(error->lists & 1U << LIKE_SIZE))
         await_like_size(error);
@@ -186,6 +210,9 @@ void retries_note(const struct traits *success)
     }
     if (success->family == FAMILY_ALLOC)
         note_like_size(success);
-    uint64_t key = success_key(success);
+    bool any_target = success->family == FAMILY_LAUNCH && success->kernel &&
+                      !map_get(&waiting.with_target, list_key(success, SAME_KERNEL)) &&
+                      !map_get(&waiting.with_target, list_key(success, SAME_STACK));
+    uint64_t key = any_target ? site_key(success->kernel, success->stack) : success_key(success);
     STORE(*known_slot(key), key);
 }

@@ -46,7 +46,9 @@ unsigned family_of(const struct record *record);
 uint64_t kernel_hash(const struct record *record);
 struct traits traits_of(const struct record *record);
 
-/* Whether such a success has been noted since the last failure. Takes no lock. */
+/* Two tests that take no lock: whether an error may await this success, which is quick, and
+ * whether one just like it has been noted since the last failure. */
+bool retries_concern(const struct record *success);
 bool retries_know(const struct traits *success);
 
 /* The caller holds the lock of failed_calls.c. */
