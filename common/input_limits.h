@@ -1,4 +1,4 @@
-/* How large and how deep any input may be. docs/damage.md lists these for users. */
+/* How large and how deep any input may be. docs/trace-format.md lists these for users. */
 #ifndef CUTRACE_COMMON_INPUT_LIMITS_H
 #define CUTRACE_COMMON_INPUT_LIMITS_H
 

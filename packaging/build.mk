@@ -1,7 +1,7 @@
 # What is installed. Each file lies in the build where it will lie below the prefix.
 PREFIX ?= /usr/local
 SHARE := $(BUILD)/share
-DOCUMENTS := README.md $(wildcard docs/*)
+DOCUMENTS := README.md CHANGELOG.md $(wildcard docs/*)
 LIBRARY_FILES := $(patsubst %,lib/cutrace/libcutrace-%.so,preload recorder cupti daemon) \
                  $(PRELOAD_LINKS) $(PRELOAD_STUB)
 DATA_FILES := share/man/man1/cutrace.1 share/bash-completion/completions/cutrace \

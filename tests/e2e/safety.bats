@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Whatever happens to cutrace or around it, the program finishes as it would have. See docs/safety.md.
+# Whatever happens to cutrace or around it, the program finishes as it would have. See docs/use.md.
 # shellcheck disable=SC2016,SC2154  # inner shells expand the quoted text; bats sets $stderr
 # shellcheck disable=SC2030,SC2031,SC2034  # helpers share $launcher and $planted with their test
 load ../lib/common
