@@ -68,6 +68,11 @@ setup_file() {
 
 @test "healthy programs, with the errors that such programs get" {
     for trace in H* B-H3-*; do
-        run -0 "$CUTRACE" report "$trace"
+        [[ $trace == H5 ]] || run -0 "$CUTRACE" report "$trace"
     done
+}
+
+@test "a kernel that was left running at exit makes the verdict unknown" {
+    run -3 "$CUTRACE" report H5
+    [[ $output == *"note[unfinished-work]"* && $output != *"error["* ]]
 }

@@ -172,7 +172,10 @@ def healthy_programs() -> Iterator[Case]:
     yield healthy("healthy-feature-legacy-stream", "healthy default-streams")
     yield healthy("healthy-feature-per-thread-stream", "healthy-per-thread default-streams")
     yield healthy("healthy-feature-per-thread-capture", "healthy-per-thread capture")
-    yield healthy("exit-with-work-running", "waits exit", c.exit_not_held_up, lane=Lane.QUIET)
+    left_running = (c.undisturbed(verdict="unknown"), c.was_traced, c.exit_not_held_up)
+    yield Case(
+        "exit-with-work-running", built("waits exit"), left_running, compare=True, lane=Lane.QUIET
+    )
 
     waits = {f"streams-{count}": f"across-streams {count}" for count in (4, 64)}
     waits |= {f"depth-{depth}": f"behind-kernel {depth}" for depth in (200, 500)}

@@ -205,7 +205,7 @@ def expect_same(stream: str, traced: str, untraced: str) -> None:
             raise Failed(f"{stream} has {ours!r:.200} where the untraced run has {theirs!r:.200}")
 
 
-def undisturbed(status: int = 0) -> Check:
+def undisturbed(status: int = 0, verdict: str = "healthy") -> Check:
     """The same output and exit status as without cutrace, and nothing to report."""
 
     def check(evidence: Evidence) -> None:
@@ -215,7 +215,7 @@ def undisturbed(status: int = 0) -> Check:
             raise Failed(f"the program fails without cutrace ({untraced.ending()})")
         if traced.status != status:
             raise Failed(f"the program fails only under cutrace ({traced.ending()})")
-        if report["verdict"] != "healthy":
+        if report["verdict"] != verdict:
             raise Failed(f"the verdict is {report['verdict']}: {titles(report['findings'])}")
         expect("complete", report["complete"], True)
         expect_same("stdout", traced.stdout, untraced.stdout)

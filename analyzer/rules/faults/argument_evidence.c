@@ -38,8 +38,7 @@ static bool is_bad_access(int code)
 
 static bool is_failed_allocation(const struct error *error)
 {
-    enum api_role role = call_role(error->event->call);
-    return role >= ROLE_ALLOC && role <= ROLE_MEM_CREATE && role != ROLE_HOST_REGISTER &&
+    return api_role_allocates(call_role(error->event->call)) &&
            !api_error_is_sticky(error->event->code) && !error->event->after_snapshot;
 }
 
