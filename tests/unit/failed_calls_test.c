@@ -113,7 +113,7 @@ static void look_up(uint32_t id, const char *code, uint32_t load, uint32_t looku
             .stack = lookup);
 }
 
-static void a_survey_of_kernels_may_end_with_a_refusal(void **state)
+static void a_loop_over_kernels_may_end_with_a_refusal(void **state)
 {
     (void)state;
     static const struct {
@@ -163,7 +163,7 @@ int main(void)
         FAKE_TRACE_TEST(the_images_code_decides_the_finding),
         FAKE_TRACE_TEST(help_names_the_gpu_that_fits_and_pytorchs_variable),
         FAKE_TRACE_TEST(only_the_same_loader_can_recover),
-        FAKE_TRACE_TEST(a_survey_of_kernels_may_end_with_a_refusal),
+        FAKE_TRACE_TEST(a_loop_over_kernels_may_end_with_a_refusal),
         FAKE_TRACE_TEST(hostile_text_reaches_no_terminal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

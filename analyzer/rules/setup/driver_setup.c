@@ -128,7 +128,7 @@ static void describe_stub(struct finding *finding, const char *path)
 }
 
 /* A stub that comes by dlopen does not announce itself, so none of its calls is recorded. */
-static void add_unheard_stub(struct report *report, const struct process *process)
+static void add_unrecorded_stub(struct report *report, const struct process *process)
 {
     const struct library_choice *choice = libraries_choice(process, "cuda", NULL);
     if (!choice || !choice->winner || !choice->winner->stub || process->init ||
@@ -366,5 +366,5 @@ void rule_driver_setup(struct report *report, const struct process *process)
             weigh(finding);
     }
     if (!report_find(report, process, FINDING_DRIVER_STUB))
-        add_unheard_stub(report, process);
+        add_unrecorded_stub(report, process);
 }

@@ -142,7 +142,7 @@ static bool site_got_others(const struct refusal *refusal)
 }
 
 /* Libraries look up every kernel they have and skip the refused, so no success follows the last. */
-static bool is_survey(const struct refusal *refusal)
+static bool is_skipped_by_caller(const struct refusal *refusal)
 {
     const struct error *error = refusal->error;
     if (error_stopped_launch(error))
@@ -190,7 +190,7 @@ struct finding *report_add_for_refusal(struct report *report, enum finding_kind 
     if (loaded_another(refusal->error)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "the program then loaded another image");
-    } else if (is_survey(refusal)) {
+    } else if (is_skipped_by_caller(refusal)) {
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "the caller tries many kernels, and skips those that are refused");
     }
