@@ -43,37 +43,51 @@ static void called(void *data, int domain, uint32_t id, const struct callback_da
     if (domain != DOMAIN_RUNTIME || id >= RUNTIME_FUNCTIONS || !functions[id].id)
         return;
     if (call->site == SITE_ENTER)
-        host->runtime_entered(&functions[id]);
+        host->runtime_entered(&functions[id], call->params);
     else
         host->runtime_returned(
             &(struct runtime_return){&functions[id], call->result ? *(const int *)call->result : 0,
                                      call->params, call->symbol});
 }
 
+/* Enables those of the scope that are not yet. Returns 0 if any was, else CUPTI's result or -1. */
+static int enable_callbacks(void)
+{
+    int result = -1;
+    for (uint32_t id = 1; id < RUNTIME_FUNCTIONS; id++) {
+        const char *name = NULL;
+        if (functions[id].id || cupti.GetCallbackName(DOMAIN_RUNTIME, id, &name) != 0 || !name ||
+            !callbacks_follow(name))
+            continue;
+        runtime_function_name(&functions[id], name);
+        functions[id].id = id;
+        int enabled = cupti.EnableCallback(1, subscriber, DOMAIN_RUNTIME, id);
+        result = result ? enabled : 0;
+    }
+    return result;
+}
+
 int callbacks_start(enum cupti_scope scope, const char **call)
 {
     scope_in_use = scope;
+    memset(functions, 0, sizeof functions);
     *call = "cuptiSubscribe";
     int result = cupti.Subscribe(&subscriber, called, NULL);
     if (result)
         return result;
     *call = "cuptiEnableCallback";
-    bool any = false;
-    for (uint32_t id = 1; id < RUNTIME_FUNCTIONS; id++) {
-        const char *name = NULL;
-        if (cupti.GetCallbackName(DOMAIN_RUNTIME, id, &name) != 0 || !name)
-            continue;
-        if (!callbacks_follow(name))
-            continue;
-        runtime_function_name(&functions[id], name);
-        functions[id].id = id;
-        result = cupti.EnableCallback(1, subscriber, DOMAIN_RUNTIME, id);
-        any |= result == 0;
-    }
-    if (any)
-        return 0;
-    callbacks_stop();
-    return result ? result : -1;
+    if ((result = enable_callbacks()))
+        callbacks_stop();
+    return result;
+}
+
+void callbacks_follow_launches(void)
+{
+    if (scope_in_use != SCOPE_ERRORS)
+        return;
+    scope_in_use = SCOPE_CALLS;
+    enable_callbacks();
+    cupti.GetLastError();
 }
 
 void callbacks_stop(void)

@@ -35,7 +35,7 @@ struct runtime_return {
 
 /* What the recorder offers. Any thread may call these. */
 struct cupti_tracer_host {
-    void (*runtime_entered)(const struct runtime_function *function);
+    void (*runtime_entered)(const struct runtime_function *function, const void *params);
     void (*runtime_returned)(const struct runtime_return *returned);
     void (*range)(const struct event_range *event);
     void (*kernel_time)(const struct event_kernel_time *event);
@@ -62,6 +62,7 @@ struct cupti_tracer {
     bool (*attach)(enum cupti_scope scope, struct cupti_status *status);
     /* Whether it hears of the runtime function with that symbol, once it is attached. */
     bool (*follows)(const char *symbol);
+    void (*follow_launches)(void); /* widens SCOPE_ERRORS to SCOPE_CALLS */
     void (*flush_times)(void);
     void (*stop_times)(void);
     /* Leaves CUPTI to the copy that holds the address `function`. */

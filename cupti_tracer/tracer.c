@@ -29,8 +29,10 @@ static void detach(const void *function)
 
 const struct cupti_tracer *cutrace_cupti_tracer_open(const struct cupti_tracer_host *recorder)
 {
-    static const struct cupti_tracer tracer = {library_load, attach, callbacks_follow, times_flush,
-                                               times_stop,   detach, range_id,         range_text};
+    static const struct cupti_tracer tracer = {
+        library_load, attach,     callbacks_follow, callbacks_follow_launches,
+        times_flush,  times_stop, detach,           range_id,
+        range_text};
     __atomic_store_n(&host, recorder, __ATOMIC_RELEASE);
     return &tracer;
 }

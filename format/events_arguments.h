@@ -22,7 +22,7 @@ enum handle_kind { HANDLE_NONE, HANDLE_STREAM, HANDLE_EVENT, HANDLE_CONTEXT, HAN
 #define FIELDS_stale_use(F) F(U32, id) F(STR, call) F(U32, stack) F(U32, kind) F(HEX, handle) \
     F(U32, made_stack) F(STR, destroyer) F(U32, destroyed_stack) F(U32, destroyed_by) \
     F(U32, with_context) F(U32, is_current) F(U32, exiting)
-/* That call returned. */
+/* That call returned. It is the driver's, or a runtime call that is given a stream. */
 #define FIELDS_stale_result(F) F(U32, use) F(I32, code)
 
 #define ARGUMENT_EVENTS(E) E(error_argument) E(stale_use) E(stale_result)

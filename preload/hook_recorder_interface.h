@@ -33,11 +33,13 @@ struct newer_client {
     struct event_newer_client event;
 };
 
-/* A call of the shared runtime that failed, or that succeeded after it had failed. */
+/* A call of the shared runtime. */
 struct runtime_result {
     const char *symbol;
     int result;
     const void *params; /* its first arguments, laid out as a struct */
+    uint32_t stale_use; /* set by the recorder on entry, and handed back on return */
+    bool is_outcome;    /* a failure or a retry that is to be recorded */
     bool driver_failed; /* during the call */
     void *caller;
     uint64_t *frame;
@@ -51,6 +53,7 @@ struct hook_recorder {
     void (*succeeded)(void *library_success);
     void (*driver_returned)(void *driver_result);
     void (*newer_client)(void *newer_client);
+    void (*runtime_entered)(void *runtime_result); /* if it may have a destroyed handle */
     void (*runtime_returned)(void *runtime_result);
     void (*stub_seen)(void *unused);
 };

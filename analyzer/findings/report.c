@@ -63,10 +63,26 @@ static bool has_finding_to_show(const struct report *report)
     return report->suppressed->len;
 }
 
+/* Whether it is not healthy for some reason other than a quiet gap. */
+static bool has_trouble_to_show(const struct report *report)
+{
+    FOR_EACH (const struct finding, finding, report->findings)
+        if (finding->severity == SEVERITY_ERROR || finding->may_hide_error)
+            return true;
+    FOR_EACH (const struct finding, finding, report->suppressed)
+        if (finding->may_hide_error)
+            return true;
+    FOR_EACH (const struct trace, trace, report->traces)
+        FOR_EACH (const struct gap, gap, trace->gaps)
+            if (gap->kind >= GAP_STATE && !gap->quiet)
+                return true;
+    return false;
+}
+
 bool report_should_print(const struct report *report)
 {
     if (!report_failed_command(report) && has_only_unfinished_work(report))
         return false;
-    return report_verdict(report) != VERDICT_HEALTHY ||
+    return has_trouble_to_show(report) ||
            (has_finding_to_show(report) && report_failed_command(report));
 }

@@ -56,7 +56,7 @@ void trace_add_gap(struct trace *trace, enum gap_kind kind, const char *format, 
             gap->kind = MAX(gap->kind, kind);
             return;
         }
-    struct gap gap = {kind, text};
+    struct gap gap = {.kind = kind, .text = text};
     g_ptr_array_add(trace->gaps, arena_copy(trace->arena, &gap, sizeof gap));
 }
 

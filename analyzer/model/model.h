@@ -17,6 +17,7 @@ enum gap_kind {
 struct gap {
     enum gap_kind kind;
     const char *text;
+    bool quiet; /* too common to be a reason for printing a report */
 };
 
 struct stack {

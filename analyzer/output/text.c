@@ -229,7 +229,8 @@ static void put_closing(FILE *out, const struct report *report, guint gap_limit)
                  "redacted: folders, hosts, commands, values and most notes are left out");
     if (report_verdict(report) == VERDICT_UNKNOWN)
         text_put(out, NULL, "unknown: no CUDA failure was seen, but one could have been missed");
-    if (report_should_print(report))
+    if (report_should_print(report) ||
+        (report_verdict(report) == VERDICT_UNKNOWN && report_failed_command(report)))
         put_traces(out, report);
     else
         put_healthy(out, report);

@@ -169,7 +169,7 @@ bool rank_report_deliver(const struct job_folder *job, const struct options *opt
         job_folder_announce_file(job, options->junit);
     }
     bool may_follow = job->round && !rank_report_has_cause(report);
-    if (may_follow && report_verdict(report) == VERDICT_HEALTHY)
+    if (may_follow && (report_verdict(report) == VERDICT_HEALTHY || !report_should_print(report)))
         announce_exit(job, report);
     if (!rank_report_has_cause(report) && (command_failed || report_should_print(report)))
         job_folder_await_others(job);

@@ -48,6 +48,11 @@ void hook_succeeded(enum library_kind library, unsigned step)
         RECORD(succeeded, &success);
 }
 
+void hook_runtime_entered(struct runtime_result *call)
+{
+    RECORD(runtime_entered, call);
+}
+
 void hook_runtime_returned(struct runtime_result *result)
 {
     RECORD(runtime_returned, result);

@@ -12,6 +12,7 @@
 void hook_failed(struct hooked_call *call, unsigned step, struct event_tool_error event);
 void hook_succeeded(enum library_kind library, unsigned step);
 
+void hook_runtime_entered(struct runtime_result *call);
 void hook_runtime_returned(struct runtime_result *result);
 
 /* The result of the thread's latest failing driver call. A hook clears it before its own call. */

@@ -97,6 +97,7 @@ struct thread {
     struct runtime_call {
         const char *call;    /* the runtime function in progress, or NULL */
         uint32_t last_error; /* of the driver's, since that began */
+        uint32_t stale_use;  /* the event that it began with, or 0 */
     } runtime;
     bool logging; /* the driver's log lines belong to the program's call */
     uint32_t log_size;

@@ -109,16 +109,37 @@ exit(ctypes.CDLL("./libcudart.so.12").cudaSetDevice(7) != 0)'
     is_silent
 }
 
-@test "a runtime inside a program's library is a gap, and one inside NVIDIA's is not" {
+@test "a runtime inside a program's library is a gap that is not printed, and one inside NVIDIA's is not" {
     prepare
     local program='import ctypes, sys; ctypes.CDLL(sys.argv[1]).use_device(0); sys.exit(1)'
     make_holder libextension.so
-    trace -- python3 -c "$program" ./libextension.so
+    trace -o kept -- python3 -c "$program" ./libextension.so
+    [[ -z $stderr ]]
+    stderr=$("$CUTRACE" report kept) || true
     is_unknown_for libextension.so
+    [[ $stderr != *healthy* ]]
     make_holder libnccl.so.2
     trace -- python3 -c "$program" ./libnccl.so.2
     is_silent
     [[ -z $output ]]
+}
+
+@test "a crash in the runtime's private call on a destroyed stream is a stale handle" {
+    prepare
+    local program
+    for program in runtime-shared runtime-static; do
+        FAKE_CUDA_STALE=crash trace -- "$program" stale
+        only_error stale-handle '.details.signal == "SIGSEGV" and .count == 1'
+        [[ $stderr == *"cudaLaunchKernel was given a destroyed stream"*"by cuStreamDestroy"* ]]
+        trace -- "$program" stale-then-abort
+        report_has 'all(.findings[]; .id != "stale-handle")'
+    done
+}
+
+@test "CUPTI is let go before a graph is instantiated" {
+    prepare
+    trace -- runtime-static graph
+    report_has '.verdict == "unknown" and .findings == []'
 }
 
 @test "NVIDIA's runtime gives the same results and last error, and its static form is recognised" {

@@ -109,6 +109,14 @@ static bool has_error(const GPtrArray *findings)
     return false;
 }
 
+static bool is_in_executable(const struct process *process)
+{
+    FOR_EACH (const struct event, event, process_events(process, EVENT_static_runtime))
+        if (!*event->as.static_runtime.path)
+            return true;
+    return false;
+}
+
 static void add_gap(struct trace *trace)
 {
     FOR_EACH (const struct process, process, trace->processes) {
@@ -119,10 +127,15 @@ static void add_gap(struct trace *trace)
         g_autofree char *hint =
             sign ? g_strdup_printf(" (the driver's log has: %.*s)", (int)strcspn(sign, "\n"), sign)
                  : g_strdup("");
+        guint known = trace->gaps->len;
         trace_add_gap(
             trace, GAP_STATE,
             "errors that only the CUDA runtime inside %s sees were not recorded%s; to see them, %s",
             file, hint, remedy(process));
+        /* A framework that holds a runtime raises its errors itself, and scripts fail all the time.
+         */
+        if (trace->gaps->len > known && !sign && !is_in_executable(process))
+            ((struct gap *)trace->gaps->pdata[known])->quiet = true;
         return;
     }
 }

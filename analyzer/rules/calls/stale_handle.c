@@ -154,12 +154,16 @@ void rule_stale_handle(struct report *report, const struct process *process)
     g_autoptr(GHashTable) results = g_hash_table_new(NULL, NULL);
     FOR_EACH (struct event, event, process_events(process, EVENT_stale_result))
         g_hash_table_insert(results, GUINT_TO_POINTER(event->as.stale_result.use), event);
+    /* A runtime call and the driver call inside it may both be in progress. */
+    const struct event *in_progress = NULL;
     FOR_EACH (const struct event, event, process_events(process, EVENT_stale_use)) {
         const struct event *result =
             g_hash_table_lookup(results, GUINT_TO_POINTER(event->as.stale_use.id));
         if (result)
             add_failure(report, process, event, result->as.stale_result.code);
-        else if (crashed(process) && !process_lost_events(process))
-            add_crash(report, process, event);
+        else
+            in_progress = event;
     }
+    if (in_progress && crashed(process) && !process_lost_events(process))
+        add_crash(report, process, in_progress);
 }

@@ -26,12 +26,19 @@ extern struct cupti_tracing tracing;
 void cupti_tracer_start(void);                       /* if the user asked for it */
 void cupti_tracer_start_unasked(const char *reason); /* to stay out, or NULL */
 void cupti_tracer_flush(void);
+/* These two matter only to a tracer that nobody asked for, which must cost next to nothing. */
+void cupti_tracer_follow_launches(void);
+void cupti_tracer_leave_for_graphs(struct record *record);
 /* Gives CUPTI up if the program's call needs that. A forked child has nothing to give. */
 void cupti_tracer_yield(const char *call, const void *function, bool must);
 const char *cupti_tracer_path(void);
 bool cupti_tracer_excludes(const void *function);
 /* What gives away another tool that has CUPTI or would be disturbed by it, or NULL. */
 const char *cupti_rival(void);
+
+/* runtime_handles.c. `params` are the call's arguments, laid out as a struct. 0 if there is none.
+ */
+uint64_t runtime_destroyed_stream(const char *call, const uint64_t *params);
 
 /* runtime_calls.c */
 extern const struct cupti_tracer_host cupti_tracer_host;

@@ -206,6 +206,28 @@ void cupti_tracer_yield(const char *call, const void *function, bool must)
     pthread_mutex_unlock(&control.lock);
 }
 
+static bool is_attached_unasked(void)
+{
+    return preload->settings.cupti == CUPTI_SETTING_STATIC && LOAD(tracing.attached);
+}
+
+/* From now on a launch may be given a destroyed stream. */
+void cupti_tracer_follow_launches(void)
+{
+    if (!is_attached_unasked() || pthread_mutex_trylock(&control.lock) != 0)
+        return;
+    if (tracing.attached)
+        tracing.tracer->follow_launches();
+    pthread_mutex_unlock(&control.lock);
+}
+
+/* Graph replays were slower with a subscriber. Finalising CUPTI inside a call would not be safe. */
+void cupti_tracer_leave_for_graphs(struct record *record)
+{
+    if (is_attached_unasked())
+        cupti_tracer_yield(record->api->name, (const void *)tracing.cupti_start, false);
+}
+
 void cupti_tracer_flush(void)
 {
     if (!LOAD(tracing.attached) || pthread_mutex_trylock(&control.lock) != 0)

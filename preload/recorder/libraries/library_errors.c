@@ -212,6 +212,12 @@ static void newer_client(void *data)
     emit_newer_client(&client->event);
 }
 
+static void runtime_entered(void *runtime_result)
+{
+    if (attach())
+        runtime_hook_entered(runtime_result);
+}
+
 static void runtime_returned(void *runtime_result)
 {
     if (attach())
@@ -224,5 +230,5 @@ static void stub_seen(void *unused)
     attach();
 }
 
-const struct hook_recorder cutrace_hook_recorder = {failed,       succeeded,        driver_returned,
-                                                    newer_client, runtime_returned, stub_seen};
+const struct hook_recorder cutrace_hook_recorder = {
+    failed, succeeded, driver_returned, newer_client, runtime_entered, runtime_returned, stub_seen};

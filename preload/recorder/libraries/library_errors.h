@@ -16,6 +16,7 @@ void jit_returned(const struct call *call, int result);
 void machine_describe(void);
 
 /* runtime_calls.c */
+void runtime_hook_entered(struct runtime_result *told);
 void runtime_hook_returned(struct runtime_result *told);
 
 /* static_runtime.c. Code at that address has started the driver as a CUDA runtime does. */

@@ -7,6 +7,7 @@
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/libraries/library_errors.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/resources/handles.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/stacks/unwind.h"
 
@@ -46,7 +47,29 @@ static void visit_deinit(const struct visit *visit)
     errno = visit->saved_errno;
 }
 
-static void runtime_entered(const struct runtime_function *function)
+/* The stack is wanted from the frame that called CUPTI. */
+static void *caller_of_cupti(void)
+{
+    void *frames[FRAMES_TO_RUNTIME];
+    for (int i = stack_addresses(frames, FRAMES_TO_RUNTIME) - 1; i > 0; i--)
+        if (is_in_cupti(frames[i - 1]))
+            return frames[i];
+    return NULL;
+}
+
+struct stale_call {
+    struct record record;
+    const char *call;
+    uint64_t stream;
+};
+
+static void note_stale_call(void *data)
+{
+    struct stale_call *stale = data;
+    handles_note_use(&stale->record, stale->call, stale->stream);
+}
+
+static void runtime_entered(const struct runtime_function *function, const void *params)
 {
     if (!LOAD(tracing.attached))
         return;
@@ -56,18 +79,26 @@ static void runtime_entered(const struct runtime_function *function)
         thread->runtime = (struct runtime_call){.call = function->name};
         if (thread->log_size)
             stray_log_emit(thread);
+        uint64_t stream = runtime_destroyed_stream(function->name, params);
+        if (stream) {
+            struct stale_call stale = {
+                {.args = &stream, .caller = caller_of_cupti(), .entry = ENTRY_COUNT},
+                function->name,
+                stream};
+            preload->with_stack(note_stale_call, &stale);
+            thread->runtime.stale_use = stale.record.stale_use;
+        }
     }
     visit_deinit(&visit);
 }
 
-/* The stack is wanted from the frame that called CUPTI. */
-static void *caller_of_cupti(void)
+void runtime_hook_entered(struct runtime_result *told)
 {
-    void *frames[FRAMES_TO_RUNTIME];
-    for (int i = stack_addresses(frames, FRAMES_TO_RUNTIME) - 1; i > 0; i--)
-        if (is_in_cupti(frames[i - 1]))
-            return frames[i];
-    return NULL;
+    struct runtime_function function;
+    runtime_function_name(&function, told->symbol);
+    uint64_t stream = runtime_destroyed_stream(function.name, told->params);
+    struct record record = {.args = told->frame, .caller = told->caller, .entry = ENTRY_COUNT};
+    told->stale_use = stream ? handles_note_use(&record, function.name, stream) : 0;
 }
 
 static void read_geometry(uint64_t sizes_at, uint64_t shared_at, struct event_runtime_error *event)
@@ -256,7 +287,9 @@ static unsigned hooked_entry(const char *call)
 
 void runtime_hook_returned(struct runtime_result *told)
 {
-    if (LOAD(tracing.attached) && tracing.tracer->follows(told->symbol))
+    if (told->stale_use)
+        EMIT(stale_result, .use = told->stale_use, .code = told->result);
+    if (!told->is_outcome || (LOAD(tracing.attached) && tracing.tracer->follows(told->symbol)))
         return;
     struct runtime_function function;
     runtime_function_name(&function, told->symbol);
@@ -286,6 +319,8 @@ static void runtime_returned(const struct runtime_return *returned)
     struct visit visit;
     struct thread *thread = visit_init(&visit);
     if (thread && !visit.was_busy) {
+        if (thread->runtime.stale_use)
+            EMIT(stale_result, .use = thread->runtime.stale_use, .code = returned->result);
         if (returned->result || errors_await_retry(FIRST_RUNTIME_ENTRY + returned->function->id))
             record_return(thread, returned);
         thread->runtime = (struct runtime_call){0};

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/map.h"
 
 /* The driver reuses addresses, so few programs have this many that are destroyed at once. */
@@ -28,6 +29,7 @@ static PER_PROCESS struct {
     struct map by_value;
     struct handle *oldest, *newest;
     uint32_t destroyed, uses;
+    bool any_stream_destroyed;
 } handles;
 
 /* With the lock held, like the next two. */
@@ -54,6 +56,8 @@ static void mark_destroyed(struct handle *handle, const struct record *record, b
     *(handles.newest ? &handles.newest->newer : &handles.oldest) = handle;
     handles.newest = handle;
     handles.destroyed++;
+    if (handle->kind == HANDLE_STREAM)
+        STORE(handles.any_stream_destroyed, true);
     ADD(preload->destroyed_handles[destroyed_bucket(handle->value)], 1);
 }
 
@@ -68,6 +72,13 @@ static void trim_and_unlock(void)
     while (handles.destroyed > DESTROYED_KEPT)
         forget(handles.oldest);
     pthread_mutex_unlock(&handles.lock);
+    if (handles_any_stream_destroyed())
+        cupti_tracer_follow_launches();
+}
+
+bool handles_any_stream_destroyed(void)
+{
+    return LOAD(handles.any_stream_destroyed);
 }
 
 COLD bool handle_look_up_destroyed(uint64_t value)
@@ -137,15 +148,11 @@ static COLD void context_ended(struct record *record, uint64_t context)
     trim_and_unlock();
 }
 
-static COLD void check(struct record *record, uint64_t value, bool is_current)
+static void note_use(struct record *record, const char *call, uint64_t value, bool is_current)
 {
-    /* A getter's wrapper saw the same bucket, and so came here although the call may succeed. */
-    record->repeated |= record->api->role == ROLE_GETTER;
-    if (record->stale_handle || !handle_look_up_destroyed(value))
-        return;
     struct event_stale_use use = {
-        .call = record->api->name,
-        .stack = record_stack(record),
+        .call = call,
+        .stack = record->caller ? record_stack(record) : 0,
         .handle = value,
         .is_current = is_current,
         .exiting = threads_exiting(),
@@ -167,6 +174,20 @@ static COLD void check(struct record *record, uint64_t value, bool is_current)
     pthread_mutex_unlock(&handles.lock);
     if (use.id)
         emit_stale_use(&use);
+}
+
+uint32_t handles_note_use(struct record *record, const char *call, uint64_t handle)
+{
+    note_use(record, call, handle, false);
+    return record->stale_use;
+}
+
+static COLD void check(struct record *record, uint64_t value, bool is_current)
+{
+    /* A getter's wrapper saw the same bucket, and so came here although the call may succeed. */
+    record->repeated |= record->api->role == ROLE_GETTER;
+    if (!record->stale_handle && handle_look_up_destroyed(value))
+        note_use(record, record->api->name, value, is_current);
 }
 
 /* The driver took the handle, so it has made a new object at that address out of our sight. */

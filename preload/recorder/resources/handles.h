@@ -11,6 +11,10 @@ void handles_begin(struct record *record);
 void handles_end(struct record *record);
 
 bool handle_look_up_destroyed(uint64_t handle);
+bool handles_any_stream_destroyed(void); /* ever */
+
+/* For a call of the runtime. Returns the id for its `stale_result`, or 0. */
+uint32_t handles_note_use(struct record *record, const char *call, uint64_t handle);
 
 #pragma GCC visibility pop
 

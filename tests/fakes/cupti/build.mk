@@ -20,4 +20,10 @@ $(BUILD)/programs/runtime-static: $(addprefix $(OBJ)/tests/fakes/cupti/,static_p
 	@$(BEGIN)
 	$(CC) -rdynamic $(LDFLAGS) $^ -o $@
 
+$(BUILD)/programs/runtime-shared: $(OBJ)/tests/fakes/cupti/static_program.o $(FAKE_RUNTIME) \
+                                  $(FAKE_DRIVER)
+	@$(BEGIN)
+	$(CC) $(LDFLAGS) $^ -o $@
+
+fake: $(BUILD)/programs/runtime-shared
 fake: $(FAKE_CUPTI) $(BUILD)/programs/runtime $(BUILD)/programs/runtime-static

@@ -1,4 +1,7 @@
 /* A few functions of the CUDA runtime. Like the real one it refuses some calls by itself. */
+#include <signal.h>
+#include <stdlib.h>
+
 #include "tests/fakes/cupti/fake.h"
 
 enum { BAD_CONFIGURATION = 9, BAD_SYMBOL = 13, BAD_DIRECTION = 21, BAD_DEVICE = 101 };
@@ -12,7 +15,7 @@ static int tell(enum call_id id, int site, const void *params, const char *symbo
     return result;
 }
 
-static void enter(enum call_id id)
+static void enter(enum call_id id, const void *params)
 {
     static bool started;
     void *get_table;
@@ -20,7 +23,7 @@ static void enter(enum call_id id)
         cuGetProcAddress("cuGetExportTable", &get_table, 3000, 0, NULL);
         started = cuInit(0) == CUDA_SUCCESS;
     }
-    tell(id, SITE_ENTER, NULL, NULL, 0);
+    tell(id, SITE_ENTER, params, NULL, 0);
 }
 
 static int leave(enum call_id id, const void *params, int result)
@@ -36,14 +39,14 @@ const char *cudaGetErrorName(int error)
 int cudaSetDevice(int device)
 {
     int count = 0;
-    enter(SET_DEVICE);
+    enter(SET_DEVICE, NULL);
     cuDeviceGetCount(&count);
     return leave(SET_DEVICE, &device, device < 0 || device >= count ? BAD_DEVICE : 0);
 }
 
 int cudaGetDevice(int *device)
 {
-    enter(GET_DEVICE);
+    enter(GET_DEVICE, NULL);
     *device = 0;
     return leave(GET_DEVICE, &device, 0);
 }
@@ -56,9 +59,13 @@ int cudaLaunchKernel(CUfunction function, struct size grid, struct size block, v
         struct size grid, block;
         void **args;
         size_t shared;
-    } params = {function, grid, block, args, shared};
+        CUstream stream;
+    } params = {function, grid, block, args, shared, stream};
     const char *symbol = NULL;
-    enter(LAUNCH);
+    enter(LAUNCH, &params);
+    /* The real one asks for the stream's context through a private call. */
+    if (stream && getenv("FAKE_CUDA_STALE"))
+        raise(SIGSEGV);
     if (!function)
         return leave(LAUNCH, &params, CUDA_ERROR_NO_BINARY_FOR_GPU);
     cuFuncGetName(&symbol, function);
@@ -71,20 +78,20 @@ int cudaLaunchKernel(CUfunction function, struct size grid, struct size block, v
 
 int cudaMemcpy(void *to, CUdeviceptr from, size_t size, int kind)
 {
-    enter(COPY);
+    enter(COPY, NULL);
     return leave(COPY, &to,
                  kind > ANY_DIRECTION ? BAD_DIRECTION : (int)cuMemcpyDtoH(to, from, size));
 }
 
 int cudaDeviceSynchronize(void)
 {
-    enter(SYNC);
+    enter(SYNC, NULL);
     return leave(SYNC, NULL, (int)cuCtxSynchronize());
 }
 
 int cudaGetSymbolAddress(void **address, const void *symbol)
 {
     (void)symbol;
-    enter(SYMBOL_ADDRESS);
+    enter(SYMBOL_ADDRESS, NULL);
     return leave(SYMBOL_ADDRESS, &address, BAD_SYMBOL);
 }
