@@ -51,6 +51,7 @@ is_unknown_for() {
     trace -- runtime open probe launch=1 copy exit=1
     is_silent
     trace -- runtime device=9 open launch=1 copy exit=1
+    [[ -z $stderr ]]
     report_has '.verdict == "healthy" and [.findings[].severity] == ["warning"]'
 }
 
