@@ -35,7 +35,9 @@ struct code_place {
 
 /* A set of origins has bit N for the kernel's `origin_offsets[N - 1]`, and this for any other. */
 #define ORIGIN_ANY 1ULL
-#define ORIGINS_MAX 62
+#define ORIGINS_MAX 61
+/* And this if a value that was read from memory goes into the address. */
+#define ORIGIN_DATA (2ULL << ORIGINS_MAX)
 /* In place of a parameter's offset: the address of a variable, such as a __device__ array. */
 #define OFFSET_OF_VARIABLES 0xfffffff8U
 

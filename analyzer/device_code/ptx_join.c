@@ -46,7 +46,8 @@ static struct code_access *access_on(const struct join *join, uint32_t line)
 static void refine_origins(const struct join *join)
 {
     FOR_EACH (struct code_access, access, join->code->accesses) {
-        if (access->space > SPACE_GENERIC || (access->origins && !(access->origins & ORIGIN_ANY)))
+        if (access->space > SPACE_GENERIC ||
+            ((access->origins & ~ORIGIN_DATA) && !(access->origins & ORIGIN_ANY)))
             continue;
         const struct source_line *row = row_at(join, access->address);
         const struct code_access *same = row ? access_on(join, row->number) : NULL;

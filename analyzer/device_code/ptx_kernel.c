@@ -342,9 +342,9 @@ static void read_access(struct reader *reader, const struct instruction *instruc
     }
     g_array_append_val(reader->steps, step);
     g_ptr_array_add(reader->walk->kernel->accesses, step.access);
-    /* What comes from memory has no origin, unless it is a variable of the thread's own. */
+    /* What comes from memory is data, unless it is a variable of the thread's own. */
     add_results(reader, instruction->operands[0],
-                (struct step){.origins = access.space == SPACE_LOCAL ? ORIGIN_ANY : 0});
+                (struct step){.origins = access.space == SPACE_LOCAL ? ORIGIN_ANY : ORIGIN_DATA});
 }
 
 static void read_call(struct reader *reader, const struct instruction *instruction)

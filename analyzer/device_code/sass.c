@@ -269,9 +269,9 @@ static void read_result(struct reader *reader, const struct instruction *instruc
         struct step step = {.target = target + part,
                             .keeps_old =
                                 first && !g_strv_contains(with_two_results, instruction->name)};
-        /* What comes from memory has no origin, unless it is a register that was spilled. */
+        /* What comes from memory is data, unless it is a register that was spilled. */
         if (memory)
-            step.origins = memory->space == SPACE_LOCAL ? ORIGIN_ANY : 0;
+            step.origins = memory->space == SPACE_LOCAL ? ORIGIN_ANY : ORIGIN_DATA;
         else if (part && !loads_constant)
             step.sources[0] = target;
         else

@@ -124,8 +124,8 @@ static void hook_driver(const struct object *driver)
             miss("cannot edit the driver's symbol table", strerror(errno));
     }
     dl_iterate_phdr(rebind_object, NULL);
-    fault_record_listen(driver);
     driver_log_keep_quiet(driver);
+    fault_record_listen(driver); /* last, as it passes vfprintf on to the one before */
     if (preload.settings.mode == MODE_DEEP)
         object_rebind(driver, rebind_abort);
 }

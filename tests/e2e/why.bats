@@ -34,8 +34,10 @@ line_of() {
     [[ $stderr == *"argument 0 of node 3 points to a 64 MiB buffer freed "* ]]
 }
 
-@test "bad data in a graph leaves all its kernels as candidates" {
+@test "bad data in a small graph leaves its kernels as candidates, unless the fault's record tells" {
     trace -- causes graph-data
+    only_error kernel-fault '.certainty == "likely" and .culprits[0].node == 3'
+    FAKE_CUDA_FAULT_RECORD=none trace -- causes graph-data
     only_error kernel-fault '.certainty == "candidates" and ([.culprits[].node] | sort) == [1, 2, 3, 4, 5]'
     [[ $stderr == *"--mode deep"* ]]
 }

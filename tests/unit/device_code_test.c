@@ -239,6 +239,16 @@ static void a_wild_access_is_narrowed_to_the_lines_that_use_its_pointer(void **s
     }
 }
 
+static void an_index_that_was_read_from_memory_is_told_from_a_plain_one(void **state G_GNUC_UNUSED)
+{
+    FOR_EACH_BUILD(build)
+    {
+        fault_in(build, "gather");
+        assert_true(culprit_pointer_use(finding, culprit, 0, ACCESS_READ).by_data);
+        assert_false(culprit_pointer_use(finding, culprit, 8, ACCESS_READ).by_data);
+    }
+}
+
 static void a_pointer_that_is_not_accessed_that_way_narrows_nothing(void **state G_GNUC_UNUSED)
 {
     FOR_EACH_BUILD(build)
@@ -534,6 +544,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FAKE_TRACE_TEST(a_wild_access_is_narrowed_to_the_lines_that_use_its_pointer),
+        FAKE_TRACE_TEST(an_index_that_was_read_from_memory_is_told_from_a_plain_one),
         FAKE_TRACE_TEST(a_pointer_that_is_not_accessed_that_way_narrows_nothing),
         FAKE_TRACE_TEST(an_address_that_was_read_from_memory_could_be_any),
         FAKE_TRACE_TEST(pointers_are_followed_round_loops_and_into_calls),

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "analyzer/dump/dump.h"
+#include "analyzer/read/dumps.h"
 
 #define WILD_LOAD "_Z9wild_loadPfl"
 
@@ -38,6 +39,7 @@ static void leave_dump(const char *name)
     fake_trace.trace->path = folder;
     g_unlink(dump_path("100"));
     assert_int_equal(symlink(dump_path(name), dump_path("100")), 0);
+    trace_read_dumps(fake_trace.trace);
 }
 
 static void begin(enum snapshot_reason reason, int code)
@@ -170,8 +172,8 @@ static void an_abort_without_a_dump_needs_work_in_flight(void **state)
 
     fake_trace_restart();
     assert_true(g_file_set_contents(dump_path("short"), "cut", -1, NULL));
-    leave_dump("short");
     begin(SNAPSHOT_ABORT, 0);
+    leave_dump("short");
     ON_STREAM(1, .kernel = 2);
     assert_int_equal(finish()->certainty, CERTAINTY_LIKELY);
     assert_contains(fake_trace_text(), "other probably faulted\n");

@@ -85,6 +85,7 @@ struct pointer_use culprit_pointer_use(const struct finding *finding, const stru
             continue;
         enum reach reach = reach_of(access, bases);
         use.reach = MAX(use.reach, reach);
+        use.by_data |= reach == REACH_SHOWN && (access->origins & ORIGIN_DATA);
         if (reach == REACH_SHOWN && access->width) {
             use.narrowest = use.narrowest ? MIN(use.narrowest, access->width) : access->width;
             use.widest = MAX(use.widest, access->width);

@@ -19,6 +19,7 @@ enum reach { REACH_NEVER, REACH_UNKNOWN, REACH_SHOWN };
 
 struct pointer_use {
     enum reach reach;
+    bool by_data;               /* one of those accesses has an index that was read from memory */
     uint32_t narrowest, widest; /* of those accesses, in bytes; 0 unless REACH_SHOWN */
 };
 

@@ -397,7 +397,8 @@ void rule_compilers(struct report *report, const struct process *process)
     const GPtrArray *failures = library_errors(report->arena, process);
     FOR_EACH (const struct library_error, failure, failures) {
         const struct event_tool_error *event = failure->event;
-        if (event->tool == LIBRARY_NVML || event->code == compilers[event->tool].cancelled)
+        if (event->tool >= G_N_ELEMENTS(compilers) || event->tool == LIBRARY_NVML ||
+            event->code == compilers[event->tool].cancelled)
             continue;
         struct rejection rejection;
         rejection_init(&rejection, report->arena, failure);

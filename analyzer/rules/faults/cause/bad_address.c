@@ -8,7 +8,7 @@
 #include "common/text.h"
 
 /* Below this share of the weight, the likeliest origin is not worth naming. */
-#define SHARE_TO_NAME 0.4
+#define SHARE_TO_NAME 0.55
 /* And from this one, it is not worth a second run. */
 #define SHARE_TO_SETTLE 0.9
 

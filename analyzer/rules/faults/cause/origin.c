@@ -10,6 +10,8 @@
 #define LOG_PAGES 24
 /* A count that is further out than this is likely no count at all. */
 #define EXCESS_MAX 1024
+/* A loop that runs off its buffer meets a gap sooner than this. */
+#define LEAP_MIN (256 << 20)
 
 /* How common each mistake is. Only their ratios matter. */
 #define SHARE_NEAR 0.3 /* anywhere within the buffer's own size of it */
@@ -21,6 +23,7 @@
 #define SHARE_WRAP 1.0
 #define SHARE_UNSIGNED 0.1
 #define SHARE_EXTREME 0.02
+#define SHARE_PLAIN_LEAP 0.05
 #define SHARE_BAD_POINTER 3.0
 
 /* How likely the kernel is to make the access through a pointer. */
@@ -36,7 +39,8 @@ struct trial {
     const struct culprit *culprit;
     const struct event_snapshot_access *around; /* the buffers near the page; or NULL */
     uint64_t page;
-    uint64_t element; /* the bytes of what the pointer points to, or 0 if unknown */
+    bool is_plainly_indexed; /* by thread numbers and arguments alone */
+    uint64_t element;        /* the bytes of what the pointer points to, or 0 if unknown */
     struct origin best;
     double best_weight;
 };
@@ -103,6 +107,14 @@ static double sweep_chance(const struct trial *trial)
     return MAX(direct, far_chance(trial->page - around->row_end) / 2);
 }
 
+/* It takes bad data, as a rule, to get far from a buffer. */
+static double chance_of_leap(const struct trial *trial)
+{
+    const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
+    bool is_leap = distance_from_buffer(trial->page, buffer) > MAX(buffer->size, LEAP_MIN);
+    return is_leap && trial->is_plainly_indexed ? SHARE_PLAIN_LEAP : 1;
+}
+
 static void try_offset(struct trial *trial)
 {
     const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
@@ -111,7 +123,7 @@ static void try_offset(struct trial *trial)
     double chance = trial->page < buffer->address
                         ? far_chance(distance - MIN(buffer->address % MAPPING_UNIT, distance)) / 2
                         : sweep_chance(trial);
-    double weight = SHARE_FAR * chance;
+    double weight = SHARE_FAR * chance * chance_of_leap(trial);
     if (distance <= buffer->size)
         weight += SHARE_NEAR * chance_among(buffer->size);
     consider(trial, weight, (struct origin){.mistake = MISTAKE_OFFSET});
@@ -138,7 +150,9 @@ static void try_extremes(struct trial *trial)
         if (offset > power || power - offset > near)
             continue;
         bool is_unsigned = trial->element > 1 && power == WRAP * trial->element;
-        consider(trial, (is_unsigned ? SHARE_UNSIGNED : SHARE_EXTREME) * far_chance(power - offset),
+        consider(trial,
+                 (is_unsigned ? SHARE_UNSIGNED : SHARE_EXTREME) * far_chance(power - offset) *
+                     chance_of_leap(trial),
                  (struct origin){.mistake = is_unsigned ? MISTAKE_UNSIGNED : MISTAKE_EXTREME});
     }
 }
@@ -232,17 +246,14 @@ static void try_pointer(struct trial *trial)
         try_leaving_buffer(trial);
 }
 
-static double use_of(const struct finding *finding, const struct culprit *culprit,
-                     const struct argument *argument, const struct pointer *pointer)
+static double use_of(const struct culprit *culprit, const struct argument *argument,
+                     const struct pointer *pointer, enum fault_access access, enum reach reach)
 {
-    enum fault_access access = finding->fault->access;
     if (culprit->op->kind == OP_COPY)
         return access == (argument == culprit->arguments->pdata[0] ? ACCESS_WRITE : ACCESS_READ)
                    ? USE_UNKNOWN
                    : USE_UNLIKELY;
     const struct parameter *parameter = &argument->parameter;
-    enum reach reach =
-        culprit_pointer_use(finding, culprit, parameter->offset + pointer->offset, access).reach;
     if (reach != REACH_UNKNOWN)
         return reach == REACH_SHOWN ? USE_SHOWN : USE_NEVER;
     bool read_only = parameter->type && g_str_has_suffix(parameter->type, "const*");
@@ -330,6 +341,7 @@ struct origins origins_weigh(const struct finding *finding, const struct snapsho
 {
     struct origins origins = {0};
     uint64_t page = page_of(finding->fault->address);
+    enum fault_access access = finding->fault->access;
     unsigned possible = 0;
     bool best_possible = false;
     FOR_EACH (const struct argument, argument, culprit->arguments) {
@@ -338,7 +350,10 @@ struct origins origins_weigh(const struct finding *finding, const struct snapsho
                                   .page = page,
                                   .around = snapshot->access,
                                   .best = {.argument = argument, .pointer = pointer}};
-            double use = use_of(finding, culprit, argument, pointer);
+            struct pointer_use code = culprit_pointer_use(
+                finding, culprit, argument->parameter.offset + pointer->offset, access);
+            double use = use_of(culprit, argument, pointer, access, code.reach);
+            trial.is_plainly_indexed = code.reach == REACH_SHOWN && !code.by_data;
             trial.element = element_of(finding, culprit, argument, pointer);
             try_pointer(&trial);
             add(&origins, trial.best, use);
@@ -348,8 +363,7 @@ struct origins origins_weigh(const struct finding *finding, const struct snapsho
     }
     /* No argument lies at that offset, so this asks about every other kind of pointer. */
     bool direct_only =
-        culprit_pointer_use(finding, culprit, UINT32_MAX, finding->fault->access).reach ==
-        REACH_NEVER;
+        culprit_pointer_use(finding, culprit, UINT32_MAX, access).reach == REACH_NEVER;
     add_indirect(&origins, finding, snapshot, culprit,
                  direct_only               ? USE_NEVER * USE_UNLIKELY
                  : culprit->arguments->len ? USE_UNLIKELY
