@@ -14,13 +14,13 @@
 
 #include <stdint.h>
 
-#include "format/events_faults.h"
-#include "format/events_graphs.h"
-#include "format/events_arguments.h"
-#include "format/events_jobs.h"
-#include "format/events_libraries.h"
-#include "format/events_runtime.h"
-#include "format/events_tests.h"
+#include "format/events/arguments.h"
+#include "format/events/faults.h"
+#include "format/events/graphs.h"
+#include "format/events/jobs.h"
+#include "format/events/libraries.h"
+#include "format/events/runtime.h"
+#include "format/events/tests.h"
 
 enum context_marks { MARKS_ON, MARKS_OFF, MARKS_UNAVAILABLE };
 

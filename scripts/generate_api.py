@@ -155,7 +155,7 @@ def table_source(functions: list[Function], errors: list[tuple[str, str]]) -> st
     rows = "".join(map(table_row, functions))
     codes = "".join(f'    {{{code}, "{name}"}},\n' for name, code in errors)
     return (
-        '#include "format/api.h"\n#include "format/events_arguments.h"\n'
+        '#include "format/api.h"\n#include "format/events/arguments.h"\n'
         f"const struct api api_table[API_COUNT] = {{\n{rows}}};\n"
         f"const struct api_error api_errors[API_ERROR_COUNT] = {{\n{codes}}};\n"
     )

@@ -1,7 +1,7 @@
 #include "cli/run/environment.h"
 
 #include "common/error.h"
-#include "format/events_runtime.h"
+#include "format/events/runtime.h"
 #include "format/trace_layout.h"
 
 #include <glib.h>

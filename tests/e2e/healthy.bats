@@ -22,7 +22,7 @@ load ../lib/verdict
     done
 }
 
-@test "the same in deep mode, where graphs run with marks inside" {
+@test "special launches are undisturbed in deep mode, where graphs run with marks inside" {
     for scenario in capture graph-update; do
         plain=$(healthy "$scenario")
         trace --mode deep -- healthy "$scenario"
