@@ -12,6 +12,14 @@ extern struct preload preload;
 extern __thread struct thread_link this_thread __attribute__((tls_model("initial-exec")));
 extern void *const known_wrappers[API_COUNT];
 
+/* The function of libc's that a wrapper passes calls on to. If the user's LD_PRELOAD names libc
+ * ahead of this object, there is no next one, and only this object calls the wrapper. */
+static inline void *next_function(const char *name)
+{
+    void *next = dlsym(RTLD_NEXT, name);
+    return next ? next : dlsym(RTLD_DEFAULT, name);
+}
+
 /* settings.c. False outside a run. */
 bool settings_read(void);
 

@@ -13,8 +13,8 @@ __attribute__((constructor)) void dladdr_prepare(void)
 {
     if (next.plain)
         return;
-    next.extended = dlsym(RTLD_NEXT, "dladdr1");
-    next.plain = dlsym(RTLD_NEXT, "dladdr");
+    next.extended = next_function("dladdr1");
+    next.plain = next_function("dladdr");
 }
 
 static struct wrapped find_wrapped(const void *address)

@@ -275,7 +275,7 @@ EXPORTED int dlclose(void *library)
 {
     static int (*next)(void *library);
     if (!__atomic_load_n(&next, __ATOMIC_RELAXED))
-        __atomic_store_n(&next, dlsym(RTLD_NEXT, "dlclose"), __ATOMIC_RELAXED);
+        __atomic_store_n(&next, next_function("dlclose"), __ATOMIC_RELAXED);
     if (may_look())
         note_unannounced_stub();
     return __atomic_load_n(&next, __ATOMIC_RELAXED)(library);

@@ -26,8 +26,8 @@ __attribute__((constructor)) void dlopen_prepare(void)
     if (next.open)
         return;
     dladdr_prepare();
-    next.error = dlsym(RTLD_NEXT, "dlerror");
-    next.open = dlsym(RTLD_NEXT, "dlopen");
+    next.error = next_function("dlerror");
+    next.open = next_function("dlopen");
 }
 
 #define JUMPING_STUB(name, visibility, before)                                                     \

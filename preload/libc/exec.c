@@ -46,7 +46,7 @@ __attribute__((constructor)) void exec_prepare(void)
 {
     if (next.found)
         return;
-#define FIND(name) next.name = dlsym(RTLD_NEXT, #name);
+#define FIND(name) next.name = next_function(#name);
     FUNCTIONS(FIND)
     Dl_info self;
     own_file = dladdr(&next, &self) ? self.dli_fname : NULL;

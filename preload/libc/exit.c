@@ -12,7 +12,7 @@ static void (*next_exit)(int status);
 /* Now, because _exit is called where dlsym must not be. */
 __attribute__((constructor)) static void find_next_exit(void)
 {
-    next_exit = dlsym(RTLD_NEXT, "_exit");
+    next_exit = next_function("_exit");
 }
 
 /* Python's workers end this way, which skips the exit handlers. */

@@ -40,8 +40,8 @@ __attribute__((constructor)) void syscall_prepare(void)
 {
     if (next_prctl)
         return;
-    next_syscall = dlsym(RTLD_NEXT, "syscall");
-    next_prctl = dlsym(RTLD_NEXT, "prctl");
+    next_syscall = next_function("syscall");
+    next_prctl = next_function("prctl");
 }
 
 #define TEXT_OF(number) #number

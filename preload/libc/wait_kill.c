@@ -33,7 +33,7 @@ __attribute__((constructor)) void wait_kill_prepare(void)
 {
     if (next.found)
         return;
-#define FIND(name) next.name = dlsym(RTLD_NEXT, #name);
+#define FIND(name) next.name = next_function(#name);
     FUNCTIONS(FIND)
     next.found = true;
 }

@@ -102,6 +102,11 @@ END
     proves_planted
 }
 
+@test "a program with libc ahead of cutrace in LD_PRELOAD runs, and is recorded" {
+    LD_PRELOAD=libc.so.6 trace -- fault store 7
+    proves_planted
+}
+
 @test "a musl program runs, as the command or below a static one, and its children are recorded" {
     command -v musl-gcc >/dev/null || skip "needs musl-gcc"
     echo '#include <unistd.h>
