@@ -23,7 +23,9 @@ static struct code_parameter read_item(struct arena *arena, const char *item)
     /* Before Triton 3.5, that is the name of a file, and the values are called %arg0 and so on. */
     if (g_str_has_prefix(name + strspn(name, NAME_LETTERS), "\"("))
         parameter.name = word_at(arena, name);
-    type = type ? type + 2 : "";
+    if (!type)
+        return parameter;
+    type += 2;
     if (g_str_has_prefix(type, "!tt.ptr<"))
         parameter.type = arena_printf(arena, "%s*", word_at(arena, type + strlen("!tt.ptr<")));
     else if (g_str_has_prefix(type, "!tt.tensordesc<"))
