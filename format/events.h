@@ -15,6 +15,7 @@
 #include <stdint.h>
 
 #include "format/events/arguments.h"
+#include "format/events/collectives.h"
 #include "format/events/faults.h"
 #include "format/events/graphs.h"
 #include "format/events/jobs.h"
@@ -261,7 +262,7 @@ enum flag_evidence {
     E(error) E(error_count) E(error_passed) E(retry) \
     E(error_launch) E(error_memory) E(error_capture) E(table_full) \
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
-    E(snapshot_graph) E(snapshot_node) E(snapshot_end) GRAPH_EVENTS(E) \
+    E(snapshot_graph) E(snapshot_node) E(snapshot_end) GRAPH_EVENTS(E) COLLECTIVE_EVENTS(E) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \
     ARGUMENT_EVENTS(E) LIBRARY_EVENTS(E) RUNTIME_EVENTS(E) \
     TEST_EVENTS(E) JOB_EVENTS(E) FAULT_EVENTS(E)

@@ -93,6 +93,11 @@ struct page_header {
     } poll;
     uint64_t faulted; /* when the kernel driver last told of a fault, ahead of any call; or 0 */
     uint32_t exit_unchecked; /* it chose to exit or exec, and could not see its work to the end */
+    struct page_nccl {
+        uint32_t directory; /* a chunk, or 0: see format/page_collectives.h */
+        uint32_t in_calls;  /* how much of its work is WORK_IN_CALL */
+        uint64_t changed;   /* when a call last began or returned */
+    } nccl;
 };
 
 /*

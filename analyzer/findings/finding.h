@@ -78,6 +78,7 @@ struct finding {
     const char *sanitizer_command; /* or NULL */
     struct fault *fault;           /* or NULL */
     const struct dump *dump;       /* or NULL */
+    struct collective *collective; /* or NULL */
     const char *device_place;      /* what the dump says, in a line */
     /* The first call that was told. It is shown as the place if `subject` is set. */
     struct {

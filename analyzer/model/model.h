@@ -121,8 +121,9 @@ struct process {
     const struct dump *dump;  /* the GPU core dump with which it ended, or NULL */
     const char *dump_problem; /* why the one that it left cannot be read, or NULL */
     bool dump_requested;      /* by --hang-kill: the dump, and the abort after it, are no fault */
-    struct test_log *tests;   /* see analyzer/model/test_spans.h */
-    GHashTable *indexes;      /* see process_index.h */
+    struct collectives *collectives;     /* see collectives.h; NULL if it made no NCCL call */
+    struct test_log *tests;              /* see analyzer/model/test_spans.h */
+    GHashTable *indexes;                 /* see process_index.h */
     GPtrArray *events[EVENT_TYPE_COUNT]; /* see process_events() */
 };
 

@@ -42,7 +42,8 @@ static off_t size_worth_keeping(int file, off_t size)
 {
     g_autofree struct page *page = g_new(struct page, 1);
     bool uneventful = page_read(file, page) && page->header.exited && !page->header.failed &&
-                      !page_has_unfinished_work(page) && !has_unwritten_launches(file, page);
+                      !page->header.nccl.directory && !page_has_unfinished_work(page) &&
+                      !has_unwritten_launches(file, page);
     return uneventful ? (off_t)sizeof *page : size;
 }
 
