@@ -31,6 +31,7 @@ enum snapshot_reason {
     SNAPSHOT_RELEASE, /* the same check, before a context with unconfirmed work is released */
     SNAPSHOT_FLAG,    /* a watched flag in mapped host memory turned non-zero */
     SNAPSHOT_ABORT,   /* in deep mode, the driver is ending the process; `code` is 0 */
+    SNAPSHOT_IDLE,    /* the kernel driver told of a fault, and the program did not ask in time */
 };
 
 enum stream_kind { STREAM_CREATED, STREAM_LEGACY, STREAM_PER_THREAD, STREAM_UNKNOWN };

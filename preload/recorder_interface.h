@@ -63,6 +63,7 @@ struct fault_record;
 struct preload {
     bool missed_calls; /* a gap has been reported */
     bool stopped;      /* calls are only forwarded, for good */
+    bool hears_faults; /* the driver talks to the kernel in a way that we can overhear */
     struct settings settings;
     void *real[ENTRY_COUNT]; /* the driver's own functions, or NULL */
     struct api unknown[UNKNOWN_ENTRIES];
@@ -88,7 +89,8 @@ struct recorder {
     void (*before_immediate_exit)(void);
     void (*before_exec)(void);
     void (*before_driver_aborts)(void);
-    void (*fault_heard)(void); /* on one of the driver's threads */
+    /* Inside the driver. Unless `certain`, all we know is that it asked the kernel for faults. */
+    void (*fault_heard)(bool certain);
 };
 
 /* The recorder's one export. Any thread may call it, more than once. NULL if it cannot record. */

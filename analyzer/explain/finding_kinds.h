@@ -14,6 +14,7 @@ enum finding_trait {
     TRAIT_MAY_FOLLOW_CALL = 1 << 3, /* an earlier failed call may explain it, and absorb it */
     TRAIT_LIBRARY = 1 << 4,         /* it is about finding a library other than the driver */
     TRAIT_SURVIVABLE = 1 << 5, /* a program can go past it, and then it is kept off the screen */
+    TRAIT_FATAL = 1 << 6,      /* nothing that happens later undoes it, so it is reported at once */
 };
 
 enum finding_kind {

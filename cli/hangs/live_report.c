@@ -34,7 +34,7 @@ static int report_hangs(const struct workspace *workspace, const GArray *keys, b
         return EXIT_FAILURE;
     const struct report *hangs =
         report_of_hangs(report, keys, workspace->named ? workspace->named : "");
-    if (hangs && !kills && report_verdict(hangs) == VERDICT_FAILED &&
+    if (hangs && !kills && hangs->findings->len &&
         job_folder_may_print(&workspace->job, "hang", PRIORITY_CONSEQUENCE)) {
         deliver_text(hangs);
         fputs("cutrace: the command is still running\n", stderr);

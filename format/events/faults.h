@@ -60,8 +60,11 @@ static inline enum warp_space warp_space_of(uint32_t status)
     F(U32, kernel) F(HEX, entry) F(U64, stack_limit) F(U32, several)
 /* The first line that the driver printed for a failed assertion, and how many it printed. */
 #define FIELDS_snapshot_assertion(F) F(U32, snapshot) F(STR, line) F(U64, count)
+/* No part of a snapshot: on this system, only the program's own calls can show a fault. */
+#define FIELDS_faults_unheard(F) F(U32, context)
 
-#define FAULT_EVENTS(E) E(snapshot_access) E(snapshot_exception) E(snapshot_assertion)
+#define FAULT_EVENTS(E) E(snapshot_access) E(snapshot_exception) E(snapshot_assertion) \
+    E(faults_unheard)
 
 /* clang-format on */
 

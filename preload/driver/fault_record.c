@@ -65,7 +65,7 @@ static void note_errors(int file, const struct rm_control *control)
         return;
     }
     if (!heard.debugger && recorder_loaded())
-        recorder_loaded()->fault_heard();
+        recorder_loaded()->fault_heard(true);
     heard.debugger = control->object;
     record->has_exception |= sm != NULL;
     if (sm && !record->exception.status)
@@ -77,10 +77,14 @@ static void note_errors(int file, const struct rm_control *control)
     }
 }
 
-static bool gave_sm_errors(unsigned long request, const struct rm_control *control)
+static bool asked_for_sm_errors(unsigned long request, const struct rm_control *control)
 {
-    return (uint32_t)request == RM_CONTROL && control->command == RM_READ_SM_ERRORS &&
-           !control->status && control->size == sizeof(struct rm_sm_errors);
+    return (uint32_t)request == RM_CONTROL && control->command == RM_READ_SM_ERRORS;
+}
+
+static bool is_readable(const struct rm_control *control)
+{
+    return !control->status && control->size == sizeof(struct rm_sm_errors);
 }
 
 static bool made_debugger(unsigned long request, const struct rm_allocation *allocation)
@@ -89,18 +93,28 @@ static bool made_debugger(unsigned long request, const struct rm_allocation *all
            _IOC_SIZE(request) >= sizeof *allocation && allocation->class == RM_DEBUGGER_CLASS;
 }
 
+static void note_debugger(const struct rm_allocation *allocation)
+{
+    __atomic_store_n(&preload.hears_faults, true, __ATOMIC_RELAXED);
+    if (allocation->object == heard.taken_debugger)
+        heard.taken_debugger = 0; /* a reset has given its number to a new context */
+}
+
 static int overheard_ioctl(int file, unsigned long request, void *argument)
 {
     int result = next_ioctl(file, request, argument);
-    if (result != 0 || !(gave_sm_errors(request, argument) || made_debugger(request, argument)))
+    bool asked = asked_for_sm_errors(request, argument);
+    if (!asked && (result != 0 || !made_debugger(request, argument)))
         return result;
     int saved = errno;
     pthread_mutex_lock(&heard.lock);
-    if (gave_sm_errors(request, argument))
+    if (!asked)
+        note_debugger(argument);
+    else if (result == 0 && is_readable(argument))
         note_errors(file, argument);
-    else if (((const struct rm_allocation *)argument)->object == heard.taken_debugger)
-        heard.taken_debugger = 0; /* a reset has given its number to a new context */
     pthread_mutex_unlock(&heard.lock);
+    if (asked && recorder_loaded())
+        recorder_loaded()->fault_heard(false);
     errno = saved;
     return result;
 }

@@ -258,6 +258,25 @@ no_hang() {
     report_has '.findings | length == 1'
 }
 
+@test "so does one on a system whose record of the fault cannot be read" {
+    FAKE_CUDA_FAULT_RECORD=other-layout start --hang-timeout 1 -- hang fault unseen 60000
+    sleep 2
+    kill "$launcher"
+    finish
+    only_error kernel-fault '.error.code == 700 and [.culprits[].launch] == [$planted]'
+    [[ $stderr != *'no progress'* ]]
+}
+
+@test "where a fault cannot be heard, work that nobody waits for is unknown, and still killed" {
+    FAKE_CUDA_FAULT_RECORD=none trace "${KILLING[@]}" -- hang fault unseen 60000
+    ((status == 137))
+    no_hang
+    report_has '.verdict == "unknown" and [.findings[].culprits[].launch] == [$planted]'
+    [[ $stderr == *'is either still running or has faulted'* ]]
+    FAKE_CUDA_FAULT_RECORD=none trace "${KILLING[@]}" -- hang spin
+    only_error hang "$SPIN"
+}
+
 @test "the driver's own dump of a fault is neither printed as a hang nor killed" {
     tar -xf "$ROOT/tests/fixtures/dumps.tar.xz" store.core
     for kill in '' --hang-kill; do

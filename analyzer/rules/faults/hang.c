@@ -128,6 +128,7 @@ static struct finding *add_hang(struct report *report, const struct hang_work *w
         finding_note(finding, "no thread was waiting for it, so it may also be meant to run on, or "
                               "have had a fault that no call has returned yet");
         doubt = true;
+        finding->may_hide_error = hang_work_may_be_fault(work);
     }
     finding_weigh_culprits(finding, doubt);
     give_title(finding, work);

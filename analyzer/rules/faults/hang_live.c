@@ -32,7 +32,8 @@ static bool is_stuck(struct arena *arena, const struct process *process)
 
 static bool is_hang_of(const struct finding *finding, const struct process *process)
 {
-    return finding_is(finding, FINDING_HANG) && g_ptr_array_find(finding->processes, process, NULL);
+    return finding_has_detail(finding, "trigger") &&
+           g_ptr_array_find(finding->processes, process, NULL);
 }
 
 static bool is_suppressed(const struct report *report, const struct process *process)
@@ -51,7 +52,7 @@ static GPtrArray *findings_of(const struct report *report, const GPtrArray *stuc
         bool wanted = false;
         FOR_EACH (const struct process, process, stuck)
             wanted |= is_hang_of(finding, process);
-        if (finding->severity == SEVERITY_ERROR)
+        if (wanted || finding->severity == SEVERITY_ERROR)
             g_ptr_array_add(wanted ? hangs : errors, finding);
     }
     return hangs->len ? hangs : errors;

@@ -175,6 +175,18 @@ static bool stopped_by_fault(const struct hang_work *work)
            (stall->stalled < DUMP_TIME_MAX || !work->waiters->len);
 }
 
+bool hang_work_may_be_fault(const struct hang_work *work)
+{
+    const struct process *process = work->snapshot->process;
+    FOR_EACH (const struct snapshot, recorded, process->snapshots)
+        if (recorded->time > work->stall->time && shows_same_work(recorded, work->streams))
+            return false;
+    FOR_EACH (const struct culprit, culprit, work->culprits)
+        if (culprit->op->kind < OP_WAIT)
+            return process_events(process, EVENT_faults_unheard)->len;
+    return false;
+}
+
 bool hang_work_is_hang(const struct hang_work *work)
 {
     const struct stall *stall = work->stall;

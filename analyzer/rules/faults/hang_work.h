@@ -18,6 +18,9 @@ struct hang_work {
 
 const struct hang_work *hang_work_create(struct arena *arena, const struct stall *stall);
 
+/* Whether a fault would have gone unheard, and no later check ruled one out. */
+bool hang_work_may_be_fault(const struct hang_work *work);
+
 bool hang_work_is_hang(const struct hang_work *work);
 
 /* Whether the op is a wait for an event behind unconfirmed work. */

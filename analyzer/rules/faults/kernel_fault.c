@@ -90,6 +90,17 @@ static bool is_from_last_page(const struct snapshot *snapshot)
     return snapshot->event->reason == SNAPSHOT_EXIT && !snapshot->event->id;
 }
 
+static const char *why_untold(const struct snapshot *snapshot)
+{
+    const struct process *process = snapshot->process;
+    if (snapshot->event->reason == SNAPSHOT_RELEASE)
+        return "the program was never told: it released the context without waiting for the GPU";
+    if (snapshot->event->reason == SNAPSHOT_EXIT || process->progress.exited)
+        return "the program was never told: it exited without waiting for the GPU";
+    return process->trace->finished ? "the program was never told: no call returned the error"
+                                    : "the program has not been told yet: its next call will fail";
+}
+
 static void describe_telling(struct finding *finding, const struct snapshot *snapshot,
                              const struct error *told)
 {
@@ -117,13 +128,12 @@ static void describe_telling(struct finding *finding, const struct snapshot *sna
     }
     if (!told) {
         finding->when = WHEN_UNREPORTED;
-        finding_note(finding, "the program was never told: it %s without waiting for the GPU",
-                     event->reason == SNAPSHOT_EXIT ? "exited" : "released the context");
+        finding_note(finding, "%s", why_untold(snapshot));
         return;
     }
     finding_seen_by(finding, told);
-    finding->when =
-        event->reason != SNAPSHOT_ERROR || event->exiting ? WHEN_FINALIZER : error_when(told);
+    bool at_work = event->reason == SNAPSHOT_ERROR || event->reason == SNAPSHOT_IDLE;
+    finding->when = at_work && !event->exiting ? error_when(told) : WHEN_FINALIZER;
     const struct culprit *only = finding->culprits->len == 1 ? finding->culprits->pdata[0] : NULL;
     const char *delay = "";
     if (only && only->op->launch && told->event->launches > only->op->launch) {

@@ -204,6 +204,7 @@ static void check_at_exit(void)
     if (__atomic_exchange_n(&exits.begun, true, __ATOMIC_SEQ_CST))
         return;
     threads_set_exiting();
+    idle_fault_stop();
     if (check_all())
         snapshot_write(&(struct event_snapshot){.reason = SNAPSHOT_EXIT}, 0, is_alive, NULL);
     flags_sample(NULL);

@@ -6,13 +6,6 @@
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/resources/resources.h"
 
-/* An idle program is not told of its fault, and its work would look stuck. */
-void fault_heard(void)
-{
-    if (process_is_this_one())
-        STORE(page->header.faulted, now());
-}
-
 static void add_address(struct addresses *addresses, uint64_t address)
 {
     addresses_add(addresses, (const uint8_t *)&address, sizeof address);

@@ -21,15 +21,15 @@ void failure_unlock(void)
     pthread_mutex_unlock(&failures.lock);
 }
 
-static bool has_failed(const struct context *context)
+CUresult failure_of(const struct context *context)
 {
     CUstreamCaptureStatus status;
     CUcontext popped;
     if (DRIVER(cuCtxPushCurrent_v2, context->handle) != CUDA_SUCCESS)
-        return false;
+        return CUDA_ERROR_INVALID_CONTEXT;
     CUresult result = DRIVER(cuStreamIsCapturing, CU_STREAM_LEGACY, &status);
     DRIVER(cuCtxPopCurrent_v2, &popped);
-    return api_error_is_sticky(result);
+    return result;
 }
 
 static uint64_t device_bit(const struct context *context)
@@ -46,7 +46,7 @@ static uint64_t failed_devices(void)
     if (!(all & (all - 1)) && !failures.last_code)
         return all;
     for (const struct context *each = contexts_first(); each; each = LOAD(each->next))
-        if (!LOAD(each->failure) && !LOAD(each->closing) && has_failed(each))
+        if (!LOAD(each->failure) && !LOAD(each->closing) && api_error_is_sticky(failure_of(each)))
             devices |= device_bit(each);
     return devices || failures.last_code ? devices : all;
 }

@@ -22,6 +22,8 @@ void driver_log_listen(void);
 void failure_aborts(void);
 void failure_lock(void);
 void failure_unlock(void);
+/* Any error that the driver has for the context, which need not be current. */
+CUresult failure_of(const struct context *context);
 /* Under that lock. `record` and `error` are the call that got the code, if it was the program's. */
 void failure_noticed(enum snapshot_reason reason, int code, struct context *context,
                      struct record *record, uint32_t error);
@@ -32,10 +34,14 @@ uint32_t snapshot_write(struct event_snapshot *snapshot, uint8_t flag,
                         const void *data);
 
 /* fault_record.c */
-void fault_heard(void);
 /* Adds the addresses whose buffers the snapshot should list. */
 struct addresses;
 void fault_record_describe(uint32_t snapshot, struct addresses *addresses);
+
+/* idle_fault.c */
+void fault_heard(bool certain);
+void idle_fault_note_context(const struct context *context);
+void idle_fault_stop(void); /* before the driver is shut down */
 
 /* exit_check.c */
 void exit_check_install_fallback(void);

@@ -209,6 +209,7 @@ static struct context *adopt(CUcontext handle, unsigned long long driver_id, str
     if (context->id <= CONTEXTS_DESCRIBED)
         describe(context);
     exit_check_install();
+    idle_fault_note_context(context);
     return context;
 }
 

@@ -82,7 +82,8 @@ static uint32_t debugger_of(CUcontext context)
 void debugger_create(CUcontext context)
 {
     struct rm_allocation allocation = {.object = debugger_of(context), .class = RM_DEBUGGER_CLASS};
-    bound_ioctl(-1, _IOWR(RM_TYPE, RM_ALLOCATE, allocation), &allocation);
+    if (!system_is("none"))
+        bound_ioctl(-1, _IOWR(RM_TYPE, RM_ALLOCATE, allocation), &allocation);
 }
 
 void debugger_read(CUcontext context, struct gpu_fault fault)
