@@ -1,6 +1,7 @@
-"""A benchmark worker: prints "ready PID", then times the training steps that each line names."""
+"""A benchmark worker: prints "ready PID", then times the work that each line names."""
 
 import argparse
+import functools
 import os
 import sys
 import time
@@ -33,15 +34,41 @@ def make_burst(width: int, batch: int, steps: int) -> Callable[[], float]:
     return burst
 
 
+def make_generation() -> Callable[[], float]:
+    """Twelve tokens from a small Llama with random weights, at batch 1."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    config = LlamaConfig(
+        num_hidden_layers=12, hidden_size=768, intermediate_size=2304, num_attention_heads=8
+    )
+    with torch.device("cuda"):
+        model = LlamaForCausalLM(config).to(torch.bfloat16).eval()
+        prompt = torch.randint(0, config.vocab_size, (1, 32))
+    generate = functools.partial(
+        model.generate, max_new_tokens=12, min_new_tokens=12, do_sample=False, pad_token_id=0
+    )
+
+    def burst() -> float:
+        start = time.perf_counter()
+        generate(prompt, attention_mask=torch.ones_like(prompt)).tolist()
+        return time.perf_counter() - start
+
+    return burst
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("warm_up", type=int, help="launch-bound bursts before it is ready")
-    warm_up = parser.parse_args().warm_up
+    parser.add_argument("program", choices=["torch", "transformers"])
+    parser.add_argument("warm_up", type=int, help="bursts of its first work before it is ready")
+    arguments = parser.parse_args()
 
     torch.manual_seed(1)
-    bursts = {name: make_burst(*shape) for name, shape in SHAPES.items()}
-    for _ in range(warm_up):
-        bursts["launch-bound"]()
+    if arguments.program == "transformers":
+        bursts = {"generate": make_generation()}
+    else:
+        bursts = {name: make_burst(*shape) for name, shape in SHAPES.items()}
+    for _ in range(arguments.warm_up):
+        next(iter(bursts.values()))()
     print("ready", os.getpid(), flush=True)
     for line in sys.stdin:
         print(bursts[line.strip()](), flush=True)
