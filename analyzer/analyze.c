@@ -118,6 +118,9 @@ struct report *report_create_unknown(const char *reason, const char *path, int w
 
 static const char *replaced(struct arena *arena, const char *text, const char *from, const char *to)
 {
+    /* A note is tied to its stack by its address. */
+    if (!strstr(text, from))
+        return text;
     GString *changed = g_string_new(text);
     g_string_replace(changed, from, to, 0);
     return arena_string(arena, changed);

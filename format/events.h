@@ -18,6 +18,7 @@
 #include "format/events/collectives.h"
 #include "format/events/faults.h"
 #include "format/events/graphs.h"
+#include "format/events/interpreters.h"
 #include "format/events/jobs.h"
 #include "format/events/libraries.h"
 #include "format/events/runtime.h"
@@ -112,10 +113,14 @@ enum flag_evidence {
 /*
  * `frames` are return addresses, innermost first, from the caller of the driver outwards. `script`
  * has the ids of the thread's Python frames, likewise; or, if it has none and `script_of_main` is
- * set, those of the main thread at that moment.
+ * set, those of the main thread at that moment. In PyTorch's backward, `forward` is the first stack
+ * that followed the making of the autograd node.
  */
-#define FIELDS_stack(F) F(U32, id) F(WORDS, frames) F(WORDS, script) F(U32, script_of_main)
-#define FIELDS_script_frame(F) F(U32, id) F(STR, function) F(STR, file) F(U32, line)
+#define FIELDS_stack(F) F(U32, id) F(WORDS, frames) F(WORDS, script) F(U32, script_of_main) \
+    F(U32, forward)
+/* `qualified` has the class too, where the interpreter knows it. */
+#define FIELDS_script_frame(F) F(U32, id) F(STR, function) F(STR, file) F(U32, line) \
+    F(STR, qualified)
 
 /*
  * Device code handed to the driver, from `path` or from `address` in memory. `code` lists what it
@@ -259,7 +264,7 @@ enum flag_evidence {
 #define FIELDS_exit(F) F(U64, launches)
 
 #define STATE_EVENTS(E) E(process) E(environment) E(init) E(device) E(context) E(context_end) \
-    E(object) E(stack) E(script_frame) E(image) E(kernel) \
+    E(object) E(stack) E(script_frame) INTERPRETER_EVENTS(E) E(image) E(kernel) \
     E(error) E(error_count) E(error_passed) E(retry) \
     E(error_launch) E(error_memory) E(error_capture) E(table_full) \
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \

@@ -28,6 +28,7 @@
 #define TRACE_DUMPS "dumps" /* PID.core for each process that left a GPU core dump */
 #define DUMP_SUFFIX ".core"
 #define TRACE_SYMBOLS "symbols.json"
+#define TRACE_SOURCES "sources.json"
 #define TRACE_DEVICE_CODE "device_code.json" /* only after a kernel fault */
 #define TRACE_LIBRARIES "libraries.json"
 

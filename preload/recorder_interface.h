@@ -44,6 +44,8 @@ struct thread_link {
     const struct call *call;
     const void *caller;
     uintptr_t stack_start, stack_end; /* of the thread's own stack, or 0 */
+    uint32_t *new_node;               /* wants the id of the next stack; see libraries/autograd.c */
+    uint32_t forward_stack;           /* that of the autograd node which is running, or 0 */
     int cancel_state;                 /* the program's, while busy */
     bool busy;      /* in the recorder or in `call`: nested calls are only forwarded */
     bool in_driver; /* `call` has been forwarded */

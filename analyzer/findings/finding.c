@@ -48,6 +48,7 @@ struct finding *finding_create(struct arena *arena, enum finding_kind kind,
                                 .tests = arena_list(arena),
                                 .victims = arena_list(arena),
                                 .notes = arena_list(arena),
+                                .note_stacks = arena_list(arena),
                                 .help = arena_list(arena),
                                 .error_links = arena_list(arena),
                                 .details = arena_list(arena)};
@@ -72,6 +73,15 @@ void finding_note(struct finding *finding, const char *format, ...)
 {
     FORMAT_INTO(note);
     g_ptr_array_add(finding->notes, (void *)note);
+}
+
+void finding_note_stack(struct finding *finding, const struct stack *stack, const char *format, ...)
+{
+    FORMAT_INTO(note);
+    g_ptr_array_add(finding->notes, (void *)note);
+    struct note_stack shown = {note, stack};
+    if (stack)
+        g_ptr_array_add(finding->note_stacks, arena_copy(finding->arena, &shown, sizeof shown));
 }
 
 void finding_remove_note(struct finding *finding, const char *note)

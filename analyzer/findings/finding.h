@@ -50,6 +50,12 @@ struct detail {
     const char *name, *value;
 };
 
+/* A stack that is shown under a note. */
+struct note_stack {
+    const char *note;
+    const struct stack *stack;
+};
+
 struct finding {
     struct arena *arena;
     enum finding_kind kind;
@@ -72,7 +78,7 @@ struct finding {
     const struct process *process; /* the one described */
     GPtrArray *processes;          /* all that had this cause */
     GPtrArray *culprits;           /* most likely first */
-    GPtrArray *notes, *help, *details;
+    GPtrArray *notes, *help, *details, *note_stacks;
     GPtrArray *error_links;        /* see error_links.h */
     const char *kernel;            /* a demangled name in the texts, which an output may shorten */
     const char *sanitizer_command; /* or NULL */
@@ -96,6 +102,10 @@ struct finding *finding_create(struct arena *arena, enum finding_kind kind,
 
 G_GNUC_PRINTF(2, 3) void finding_title(struct finding *finding, const char *format, ...);
 G_GNUC_PRINTF(2, 3) void finding_note(struct finding *finding, const char *format, ...);
+/* A note with a short traceback under it. The stack may be of any process, or NULL. */
+G_GNUC_PRINTF(3, 4)
+void finding_note_stack(struct finding *finding, const struct stack *stack, const char *format,
+                        ...);
 void finding_remove_note(struct finding *finding, const char *note);
 G_GNUC_PRINTF(2, 3) void finding_help(struct finding *finding, const char *format, ...);
 void finding_detail(struct finding *finding, const char *name, const char *value);

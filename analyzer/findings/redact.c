@@ -8,8 +8,8 @@
 #include "analyzer/findings/fault.h"
 #include "analyzer/findings/redact.h"
 #include "analyzer/findings/redact_text.h"
-#include "analyzer/model/frames.h"
 #include "analyzer/model/job.h"
+#include "analyzer/model/traceback.h"
 #include "common/text.h"
 
 struct copier {
@@ -84,10 +84,30 @@ static struct frame *copy_frame(const struct copier *copier, const struct frame 
     const struct redactor *redactor = copier->redactor;
     return MAKE(copier, struct frame, .symbol = "",
                 .function = redactor_name(redactor, frame->function),
+                .qualified = redactor_name(redactor, frame->qualified),
                 .file = redactor_file(redactor, frame->file), .line = frame->line,
                 .object = redactor_file(redactor, frame->object),
                 .offset = *frame->object ? frame->offset : 0, .is_script = frame->is_script,
                 .of_main = frame->of_main);
+}
+
+/* It is folded here, since the copy's frames have no folders to tell whose they are. */
+static struct traceback *copy_traceback(const struct copier *copier,
+                                        const struct traceback *traceback)
+{
+    struct traceback *copy =
+        MAKE(copier, struct traceback, .frames = arena_list(copier->arena),
+             .of_main = traceback->of_main,
+             .operation = redactor_name(copier->redactor, traceback->operation),
+             .node = redactor_name(copier->redactor, traceback->node),
+             .forward_is_later = traceback->forward_is_later);
+    FOR_EACH (const struct frame, frame, traceback->frames) {
+        struct frame *clean = copy_frame(copier, frame);
+        g_ptr_array_add(copy->frames, clean);
+        if (frame == traceback->site)
+            copy->site = clean;
+    }
+    return copy;
 }
 
 /* The frames from the site outwards, ready made as a script's are, with no address behind them. */
@@ -108,6 +128,15 @@ static const struct stack *copy_stack(const struct copier *copier, const struct 
     /* Without their folders, outer frames can look more like the user's than the site does. */
     if (stack_site(copy, NULL) != copy->script->pdata[0])
         g_ptr_array_set_size(copy->script, 1);
+    const struct traceback *traceback = stack_traceback(stack, symbol);
+    struct traceback *folded = copy_traceback(copier, traceback);
+    if (traceback->forward) {
+        struct traceback *forward =
+            copy_traceback(copier, stack_traceback(traceback->forward, NULL));
+        folded->forward =
+            MAKE(copier, struct stack, .script = forward->frames, .traceback = forward);
+    }
+    copy->traceback = folded;
     g_hash_table_insert(copier->copies, (void *)stack, copy);
     return copy;
 }

@@ -14,6 +14,7 @@ struct report {
     GPtrArray *paths;      /* as the user named them: traces, or folders of them */
     GPtrArray *absences;   /* the texts of the first trace's gaps that are about the whole job */
     const struct suppressions *suppressions; /* or NULL */
+    bool whole_stacks;                       /* the text shows every frame */
     bool redacted; /* a copy from report_redact(): its traces have no files or events */
 };
 

@@ -7,7 +7,7 @@
 
 enum owner { OWNER_RUNTIME, OWNER_LIBRARY, OWNER_SYSTEM, OWNER_USER };
 
-static enum owner owner_of(const struct address *address)
+static enum owner owner_of_object(const char *path)
 {
     static const char *const runtime[] = {"libcuda.so", "libcudart.", "libcudart-", "libcutrace-"};
     static const char *const libraries[] = {
@@ -25,14 +25,17 @@ static enum owner owner_of(const struct address *address)
         "libc.so", "libc-2.", "ld-linux",  "libpthread", "libstdc++", "libgcc_s",
         "libgomp", "libffi",  "libpython", "python",     "_ctypes.",  "libjulia",
     };
-    if (!address->object)
-        return OWNER_SYSTEM;
-    const char *path = address->object->path, *name = file_name(path);
+    const char *name = file_name(path);
     if (HAS_ANY_PREFIX(name, runtime))
         return OWNER_RUNTIME;
     if (HAS_ANY_PREFIX(name, libraries) || HAS_ANY_PART(path, packages))
         return OWNER_LIBRARY;
     return HAS_ANY_PREFIX(name, system) ? OWNER_SYSTEM : OWNER_USER;
+}
+
+static enum owner owner_of(const struct address *address)
+{
+    return address->object ? owner_of_object(address->object->path) : OWNER_SYSTEM;
 }
 
 static const GPtrArray *frames_at(const struct stack *stack, size_t index)
@@ -104,6 +107,16 @@ static bool is_library_code(const struct frame *frame)
     };
     static const char *const spaces[] = {"thrust::", "cub::", "cuda::std::", "std::", "c10::"};
     return HAS_ANY_PART(frame->file, folders) || HAS_ANY_PREFIX(frame->function, spaces);
+}
+
+bool frame_is_users(const struct frame *frame)
+{
+    return *frame->file && owner_of_object(frame->object) == OWNER_USER && !is_library_code(frame);
+}
+
+const char *frame_language(const struct frame *frame)
+{
+    return g_str_has_suffix(frame->file, ".jl") ? "julia" : frame->is_script ? "python" : NULL;
 }
 
 static char *base_name(const char *function)

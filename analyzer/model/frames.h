@@ -35,6 +35,12 @@ bool stack_is_runtimes_own(const struct stack *stack);
 /* Whether it shows exit processing or a language's finalizer. */
 bool stack_in_cleanup(const struct stack *stack);
 
+/* For a frame that is not a script's: whether it has a line, and is no known library's. */
+bool frame_is_users(const struct frame *frame);
+
+/* "python" or "julia"; NULL for any other. */
+const char *frame_language(const struct frame *frame);
+
 /* "main at bins.cu:41", "main in bins" or "bins+0x4f2"; and the same without a known function. */
 char *frame_describe(const struct frame *frame);
 char *frame_place(const struct frame *frame);

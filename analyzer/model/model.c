@@ -164,6 +164,7 @@ static void add_stack(struct process *process, const struct event_stack *event)
     struct stack *stack = ARENA_NEW(arena, struct stack);
     if (!define(process->stack_ids, event->id, stack))
         return;
+    stack->arena = arena;
     stack->symbols = process->trace->symbols;
     stack->count = event->frames.count;
     stack->addresses = arena_adopt(arena, g_new0(struct address, stack->count), g_free);

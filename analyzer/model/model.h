@@ -21,10 +21,14 @@ struct gap {
 };
 
 struct stack {
+    struct arena *arena;
     struct symbols *symbols;
     struct address *addresses;
     size_t count;
-    GPtrArray *script; /* struct frame, innermost first; NULL outside Python */
+    GPtrArray *script;           /* struct frame, innermost first; NULL outside an interpreter */
+    GHashTable *jit_frames;      /* address -> list of struct frame; or NULL */
+    const struct stack *forward; /* see the event; or NULL */
+    const struct traceback *traceback; /* once stack_traceback() has made it */
 };
 
 struct image {

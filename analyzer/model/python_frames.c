@@ -12,10 +12,13 @@ static GHashTable *define_frames(const struct process *process)
         const struct event_script_frame *source = &event->as.script_frame;
         struct frame own = {.symbol = "",
                             .function = source->function,
+                            .qualified = source->qualified,
                             .file = source->file,
                             .line = source->line,
                             .object = "",
                             .is_script = true};
+        sources_note_use(symbols_sources(process->trace->symbols), own.file,
+                         (int64_t)event->time + process->trace->clock_offset);
         struct frame pair[] = {own, own};
         pair[1].of_main = true;
         g_hash_table_insert(frames, GUINT_TO_POINTER(source->id),
@@ -30,6 +33,8 @@ void script_attach(const struct process *process)
     FOR_EACH (const struct event, event, process_events(process, EVENT_stack)) {
         const struct event_stack *source = &event->as.stack;
         struct stack *stack = g_hash_table_lookup(process->stack_ids, GUINT_TO_POINTER(source->id));
+        if (stack && source->forward < source->id)
+            stack->forward = process_stack(process, source->forward);
         if (!stack || stack->script || !source->script.count)
             continue;
         stack->script = arena_list(process->trace->arena);
@@ -57,18 +62,21 @@ static bool is_standard(const char *file)
     return false;
 }
 
-/* The length of its path up to the end of its top-level package, or 0 if it is not installed. */
-static size_t package_length(const char *file)
+const char *python_package(const char *file)
 {
     const char *folder = strstr(file, "/site-packages/");
     folder = folder ? folder : strstr(file, "/dist-packages/");
-    if (!folder)
-        return 0;
-    const char *name = strchr(folder + 1, '/') + 1;
-    return (size_t)(name - file) + strcspn(name, "/");
+    return folder ? strchr(folder + 1, '/') + 1 : NULL;
 }
 
-static bool is_users(const char *file)
+/* The length of its path up to the end of its top-level package, or 0 if it is not installed. */
+static size_t package_length(const char *file)
+{
+    const char *name = python_package(file);
+    return name ? (size_t)(name - file) + strcspn(name, "/") : 0;
+}
+
+bool python_file_is_users(const char *file)
 {
     static const char *const typed_in[] = {"<stdin>", "<python-input", "<ipython-input"};
     static const char *const generated[] = {"/torchinductor_", "/.triton/", "/.cupy/"};
@@ -110,7 +118,7 @@ const struct frame *stack_script_frame(const struct stack *stack)
         return NULL;
     const struct frame *application = application_frame(stack->script);
     FOR_EACH (const struct frame, frame, stack->script)
-        if (is_users(frame->file) && !is_stub_for(frame->file, application))
+        if (python_file_is_users(frame->file) && !is_stub_for(frame->file, application))
             return frame;
     /* The text of `python -c` is named like generated code, but comes outermost. */
     const struct frame *site = application ? application : stack->script->pdata[0];

@@ -8,6 +8,12 @@
 /* Gives the process's stacks their script frames, once all events are in. */
 void script_attach(const struct process *process);
 
+/* Whether the file is neither installed, nor the standard library's, nor generated. */
+bool python_file_is_users(const char *file);
+
+/* The end of an installed file's path, from its top-level package on; or NULL. */
+const char *python_package(const char *file);
+
 /* The innermost that is the user's, or else an installed application's, or else any; or NULL. */
 const struct frame *stack_script_frame(const struct stack *stack);
 

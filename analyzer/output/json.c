@@ -8,9 +8,9 @@
 #include "analyzer/findings/gpu.h"
 #include "analyzer/findings/report.h"
 #include "analyzer/model/arguments.h"
-#include "analyzer/model/frames.h"
 #include "analyzer/model/job.h"
 #include "analyzer/model/test_spans.h"
+#include "analyzer/model/traceback.h"
 #include "analyzer/output/formats.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -56,23 +56,49 @@ static json_t *frame_json(const struct frame *frame)
     set(object, "line", number_or_null(frame->line));
     set(object, "object", json_text_or_null(frame->object));
     set(object, "offset", frame->is_script ? json_null() : hex(frame->offset));
-    if (frame->is_script) {
-        set(object, "language", json_text_or_null("python"));
+    if (frame_language(frame)) {
+        set(object, "language", json_string(frame_language(frame)));
         set(object, "of_main_thread", json_boolean(frame->of_main));
     }
+    if (frame->qualified && *frame->qualified)
+        set(object, "qualified_name", json_text(frame->qualified));
     return object;
+}
+
+static json_t *frames_json(const struct stack *stack, const GPtrArray *frames)
+{
+    json_t *array = json_array();
+    FOR_EACH (const struct frame, frame, frames) {
+        json_t *object = frame_json(frame);
+        const char *source = stack_source(stack, frame);
+        if (source)
+            set(object, "source", json_text(source));
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
+static json_t *autograd_json(const struct traceback *traceback)
+{
+    if (!traceback->node)
+        return json_null();
+    const struct traceback *forward = stack_traceback(traceback->forward, NULL);
+    return json_pack("{sososb}", "node", json_text(traceback->node), "forward",
+                     frames_json(traceback->forward, forward->frames), "exact",
+                     traceback->forward && !traceback->forward_is_later);
 }
 
 static void set_stack(json_t *object, const struct stack *stack, const char *symbol)
 {
-    json_t *array = json_array();
     g_autoptr(GPtrArray) frames = stack_frames(stack, symbol);
-    FOR_EACH (const struct frame, frame, frames)
-        json_array_append_new(array, frame_json(frame));
+    const struct traceback *traceback = stack_traceback(stack, symbol);
     set(object, "site", frame_json(stack_site(stack, symbol)));
     const struct frame *script = stack_script_frame(stack);
     set(object, "script_site", frame_json(script && script->is_script ? script : NULL));
-    set(object, "stack", array);
+    set(object, "stack", frames_json(stack, frames));
+    set(object, "traceback", frames_json(stack, traceback->frames));
+    set(object, "operator", json_text_or_null(traceback->operation));
+    set(object, "autograd", autograd_json(traceback));
 }
 
 static json_t *stack_json(const struct stack *stack)
@@ -336,6 +362,20 @@ static json_t *first_seen_json(const struct finding *finding)
     return object;
 }
 
+static json_t *note_stacks_json(const struct finding *finding)
+{
+    json_t *array = json_array();
+    FOR_EACH (const struct note_stack, shown, finding->note_stacks) {
+        guint index = 0;
+        if (!g_ptr_array_find(finding->notes, shown->note, &index))
+            continue;
+        json_t *object = json_pack("{so}", "note", number(index));
+        set_stack(object, shown->stack, NULL);
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
 static json_t *finding_json(const struct finding *finding)
 {
     json_t *processes = json_array(), *culprits = json_array(), *details = json_object();
@@ -356,6 +396,7 @@ static json_t *finding_json(const struct finding *finding)
     set(object, "kernel", json_text_or_null(finding->kernel));
     set(object, "title", json_text_or_null(finding->title));
     set(object, "notes", texts(finding->notes));
+    set(object, "note_stacks", note_stacks_json(finding));
     set(object, "help", texts(finding->help));
     set(object, "fingerprint", json_text_or_null(finding->fingerprint));
     set(object, "count", number(finding->count));

@@ -249,6 +249,10 @@ static void append_in_colour(GString *text, const char *line)
     } colours[] = {{"error[", "1;31"},   {"warning[", "1;33"},    {"note[", "1;36"},
                    {"unknown:", "1;33"}, {"incomplete:", "1;33"}, {"healthy:", "1;32"},
                    {"  help:", "1;32"},  {"  -->", "1;34"},       {"", "1"}};
+    if (g_str_has_prefix(line, TRACEBACK_INDENT)) {
+        g_string_append_printf(text, "%s\n", line);
+        return;
+    }
     size_t i = 0;
     while (!g_str_has_prefix(line, colours[i].label))
         i++;

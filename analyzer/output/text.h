@@ -15,6 +15,15 @@ void text_write_closing(const struct report *report, FILE *out);
 /* The same as text_write_finding(), for g_free(). */
 char *text_of_finding(const struct report *report, const struct finding *finding);
 
+#define TRACEBACK_INDENT "      "
+#define TRACEBACK_WHOLE G_MAXUINT
+
+/* Whether a traceback would say more than stack_describe_site(). `kernel` is as there. */
+bool text_has_traceback(const struct report *report, const struct stack *stack, const char *kernel);
+/* At most `limit` lines of source, and one for the operator. The stack may be NULL. */
+void text_put_traceback(FILE *out, const struct report *report, const struct stack *stack,
+                        const char *kernel, unsigned limit);
+
 /* A stream that appends to the string. */
 FILE *text_open(GString *string);
 

@@ -11,12 +11,27 @@
 
 enum { CANDIDATES_SHOWN = 5, NOTES_SHOWN = 20 };
 enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 200 };
+/* Lines of a traceback: of the likeliest place, and of any other. */
+enum { MAIN_FRAMES = 8, OTHER_FRAMES = 4 };
 
-static void append_site(GString *line, const struct stack *stack, const char *symbol)
+/* A "-->" line, which says where from itself or has a traceback under it. */
+struct place {
+    const char *what, *kernel; /* as for text_put() */
+    const struct stack *stack;
+    const char *symbol;
+    const char *test; /* or NULL */
+    unsigned frames;  /* 0 for no traceback */
+};
+
+static void put_place(FILE *out, const struct report *report, struct place place)
 {
-    g_autofree char *text = stack_describe_site(stack, symbol);
-    if (text)
-        g_string_append_printf(line, ", from %s", text);
+    bool traceback = (place.frames || report->whole_stacks) &&
+                     text_has_traceback(report, place.stack, place.symbol);
+    g_autofree char *site = traceback ? NULL : stack_describe_site(place.stack, place.symbol);
+    text_put(out, place.kernel, "  --> %s%s%s%s%s", place.what, site ? ", from " : "",
+             site ? site : "", place.test ? ", in " : "", place.test ? place.test : "");
+    if (traceback)
+        text_put_traceback(out, report, place.stack, place.symbol, place.frames);
 }
 
 static void put_range(FILE *out, const char *range)
@@ -58,12 +73,12 @@ static void append_launches(GString *line, const struct finding *finding, const 
     append_stream(line, run->first);
 }
 
-static void put_replay(FILE *out, const struct finding *finding, const struct run *run)
+static void put_replay(FILE *out, const struct report *report, const struct finding *finding,
+                       const struct run *run)
 {
-    g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GString) line = g_string_new("a graph, ");
     append_launches(line, finding, &(struct run){run->first, 1, 0});
-    append_site(line, run->first->replay_stack, NULL);
-    text_put(out, NULL, "  --> a graph, %s", line->str);
+    put_place(out, report, (struct place){line->str, .stack = run->first->replay_stack});
 }
 
 static void put_arguments(FILE *out, const struct culprit *culprit)
@@ -84,7 +99,8 @@ static void put_arguments(FILE *out, const struct culprit *culprit)
     text_put(out, NULL, "  args: %s", line->str);
 }
 
-static void put_run(FILE *out, const struct finding *finding, const struct run *run)
+static void put_run(FILE *out, const struct report *report, const struct finding *finding,
+                    const struct run *run, unsigned frames)
 {
     const struct event_snapshot_op *op = run->first->op;
     g_autoptr(GString) line = g_string_new(NULL);
@@ -107,11 +123,11 @@ static void put_run(FILE *out, const struct finding *finding, const struct run *
         g_string_append_printf(line, ", %s", shape);
     if (shape && op->kind == OP_COPY && (op->destination || op->source))
         g_string_append_printf(line, " to %#" PRIx64, op->destination);
-    append_site(line, run->first->stack, run->first->symbol);
     const char *test = process_test_at(finding->process, op->time, op->issued_by);
-    if (test && finding->culprits->len > 1 && g_strcmp0(test, finding->test) != 0)
-        g_string_append_printf(line, ", in %s", test);
-    text_put(out, run->first->name, "  --> %s", line->str);
+    bool is_other_test = finding->culprits->len > 1 && g_strcmp0(test, finding->test) != 0;
+    put_place(out, report,
+              (struct place){line->str, run->first->name, run->first->stack, run->first->symbol,
+                             is_other_test ? test : NULL, frames});
 }
 
 static bool is_same_replay(const struct culprit *a, const struct culprit *b)
@@ -126,7 +142,7 @@ static bool is_alike(const struct culprit *a, const struct culprit *b)
            a->in_dump == b->in_dump && (is_same_replay(a, b) || (!a->node && !b->node));
 }
 
-static void put_culprits(FILE *out, const struct finding *finding)
+static void put_culprits(FILE *out, const struct report *report, const struct finding *finding)
 {
     struct run runs[CANDIDATES_SHOWN];
     size_t count = 0;
@@ -151,8 +167,11 @@ static void put_culprits(FILE *out, const struct finding *finding)
     for (size_t i = 0; i < count; i++) {
         const struct culprit *culprit = runs[i].first;
         if (culprit->node && !(i && is_same_replay(runs[i - 1].first, culprit)))
-            put_replay(out, finding, &runs[i]);
-        put_run(out, finding, &runs[i]);
+            put_replay(out, report, finding, &runs[i]);
+        put_run(out, report, finding, &runs[i],
+                i == 0       ? MAIN_FRAMES
+                : count == 2 ? OTHER_FRAMES
+                             : 0);
         if (i == 0)
             put_range(out, culprit->op->range);
         if (runs[i].count == 1 && i < ARGUMENT_LINES_SHOWN && !culprit->misfit)
@@ -165,14 +184,16 @@ static void put_culprits(FILE *out, const struct finding *finding)
                  unlikely, unlikely == 1 ? "s" : "");
 }
 
-static void put_call(FILE *out, const struct finding *finding)
+static void put_call(FILE *out, const struct report *report, const struct finding *finding)
 {
     g_autoptr(GString) line = g_string_new(finding->first_seen.subject);
     const char *runtime_call = finding_runtime_call(finding);
     if (runtime_call)
         g_string_append_printf(line, ", in %s", runtime_call);
-    append_site(line, finding->first_seen.stack, finding->first_seen.symbol);
-    text_put(out, finding->kernel, "  --> %s", line->str);
+    bool is_main = !finding->culprits->len && finding->severity == SEVERITY_ERROR;
+    put_place(out, report,
+              (struct place){line->str, finding->kernel, finding->first_seen.stack,
+                             finding->first_seen.symbol, .frames = is_main ? MAIN_FRAMES : 0});
     put_range(out, finding->first_seen.range);
 }
 
@@ -197,13 +218,26 @@ static void put_follow_on(FILE *out, const struct finding *finding)
                  tests > errors ? reach : "");
 }
 
+static void put_note(FILE *out, const struct report *report, const struct finding *finding,
+                     const char *note)
+{
+    text_put(out, finding->kernel, "  note: %s", note);
+    FOR_EACH (const struct note_stack, shown, finding->note_stacks)
+        if (shown->note == note)
+            text_put_traceback(out, report, shown->stack, NULL, OTHER_FRAMES);
+}
+
 void text_write_finding(const struct report *report, const struct finding *finding, FILE *out)
 {
     text_put(out, finding->kernel, "%s[%s]: %s", severity_name(finding->severity), finding->id,
              finding->title);
-    put_culprits(out, finding);
+    put_culprits(out, report, finding);
     if (finding->first_seen.subject)
-        put_call(out, finding);
+        put_call(out, report, finding);
+    else if (report->whole_stacks && finding->first_seen.stack)
+        put_place(out, report,
+                  (struct place){"the call that was told", .stack = finding->first_seen.stack,
+                                 .symbol = finding->first_seen.symbol});
     if (finding->device_place)
         text_put(out, NULL, "  %s: %s",
                  finding_has_trait(finding, TRAIT_STALL) ? "running" : "fault",
@@ -211,7 +245,7 @@ void text_write_finding(const struct report *report, const struct finding *findi
     put_affected(out, report, finding);
     guint notes = finding->notes->len;
     for (guint i = 0; i < MIN(notes, NOTES_SHOWN); i++)
-        text_put(out, finding->kernel, "  note: %s", (const char *)finding->notes->pdata[i]);
+        put_note(out, report, finding, finding->notes->pdata[i]);
     if (notes > NOTES_SHOWN)
         text_put(out, NULL, "  note: the JSON report has all %u notes", notes);
     if (finding->count > finding->processes->len)

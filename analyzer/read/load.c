@@ -150,6 +150,8 @@ static void read_the_rest(struct trace *trace)
     trace_finish(trace);
     trace_read_libraries(trace);
     g_autofree char *symbols = g_build_filename(trace->path, TRACE_SYMBOLS, NULL);
+    g_autofree char *sources = g_build_filename(trace->path, TRACE_SOURCES, NULL);
+    sources_set_path(symbols_sources(trace->symbols), sources);
     if (!symbols_load(trace->symbols, symbols))
         trace_add_gap(trace, GAP_FLOW, TRACE_SYMBOLS " is damaged, so stacks may lack names");
 }

@@ -22,7 +22,8 @@ struct symbols {
     struct store *own;    /* objects without a build id, which differ between machines */
     struct store *shared; /* the others */
     GHashTable *keys;     /* struct event_object -> its key in a store */
-    bool just_recorded;   /* so a file without a build id is still the one that ran */
+    struct sources *sources;
+    bool just_recorded; /* so a file without a build id is still the one that ran */
 };
 
 enum { LOADED_MAX = 8 };
@@ -54,8 +55,8 @@ static struct store *store_of(const struct symbols *symbols, const char *key)
 struct symbols *symbols_create(void)
 {
     struct symbols *symbols = g_new(struct symbols, 1);
-    *symbols =
-        (struct symbols){store_create(), store_create(), g_hash_table_new(NULL, NULL), false};
+    *symbols = (struct symbols){store_create(), store_create(), g_hash_table_new(NULL, NULL),
+                                sources_create(), false};
     return symbols;
 }
 
@@ -66,7 +67,13 @@ void symbols_destroy(struct symbols *symbols)
     g_rc_box_release_full(symbols->own, store_deinit);
     g_rc_box_release_full(symbols->shared, store_deinit);
     g_hash_table_unref(symbols->keys);
+    sources_destroy(symbols->sources);
     g_free(symbols);
+}
+
+struct sources *symbols_sources(const struct symbols *symbols)
+{
+    return symbols->sources;
 }
 
 void symbols_share(struct symbols *symbols, const struct symbols *with)
@@ -206,6 +213,7 @@ const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *
 void symbols_trust_local_files(struct symbols *symbols)
 {
     symbols->just_recorded = true;
+    sources_trust_local_files(symbols->sources);
 }
 
 void symbols_capture(struct symbols *symbols, const struct address *address)

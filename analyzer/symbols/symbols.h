@@ -6,17 +6,19 @@
 #include <stdbool.h>
 
 #include "analyzer/symbols/address.h"
+#include "analyzer/symbols/sources.h"
 #include "common/arena.h"
 
 /* Strings are empty where unknown. */
 struct frame {
-    const char *symbol;   /* mangled, where the file has that */
-    const char *function; /* demangled, without parameters */
+    const char *symbol;    /* mangled, where the file has that */
+    const char *function;  /* demangled, without parameters */
+    const char *qualified; /* a script's function with its class; may be NULL */
     const char *file;
     unsigned line;
     const char *object;
     uint64_t offset; /* in the object, or the address if there is none */
-    bool is_script;  /* Python's, with no symbol or object */
+    bool is_script;  /* an interpreter's, with no symbol or object */
     bool of_main;    /* where the main thread was, for a thread that ran no Python itself */
 };
 
@@ -25,6 +27,8 @@ void symbols_destroy(struct symbols *symbols);
 
 /* For the traces of one job, before any other use: what has a build id is kept once for all. */
 void symbols_share(struct symbols *symbols, const struct symbols *with);
+
+struct sources *symbols_sources(const struct symbols *symbols);
 
 /* False if the file is damaged. That, like a missing one, only costs names. */
 bool symbols_load(struct symbols *symbols, const char *path);

@@ -27,6 +27,7 @@ static const char usage[] =
     "  --redact         leave out what does not belong in a public bug report\n"
     "  --all            in text, show every finding and gap instead of one screen,\n"
     "                   with the errors that the program went past\n"
+    "  --stacks         in text, show every frame of each stack\n"
     "  -h, --help       show this help\n"
     "\n"
     "Exit status: 0 healthy, 1 failed, 3 unknown, 2 if a trace or FILE cannot be read.\n";
@@ -38,13 +39,14 @@ static bool add_file(const struct option_spec *spec, const char *value, char **e
     return true;
 }
 
-static int print(const struct report *report, const char *format_name, bool redact, bool all)
+static int print(struct report *report, const char *format_name, bool redact, bool all, bool stacks)
 {
     const struct format *format = formats;
     while (strcmp(format->name, format_name) != 0)
         format++;
     struct report *redacted = redact ? report_redact(report) : NULL;
-    const struct report *shown = redacted ? redacted : report;
+    struct report *shown = redacted ? redacted : report;
+    shown->whole_stacks = stacks;
     if (all && format->write == report_write_text)
         report_write_full_text(shown, stdout);
     else
@@ -57,12 +59,13 @@ int report_command(int argc, char **argv)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new();
     const char *format = "text";
-    bool redact = false, all = false;
+    bool redact = false, all = false, stacks = false;
     const struct option_spec table[] = {
         {"format", option_choice, &format, CHOICES("text", "json", "junit", "html")},
         {"suppress", add_file, .target = files},
         {"redact", .target = &redact},
         {"all", .target = &all},
+        {"stacks", .target = &stacks},
         {0},
     };
     int status = command_read_options(table, usage, &argc, &argv);
@@ -81,7 +84,8 @@ int report_command(int argc, char **argv)
     struct report *report =
         report_create_with((const char *const *)argv, argc, suppressions, &error);
     progress_stop();
-    status = report ? print(report, format, redact, all) : command_fail("report", "%s", error);
+    status =
+        report ? print(report, format, redact, all, stacks) : command_fail("report", "%s", error);
     report_destroy(report);
     suppressions_destroy(suppressions);
     return status;

@@ -9,8 +9,8 @@
 #include "analyzer/output/timeline/spans.h"
 #include "common/text.h"
 
-enum { FINDINGS_SHOWN = 50, TIMELINES_SHOWN = 5, STACKS_SHOWN = 3, FRAMES_SHOWN = 40 };
-enum { LINES_SHOWN = 60 };
+enum { FINDINGS_SHOWN = 50, TIMELINES_SHOWN = 5, STACKS_SHOWN = 3 };
+enum { LINES_SHOWN = 80 };
 
 __asm__(".section .rodata\n"
         "style_sheet: .incbin \"analyzer/output/html/html.css\"\n"
@@ -31,12 +31,29 @@ static char **text_lines(const struct report *report, const struct finding *find
     return g_strsplit(g_strchomp(text->str), "\n", -1);
 }
 
-/* Each is "label: text" or "--> text". */
+/* Returns how many of the lines it took. */
+static guint write_traceback(const struct html *html, char **lines)
+{
+    guint count = 0;
+    HTML(html, "<pre>");
+    for (; lines[count] && g_str_has_prefix(lines[count], TRACEBACK_INDENT); count++)
+        HTML(html, "{}\n", lines[count] + strlen(TRACEBACK_INDENT));
+    HTML(html, "</pre>");
+    return count;
+}
+
+/* Each is "label: text", "--> text" or a part of a traceback. */
 static void write_lines(const struct html *html, char **lines)
 {
     HTML(html, "<dl>\n");
     guint count = g_strv_length(lines);
     for (guint i = 0; i < MIN(count, LINES_SHOWN); i++) {
+        if (g_str_has_prefix(lines[i], TRACEBACK_INDENT)) {
+            HTML(html, "<dt></dt><dd>");
+            i += write_traceback(html, lines + i) - 1;
+            HTML(html, "</dd>\n");
+            continue;
+        }
         char *line = g_strchug(lines[i]), *colon = strstr(line, ": ");
         size_t words = strspn(line, "abcdefghijklmnopqrstuvwxyz ");
         if (g_str_has_prefix(line, "--> ")) {
@@ -61,14 +78,14 @@ static void write_stack(const struct html *html, const char *role, const char *n
     if (!frames->len)
         return;
     g_autofree char *shorter = shorten(name);
-    HTML(html, "<details><summary>Stack of the {}, <code>{}</code></summary><ol>\n", role, shorter);
-    for (guint i = 0; i < MIN(frames->len, FRAMES_SHOWN); i++) {
-        g_autofree char *frame = frame_describe(frames->pdata[i]);
-        HTML(html, "<li><code>{}</code></li>\n", frame);
-    }
-    if (frames->len > FRAMES_SHOWN)
-        fprintf(html->out, "<li>and %u more</li>\n", frames->len - FRAMES_SHOWN);
-    HTML(html, "</ol></details>\n");
+    g_autoptr(GString) text = g_string_new(NULL);
+    FILE *memory = text_open(text);
+    text_put_traceback(memory, html->report, stack, symbol, TRACEBACK_WHOLE);
+    fclose(memory);
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(text->str), "\n", -1);
+    HTML(html, "<details><summary>Stack of the {}, <code>{}</code></summary>\n", role, shorter);
+    write_traceback(html, lines);
+    HTML(html, "</details>\n");
 }
 
 static void write_finding(const struct html *html, const struct finding *finding, bool timeline)

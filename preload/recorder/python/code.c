@@ -188,6 +188,10 @@ enum python_place_status python_place_read(const struct python_frame *frame,
         python_string_read(word_at(code, layout->code.name), place->function,
                            sizeof place->function) &&
         python_string_read(word_at(code, layout->code.file), place->file, sizeof place->file);
+    /* It has followed the name since it came. */
+    if (layout->minor == 10 || !python_string_read(word_at(code, layout->code.name + 8),
+                                                   place->qualified, sizeof place->qualified))
+        *place->qualified = 0;
     return read ? PLACE_FOUND : PLACE_UNREADABLE;
 }
 

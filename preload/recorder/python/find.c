@@ -131,6 +131,8 @@ void python_read(struct python_stack *stack)
         python_read_frames(stack);
     else if (LOAD(search.presence) == UNLOADABLE)
         dl_iterate_phdr(read_if_loaded, stack);
+    stack->forward = python_thread_link()->forward_stack;
+    stack->hash += stack->forward * 0x9e3779b97f4a7c15ULL;
 }
 
 uint64_t python_handled_exception(void)

@@ -10,7 +10,7 @@
 struct script_frame {
     uint32_t id, line;
     uint64_t repeated; /* when, or 0 */
-    const char *file;
+    const char *file, *qualified;
     char function[];
 };
 
@@ -25,23 +25,26 @@ static PER_PROCESS struct {
 static void describe(const struct script_frame *frame)
 {
     EMIT(script_frame, .id = frame->id, .function = frame->function, .file = frame->file,
-         .line = frame->line);
+         .line = frame->line, .qualified = frame->qualified);
 }
 
 static struct script_frame *intern(const struct python_place *place)
 {
     size_t function_size = strlen(place->function) + 1, file_size = strlen(place->file) + 1;
+    size_t qualified_size = strlen(place->qualified) + 1;
     uint64_t hash = hash_mix(hash_mix(1, place->line), function_size);
     hash = hash_text(hash_text(hash, place->function), place->file);
     struct script_frame *frame = map_get(&scripts.by_content, hash);
     if (frame)
         return frame;
     if (scripts.by_id.count >= SCRIPT_FRAMES_MAX ||
-        !(frame = malloc(sizeof *frame + function_size + file_size)))
+        !(frame = malloc(sizeof *frame + function_size + file_size + qualified_size)))
         return &unknown;
     *frame = (struct script_frame){.id = (uint32_t)scripts.by_id.count + 1, .line = place->line};
     memcpy(frame->function, place->function, function_size);
     frame->file = memcpy(frame->function + function_size, place->file, file_size);
+    frame->qualified =
+        memcpy(frame->function + function_size + file_size, place->qualified, qualified_size);
     if (!map_put(&scripts.by_id, frame->id, frame)) {
         free(frame);
         return &unknown;

@@ -63,7 +63,8 @@ enum python_place_status { PLACE_FOUND, PLACE_HIDDEN, PLACE_UNREADABLE };
 
 struct python_place {
     char function[256], file[1024];
-    uint32_t line; /* 0 if the instruction has none */
+    char qualified[256]; /* empty before 3.11 */
+    uint32_t line;       /* 0 if the instruction has none */
 };
 
 #pragma GCC visibility push(hidden)

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "preload/recorder/dispatch.h"
+
 #define PYTHON_FRAMES_MAX 128
 
 /* A point in a code object. `life` tells apart the objects that have had that address. */
@@ -17,6 +19,7 @@ struct python_frame {
 struct python_stack {
     uint64_t hash; /* equal hashes mean equal lines; 0 if there are no frames */
     uint32_t count;
+    uint32_t forward; /* the thread's `forward_stack`, which is a part of the hash */
     bool of_main;
     struct python_frame frames[PYTHON_FRAMES_MAX]; /* innermost first */
 };
@@ -41,5 +44,20 @@ bool python_resolve(const struct python_stack *stack, uint64_t *ids, uint32_t *c
 void python_repeat(const uint64_t *ids, uint32_t count);
 
 #pragma GCC visibility pop
+
+static inline struct thread_link *python_thread_link(void)
+{
+    return (struct thread_link *)((char *)__builtin_thread_pointer() + link_offset);
+}
+
+/* For each stack that the thread takes. */
+static inline void autograd_note_stack(uint32_t id)
+{
+    struct thread_link *link = python_thread_link();
+    if (link->new_node) {
+        __atomic_store_n(link->new_node, id, __ATOMIC_RELAXED);
+        link->new_node = NULL;
+    }
+}
 
 #endif

@@ -66,8 +66,12 @@ static bool intern(struct event_stack *event)
             event->frames.count = detail->frames;
         if (event->script.count > detail->script)
             event->script.count = detail->script;
+        if (detail > details)
+            event->forward = 0;
         event->script_of_main = event->script_of_main && event->script.count;
-        uint64_t hash = hash_words(hash_words(event->script_of_main, event->frames), event->script);
+        uint64_t hash = hash_words(
+            hash_words((uint64_t)event->forward << 1 | event->script_of_main, event->frames),
+            event->script);
         if ((event->id = (uint32_t)(uintptr_t)map_get(&stacks.by_content, hash)))
             return false;
         if (stacks.count < detail->until) {
@@ -97,8 +101,10 @@ static COLD uint32_t add_stack(struct words frames, uint64_t frames_hash,
     if (!python->count)
         python_read(python);
     uint64_t ids[PYTHON_FRAMES_MAX];
-    struct event_stack event = {
-        .frames = frames, .script = {ids, 0}, .script_of_main = python->of_main};
+    struct event_stack event = {.frames = frames,
+                                .script = {ids, 0},
+                                .script_of_main = python->of_main,
+                                .forward = python->forward};
     bool lasting = python_resolve(python, ids, &event.script.count);
 
     pthread_mutex_lock(&stacks.lock);
@@ -161,11 +167,13 @@ HOT uint32_t record_stack(struct record *record)
     if (!record->has_stack) {
         record->has_stack = true;
         record->stack = capture(record);
+        autograd_note_stack(record->stack);
     }
     return record->stack;
 }
 
-void stack_repeat(uint32_t id)
+/* Returns the id of its forward stack. */
+static uint32_t repeat(uint32_t id)
 {
     pthread_mutex_lock(&stacks.lock);
     const struct stack *stack = map_get(&stacks.kept, id);
@@ -174,4 +182,12 @@ void stack_repeat(uint32_t id)
         python_repeat(stack->event.script.data, stack->event.script.count);
         emit_stack(&stack->event);
     }
+    return stack ? stack->event.forward : 0;
+}
+
+void stack_repeat(uint32_t id)
+{
+    uint32_t forward = repeat(id);
+    if (forward)
+        repeat(forward);
 }

@@ -1,0 +1,136 @@
+#include "analyzer/model/traceback.h"
+
+#include <string.h>
+
+#include "analyzer/model/torch_frames.h"
+#include "common/text.h"
+
+/* Of a library that does the work itself, with no model in it. */
+enum { LIBRARY_FRAMES_KEPT = 2 };
+
+enum role {
+    ROLE_PLUMBING, /* never shown */
+    ROLE_LIBRARY,  /* shown where it does the work, and not where it only leads to other code */
+    ROLE_MODEL,
+    ROLE_USER,
+};
+
+const char *stack_source(const struct stack *stack, const struct frame *frame)
+{
+    if (!stack || !stack->symbols || !frame)
+        return NULL;
+    return sources_statement(symbols_sources(stack->symbols), frame);
+}
+
+static bool is_framework(const char *file)
+{
+    static const char *const packages[] = {
+        "-packages/torch/", "-packages/triton/",     "-packages/cupy",  "-packages/jax",
+        "-packages/cuda/",  "-packages/tensorflow/", "-packages/numba", "-packages/pycuda/",
+    };
+    return HAS_ANY_PART(file, packages);
+}
+
+/* A decorator, or anything else that passes its arguments on. */
+static bool only_forwards(const struct stack *stack, const struct frame *frame)
+{
+    static const char *const names[] = {"wrap", "_wrap", "decorate", "inner", "new_forward"};
+    const char *source = stack_source(stack, frame);
+    return HAS_ANY_PREFIX(frame->function, names) || (source && strstr(source, "*args"));
+}
+
+/* Such as TransformerEncoder. The line of a plain layer says no more than its operator does. */
+static bool is_torch_model(const struct frame *frame)
+{
+    return g_str_has_suffix(frame->file, "/torch/nn/modules/transformer.py");
+}
+
+static enum role role_of(const struct stack *stack, const struct frame *frame)
+{
+    if (!frame->is_script)
+        return frame_is_users(frame) ? ROLE_USER : ROLE_PLUMBING;
+    if (python_file_is_users(frame->file))
+        return ROLE_USER;
+    if (!python_package(frame->file) || (is_framework(frame->file) && !is_torch_model(frame)) ||
+        only_forwards(stack, frame))
+        return ROLE_PLUMBING;
+    bool is_model =
+        strcmp(frame->function, "forward") == 0 || strcmp(frame->function, "backward") == 0;
+    return is_model && !is_framework(frame->file) ? ROLE_MODEL : ROLE_LIBRARY;
+}
+
+static bool is_same_line(const struct frame *a, const struct frame *b)
+{
+    return a->line == b->line && strcmp(a->file, b->file) == 0;
+}
+
+static void keep(GPtrArray *kept, const struct frame *frame)
+{
+    if (!kept->len || !is_same_line(kept->pdata[kept->len - 1], frame))
+        g_ptr_array_add(kept, (void *)frame);
+}
+
+/*
+ * A library's frames between the user's and a model's are a training loop, a server or a test
+ * runner. Those inside a model are its helpers.
+ */
+static void fold(struct traceback *traceback, const struct stack *stack, const GPtrArray *frames)
+{
+    const struct frame *script = stack_script_frame(stack);
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    bool in_model = false;
+    for (guint i = frames->len; i-- > 0;) {
+        const struct frame *frame = frames->pdata[i];
+        enum role role = role_of(stack, frame);
+        if (role == ROLE_PLUMBING && frame != script)
+            continue;
+        if (role == ROLE_LIBRARY && !in_model && frame != script) {
+            g_ptr_array_add(waiting, (void *)frame);
+            continue;
+        }
+        g_ptr_array_set_size(waiting, 0);
+        keep(traceback->frames, frame);
+        in_model = role == ROLE_MODEL || (in_model && role != ROLE_USER);
+        if (role == ROLE_USER)
+            traceback->site = traceback->frames->pdata[traceback->frames->len - 1];
+    }
+    for (guint i = waiting->len - MIN(waiting->len, LIBRARY_FRAMES_KEPT); i < waiting->len; i++)
+        keep(traceback->frames, waiting->pdata[i]);
+}
+
+static void name_work(struct traceback *traceback, const struct stack *stack,
+                      const GPtrArray *frames)
+{
+    traceback->operation = arena_adopt(stack->arena, torch_operator(frames), g_free);
+    traceback->node = arena_adopt(stack->arena, torch_autograd_node(frames), g_free);
+    if (!traceback->node || !stack->forward)
+        return;
+    g_autoptr(GPtrArray) forward = stack_frames(stack->forward, NULL);
+    traceback->forward = stack->forward;
+    traceback->forward_is_later = !torch_makes_node(forward, traceback->node);
+}
+
+const struct traceback *stack_traceback(const struct stack *stack, const char *kernel)
+{
+    static GPtrArray no_frames;
+    static const struct traceback empty = {.frames = &no_frames};
+    if (!stack || stack->traceback)
+        return stack ? stack->traceback : &empty;
+    struct traceback *traceback = ARENA_NEW(stack->arena, struct traceback);
+    traceback->frames = arena_list(stack->arena);
+    g_autoptr(GPtrArray) frames = stack_frames(stack, kernel);
+    fold(traceback, stack, frames);
+    name_work(traceback, stack, frames);
+    /* The main thread waits in backward() for the thread that runs the nodes. */
+    const struct frame *script = stack_script_frame(stack);
+    traceback->of_main = script && script->of_main && !traceback->node;
+    /* A stack launches one kernel, but not every caller knows which. */
+    if (kernel || stack->script)
+        ((struct stack *)stack)->traceback = traceback;
+    return traceback;
+}
+
+const char *stack_operator(const struct stack *stack)
+{
+    return stack_traceback(stack, NULL)->operation;
+}

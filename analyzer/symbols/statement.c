@@ -1,0 +1,142 @@
+/*
+ * In code, `token = tokens[i]` gives nothing away, and masking it would hide the bug. So only
+ * strings are masked: by what they hold, and by the names in front of them.
+ */
+#include "analyzer/symbols/statement.h"
+
+#include <glib.h>
+#include <string.h>
+
+#include "format/secrets.h"
+
+enum { LINES_MAX = 20, LINE_BYTES_MAX = 4096 };
+
+/* Enough for the `password` in `password: str = f"..."`. */
+enum { NAMES_KEPT = 3 };
+
+struct reader {
+    GString *text;
+    int depth;               /* of brackets */
+    char *names[NAMES_KEPT]; /* the latest words and strings, newest first */
+    bool is_cut;             /* a string goes on past its line */
+};
+
+static void remember_name(struct reader *reader, char *name)
+{
+    g_free(reader->names[NAMES_KEPT - 1]);
+    memmove(reader->names + 1, reader->names, (NAMES_KEPT - 1) * sizeof *reader->names);
+    reader->names[0] = name;
+}
+
+static bool names_a_secret(const char *name, const char *value)
+{
+    g_autofree char *plain = g_strconcat(name, "=", value, NULL);
+    g_autofree char *masked = secrets_mask_string(g_strdup(plain));
+    return g_str_has_prefix(masked, name) && g_str_has_prefix(masked + strlen(name), "=***");
+}
+
+static bool is_string_prefix_or_type(const char *word)
+{
+    static const char *const words[] = {"f", "r", "b", "u", "rb", "raw", "str", "String", NULL};
+    return g_strv_contains(words, word);
+}
+
+static bool follows_secret_name(const struct reader *reader, const char *value)
+{
+    for (size_t i = 0; i < NAMES_KEPT && reader->names[i]; i++)
+        if (!is_string_prefix_or_type(reader->names[i]))
+            return names_a_secret(reader->names[i], value);
+    return false;
+}
+
+static void append_masked(struct reader *reader, const char *text)
+{
+    g_autofree char *masked = secrets_mask_string(g_strdup(text));
+    g_string_append(reader->text, masked);
+}
+
+static const char *read_string(struct reader *reader, const char *at)
+{
+    int quotes = at[1] == at[0] && at[2] == at[0] ? 3 : 1;
+    const char *start = at + quotes, *end = start;
+    while (*end && strncmp(end, at, (size_t)quotes) != 0)
+        end += *end == '\\' && end[1] ? 2 : 1;
+    char *value = g_strndup(start, (size_t)(end - start));
+    /* In `secrets["model"]` the string is a key, and the name in front is the table's. */
+    bool is_key = reader->text->len && reader->text->str[reader->text->len - 1] == '[';
+    g_string_append_len(reader->text, at, quotes);
+    append_masked(reader, !is_key && follows_secret_name(reader, value) ? "***" : value);
+    remember_name(reader, value);
+    reader->is_cut = !*end;
+    g_string_append_len(reader->text, end, *end ? quotes : 0);
+    return *end ? end + quotes : end;
+}
+
+static bool is_word_byte(char c)
+{
+    return g_ascii_isalnum(c) || c == '_';
+}
+
+/* `//` is a division in Python, so it counts only where no division can be. */
+static bool starts_comment(const struct reader *reader, const char *at)
+{
+    const char *text = reader->text->str;
+    return *at == '#' || g_str_has_prefix(at, "/*") ||
+           (g_str_has_prefix(at, "//") &&
+            (g_str_has_suffix(text, "; ") || g_str_has_suffix(text, ";") ||
+             g_str_has_suffix(text, ", ") || g_str_has_suffix(text, "{ ")));
+}
+
+/* Comments are left out: they say nothing of the call, and may say anything else. */
+static void read_line(struct reader *reader, const char *at)
+{
+    while (*at && !starts_comment(reader, at)) {
+        const char *start = at;
+        if (*at == '"' || *at == '\'') {
+            at = read_string(reader, at);
+        } else if (is_word_byte(*at)) {
+            while (is_word_byte(*at))
+                at++;
+            remember_name(reader, g_strndup(start, (size_t)(at - start)));
+            append_masked(reader, reader->names[0]);
+        } else if (g_ascii_isspace(*at)) {
+            while (g_ascii_isspace(*at))
+                at++;
+            g_string_append_c(reader->text, ' ');
+        } else {
+            reader->depth += (*at == '(' || *at == '[') - (*at == ')' || *at == ']');
+            g_string_append_c(reader->text, *at++);
+        }
+    }
+    g_string_truncate(reader->text, strlen(g_strchomp(reader->text->str)));
+}
+
+static void join(GString *text, const char *next)
+{
+    const char *last = text->str + text->len - 1;
+    if (*next == ')' || *next == ']')
+        g_string_truncate(text, text->len - (*last == ','));
+    else if (*last != '(' && *last != '[')
+        g_string_append_c(text, ' ');
+}
+
+char *statement_read(const char *const *lines, size_t count)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct reader reader = {.text = text};
+    for (size_t i = 0; i < MIN(count, LINES_MAX); i++) {
+        g_autofree char *line = g_strstrip(g_strndup(lines[i], LINE_BYTES_MAX));
+        if (text->len)
+            join(text, line);
+        read_line(&reader, line);
+        if (reader.depth <= 0 || reader.is_cut || text->len > STATEMENT_WIDTH)
+            break;
+    }
+    for (size_t i = 0; i < NAMES_KEPT; i++)
+        g_free(reader.names[i]);
+    g_autofree char *valid = g_utf8_make_valid(text->str, -1);
+    if (g_utf8_strlen(valid, -1) <= STATEMENT_WIDTH)
+        return g_steal_pointer(&valid);
+    *g_utf8_offset_to_pointer(valid, STATEMENT_WIDTH - (glong)strlen("...")) = 0;
+    return g_strconcat(valid, "...", NULL);
+}

@@ -1,0 +1,15 @@
+/* Turns lines of Python, Julia or C++ into the one line that a traceback shows. */
+#ifndef CUTRACE_ANALYZER_SYMBOLS_STATEMENT_H
+#define CUTRACE_ANALYZER_SYMBOLS_STATEMENT_H
+
+#include <stddef.h>
+
+#define STATEMENT_WIDTH 100
+
+/*
+ * The first line, and those that its open brackets take in, with secrets masked. It is UTF-8 of at
+ * most STATEMENT_WIDTH characters, and may be empty. g_free() it.
+ */
+char *statement_read(const char *const *lines, size_t count);
+
+#endif
