@@ -91,7 +91,7 @@ static void fold(struct traceback *traceback, const struct stack *stack, const G
         g_ptr_array_set_size(waiting, 0);
         keep(traceback->frames, frame);
         in_model = role == ROLE_MODEL || (in_model && role != ROLE_USER);
-        if (role == ROLE_USER)
+        if (role == ROLE_USER && (frame->is_script || !script || !traceback->site))
             traceback->site = traceback->frames->pdata[traceback->frames->len - 1];
     }
     for (guint i = waiting->len - MIN(waiting->len, LIBRARY_FRAMES_KEPT); i < waiting->len; i++)

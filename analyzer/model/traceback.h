@@ -5,11 +5,11 @@
 #include "analyzer/model/frames.h"
 
 struct traceback {
-    GPtrArray *frames;           /* outermost first */
-    const struct frame *site;    /* the innermost of them that is the user's, or NULL */
-    bool of_main;                /* they only say where the main thread was */
-    const char *operation;       /* "aten::embedding", or NULL */
-    const char *node;            /* the autograd node that was running, or NULL */
+    GPtrArray *frames;        /* outermost first */
+    const struct frame *site; /* the user's innermost line, of the script if it has one; or NULL */
+    bool of_main;             /* they only say where the main thread was */
+    const char *operation;    /* "aten::embedding", or NULL */
+    const char *node;         /* the autograd node that was running, or NULL */
     const struct stack *forward; /* where that node was made, or NULL */
     bool forward_is_later; /* the node's own operator used no GPU; this is the next that did */
 };

@@ -6,11 +6,13 @@
 #include "common/text.h"
 
 /* A longer place pushes its own source text along, and not that of the others. */
-enum { PLACE_COLUMN_MAX = 64 };
+enum { PLACE_COLUMN_MAX = 56 };
+enum { ROW_WIDTH = 114, SOURCE_WIDTH_MIN = 40 }; /* after the indent */
 
 struct row {
     char *place;
     const char *source; /* or NULL */
+    bool is_whole;      /* it matters too much to be cut to the screen's width */
 };
 
 static void clear_row(void *row)
@@ -18,9 +20,9 @@ static void clear_row(void *row)
     g_free(((struct row *)row)->place);
 }
 
-static void add_row(GArray *rows, char *place, const char *source)
+static void add_remark(GArray *rows, char *text)
 {
-    g_array_append_val(rows, ((struct row){place, source}));
+    g_array_append_val(rows, ((struct row){.place = text}));
 }
 
 /* "GPT2Model.forward", without the functions that the class is nested in. */
@@ -31,23 +33,29 @@ static char *function_name(const struct frame *frame)
     return shorten(nested ? nested + strlen("<locals>.") : name);
 }
 
-/* "train.py", or "transformers/.../modeling_gpt2.py" */
-static char *short_path(const char *file)
+static const char *short_path(const char *file)
 {
-    const char *package = python_package(file), *name = file_name(file);
-    size_t length = package ? strcspn(package, "/") : 0;
-    if (!package || package + length + 1 >= name)
-        return g_strdup(package ? package : name);
-    return g_strdup_printf("%.*s/.../%s", (int)length, package, name);
+    const char *name = file_name(file);
+    if (name == file || strcmp(name, "__init__.py") != 0)
+        return name;
+    const char *slash = g_strrstr_len(file, name - 1 - file, "/");
+    return slash ? slash + 1 : file;
 }
 
 static char *place_of(const struct frame *frame, bool whole_path)
 {
     g_autofree char *function = function_name(frame);
-    g_autofree char *path = whole_path ? g_strdup(frame->file) : short_path(frame->file);
+    const char *path = whole_path ? frame->file : short_path(frame->file);
     g_autofree char *place =
         *frame->file ? g_strdup_printf("%s:%u", path, frame->line) : frame_place(frame);
     return g_strconcat(place, *function ? " in " : "", function, NULL);
+}
+
+static void add_frame(GArray *rows, const struct stack *stack, const struct frame *frame,
+                      bool is_whole)
+{
+    g_array_append_val(
+        rows, ((struct row){place_of(frame, false), stack_source(stack, frame), is_whole}));
 }
 
 /* The innermost lines, and the user's own if that is further out. */
@@ -57,20 +65,22 @@ static void add_folded(GArray *rows, const struct stack *stack, const struct tra
     const GPtrArray *frames = traceback->frames;
     guint first = frames->len - MIN(frames->len, limit), site = 0;
     if (g_ptr_array_find(traceback->frames, traceback->site, &site) && site < first) {
-        add_row(rows, place_of(traceback->site, false), stack_source(stack, traceback->site));
+        add_frame(rows, stack, traceback->site, false);
         first = MIN(first + 2, frames->len - 1);
+        first -= first == site + 2; /* a remark would take that line's room */
         if (first > site + 1)
-            add_row(rows, g_strdup_printf("... %u more", first - site - 1), NULL);
+            add_remark(rows, g_strdup_printf("... %u more", first - site - 1));
     }
     for (guint i = first; i < frames->len; i++)
-        add_row(rows, place_of(frames->pdata[i], false), stack_source(stack, frames->pdata[i]));
+        add_frame(rows, stack, frames->pdata[i], i + 1 == frames->len);
 }
 
 static void add_whole(GArray *rows, const struct stack *stack, const char *kernel)
 {
     g_autoptr(GPtrArray) frames = stack_frames(stack, kernel);
     for (guint i = frames->len; i-- > 0;)
-        add_row(rows, place_of(frames->pdata[i], true), stack_source(stack, frames->pdata[i]));
+        g_array_append_val(rows, ((struct row){place_of(frames->pdata[i], true),
+                                               stack_source(stack, frames->pdata[i]), true}));
 }
 
 static void add_frames(GArray *rows, const struct stack *stack, const char *kernel, guint limit)
@@ -82,9 +92,9 @@ static void add_frames(GArray *rows, const struct stack *stack, const char *kern
     else if (traceback->frames->len)
         add_folded(rows, stack, traceback, limit);
     else if (site)
-        add_row(rows, place_of(site, false), NULL);
+        add_frame(rows, stack, site, true);
     if (traceback->of_main)
-        add_row(rows, g_strdup("(where the main thread was)"), NULL);
+        add_remark(rows, g_strdup("(where the main thread was)"));
 }
 
 static void add_work(GArray *rows, const struct traceback *traceback)
@@ -94,10 +104,22 @@ static void add_work(GArray *rows, const struct traceback *traceback)
                          : traceback->forward_is_later ? ", the backward of a line just before:"
                                                        : ", the backward of:";
     if (operation || node)
-        add_row(rows,
-                g_strconcat(operation ? operation : "", operation && node ? " in " : "",
-                            node ? node : "", origin, NULL),
-                NULL);
+        add_remark(rows, g_strconcat(operation ? operation : "", operation && node ? " in " : "",
+                                     node ? node : "", origin, NULL));
+}
+
+static glong width_of(const char *text)
+{
+    return g_utf8_strlen(text, (gssize)strlen(text));
+}
+
+static char *fit_source(const struct row *row, glong column)
+{
+    glong room = MAX(ROW_WIDTH - column, SOURCE_WIDTH_MIN);
+    if (row->is_whole || width_of(row->source) <= room)
+        return g_strdup(row->source);
+    g_autofree char *start = g_utf8_substring(row->source, 0, room - width_of("..."));
+    return g_strconcat(start, "...", NULL);
 }
 
 static void put_rows(FILE *out, const GArray *rows)
@@ -105,16 +127,15 @@ static void put_rows(FILE *out, const GArray *rows)
     glong column = 0;
     for (guint i = 0; i < rows->len; i++) {
         const struct row *row = &g_array_index(rows, struct row, i);
-        glong width = g_utf8_strlen(row->place, (gssize)strlen(row->place));
-        if (row->source && width <= PLACE_COLUMN_MAX)
-            column = MAX(column, width);
+        if (row->source && width_of(row->place) <= PLACE_COLUMN_MAX)
+            column = MAX(column, width_of(row->place));
     }
     for (guint i = 0; i < rows->len; i++) {
         const struct row *row = &g_array_index(rows, struct row, i);
-        glong width = g_utf8_strlen(row->place, (gssize)strlen(row->place));
-        text_put(out, NULL, TRACEBACK_INDENT "%s%*s%s", row->place,
-                 row->source ? (int)MAX(column - width, 0) + 2 : 0, "",
-                 row->source ? row->source : "");
+        glong gap = row->source ? MAX(column - width_of(row->place), 0) + 2 : 0;
+        g_autofree char *source = row->source ? fit_source(row, width_of(row->place) + gap) : NULL;
+        text_put(out, NULL, TRACEBACK_INDENT "%s%*s%s", row->place, (int)gap, "",
+                 source ? source : "");
     }
 }
 

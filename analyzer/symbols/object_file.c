@@ -173,7 +173,13 @@ static struct line call_site(Dwarf_Die *unit, Dwarf_Die *scope)
     return (struct line){dwarf_filesrc(files, index, NULL, NULL), (int)number};
 }
 
-static void append_frame(json_t *frames, const char *symbol, struct line line)
+static const char *compiler_folder(Dwarf_Die *unit)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+}
+
+static void append_frame(json_t *frames, Dwarf_Die *unit, const char *symbol, struct line line)
 {
     json_t *frame = json_object();
     if (symbol) {
@@ -185,6 +191,9 @@ static void append_frame(json_t *frames, const char *symbol, struct line line)
         g_autofree char *path = g_utf8_make_valid(line.file, -1);
         json_object_set_new(frame, "file", json_string(path));
         json_object_set_new(frame, "line", json_integer(line.number));
+        const char *folder = *line.file == '/' ? NULL : compiler_folder(unit);
+        if (folder && *folder == '/')
+            json_object_set_new(frame, "folder", json_string(folder));
     }
     json_array_append_new(frames, frame);
 }
@@ -211,9 +220,9 @@ json_t *object_file_frames(struct object_file *file, uint64_t address)
             symbol = symbol ? symbol : scope_name(scope);
             break;
         }
-        append_frame(frames, scope_name(scope), line);
+        append_frame(frames, unit, scope_name(scope), line);
         line = call_site(unit, scope);
     }
-    append_frame(frames, symbol, line);
+    append_frame(frames, unit, symbol, line);
     return frames;
 }

@@ -82,10 +82,10 @@ static int64_t modified(const char *path)
 }
 
 /* People edit a script while it trains, and a source file after they have built it. */
-static bool is_unchanged(const struct sources *sources, const struct frame *frame)
+static bool is_unchanged(const struct sources *sources, const struct frame *frame, const char *path)
 {
     const int64_t *used = g_hash_table_lookup(sources->uses, frame->file);
-    return modified(frame->file) - CLOCK_SLACK <= (used ? *used : modified(frame->object));
+    return modified(path) - CLOCK_SLACK <= (used ? *used : modified(frame->object));
 }
 
 static GPtrArray *read_lines(struct sources *sources, const char *file)
@@ -101,16 +101,17 @@ static GPtrArray *read_lines(struct sources *sources, const char *file)
     return lines;
 }
 
-/* A relative path is from a folder that the trace does not know. */
 static const GPtrArray *local_lines(struct sources *sources, const struct frame *frame)
 {
     void *lines = NULL;
-    if (!sources->is_local || *frame->file != '/' ||
-        g_hash_table_lookup_extended(sources->files, frame->file, NULL, &lines))
+    if (!sources->is_local)
+        return NULL;
+    g_autofree char *path = g_build_filename(frame->folder ? frame->folder : "", frame->file, NULL);
+    if (*path != '/' || g_hash_table_lookup_extended(sources->files, path, NULL, &lines))
         return lines;
-    if (sources->bytes_read < SOURCE_BYTES_MAX && is_unchanged(sources, frame))
-        lines = read_lines(sources, frame->file);
-    g_hash_table_insert(sources->files, (void *)arena_text(sources->arena, frame->file), lines);
+    if (sources->bytes_read < SOURCE_BYTES_MAX && is_unchanged(sources, frame, path))
+        lines = read_lines(sources, path);
+    g_hash_table_insert(sources->files, (void *)arena_text(sources->arena, path), lines);
     return lines;
 }
 

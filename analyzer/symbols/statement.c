@@ -5,6 +5,7 @@
 #include "analyzer/symbols/statement.h"
 
 #include <glib.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "format/secrets.h"

@@ -201,6 +201,7 @@ const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *
         frame->symbol = member_text(arena, source, "symbol");
         frame->function = arena_adopt(arena, demangle_without_parameters(frame->symbol), g_free);
         frame->file = member_text(arena, source, "file");
+        frame->folder = member_text(arena, source, "folder");
         frame->line = (unsigned)json_integer_value(json_object_get(source, "line"));
         frame->object = arena_text(arena, address->object ? address->object->path : "");
         frame->offset = offset_of(address);

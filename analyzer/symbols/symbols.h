@@ -15,6 +15,7 @@ struct frame {
     const char *function;  /* demangled, without parameters */
     const char *qualified; /* a script's function with its class; may be NULL */
     const char *file;
+    const char *folder; /* the compiler's, where `file` is relative; may be NULL */
     unsigned line;
     const char *object;
     uint64_t offset; /* in the object, or the address if there is none */

@@ -78,7 +78,8 @@ static bool is_sent_early(const char *path)
     if (g_str_has_prefix(path, TRACE_PAGES "/"))
         return g_str_has_suffix(path, PAGE_SUFFIX) ||
                g_str_has_suffix(path, "/" PROCESS_LOG_FILE) || g_str_has_suffix(path, STALL_SUFFIX);
-    return may_be_emptied(path) || strcmp(path, TRACE_SYMBOLS) == 0;
+    return may_be_emptied(path) || strcmp(path, TRACE_SYMBOLS) == 0 ||
+           strcmp(path, TRACE_SOURCES) == 0;
 }
 
 /* LTTng's indexes, and drafts. */

@@ -79,7 +79,7 @@ static void a_report_shows_python_lines_runtime_calls_and_ranges(void **state)
     ADD(snapshot_op, .snapshot = 1, .stream = 1, .index = 1, .range = "step 4",
         .stack = with_script(STACK("libtorch_cuda.so backward"), true, FILES("train.py")));
     fake_trace_end_snapshot(1);
-    assert_contains(fake_trace_text(), "from f at train.py:1 (where the main thread was)\n"
+    assert_contains(fake_trace_text(), "      train.py:1 in f\n      (where the main thread was)\n"
                                        "  range: step 4\n");
     assert_contains(fake_trace_text(), "by cudaMemcpy at train.py:2");
     assert_contains(fake_trace_json(), "\"language\": \"python\"");
