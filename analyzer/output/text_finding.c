@@ -14,7 +14,7 @@ enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 200 };
 /* Lines of a traceback: of the likeliest place, and of any other. */
 enum { MAIN_FRAMES = 8, OTHER_FRAMES = 4 };
 
-/* A "-->" line, which says where from itself or has a traceback under it. */
+/* A "-->" line, and the traceback under it. */
 struct place {
     const char *what, *kernel; /* as for text_put() */
     const struct stack *stack;
@@ -27,11 +27,15 @@ static void put_place(FILE *out, const struct report *report, struct place place
 {
     bool traceback = (place.frames || report->whole_stacks) &&
                      text_has_traceback(report, place.stack, place.symbol);
-    g_autofree char *site = traceback ? NULL : stack_describe_site(place.stack, place.symbol);
+    /* In C++ the innermost line is the place, and a few callers are enough. */
+    bool is_native = !place.stack || !place.stack->script;
+    g_autofree char *site =
+        traceback && !is_native ? NULL : stack_describe_site(place.stack, place.symbol);
     text_put(out, place.kernel, "  --> %s%s%s%s%s", place.what, site ? ", from " : "",
              site ? site : "", place.test ? ", in " : "", place.test ? place.test : "");
     if (traceback)
-        text_put_traceback(out, report, place.stack, place.symbol, place.frames);
+        text_put_traceback(out, report, place.stack, place.symbol,
+                           is_native ? OTHER_FRAMES : place.frames);
 }
 
 static void put_range(FILE *out, const char *range)

@@ -31,7 +31,7 @@ setup_file() {
 
 @test "the rank that failed under torchrun, and its GPU" {
     gives D6-outside kernel-fault '[.processes[].rank] == [2] and (.gpu | startswith("GPU-"))' \
-        "at job.py:18"
+        "job.py:18 in main"
 }
 
 @test "a storm has four candidates on each stream, and its rows list every launch" {

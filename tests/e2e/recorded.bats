@@ -20,10 +20,10 @@ setup_file() {
 }
 
 @test "PyTorch, Triton, CuPy and JAX, at the script's own line" {
-    gives A4-torch kernel-fault '.certainty == "proven"' gather "score at fault_torch.py:7"
-    gives A4-triton kernel-fault '.certainty == "proven"' shifted_copy "at fault_triton.py:"
-    gives A4-cupy kernel-fault '.certainty == "proven"' shifted_fill "at fault_cupy.py:18"
-    gives A4-jax kernel-fault '.certainty == "proven"' gather_rows "at fault_jax.py:40"
+    gives A4-torch kernel-fault '.certainty == "proven"' gather "fault_torch.py:7 in score" aten::embedding
+    gives A4-triton kernel-fault '.certainty == "proven"' shifted_copy "  fault_triton.py:"
+    gives A4-cupy kernel-fault '.certainty == "proven"' shifted_fill "  fault_cupy.py:18"
+    gives A4-jax kernel-fault '.certainty == "proven"' gather_rows "  fault_jax.py:40"
 }
 
 @test "code for another GPU, and PTX that is too new" {
