@@ -17,6 +17,20 @@ $(addprefix $(GEN)/,api_ids.h api_newer.h api_table.c wrappers.c) &: \
 	$(CC) $(ALL_CPPFLAGS) -DGENERATING_API -E -P format/cuda_api.h -o $(GEN)/cuda.i
 	python3 scripts/generate_api.py $(GEN)/cuda.i format/api.def format/api_newer.def $(GEN)
 
+# Where else the headers of cuBLAS, cuDNN and their kin may be. Wheels have a folder for each.
+MATH_FOLDERS = $(MATH_INCLUDE) $(CUDA_INCLUDE) $(wildcard $(CUDA_INCLUDE)/../../*/include \
+                   /usr/include /usr/include/*-linux-gnu)
+
+$(GEN)/math-headers: FORCE
+	@mkdir -p $(@D)
+	@headers='$(wildcard $(foreach name,blas dnn fft rand solver sparse,\
+	                               $(addsuffix /cu$(name)*.h,$(MATH_FOLDERS))))'; \
+	    echo "$$headers" | cmp -s - $@ || echo "$$headers" >$@
+
+$(addprefix $(GEN)/,math_functions.c math_declarations.c) &: scripts/generate_math_api.py \
+        $(GEN)/math-headers
+	python3 scripts/generate_math_api.py $(GEN) '$(CC)' $(MATH_FOLDERS)
+
 $(OBJ)/gen/%.o: $(GEN)/%.c | $(GENERATED)
 	@$(BEGIN)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@

@@ -26,7 +26,7 @@ HAVE_LIBRARIES := $(and $(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h)
                         $(wildcard $(CUDA_INCLUDE)/nccl.h /usr/include/nccl.h))
 KERNEL_PROGRAMS := $(addprefix $(KERNELS)/,faults exception images healthy waits causes bursts \
                                graphs hang tracer mistakes overruns refusals \
-                               $(if $(HAVE_LIBRARIES),libraries))
+                               $(if $(HAVE_LIBRARIES),libraries math))
 HEALTHY_VARIANTS := $(KERNELS)/healthy-shared $(KERNELS)/healthy-per-thread
 MISMATCH_PROGRAMS := $(MISMATCHES:%=$(KERNELS)/mismatch-%)
 KERNEL_IMAGES := $(MISMATCHES:%=$(KERNELS)/%.fatbin) $(KERNELS)/future.ptx \
@@ -36,6 +36,8 @@ $(KERNELS)/mistakes: NVCC_EXTRA := -lcublas
 $(KERNELS)/images: NVCC_EXTRA := -lcuda
 $(KERNELS)/libraries: NVCC_EXTRA := -cudart shared -lcublas -lcufft -lcudnn -lnccl \
                                     -Xcompiler -Wno-deprecated-declarations
+$(KERNELS)/math: NVCC_EXTRA := -lcublas -lcublasLt -lcudnn -lcufft -lcurand -lcusolver -lcusparse \
+                               -Xcompiler -Wno-deprecated-declarations
 $(KERNELS)/tracer: NVCC_EXTRA := -ldl
 $(KERNELS)/healthy-shared $(KERNELS)/refusals-shared: NVCC_EXTRA := -cudart shared
 $(KERNELS)/healthy-per-thread: NVCC_EXTRA := --default-stream per-thread

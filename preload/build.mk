@@ -1,7 +1,8 @@
 PRELOAD_OBJECTS := $(call objects,$(filter-out preload/recorder/%,$(call sources,preload))) \
-    $(OBJ)/gen/wrappers.o $(OBJ)/gen/api_table_bare.o
+    $(OBJ)/gen/wrappers.o $(OBJ)/gen/api_table_bare.o $(OBJ)/gen/math_functions.o
 PRELOAD_FORMAT_OBJECTS := $(patsubst %,$(OBJ)/format/%.o,api event_ring process_event secrets)
-RECORDER_OBJECTS := $(call objects,$(call sources,preload/recorder) preload/elf/loaded_object.c)
+RECORDER_OBJECTS := $(call objects,$(call sources,preload/recorder) preload/elf/loaded_object.c) \
+    $(OBJ)/gen/math_declarations.o
 GUEST_LDFLAGS = -shared -Wl,-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions,-soname,$(@F) $(LDFLAGS)
 
 # A launch passes through many small functions, in as many files.

@@ -47,6 +47,21 @@ struct runtime_result {
         awaits_retry; /* the recorder wants to hear of this function's successes; it updates this */
 };
 
+/* A call of cuBLAS, cuDNN or their kin. For a success, only the first four are set. */
+struct math_result {
+    const char *symbol;
+    int result;
+    void *caller;
+    uint64_t *frame;
+    const uint64_t *words; /* its arguments, but for floats */
+    unsigned word_count;
+    const char *path, *reason;
+    bool driver_failed; /* during the call */
+    bool has_own_log;   /* the program's, in which any question to the library would show */
+    const void *copy;
+    void *(*function)(const void *copy, const char *name); /* another of that copy's, or NULL */
+};
+
 /* Each takes the struct that its parameter is named for, so that with_stack() can call it. */
 struct hook_recorder {
     void (*failed)(void *library_error);
@@ -56,6 +71,7 @@ struct hook_recorder {
     void (*runtime_entered)(void *runtime_result); /* if it may have a destroyed handle */
     void (*runtime_returned)(void *runtime_result);
     void (*stub_seen)(void *unused);
+    void (*math_returned)(void *math_result);
 };
 
 #define HOOK_RECORDER "cutrace_hook_recorder"

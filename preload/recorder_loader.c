@@ -2,8 +2,9 @@
  * Loads the recorder, out of the program's sight.
  *
  * The loader's lock is held while a library's constructors run, and they may wait for a thread that
- * makes the first CUDA call. So once a process has the driver, its next dlopen loads the recorder
- * too, and a CUDA call takes that lock only where no dlopen can be holding it.
+ * makes the first CUDA call. So once a process has the driver, or a CUDA library whose failures are
+ * recorded, its next dlopen loads the recorder too, and a call takes that lock only where no dlopen
+ * can be holding it.
  */
 #include <dlfcn.h>
 #include <errno.h>

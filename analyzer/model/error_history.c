@@ -80,6 +80,9 @@ static GHashTable *index_histories(const struct process *process)
         add(process, histories, event->as.runtime_error.id, event->time, event->thread);
     FOR_EACH (const struct event, event, process_events(process, EVENT_cupti_error))
         add(process, histories, event->as.cupti_error.id, event->time, event->thread);
+    FOR_EACH (const struct event, event, process_events(process, EVENT_math_error))
+        add(process, histories, event->as.math_error.id, event->time, event->thread)->launches =
+            event->as.math_error.launches;
     add_counts(process, histories);
     add_sequels(process, histories);
     add_library_errors(process, histories);

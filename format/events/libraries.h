@@ -1,4 +1,4 @@
-/* The events for calls into compilers and NVML. The conventions are those of events.h. */
+/* The events for calls into other libraries. The conventions are those of events.h. */
 #ifndef CUTRACE_FORMAT_EVENTS_LIBRARIES_H
 #define CUTRACE_FORMAT_EVENTS_LIBRARIES_H
 
@@ -39,7 +39,19 @@ enum library_kind { LIBRARY_NVVM, LIBRARY_NVRTC, LIBRARY_JITLINK, LIBRARY_NVML, 
  */
 #define FIELDS_newer_client(F) F(I32, wanted) F(U32, is_runtime) F(STR, path) F(U32, stack)
 
-#define LIBRARY_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client)
+/*
+ * A failing call of cuBLAS, cuDNN or their kin. It shares ids, `error_count`, `retry` and
+ * `error_passed` with the driver's errors, and `cause` is the last of those during the call.
+ * `arguments` has a line "name=value" for each, if `is_declared` in the headers of the build.
+ * `status` is the name of `code`, or empty. `reason` is in the library's words, which were not
+ * asked for if `has_own_log`.
+ */
+#define FIELDS_math_error(F) F(U32, id) F(STR, call) F(I32, code) F(STR, status) F(STR, path) \
+    F(U32, is_declared) F(STR, arguments) F(STR, reason) F(U32, has_own_log) F(U32, cause) \
+    F(U32, stack) F(U32, after_snapshot) F(U32, exiting) F(U64, launches)
+
+#define LIBRARY_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client) \
+    E(math_error)
 
 /* clang-format on */
 

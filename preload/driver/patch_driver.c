@@ -195,7 +195,7 @@ static void library_loaded(void)
         hook_driver(&driver);
     if (any_new)
         hook_new_libraries();
-    if (any_new && loads != loads_at_start && preload.driver_path[0])
+    if (any_new && loads != loads_at_start && (preload.driver_path[0] || hook_has_cuda_library()))
         recorder_load_ahead();
     errno = saved;
 }

@@ -129,6 +129,22 @@ bool object_redirect_symbol(const struct object *object, ElfW(Sym) * symbol, voi
     return store_word(object, &symbol->st_value, (uintptr_t)target - object->info->dlpi_addr);
 }
 
+bool object_unlock_symbols(const struct object *object, bool unlock)
+{
+    uintptr_t page_size = (uintptr_t)getpagesize(), start = (uintptr_t)object->symbols;
+    uintptr_t end = (uintptr_t)(object->symbols + object_symbol_count(object));
+    bool done = true;
+    /* patchelf can move the table to a writable segment, so pages need not be alike. */
+    for (uintptr_t at = start; at < end; at = (at & -page_size) + page_size) {
+        int protection = page_protection(object->info, at, -page_size);
+        if (!(protection & PROT_WRITE))
+            done &=
+                protection != PROT_NONE && mprotect((void *)(at & -page_size), page_size,
+                                                    protection | (unlock ? PROT_WRITE : 0)) == 0;
+    }
+    return done;
+}
+
 static bool rebind_table(const struct object *object, const ElfW(Rela) * table, size_t first,
                          size_t bytes, void *(*replace)(const char *name, void *bound))
 {

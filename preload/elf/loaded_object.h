@@ -25,6 +25,9 @@ bool object_imports(const struct object *object, const char *name);
 /* Makes every later lookup of the symbol, by any means, give `target`. */
 bool object_redirect_symbol(const struct object *object, ElfW(Sym) * symbol, void *target);
 
+/* Makes the whole symbol table writable, or puts it back, to spare each edit two system calls. */
+bool object_unlock_symbols(const struct object *object, bool unlock);
+
 /* Offers each of the object's bound references to `replace`, and stores what it returns. */
 bool object_rebind(const struct object *object, void *(*replace)(const char *name, void *bound));
 

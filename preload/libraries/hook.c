@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "format/cuda_libraries.h"
 #include "preload/elf/loaded_object.h"
 
 #define COPIES 64
@@ -49,6 +50,23 @@ void *hooked_copy_function(const struct hooked_copy *copy, const char *name)
     return real ? real : function;
 }
 
+bool hook_has_cuda_library(void)
+{
+    for (const struct entry *entry = entries; entry < entries + entries_used; entry++)
+        if (entry->symbols && is_cuda_library(entry->copy.soname))
+            return true;
+    return false;
+}
+
+struct hooked_copy *hooked_copy_named(const char *soname)
+{
+    for (struct entry *entry = entries; entry < entries + entries_used; entry++)
+        if (__atomic_load_n(&entry->symbols, __ATOMIC_ACQUIRE) &&
+            strcmp(entry->copy.soname, soname) == 0)
+            return &entry->copy;
+    return NULL;
+}
+
 void *hook_recorder_enter(const char *name, void **cache)
 {
     if (this_thread.busy)
@@ -69,9 +87,14 @@ void hook_recorder_leave(void)
     busy_end();
 }
 
+static const char *soname_of(const struct object *object)
+{
+    return object->soname[0] ? object->soname : basename(object->info->dlpi_name);
+}
+
 static const struct hooked_library *library_of(const struct object *object)
 {
-    const char *name = object->soname[0] ? object->soname : basename(object->info->dlpi_name);
+    const char *name = soname_of(object);
     for (const struct hooked_library *library = __start_hooked_libraries;
          library != __stop_hooked_libraries; library++)
         if (strncmp(name, library->soname, strlen(library->soname)) == 0)
@@ -84,7 +107,7 @@ static void *handler_for(const struct hooked_library *library, const char *name)
     for (const struct hook *hook = library->hooks; hook->name; hook++) {
         size_t length = strcspn(hook->name, "*");
         if (strncmp(name, hook->name, length) == 0 && (hook->name[length] || !name[length]))
-            return hook->handler;
+            return hook->choose ? hook->choose(name) : hook->handler;
     }
     return NULL;
 }
@@ -107,11 +130,13 @@ static struct entry *entry_add(const struct object *object)
     if (entry == entries + COPIES)
         return NULL;
     entries_used += entry == entries + entries_used;
-    entry->symbols = object->symbols;
     entry->edited = NULL;
+    entry->copy.state = 0;
+    strncpy(entry->copy.soname, soname_of(object), sizeof entry->copy.soname - 1);
     entry->copy.serial = ++serial;
     entry->copy.info = *object->info;
     strncpy(entry->copy.path, object->info->dlpi_name, sizeof entry->copy.path - 1);
+    __atomic_store_n(&entry->symbols, object->symbols, __ATOMIC_RELEASE);
     return entry;
 }
 
@@ -131,8 +156,7 @@ static bool hook_symbol(struct entry *entry, const struct object *object, ElfW(S
         .original = (void *)original,
     };
     thunk_handlers[*number] = handler;
-    if (!object_redirect_symbol(object, symbol, (void *)thunks[*number]))
-        return false;
+    symbol->st_value = (uintptr_t)thunks[*number] - object->info->dlpi_addr;
     lowest = original < lowest ? original : lowest;
     highest = original > highest ? original : highest;
     entry->edited = symbol;
@@ -149,6 +173,7 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
         return 0;
     struct entry *entry = NULL;
     unsigned number = 0;
+    bool unlocked = false;
     for (size_t i = 0, count = object_symbol_count(&object); i < count; i++) {
         ElfW(Sym) *symbol = &object.symbols[i];
         if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
@@ -156,13 +181,15 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
         void *handler = handler_for(library, object.strings + symbol->st_name);
         if (!handler)
             continue;
-        if (!entry)
+        if (!entry && (unlocked = object_unlock_symbols(&object, true)))
             entry = entry_add(&object);
         if (entry && hook_symbol(entry, &object, symbol, handler, &number))
             continue;
         report_gap("cannot record the calls into", info->dlpi_name);
         break;
     }
+    if (unlocked)
+        object_unlock_symbols(&object, false);
     return 0;
 }
 

@@ -23,8 +23,9 @@
 #include "preload/preload.h"
 
 struct hook {
-    const char *name; /* as exported; a final '*' stands for any ending */
-    void *handler;    /* NULL leaves the function alone */
+    const char *name;                  /* as exported; a final '*' stands for any ending */
+    void *handler;                     /* NULL leaves the function alone */
+    void *(*choose)(const char *name); /* if set, it gives the handler */
 };
 
 struct hooked_library {
@@ -35,16 +36,20 @@ struct hooked_library {
 /* One load of one file. */
 struct hooked_copy {
     uint32_t serial; /* never used twice */
+    unsigned state;  /* for its handlers to use */
+    char soname[64];
     struct dl_phdr_info info;
     char path[PATH_MAX]; /* as the loader found it */
 };
 
 /* One function of one copy. */
 struct hooked_function {
-    const struct hooked_copy *copy; /* NULL once that has been unloaded */
+    struct hooked_copy *copy; /* NULL once that has been unloaded */
     const char *symbol;
     void *original;
-    bool has_failed; /* for its handler to use */
+    /* For its handler to use. */
+    bool has_failed, was_called;
+    uint8_t successes_wanted;
 };
 
 struct hooked_call {
@@ -54,7 +59,11 @@ struct hooked_call {
 
 #define HOOK(name, handler)                                                                        \
     {                                                                                              \
-        (name), (void *)(handler)                                                                  \
+        (name), (void *)(handler), NULL                                                            \
+    }
+#define HOOK_CHOSEN(name, choose)                                                                  \
+    {                                                                                              \
+        (name), NULL, (choose)                                                                     \
     }
 #define LEAVE_ALONE(name) HOOK(name, NULL)
 
@@ -89,6 +98,12 @@ extern struct hooked_function hooked_functions[THUNKS];
 
 /* Hooks any copies that are new. The loader's lock must be held. */
 void hook_new_libraries(void);
+
+/* Whether any copy is of one of CUDA's libraries, whose hooks may need the recorder. */
+bool hook_has_cuda_library(void);
+
+/* The first copy with that soname, or NULL. */
+struct hooked_copy *hooked_copy_named(const char *soname);
 
 struct wrapped hook_wrapped_by(const void *address);
 

@@ -58,6 +58,11 @@ void hook_runtime_returned(struct runtime_result *result)
     RECORD(runtime_returned, result);
 }
 
+void hook_math_returned(struct math_result *result)
+{
+    RECORD(math_returned, result);
+}
+
 void hook_driver_returned(const struct call *call, int result)
 {
     struct driver_result told = {.call = call, .result = result};

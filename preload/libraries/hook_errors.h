@@ -14,6 +14,7 @@ void hook_succeeded(enum library_kind library, unsigned step);
 
 void hook_runtime_entered(struct runtime_result *call);
 void hook_runtime_returned(struct runtime_result *result);
+void hook_math_returned(struct math_result *result);
 
 /* The result of the thread's latest failing driver call. A hook clears it before its own call. */
 extern __thread int last_driver_error __attribute__((tls_model("initial-exec")));

@@ -101,6 +101,14 @@ with_other_import() {
     done
 }
 
+@test "a library's constructor may wait for a thread whose call fails before there is a driver" {
+    printf '#include <dlfcn.h>\nint main(int n, char **v) { return !dlopen(v[n - 1], RTLD_NOW); }' >open.c
+    cc open.c -o plain
+    FAKE_NVML_INIT=9 trace -- ./plain "$BUILD/programs/fails_in_constructor.so"
+    [[ $status == 0 && $output == "result: 9" ]]
+    report_has '.complete and [.findings[].id] == ["nvml-unavailable"]'
+}
+
 @test "a child of _Fork does not write to its parent's record" {
     trace -- awkward fork-without-handlers
     [[ $status == 0 && $stderr == *"after _Fork or clone"* ]]

@@ -115,7 +115,7 @@ link_compile() {
         .first_seen.call == "nvJitLinkComplete" and any(.notes[]; test("Undefined.*absent"))'
 }
 
-@test "a compilation that succeeds does not load the recorder" {
+@test "a compilation that succeeds starts no record" {
     link_compile
     is_undisturbed ./compile nvrtc "$KERNEL" -arch=sm_90
     LD_LIBRARY_PATH=$NVIDIA/toolkit/lib trace -o kept -- python3 "$ROOT/tests/programs/core/tools.py" \

@@ -7,7 +7,7 @@ DOCUMENTED_IDS=(kernel-fault kernel-exception arch-mismatch ptx-too-new launch-r
     out-of-memory no-context fork-after-init capture-invalidated library-missing library-shadowed
     compiler-rejected driver-missing driver-stub driver-mismatch no-device profiler-conflict
     nvml-unavailable process-killed process-crashed hang hardware-fault api-error unfinished-work
-    process-exited)
+    library-error process-exited)
 
 # Sets $header, from the folder that the build used.
 require_header() {

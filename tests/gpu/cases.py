@@ -12,6 +12,7 @@ from driver_cases import driver_cases
 from graph_cases import graph_cases
 from hang_cases import hang_cases
 from job_cases import job_cases
+from math_cases import math_cases
 from mistake_cases import mistake_cases
 from plain_bug_cases import plain_bug_cases
 from refusal_cases import refusal_cases
@@ -291,6 +292,7 @@ def all_cases() -> list[Case]:
         *python_faults(),
         *graph_cases(),
         *mistake_cases(PYTHON_ENV),
+        *math_cases(PYTHON_ENV),
         *healthy_programs(),
         *without_cuda(),
         *mismatches(),

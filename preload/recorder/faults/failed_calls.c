@@ -127,7 +127,8 @@ static void count_once_more(struct error *error, const struct record *record)
 {
     error->count++;
     error->last_time = now();
-    if (error->id < PAGE_ERRORS)
+    /* Only the counts of the driver's errors are read from the page. */
+    if (error->id < PAGE_ERRORS && error->entry < ENTRY_COUNT)
         page->error_counts[error->id] = error->count;
     else if (error->count > 1 && outdates_record(error))
         emit_total(error);

@@ -16,7 +16,7 @@
 
 enum family { FAMILY_LAUNCH = ENTRY_COUNT, FAMILY_LOAD, FAMILY_ALLOC, FAMILY_END };
 _Static_assert(FAMILY_END <= FIRST_RUNTIME_ENTRY, "every other entry is a family of its own");
-#define FAMILY_COUNT (CUPTI_ENTRY + 1)
+#define FAMILY_COUNT (MATH_ENTRY + 1)
 
 struct failed_families {
     uint64_t failures[FAMILY_COUNT];

@@ -7,10 +7,12 @@
 
 /*
  * Calls above the driver are counted under entries of their own, in records without an `api`: the
- * runtime's by CUPTI's ids, then the runtime's that a hook saw, and then CUPTI's own.
+ * runtime's by CUPTI's ids, then the runtime's that a hook saw, CUPTI's own, and the math
+ * libraries'.
  */
 #define FIRST_RUNTIME_ENTRY (ENTRY_COUNT + 8)
 #define CUPTI_ENTRY (FIRST_RUNTIME_ENTRY + 2 * RUNTIME_FUNCTIONS)
+#define MATH_ENTRY (CUPTI_ENTRY + 1)
 
 struct cupti_tracing {
     const struct cupti_tracer *tracer; /* NULL unless it is wanted */

@@ -224,11 +224,18 @@ static void runtime_returned(void *runtime_result)
         runtime_hook_returned(runtime_result);
 }
 
+static void math_returned(void *math_result)
+{
+    if (attach())
+        math_hook_returned(math_result);
+}
+
 static void stub_seen(void *unused)
 {
     (void)unused;
     attach();
 }
 
-const struct hook_recorder cutrace_hook_recorder = {
-    failed, succeeded, driver_returned, newer_client, runtime_entered, runtime_returned, stub_seen};
+const struct hook_recorder cutrace_hook_recorder = {failed,       succeeded,       driver_returned,
+                                                    newer_client, runtime_entered, runtime_returned,
+                                                    stub_seen,    math_returned};

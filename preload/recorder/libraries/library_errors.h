@@ -15,6 +15,9 @@ void jit_returned(const struct call *call, int result);
 /* machine_facts.c. Writes the event only if something has changed. */
 void machine_describe(void);
 
+/* math_errors.c */
+void math_hook_returned(const struct math_result *told);
+
 /* runtime_calls.c */
 void runtime_hook_entered(struct runtime_result *told);
 void runtime_hook_returned(struct runtime_result *told);

@@ -12,4 +12,10 @@ $(BUILD)/programs/waits_in_constructor.so: $(OBJ)/tests/programs/safety/waits_in
 	@$(BEGIN)
 	$(CC) -shared -pthread $(LDFLAGS) $^ -o $@
 
+$(BUILD)/programs/fails_in_constructor.so: $(OBJ)/tests/programs/safety/fails_in_constructor.o \
+                                           $(FAKE_NVML)
+	@$(BEGIN)
+	$(CC) -shared -pthread $(LDFLAGS) $^ -Wl,-rpath,'$$ORIGIN/../fake/nvml' -o $@
+
+fake: $(BUILD)/programs/fails_in_constructor.so
 fake: $(SAFETY_PROGRAMS) $(BUILD)/programs/waits_in_constructor.so
