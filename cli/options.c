@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define CUPTI_DEFAULT "static"
 #define MIB (1ULL << 20)
 #define MAX_SIZE_DEFAULT (512 * MIB)
 #define MAX_SIZE_LEAST (16 * MIB)
@@ -15,27 +14,27 @@
 
 void options_print_help(void)
 {
-    puts("  -o, --output DIR       keep the trace in DIR, which must be new or empty\n"
-         "  --mode MODE            light, standard (the default) or deep\n"
-         "                         light marks every 16th launch and takes stacks only at errors\n"
-         "                         deep marks every graph node and reads a GPU core dump for\n"
-         "                         the thread and source line; the process ends at the fault\n"
-         "  --json FILE            also write the report to FILE as JSON\n"
-         "  --junit FILE           also write the report to FILE as JUnit XML\n"
-         "  --suppress FILE        silence the findings that FILE lists; may be repeated\n"
-         "  --hang-timeout SECONDS report GPU work that makes no progress for that long\n"
-         "  --hang-kill            and then end the command\n"
-         "  --relay URL            stream the trace to an lttng-relayd, as in net://HOST\n"
-         "  --max-size SIZE        keep only the newest calls, within SIZE (default: 512M)\n"
-         "  --error-exitcode N     exit with N when the report has an error\n"
-         "  --marks on|off         queue progress marks behind launches (default: on)\n"
-         "  --cupti WHEN           static (default): for a statically linked runtime's errors\n"
-         "                         auto: always, with NVTX ranges, until a profiler starts\n"
-         "                         on: even then; off: never\n"
-         "  --kernel-times         record when each kernel ran; implies --cupti auto\n"
-         "  --all-calls            record successful getters and polls too\n"
-         "  -h, --help             print this help\n"
-         "  --version              print the version");
+    puts(
+        "  -o, --output DIR       keep the trace in DIR, which must be new or empty\n"
+        "  --mode MODE            light, standard (the default) or deep\n"
+        "                         light marks every 16th launch and takes stacks only at errors\n"
+        "                         deep marks every graph node and reads a GPU core dump for\n"
+        "                         the thread and source line; the process ends at the fault\n"
+        "  --json FILE            also write the report to FILE as JSON\n"
+        "  --junit FILE           also write the report to FILE as JUnit XML\n"
+        "  --suppress FILE        silence the findings that FILE lists; may be repeated\n"
+        "  --hang-timeout SECONDS report GPU work that makes no progress for that long\n"
+        "  --hang-kill            and then end the command\n"
+        "  --relay URL            stream the trace to an lttng-relayd, as in net://HOST\n"
+        "  --max-size SIZE        keep only the newest calls, within SIZE (default: 512M)\n"
+        "  --error-exitcode N     exit with N when the report has an error\n"
+        "  --marks on|off         queue progress marks behind launches (default: on)\n"
+        "  --cupti WHEN           off (default); auto: record runtime calls and NVTX ranges until\n"
+        "                         a profiler starts; on: even then\n"
+        "  --kernel-times         record when each kernel ran; implies --cupti auto\n"
+        "  --all-calls            record successful getters and polls too\n"
+        "  -h, --help             print this help\n"
+        "  --version              print the version");
 }
 
 static bool take_folder(const struct option_spec *spec, const char *value, char **error)
@@ -102,11 +101,10 @@ static bool take_seconds(const struct option_spec *spec, const char *value, char
 static bool settle_cupti(struct options *options, char **error)
 {
     if (!options->cupti)
-        options->cupti = options->kernel_times ? "auto" : CUPTI_DEFAULT;
+        options->cupti = options->kernel_times ? "auto" : "off";
     if (options->kernel_times && options->deep)
         return FAIL(error, "--kernel-times needs CUPTI, which would cost --mode deep its dump");
-    return !options->kernel_times || g_str_equal(options->cupti, "auto") ||
-           g_str_equal(options->cupti, "on") ||
+    return !options->kernel_times || !g_str_equal(options->cupti, "off") ||
            FAIL(error, "--kernel-times needs --cupti auto or on");
 }
 
@@ -132,7 +130,7 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
         {"hang-kill", .target = &options->hang_kill},
         {"error-exitcode", option_number, &options->error_exitcode, .most = UINT8_MAX},
         {"marks", option_choice, &marks, CHOICES("on", "off")},
-        {"cupti", option_choice, &options->cupti, CHOICES("static", "auto", "on", "off")},
+        {"cupti", option_choice, &options->cupti, CHOICES("auto", "on", "off")},
         {"kernel-times", .target = &options->kernel_times},
         {"all-calls", .target = &options->all_calls},
         {"help", .target = &options->help, .letter = 'h'},

@@ -18,7 +18,7 @@ struct options {
     double hang_timeout; /* seconds, or 0 */
     bool hang_kill;
     const char *mode;
-    const char *cupti;      /* static, auto, on or off */
+    const char *cupti;      /* auto, on or off */
     int64_t error_exitcode; /* negative when not given */
     bool deep;
     bool marks;

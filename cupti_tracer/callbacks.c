@@ -5,7 +5,6 @@
 
 static struct runtime_function functions[RUNTIME_FUNCTIONS];
 static void *subscriber;
-static enum cupti_scope scope_in_use;
 
 /* Frameworks make many of these for each launch. Their failures are answers, or the driver's. */
 static bool is_left_out(const char *name)
@@ -32,9 +31,7 @@ bool callbacks_follow(const char *symbol)
 {
     struct runtime_function function;
     runtime_function_name(&function, symbol);
-    /* What <<<>>> calls since CUDA 13 passes even a bad configuration on to the driver. */
-    bool is_stub_launch = strncmp(symbol, "__cudaLaunchKernel", 18) == 0;
-    return !is_left_out(function.name) && !(is_stub_launch && scope_in_use == SCOPE_ERRORS);
+    return !is_left_out(function.name);
 }
 
 static void called(void *data, int domain, uint32_t id, const struct callback_data *call)
@@ -50,13 +47,13 @@ static void called(void *data, int domain, uint32_t id, const struct callback_da
                                      call->params, call->symbol});
 }
 
-/* Enables those of the scope that are not yet. Returns 0 if any was, else CUPTI's result or -1. */
+/* Returns 0 if any was enabled, else CUPTI's result or -1. */
 static int enable_callbacks(void)
 {
     int result = -1;
     for (uint32_t id = 1; id < RUNTIME_FUNCTIONS; id++) {
         const char *name = NULL;
-        if (functions[id].id || cupti.GetCallbackName(DOMAIN_RUNTIME, id, &name) != 0 || !name ||
+        if (cupti.GetCallbackName(DOMAIN_RUNTIME, id, &name) != 0 || !name ||
             !callbacks_follow(name))
             continue;
         runtime_function_name(&functions[id], name);
@@ -67,9 +64,8 @@ static int enable_callbacks(void)
     return result;
 }
 
-int callbacks_start(enum cupti_scope scope, const char **call)
+int callbacks_start(const char **call)
 {
-    scope_in_use = scope;
     memset(functions, 0, sizeof functions);
     *call = "cuptiSubscribe";
     int result = cupti.Subscribe(&subscriber, called, NULL);
@@ -79,15 +75,6 @@ int callbacks_start(enum cupti_scope scope, const char **call)
     if ((result = enable_callbacks()))
         callbacks_stop();
     return result;
-}
-
-void callbacks_follow_launches(void)
-{
-    if (scope_in_use != SCOPE_ERRORS)
-        return;
-    scope_in_use = SCOPE_CALLS;
-    enable_callbacks();
-    cupti.GetLastError();
 }
 
 void callbacks_stop(void)

@@ -50,19 +50,12 @@ struct cupti_status {
     uintptr_t start, size; /* of its code in memory */
 };
 
-enum cupti_scope {
-    SCOPE_ERRORS, /* leaves out launches whose every error comes from the driver */
-    SCOPE_CALLS,
-    SCOPE_CALLS_AND_TIMES,
-};
-
 /* But for `follows` and the ranges, the recorder calls these from one thread at a time. */
 struct cupti_tracer {
     bool (*load)(int driver_version, struct cupti_status *status);
-    bool (*attach)(enum cupti_scope scope, struct cupti_status *status);
+    bool (*attach)(bool with_times, struct cupti_status *status);
     /* Whether it hears of the runtime function with that symbol, once it is attached. */
     bool (*follows)(const char *symbol);
-    void (*follow_launches)(void); /* widens SCOPE_ERRORS to SCOPE_CALLS */
     void (*flush_times)(void);
     void (*stop_times)(void);
     /* Leaves CUPTI to the copy that holds the address `function`. */

@@ -5,11 +5,11 @@
 
 const struct cupti_tracer_host *host;
 
-static bool attach(enum cupti_scope scope, struct cupti_status *status)
+static bool attach(bool with_times, struct cupti_status *status)
 {
     const char *call = "";
-    bool attached = (status->code = callbacks_start(scope, &call)) == 0;
-    if (attached && scope == SCOPE_CALLS_AND_TIMES)
+    bool attached = (status->code = callbacks_start(&call)) == 0;
+    if (attached && with_times)
         status->code = times_start(&call);
     status->state = !attached ? CUPTI_UNUSABLE : status->code ? CUPTI_NO_TIMES : CUPTI_ATTACHED;
     snprintf(status->detail, sizeof status->detail, "%s", status->code ? call : "");
@@ -29,10 +29,8 @@ static void detach(const void *function)
 
 const struct cupti_tracer *cutrace_cupti_tracer_open(const struct cupti_tracer_host *recorder)
 {
-    static const struct cupti_tracer tracer = {
-        library_load, attach,     callbacks_follow, callbacks_follow_launches,
-        times_flush,  times_stop, detach,           range_id,
-        range_text};
+    static const struct cupti_tracer tracer = {library_load, attach, callbacks_follow, times_flush,
+                                               times_stop,   detach, range_id,         range_text};
     __atomic_store_n(&host, recorder, __ATOMIC_RELEASE);
     return &tracer;
 }

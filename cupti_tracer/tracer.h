@@ -28,8 +28,7 @@ bool library_load(int driver_version, struct cupti_status *status);
 bool library_holds(const void *address);
 
 /* callbacks.c. These and times_start() return CUPTI's result, and name the call that gave it. */
-int callbacks_start(enum cupti_scope scope, const char **call);
-void callbacks_follow_launches(void);
+int callbacks_start(const char **call);
 bool callbacks_follow(const char *symbol);
 void callbacks_stop(void);
 

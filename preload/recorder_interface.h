@@ -20,12 +20,7 @@
 #define DESTROYED_BUCKET_BITS 15
 
 enum mode { MODE_LIGHT, MODE_STANDARD, MODE_DEEP };
-enum cupti_setting {
-    CUPTI_SETTING_OFF,
-    CUPTI_SETTING_STATIC,
-    CUPTI_SETTING_AUTO,
-    CUPTI_SETTING_ON
-};
+enum cupti_setting { CUPTI_SETTING_OFF, CUPTI_SETTING_AUTO, CUPTI_SETTING_ON };
 
 /* Read at start-up, since a program may clear its environment. */
 struct settings {

@@ -29,10 +29,9 @@ bool settings_read(void)
                          : has_option(options, "mode=deep") ? MODE_DEEP
                                                             : MODE_STANDARD;
         settings->marks = !has_option(options, "marks=off");
-        settings->cupti = has_option(options, "cupti=on")       ? CUPTI_SETTING_ON
-                          : has_option(options, "cupti=static") ? CUPTI_SETTING_STATIC
-                          : has_option(options, "cupti=auto")   ? CUPTI_SETTING_AUTO
-                                                                : CUPTI_SETTING_OFF;
+        settings->cupti = has_option(options, "cupti=on")     ? CUPTI_SETTING_ON
+                          : has_option(options, "cupti=auto") ? CUPTI_SETTING_AUTO
+                                                              : CUPTI_SETTING_OFF;
         settings->all_calls = has_option(options, "all-calls");
         settings->kernel_times = has_option(options, "kernel-times");
     }

@@ -60,7 +60,7 @@ static const struct handlers {
     [ROLE_GRAPH_CLONE] = {NULL, site_graph_cloned},
     [ROLE_GRAPH_DESTROY] = {graph_destroying, NULL},
     [ROLE_GRAPH_RELEASE] = {graph_releasing, NULL},
-    [ROLE_EXEC_CREATE] = {cupti_tracer_leave_for_graphs, exec_created},
+    [ROLE_EXEC_CREATE] = {NULL, exec_created},
     [ROLE_EXEC_UPDATE] = {NULL, exec_updated},
     [ROLE_EXEC_SET_NODE] = {NULL, exec_node_set},
     [ROLE_EXEC_UPLOAD] = {NULL, exec_uploaded},

@@ -137,12 +137,6 @@ exit(ctypes.CDLL("./libcudart.so.12").cudaSetDevice(7) != 0)'
     done
 }
 
-@test "CUPTI is let go before a graph is instantiated" {
-    prepare
-    trace -- runtime-static graph
-    report_has '.verdict == "unknown" and .findings == []'
-}
-
 @test "NVIDIA's runtime gives the same results and last error, and its static form is recognised" {
     require_libraries toolkit
     local lib=$NVIDIA/toolkit/lib plain

@@ -42,7 +42,10 @@ def is_silent(evidence: Evidence) -> str:
     printed = re.search(OUR_LINE, evidence.traced.stderr, re.MULTILINE)
     if printed:
         raise Failed(f"cutrace printed {printed[0]!r}")
-    c.expect("the verdict", evidence.report["verdict"], "healthy")
+    # CuPy has a static runtime in a library, whose own errors cannot be ruled out.
+    gaps = evidence.report["gaps"]
+    c.expect("other gaps", [gap for gap in gaps if "only the CUDA runtime inside" not in gap], [])
+    c.expect("the verdict", evidence.report["verdict"], "unknown" if gaps else "healthy")
     return f"left to --all: {sorted({finding['id'] for finding in evidence.report['findings']})}"
 
 

@@ -25,12 +25,8 @@ struct cupti_tracing {
 
 /* cupti_control.c */
 extern struct cupti_tracing tracing;
-void cupti_tracer_start(void);                       /* if the user asked for it */
-void cupti_tracer_start_unasked(const char *reason); /* to stay out, or NULL */
+void cupti_tracer_start(void); /* if the user asked for it */
 void cupti_tracer_flush(void);
-/* These two matter only to a tracer that nobody asked for, which must cost next to nothing. */
-void cupti_tracer_follow_launches(void);
-void cupti_tracer_leave_for_graphs(struct record *record);
 /* Gives CUPTI up if the program's call needs that. A forked child has nothing to give. */
 void cupti_tracer_yield(const char *call, const void *function, bool must);
 const char *cupti_tracer_path(void);

@@ -96,13 +96,6 @@ static const struct cupti_tracer *open_tracer(void)
     return open ? open(&cupti_tracer_host) : NULL;
 }
 
-static enum cupti_scope scope(void)
-{
-    if (preload->settings.cupti == CUPTI_SETTING_STATIC)
-        return SCOPE_ERRORS;
-    return preload->settings.kernel_times ? SCOPE_CALLS_AND_TIMES : SCOPE_CALLS;
-}
-
 static void attach(const struct cupti_tracer *tracer)
 {
     struct cupti_status *status = &control.status;
@@ -116,7 +109,7 @@ static void attach(const struct cupti_tracer *tracer)
     STORE(tracing.cupti_size, status->size);
     pthread_mutex_lock(&control.lock);
     if (control.insists || !LOAD(program_has_cupti)) {
-        STORE(tracing.attached, tracer->attach(scope(), status));
+        STORE(tracing.attached, tracer->attach(preload->settings.kernel_times, status));
         STORE(control.has_attached, tracing.attached);
         say(status->state, status->code, status->detail);
     }
@@ -156,35 +149,15 @@ static void thread_state_restore(const struct thread_state *saved)
     preload->link()->counts = saved->counts;
 }
 
-static void start_unseen(void)
+void cupti_tracer_start(void)
 {
+    if (preload->settings.cupti == CUPTI_SETTING_OFF)
+        return;
+    control.insists = preload->settings.cupti == CUPTI_SETTING_ON;
     struct thread_state saved;
     thread_state_save(&saved);
     start();
     thread_state_restore(&saved);
-}
-
-void cupti_tracer_start(void)
-{
-    control.insists = preload->settings.cupti == CUPTI_SETTING_ON;
-    if (control.insists || preload->settings.cupti == CUPTI_SETTING_AUTO)
-        start_unseen();
-}
-
-/* A static runtime has just opened the driver, so this thread can take the loader's lock. */
-void cupti_tracer_start_unasked(const char *reason)
-{
-    static PER_PROCESS bool started;
-    if (__atomic_exchange_n(&started, true, __ATOMIC_SEQ_CST))
-        return;
-    if (preload->settings.mode == MODE_LIGHT)
-        reason = "light mode";
-    else if (is_set_to_one("CUDA_ENABLE_USER_TRIGGERED_COREDUMP"))
-        reason = "CUDA_ENABLE_USER_TRIGGERED_COREDUMP";
-    if (reason || (reason = reason_to_stay_out()))
-        say(CUPTI_STAYED_OUT, 0, reason);
-    else
-        start_unseen();
 }
 
 void cupti_tracer_yield(const char *call, const void *function, bool must)
@@ -204,28 +177,6 @@ void cupti_tracer_yield(const char *call, const void *function, bool must)
         tracing.tracer->stop_times();
     }
     pthread_mutex_unlock(&control.lock);
-}
-
-static bool is_attached_unasked(void)
-{
-    return preload->settings.cupti == CUPTI_SETTING_STATIC && LOAD(tracing.attached);
-}
-
-/* From now on a launch may be given a destroyed stream. */
-void cupti_tracer_follow_launches(void)
-{
-    if (!is_attached_unasked() || pthread_mutex_trylock(&control.lock) != 0)
-        return;
-    if (tracing.attached)
-        tracing.tracer->follow_launches();
-    pthread_mutex_unlock(&control.lock);
-}
-
-/* Graph replays were slower with a subscriber. Finalising CUPTI inside a call would not be safe. */
-void cupti_tracer_leave_for_graphs(struct record *record)
-{
-    if (is_attached_unasked())
-        cupti_tracer_yield(record->api->name, (const void *)tracing.cupti_start, false);
 }
 
 void cupti_tracer_flush(void)

@@ -3,12 +3,11 @@
 #include <string.h>
 
 #include "preload/elf/loaded_object.h"
-#include "preload/recorder/libraries/cupti.h"
+#include "preload/recorder/dispatch.h"
 #include "preload/recorder/libraries/library_errors.h"
 
 /* A search pages the file in, device code included. Bindings to the driver are small. */
 #define BINDINGS_SIZE_MAX (8 << 20)
-#define EXECUTABLE_SIZE_MAX (48 << 20)
 #define RUNTIMES_MAX 64
 
 struct holder {
@@ -43,13 +42,13 @@ static bool is_constant(const ElfW(Phdr) * segment)
 }
 
 /* True also of a file that is too large to search. */
-static bool may_hold_text(const struct dl_phdr_info *info, const char *text, size_t size_max)
+static bool may_hold_text(const struct dl_phdr_info *info, const char *text)
 {
     const ElfW(Phdr) *first = info->dlpi_phdr, *end = first + info->dlpi_phnum;
     size_t total = 0;
     for (const ElfW(Phdr) *segment = first; segment < end; segment++)
         total += is_constant(segment) ? segment->p_filesz : 0;
-    if (total > size_max)
+    if (total > BINDINGS_SIZE_MAX)
         return true;
     /* Constants come after the code. */
     for (const ElfW(Phdr) *segment = end; segment-- > first;)
@@ -59,19 +58,6 @@ static bool may_hold_text(const struct dl_phdr_info *info, const char *text, siz
     return false;
 }
 
-/*
- * The driver accepts only the first copy of CUPTI that is used, so ours would break a profiler that
- * comes later with a copy of its own. Returns what suggests that one may, or NULL.
- */
-static const char *sign_of_own_profiler(const struct holder *holder)
-{
-    if (objects_include("libpython") || objects_include("libjulia"))
-        return "a program that runs scripts";
-    if (objects_include("libcupti") || may_hold_text(&holder->info, "cupti", EXECUTABLE_SIZE_MAX))
-        return "a program that may use it itself";
-    return NULL;
-}
-
 void static_runtime_started(void *address)
 {
     static PER_PROCESS unsigned count;
@@ -79,9 +65,7 @@ void static_runtime_started(void *address)
     /* Bindings to the driver look up the same functions, but have no names for these errors. */
     if (!dl_iterate_phdr(find_holder, &holder) || holder.is_shared_runtime ||
         ADD(count, 1) > RUNTIMES_MAX ||
-        !may_hold_text(&holder.info, "cudaErrorInvalidMemcpyDirection", BINDINGS_SIZE_MAX))
+        !may_hold_text(&holder.info, "cudaErrorInvalidMemcpyDirection"))
         return;
     EMIT(static_runtime, .path = holder.position ? holder.info.dlpi_name : "");
-    if (preload->settings.cupti == CUPTI_SETTING_STATIC && !holder.position)
-        cupti_tracer_start_unasked(sign_of_own_profiler(&holder));
 }

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "preload/recorder/gpu/gpu.h"
-#include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/map.h"
 
 /* The driver reuses addresses, so few programs have this many that are destroyed at once. */
@@ -72,8 +71,6 @@ static void trim_and_unlock(void)
     while (handles.destroyed > DESTROYED_KEPT)
         forget(handles.oldest);
     pthread_mutex_unlock(&handles.lock);
-    if (handles_any_stream_destroyed())
-        cupti_tracer_follow_launches();
 }
 
 bool handles_any_stream_destroyed(void)

@@ -33,24 +33,11 @@ static int launch_on_destroyed_stream(bool then_abort)
     return result != 0;
 }
 
-static int fail_after_graph(void)
-{
-    CUgraph graph;
-    CUgraphExec exec;
-    open_stream();
-    cuGraphCreate(&graph, 0);
-    cuGraphInstantiate(&exec, graph, 0);
-    return use_device(9) != 0;
-}
-
-/* argv[1] may also name one of the above. argv[2], if there is one, is the status to exit with
- * instead. */
+/* argv[1] may also be stale or stale-then-abort. argv[2] is the status to exit with instead. */
 int main(int argc, char **argv)
 {
     if (argc > 1 && strncmp(argv[1], "stale", 5) == 0)
         return launch_on_destroyed_stream(strstr(argv[1], "abort"));
-    if (argc > 1 && strcmp(argv[1], "graph") == 0)
-        return fail_after_graph();
     int result = argc > 1 ? use_device((int)strtol(argv[1], NULL, 10)) : 0;
     return argc > 2 ? (int)strtol(argv[2], NULL, 10) : result != 0;
 }
