@@ -33,7 +33,7 @@ struct newer_client {
     struct event_newer_client event;
 };
 
-/* A call of the shared runtime. */
+/* A call of a hooked runtime. */
 struct runtime_result {
     const char *symbol;
     int result;

@@ -5,6 +5,7 @@
 
 #include "format/cuda_libraries.h"
 #include "preload/elf/loaded_object.h"
+#include "preload/libraries/static_runtime.h"
 
 #define COPIES 64
 
@@ -27,6 +28,7 @@ static struct entry {
 
 /* Loops stop at these, so that the rest of each table is never paged in. */
 static unsigned entries_used, functions_used;
+static unsigned first_free; /* no thunk before it is */
 static uint32_t serial;
 static uintptr_t lowest, highest; /* of the functions that were just hooked */
 
@@ -92,14 +94,18 @@ static const char *soname_of(const struct object *object)
     return object->soname[0] ? object->soname : basename(object->info->dlpi_name);
 }
 
-static const struct hooked_library *library_of(const struct object *object)
+static const struct hooked_library *library_named(const char *name)
 {
-    const char *name = soname_of(object);
     for (const struct hooked_library *library = __start_hooked_libraries;
          library != __stop_hooked_libraries; library++)
         if (strncmp(name, library->soname, strlen(library->soname)) == 0)
             return library;
     return NULL;
+}
+
+static const struct hooked_library *library_of(const struct object *object)
+{
+    return library_named(soname_of(object));
 }
 
 static void *handler_for(const struct hooked_library *library, const char *name)
@@ -110,6 +116,33 @@ static void *handler_for(const struct hooked_library *library, const char *name)
             return hook->choose ? hook->choose(name) : hook->handler;
     }
     return NULL;
+}
+
+void *hook_handler(const char *soname, const char *name)
+{
+    const struct hooked_library *library = library_named(soname);
+    return library ? handler_for(library, name) : NULL;
+}
+
+void *hook_thunk(struct hooked_copy *copy, const char *symbol, void *original, void *handler)
+{
+    while (first_free < functions_used && hooked_functions[first_free].copy)
+        first_free++;
+    if (first_free == THUNKS)
+        return NULL;
+    functions_used += first_free == functions_used;
+    hooked_functions[first_free] =
+        (struct hooked_function){.copy = copy, .symbol = symbol, .original = original};
+    thunk_handlers[first_free] = handler;
+    return (void *)thunks[first_free];
+}
+
+void hook_release_thunks(const struct hooked_copy *copy)
+{
+    for (unsigned i = 0; i < functions_used; i++)
+        if (hooked_functions[i].copy == copy)
+            hooked_functions[i].copy = NULL;
+    first_free = 0;
 }
 
 static struct entry *entry_find(const struct object *object)
@@ -140,27 +173,19 @@ static struct entry *entry_add(const struct object *object)
     return entry;
 }
 
-/* `*number` is where to start looking for a free thunk. */
 static bool hook_symbol(struct entry *entry, const struct object *object, ElfW(Sym) * symbol,
-                        void *handler, unsigned *number)
+                        void *handler)
 {
-    while (*number < functions_used && hooked_functions[*number].copy)
-        ++*number;
-    if (*number == THUNKS)
-        return false;
-    functions_used += *number == functions_used;
     uintptr_t original = object->info->dlpi_addr + symbol->st_value;
-    hooked_functions[*number] = (struct hooked_function){
-        .copy = &entry->copy,
-        .symbol = object->strings + symbol->st_name,
-        .original = (void *)original,
-    };
-    thunk_handlers[*number] = handler;
-    symbol->st_value = (uintptr_t)thunks[*number] - object->info->dlpi_addr;
+    void *thunk =
+        hook_thunk(&entry->copy, object->strings + symbol->st_name, (void *)original, handler);
+    if (!thunk)
+        return false;
+    symbol->st_value = (uintptr_t)thunk - object->info->dlpi_addr;
     lowest = original < lowest ? original : lowest;
     highest = original > highest ? original : highest;
     entry->edited = symbol;
-    entry->edited_to = thunks[*number];
+    entry->edited_to = thunk;
     return true;
 }
 
@@ -172,7 +197,6 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
     if (!library || entry_find(&object))
         return 0;
     struct entry *entry = NULL;
-    unsigned number = 0;
     bool unlocked = false;
     for (size_t i = 0, count = object_symbol_count(&object); i < count; i++) {
         ElfW(Sym) *symbol = &object.symbols[i];
@@ -183,7 +207,7 @@ static int hook_if_new(struct dl_phdr_info *info, size_t size, void *unused)
             continue;
         if (!entry && (unlocked = object_unlock_symbols(&object, true)))
             entry = entry_add(&object);
-        if (entry && hook_symbol(entry, &object, symbol, handler, &number))
+        if (entry && hook_symbol(entry, &object, symbol, handler))
             continue;
         report_gap("cannot record the calls into", info->dlpi_name);
         break;
@@ -213,9 +237,7 @@ static void forget_unloaded(void)
         if (!entry->symbols || entry->present)
             continue;
         entry->symbols = NULL;
-        for (unsigned i = 0; i < functions_used; i++)
-            if (hooked_functions[i].copy == &entry->copy)
-                hooked_functions[i].copy = NULL;
+        hook_release_thunks(&entry->copy);
     }
 }
 
@@ -243,6 +265,10 @@ static int rebind_object(struct dl_phdr_info *info, size_t size, void *unused)
 
 void hook_new_libraries(void)
 {
+    static bool started;
+    if (!started)
+        static_runtime_hook();
+    started = true;
     uint32_t known = serial;
     if (known)
         forget_unloaded();

@@ -105,6 +105,11 @@ bool hook_has_cuda_library(void);
 /* The first copy with that soname, or NULL. */
 struct hooked_copy *hooked_copy_named(const char *soname);
 
+/* For code that has no dynamic symbols. Both give NULL if there is none. `symbol` must last. */
+void *hook_handler(const char *soname, const char *name);
+void *hook_thunk(struct hooked_copy *copy, const char *symbol, void *original, void *handler);
+void hook_release_thunks(const struct hooked_copy *copy);
+
 struct wrapped hook_wrapped_by(const void *address);
 
 /* A function of a copy that is still loaded, hooked or not, as the library has it. Or NULL. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "preload/elf/loaded_object.h"
+#include "preload/libraries/static_runtime.h"
 
 #define MAJOR(version) ((version) / 1000)
 
@@ -69,7 +70,7 @@ void hook_driver_returned(const struct call *call, int result)
     if (result)
         last_driver_error = result;
     if (call->entry == API_cuInit) {
-        told.runtime = starting_runtime;
+        told.runtime = static_runtime_is_hooked_at(starting_runtime) ? NULL : starting_runtime;
         starting_runtime = NULL;
     }
     RECORD(driver_returned, &told);

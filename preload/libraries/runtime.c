@@ -1,5 +1,5 @@
 /*
- * Hooks the shared CUDA runtime, which refuses some calls without asking the driver. The hooks only
+ * Hooks the CUDA runtime, which refuses some calls without asking the driver. The hooks only
  * look at results and make no call of their own, so the program's last error stays as it is.
  */
 #include "format/cuda_api.h"

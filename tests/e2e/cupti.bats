@@ -236,13 +236,12 @@ state_events() {
     require_mount_namespace
     mkdir empty
     local hide='for f in /usr/local/cuda* /opt/cuda; do [[ ! -d $f ]] || mount --bind empty "$f"; done
-        exec runtime-static 9'
+        exec ./stripped 9'
+    strip "$BUILD/programs/runtime-static" -o stripped
     [[ ! -e /usr/lib/x86_64-linux-gnu/libcupti.so.13 ]] || skip "the system has a CUPTI"
     CUDA_HOME='' trace --cupti on -- unshare --mount bash -c "$hide"
     report_has '.verdict == "unknown" and [.findings[].severity] == ["note"]'
     report_has '.findings[0].notes[0] | startswith("no libcupti.so.13 is")'
-    CUDA_HOME='' trace -- unshare --mount bash -c "$hide"
-    report_has '.verdict == "unknown" and .findings == []'
     [[ $stderr == *"set CUDA_HOME"* ]]
     trace --cupti on -- unshare --mount bash -c "$hide"
     only_error no-device
@@ -252,7 +251,7 @@ state_events() {
     prepare
     local offset
     offset=$(nm -D "$BUILD/fake/libcuda.so.1" | awk '$3 == "cuDeviceGet" { print $1 }')
-    cc -rdynamic "$BUILD"/obj/tests/{fakes/cupti/{program,runtime},programs/core/{host,support}}.o \
+    cc -s -rdynamic "$BUILD"/obj/tests/{fakes/cupti/{program,runtime},programs/core/{host,support}}.o \
         "$BUILD/fake/libcuda.so.1" -o static
     trace -- ./static open private="$offset" device=9 exit=1
     report_has '.verdict == "unknown" and .findings == []'

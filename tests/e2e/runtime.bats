@@ -80,34 +80,45 @@ exit(ctypes.CDLL("./libcudart.so.12").cudaSetDevice(7) != 0)'
     report_has '[.findings[] | [.severity, .error.code]] == [["error", 21], ["error", 101]]'
 }
 
-@test "an executable's static runtime is followed through CUPTI" {
+@test "an executable's static runtime is followed without CUPTI, wherever it is loaded" {
     prepare
-    trace -- runtime-static 9
-    only_error no-device
-    [[ $output == *"enabled: cudaSetDevice"* && $output != *"enabled: __cudaLaunchKernel"* ]]
-    trace -- runtime-static 0 1
+    cc -no-pie "$OBJECTS"/{static_program,runtime}.o "$BUILD/fake/libcuda.so.1" -o fixed
+    local program mode
+    for program in runtime-static ./fixed; do
+        for mode in light standard deep; do
+            trace --mode "$mode" -- "$program" 9
+            only_error no-device '.count == 1'
+            [[ -z $output && $stderr == *"from use_device at static_program.c:"* ]]
+        done
+        trace -- "$program" 0 1
+        is_silent
+    done
+    trace --cupti on -- runtime-static 9
+    only_error no-device '.count == 1'
+}
+
+@test "a function of the program's is not taken for the static runtime's by its name" {
+    prepare
+    echo 'int cudaCheck(void); int main(void) { return cudaCheck(); }' >main.c
+    echo 'int cudaSetDevice(int); int cudaCheck(void) { return cudaSetDevice(0) + 1; }' >check.c
+    cc main.c check.c "$OBJECTS/runtime.o" "$BUILD/fake/libcuda.so.1" -o checked
+    trace -- ./checked
+    [[ $status == 1 ]]
     is_silent
 }
 
-@test "where CUPTI could disturb the program, a failed command is unknown; the advice works" {
+@test "where a static runtime cannot be hooked, a failed command is unknown; the advice works" {
     prepare
-    cc -rdynamic "$OBJECTS"/{static_program,runtime}.o -x c - -x none "$BUILD/fake/libcuda.so.1" \
-        -o profiled <<<'const char name[] = "libcupti.so.13";'
-    trace -- ./profiled 9
-    is_unknown_for profiled
+    strip "$BUILD/programs/runtime-static" -o stripped
+    trace -- ./stripped 9
+    is_unknown_for stripped
     [[ -z $output && $stderr =~ run\ with\ --cupti\ ([a-z]+) ]]
-    trace --cupti "${BASH_REMATCH[1]}" -- ./profiled 9
+    trace --cupti "${BASH_REMATCH[1]}" -- ./stripped 9
     only_error no-device
-    CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 trace -- runtime-static 9
-    is_unknown_for runtime-static
-    local options
-    for options in --cupti=off --mode=light; do
-        trace "$options" -- runtime-static 9
-        is_unknown_for runtime-static
-        [[ -z $output ]]
-    done
-    trace --cupti off -- runtime-static 9 0
+    trace -- ./stripped 9 0
     is_silent
+    trace -- /lib64/ld-linux-x86-64.so.2 "$BUILD/programs/runtime-static" 9
+    report_has '.verdict == "unknown" and .findings == []'
 }
 
 @test "a runtime inside a program's library is a gap that is not printed, and one inside NVIDIA's is not" {
@@ -137,7 +148,7 @@ exit(ctypes.CDLL("./libcudart.so.12").cudaSetDevice(7) != 0)'
     done
 }
 
-@test "NVIDIA's runtime gives the same results and last error, and its static form is recognised" {
+@test "NVIDIA's runtime gives the same results and last error, shared, static or stripped" {
     require_libraries toolkit
     local lib=$NVIDIA/toolkit/lib plain
     cat >real.c <<'END'
@@ -164,7 +175,11 @@ END
     [[ $output == "$plain" ]]
     report_has 'any(.findings[]; .error.api == "runtime" and .first_seen.call == "cudaMemset3D")'
     cc real.c "$lib/libcudart_static.a" -ldl -lpthread -lrt -o static
-    trace --cupti off -- ./static
+    trace -- ./static
+    [[ $output == "$plain" ]]
+    report_has 'any(.findings[]; .error.api == "runtime" and .first_seen.call == "cudaMemset3D")'
+    strip static
+    trace -- ./static
     [[ $output == "$plain" ]]
     is_unknown_for static
 }

@@ -18,6 +18,7 @@ $(BUILD)/programs/make_tape: $(call objects,tests/fuzz/make_tape.c tests/fuzz/ta
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) -o $@
 
 $(BUILD)/trace_fuzzer: WRAPPED := reader_ask reader_receive object_file_create
+$(BUILD)/runtime_symbols_fuzzer: $(OBJ)/preload/libraries/runtime_symbols.o
 $(BUILD)/layouts_fuzzer: $(OBJ)/cli/lttng/shim/event_sizes.o
 
 $(FUZZERS:%=$(BUILD)/%_fuzzer): $(BUILD)/%: $(OBJ)/tests/fuzz/%.o \

@@ -130,7 +130,7 @@ def runtime_errors() -> Iterator[Case]:
     yield native(
         "no-device-set-device-help", "tracer set-device 0", ON, c.undisturbed(), compare=True
     )
-    yield native("no-device-set-device-off", "tracer set-device 9", OFF, suggests_cupti)
+    yield native("no-device-set-device-off", "tracer-stripped set-device 9", OFF, suggests_cupti)
     yield python("no-device-set-device-torch", "bad-device", AUTO, *no_device)
     refused = [c.found("api-error"), c.error_code(21), c.points_to("tracer.cu", "copy")]
     yield native("cupti-bad-direction", "tracer bad-direction", AUTO, *refused)

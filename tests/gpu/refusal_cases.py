@@ -44,7 +44,7 @@ def runtime_errors() -> Iterator[Case]:
             yield native(f"runtime-launch/{label}-{flaw}", f"{program} launch {flaw}", *checks)
         command = f"{program} fail-elsewhere"
         yield native(f"runtime-elsewhere/{label}", command, c.undisturbed(1), compare=True)
-    yield native("runtime-unseen", "refusals set-device 9", is_unknown, options=["--cupti", "off"])
+    yield native("runtime-unseen", "tracer-stripped set-device 9", is_unknown)
     checks = [c.undisturbed(), c.was_traced]
     yield native("runtime-late-profiler", "tracer profile late", *checks, compare=True)
     command_words = ["tracer.py", "bad-device"]

@@ -1,4 +1,4 @@
-/* Notes each copy of the CUDA runtime that is linked into another file, where no hook reaches. */
+/* Notes each copy of the CUDA runtime that is linked into another file and has no hooks. */
 #include <link.h>
 #include <string.h>
 

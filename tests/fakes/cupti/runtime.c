@@ -1,4 +1,5 @@
 /* A few functions of the CUDA runtime. Like the real one it refuses some calls by itself. */
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -7,6 +8,16 @@
 enum { BAD_CONFIGURATION = 9, BAD_SYMBOL = 13, BAD_DIRECTION = 21, BAD_DEVICE = 101 };
 
 struct profiler_slot fake_profiler_slot;
+
+/* The real one's private functions have such names, and lie on both sides of the public ones. */
+#define PRIVATE(name) __asm__("libcudart_static_" #name)
+static int tell(enum call_id, int, const void *, const char *, int) PRIVATE(tell);
+static void enter(enum call_id, const void *) PRIVATE(enter);
+static int leave(enum call_id, const void *, int) PRIVATE(leave);
+static void start(void) PRIVATE(start);
+
+/* The real one imports it. */
+__attribute__((used)) static __typeof__(dlvsym) *const lookup = dlvsym;
 
 static int tell(enum call_id id, int site, const void *params, const char *symbol, int result)
 {
@@ -17,12 +28,7 @@ static int tell(enum call_id id, int site, const void *params, const char *symbo
 
 static void enter(enum call_id id, const void *params)
 {
-    static bool started;
-    void *get_table;
-    if (!started) {
-        cuGetProcAddress("cuGetExportTable", &get_table, 3000, 0, NULL);
-        started = cuInit(0) == CUDA_SUCCESS;
-    }
+    start();
     tell(id, SITE_ENTER, params, NULL, 0);
 }
 
@@ -86,7 +92,8 @@ int cudaMemcpy(void *to, CUdeviceptr from, size_t size, int kind)
 int cudaDeviceSynchronize(void)
 {
     enter(SYNC, NULL);
-    return leave(SYNC, NULL, (int)cuCtxSynchronize());
+    int result = (int)cuCtxSynchronize();
+    return leave(SYNC, NULL, result);
 }
 
 int cudaGetSymbolAddress(void **address, const void *symbol)
@@ -94,4 +101,14 @@ int cudaGetSymbolAddress(void **address, const void *symbol)
     (void)symbol;
     enter(SYMBOL_ADDRESS, NULL);
     return leave(SYMBOL_ADDRESS, &address, BAD_SYMBOL);
+}
+
+static void start(void)
+{
+    static bool started;
+    void *get_table;
+    if (started)
+        return;
+    cuGetProcAddress("cuGetExportTable", &get_table, 3000, 0, NULL);
+    started = cuInit(0) == CUDA_SUCCESS;
 }
