@@ -120,7 +120,7 @@ enum flag_evidence {
     F(U32, forward)
 /* `qualified` has the class too, where the interpreter knows it. */
 #define FIELDS_script_frame(F) F(U32, id) F(STR, function) F(STR, file) F(U32, line) \
-    F(STR, qualified)
+    F(STR, qualified) F(U32, is_julia)
 
 /*
  * Device code handed to the driver, from `path` or from `address` in memory. `code` lists what it

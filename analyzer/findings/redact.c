@@ -88,7 +88,7 @@ static struct frame *copy_frame(const struct copier *copier, const struct frame 
                 .file = redactor_file(redactor, frame->file), .line = frame->line,
                 .object = redactor_file(redactor, frame->object),
                 .offset = *frame->object ? frame->offset : 0, .is_script = frame->is_script,
-                .of_main = frame->of_main);
+                .is_julia = frame->is_julia, .of_main = frame->of_main);
 }
 
 /* It is folded here, since the copy's frames have no folders to tell whose they are. */

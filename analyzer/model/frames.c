@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/model/julia_frames.h"
 #include "common/text.h"
 
 enum owner { OWNER_RUNTIME, OWNER_LIBRARY, OWNER_SYSTEM, OWNER_USER };
@@ -33,14 +34,24 @@ static enum owner owner_of_object(const char *path)
     return HAS_ANY_PREFIX(name, system) ? OWNER_SYSTEM : OWNER_USER;
 }
 
-static enum owner owner_of(const struct address *address)
+static const GPtrArray *jit_frames_at(const struct stack *stack, size_t index)
 {
-    return address->object ? owner_of_object(address->object->path) : OWNER_SYSTEM;
+    const struct address *address = &stack->addresses[index];
+    return stack->jit_frames ? g_hash_table_lookup(stack->jit_frames, &address->value) : NULL;
+}
+
+static enum owner owner_at(const struct stack *stack, size_t index)
+{
+    const struct event_object *object = stack->addresses[index].object;
+    if (jit_frames_at(stack, index))
+        return OWNER_USER;
+    return object ? owner_of_object(object->path) : OWNER_SYSTEM;
 }
 
 static const GPtrArray *frames_at(const struct stack *stack, size_t index)
 {
-    return symbols_resolve(stack->symbols, &stack->addresses[index]);
+    const GPtrArray *compiled = jit_frames_at(stack, index);
+    return compiled ? compiled : symbols_resolve(stack->symbols, &stack->addresses[index]);
 }
 
 static const struct frame *function_at(const struct stack *stack, size_t index)
@@ -68,7 +79,7 @@ static size_t runtime_depth(const struct stack *stack)
 {
     size_t depth = 0;
     for (size_t i = 0; i < stack->count; i++) {
-        enum owner owner = owner_of(&stack->addresses[i]);
+        enum owner owner = owner_at(stack, i);
         const struct frame *frame = owner == OWNER_USER ? function_at(stack, i) : NULL;
         if (owner == OWNER_RUNTIME || (frame && is_static_runtime(frame)))
             depth = i + 1;
@@ -106,7 +117,10 @@ static bool is_library_code(const struct frame *frame)
         "/torch/include/",
     };
     static const char *const spaces[] = {"thrust::", "cub::", "cuda::std::", "std::", "c10::"};
-    return HAS_ANY_PART(frame->file, folders) || HAS_ANY_PREFIX(frame->function, spaces);
+    if (frame->is_julia)
+        return !julia_file_is_users(frame->file);
+    return julia_owns_object(frame->object) || HAS_ANY_PART(frame->file, folders) ||
+           HAS_ANY_PREFIX(frame->function, spaces);
 }
 
 bool frame_is_users(const struct frame *frame)
@@ -116,7 +130,7 @@ bool frame_is_users(const struct frame *frame)
 
 const char *frame_language(const struct frame *frame)
 {
-    return g_str_has_suffix(frame->file, ".jl") ? "julia" : frame->is_script ? "python" : NULL;
+    return frame->is_julia ? "julia" : frame->is_script ? "python" : NULL;
 }
 
 static char *base_name(const char *function)
@@ -159,7 +173,9 @@ static bool is_interpreter(const struct stack *stack, size_t index)
     static const char *const files[] = {"libpython", "python"};
     static const char *const functions[] = {"_PyEval_", "PyEval_"};
     const struct address *address = &stack->addresses[index];
-    if (owner_of(address) == OWNER_USER) /* a program may have it linked in */
+    if (((const struct frame *)stack->script->pdata[0])->is_julia)
+        return strstr(function_at(stack, index)->symbol, "jl_interpret_toplevel_thunk");
+    if (owner_at(stack, index) == OWNER_USER) /* a program may have it linked in */
         return HAS_ANY_PREFIX(function_at(stack, index)->symbol, functions);
     return address->object && HAS_ANY_PREFIX(file_name(address->object->path), files);
 }
@@ -196,12 +212,13 @@ const struct frame *stack_user_frame(const struct stack *stack, const char *kern
     for (size_t i = depth; stack && i < stack->count; i++) {
         if (script && is_interpreter(stack, i))
             break;
-        if (owner_of(&stack->addresses[i]) != OWNER_USER)
+        if (owner_at(stack, i) != OWNER_USER)
             continue;
         const GPtrArray *here = frames_at(stack, i);
         FOR_EACH (const struct frame, frame, here)
             if (!is_glue(&walk, frame) && !is_library_code(frame) &&
-                strcmp(frame->symbol, "_start") != 0 && (!script || *frame->file))
+                strcmp(frame->symbol, "_start") != 0 &&
+                (*frame->file || (!script && !stack->jit_frames)))
                 return frame;
     }
     return script;
@@ -239,7 +256,7 @@ bool stack_is_runtimes_own(const struct stack *stack)
 {
     size_t depth = stack ? runtime_depth(stack) : 0;
     g_autofree char *call = stack_runtime_call(stack);
-    return depth && depth < stack->count && owner_of(&stack->addresses[depth]) == OWNER_SYSTEM &&
+    return depth && depth < stack->count && owner_at(stack, depth) == OWNER_SYSTEM &&
            (!call || g_str_has_prefix(call, "cudaUnregister"));
 }
 
@@ -277,7 +294,7 @@ static bool is_cleanup(const char *function)
 bool stack_in_cleanup(const struct stack *stack)
 {
     for (size_t i = 0; stack && i < stack->count; i++) {
-        if (owner_of(&stack->addresses[i]) < OWNER_SYSTEM)
+        if (owner_at(stack, i) < OWNER_SYSTEM)
             continue;
         const GPtrArray *here = frames_at(stack, i);
         FOR_EACH (const struct frame, frame, here)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/model/julia_frames.h"
 #include "analyzer/model/process_exits.h"
 #include "analyzer/model/python_frames.h"
 #include "common/input_limits.h"
@@ -373,6 +374,7 @@ void trace_finish(struct trace *trace)
         /* One thread's stack can overtake the object that another thread is describing. */
         g_hash_table_foreach(process->stack_ids, place_stack, process);
         script_attach(process);
+        julia_attach(process);
         note_gaps(trace, process);
     }
 }

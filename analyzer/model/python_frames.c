@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/model/julia_frames.h"
 #include "common/text.h"
 
 /* Each definition becomes two frames: for the thread's own stacks, and for the main thread's. */
@@ -16,7 +17,8 @@ static GHashTable *define_frames(const struct process *process)
                             .file = source->file,
                             .line = source->line,
                             .object = "",
-                            .is_script = true};
+                            .is_script = true,
+                            .is_julia = source->is_julia};
         sources_note_use(symbols_sources(process->trace->symbols), own.file,
                          (int64_t)event->time + process->trace->clock_offset);
         struct frame pair[] = {own, own};
@@ -118,7 +120,9 @@ const struct frame *stack_script_frame(const struct stack *stack)
         return NULL;
     const struct frame *application = application_frame(stack->script);
     FOR_EACH (const struct frame, frame, stack->script)
-        if (python_file_is_users(frame->file) && !is_stub_for(frame->file, application))
+        if (frame->is_julia
+                ? julia_file_is_users(frame->file)
+                : python_file_is_users(frame->file) && !is_stub_for(frame->file, application))
             return frame;
     /* The text of `python -c` is named like generated code, but comes outermost. */
     const struct frame *site = application ? application : stack->script->pdata[0];

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/model/julia_frames.h"
 #include "analyzer/model/torch_frames.h"
 #include "common/text.h"
 
@@ -47,6 +48,10 @@ static bool is_torch_model(const struct frame *frame)
 
 static enum role role_of(const struct stack *stack, const struct frame *frame)
 {
+    if (frame->is_julia)
+        return julia_file_is_users(frame->file) ? ROLE_USER
+               : julia_package(frame->file)     ? ROLE_LIBRARY
+                                                : ROLE_PLUMBING;
     if (!frame->is_script)
         return frame_is_users(frame) ? ROLE_USER : ROLE_PLUMBING;
     if (python_file_is_users(frame->file))
@@ -70,6 +75,39 @@ static void keep(GPtrArray *kept, const struct frame *frame)
         g_ptr_array_add(kept, (void *)frame);
 }
 
+static bool is_expansion(const struct frame *frame)
+{
+    return frame->is_julia && strcmp(frame->function, "macro expansion") == 0;
+}
+
+/*
+ * Julia shows a line in a macro's block, such as a testset's, as called from the macro, and the
+ * macro as called from the start of that block. Only the first says anything.
+ */
+static const struct frame *merge_block(GPtrArray *kept, const struct stack *stack,
+                                       const struct frame *frame, const struct frame *caller)
+{
+    const struct frame *last = kept->len ? kept->pdata[kept->len - 1] : NULL;
+    if (!last || !is_expansion(frame) || !is_expansion(caller) ||
+        strcmp(caller->file, frame->file) == 0 || strcmp(last->file, frame->file) != 0)
+        return frame;
+    g_ptr_array_set_size(kept, (gint)kept->len - 1);
+    struct frame *merged = arena_copy(stack->arena, frame, sizeof *frame);
+    merged->function = last->function;
+    return merged;
+}
+
+/* Inside a Julia package lie its wrappers of the driver. The call that entered it says more. */
+static bool goes_deeper_into_package(const GPtrArray *waiting, const struct frame *frame)
+{
+    const char *package = frame->is_julia ? julia_package(frame->file) : NULL;
+    FOR_EACH (const struct frame, outer, waiting)
+        if (package && outer->is_julia &&
+            strncmp(julia_package(outer->file), package, strcspn(package, "/") + 1) == 0)
+            return true;
+    return false;
+}
+
 /*
  * A library's frames between the user's and a model's are a training loop, a server or a test
  * runner. Those inside a model are its helpers.
@@ -85,13 +123,16 @@ static void fold(struct traceback *traceback, const struct stack *stack, const G
         if (role == ROLE_PLUMBING && frame != script)
             continue;
         if (role == ROLE_LIBRARY && !in_model && frame != script) {
-            g_ptr_array_add(waiting, (void *)frame);
+            if (!goes_deeper_into_package(waiting, frame))
+                g_ptr_array_add(waiting, (void *)frame);
             continue;
         }
         g_ptr_array_set_size(waiting, 0);
+        if (i + 1 < frames->len)
+            frame = merge_block(traceback->frames, stack, frame, frames->pdata[i + 1]);
         keep(traceback->frames, frame);
         in_model = role == ROLE_MODEL || (in_model && role != ROLE_USER);
-        if (role == ROLE_USER && (frame->is_script || !script || !traceback->site))
+        if (role == ROLE_USER && (frame_language(frame) || !script || !traceback->site))
             traceback->site = traceback->frames->pdata[traceback->frames->len - 1];
     }
     for (guint i = waiting->len - MIN(waiting->len, LIBRARY_FRAMES_KEPT); i < waiting->len; i++)

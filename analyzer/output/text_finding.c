@@ -28,7 +28,7 @@ static void put_place(FILE *out, const struct report *report, struct place place
     bool traceback = (place.frames || report->whole_stacks) &&
                      text_has_traceback(report, place.stack, place.symbol);
     /* In C++ the innermost line is the place, and a few callers are enough. */
-    bool is_native = !place.stack || !place.stack->script;
+    bool is_native = !place.stack || (!place.stack->script && !place.stack->jit_frames);
     g_autofree char *site =
         traceback && !is_native ? NULL : stack_describe_site(place.stack, place.symbol);
     text_put(out, place.kernel, "  --> %s%s%s%s%s", place.what, site ? ", from " : "",

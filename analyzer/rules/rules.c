@@ -23,4 +23,5 @@ void rules_apply(struct report *report)
     rule_relevance(report);     /* after that, since a suppressed fault explains nothing */
     rule_ranks(report);
     rule_unseen_runtimes(report);
+    rule_unknown_interpreter(report);
 }

@@ -30,5 +30,6 @@ job_rule rule_unseen_runtimes;
 
 /* Whether healthy programs get this error too. */
 bool error_is_benign(const struct error *error);
+void rule_unknown_interpreter(struct report *report);
 
 #endif

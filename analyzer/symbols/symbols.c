@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "analyzer/symbols/object_file.h"
 #include "common/input_limits.h"
@@ -184,6 +185,17 @@ static const char *member_text(struct arena *arena, const json_t *object, const 
     return arena_text(arena, text ? text : "");
 }
 
+/* Julia calls a function `julia_scale_1234`, or `scale;` where it is inlined. */
+static char *julia_name(const char *symbol)
+{
+    static const char *const prefixes[] = {"julia_", "japi1_", "japi3_"};
+    const char *number = strrchr(symbol, '_');
+    if (!HAS_ANY_PREFIX(symbol, prefixes) || number < symbol + strlen(prefixes[0]))
+        return g_strndup(symbol, strcspn(symbol, ";"));
+    symbol += strlen(prefixes[0]);
+    return g_strndup(symbol, (size_t)(number - symbol));
+}
+
 const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *address)
 {
     const char *object = address->object ? object_key(symbols, address->object) : "";
@@ -199,8 +211,12 @@ const GPtrArray *symbols_resolve(struct symbols *symbols, const struct address *
         const json_t *source = json_array_get(known, i);
         struct frame *frame = ARENA_NEW(arena, struct frame);
         frame->symbol = member_text(arena, source, "symbol");
-        frame->function = arena_adopt(arena, demangle_without_parameters(frame->symbol), g_free);
         frame->file = member_text(arena, source, "file");
+        frame->is_julia = g_str_has_suffix(frame->file, ".jl");
+        frame->function = arena_adopt(arena,
+                                      frame->is_julia ? julia_name(frame->symbol)
+                                                      : demangle_without_parameters(frame->symbol),
+                                      g_free);
         frame->folder = member_text(arena, source, "folder");
         frame->line = (unsigned)json_integer_value(json_object_get(source, "line"));
         frame->object = arena_text(arena, address->object ? address->object->path : "");

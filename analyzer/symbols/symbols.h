@@ -20,7 +20,8 @@ struct frame {
     const char *object;
     uint64_t offset; /* in the object, or the address if there is none */
     bool is_script;  /* an interpreter's, with no symbol or object */
-    bool of_main;    /* where the main thread was, for a thread that ran no Python itself */
+    bool is_julia;
+    bool of_main; /* where the main thread was, for a thread that ran no Python itself */
 };
 
 struct symbols *symbols_create(void);

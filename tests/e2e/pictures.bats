@@ -5,7 +5,7 @@ load ../lib/common
 load ../lib/verdict
 
 page_of() {
-    "$CUTRACE" report --format html "$@" >page.html || (($? == 1))
+    "$CUTRACE" report --format html "$@" >page.html || (($? == 1 || $? == 3))
     xmllint --noout page.html
 }
 
@@ -39,7 +39,7 @@ run_job() {
 @test "the page has the finding, and draws the gap from its cause to its symptom" {
     trace -o t -- fault store 107
     page_of t
-    [[ $(page 'string(//h2)') == 'error[kernel-fault] scatter(int*, long) made an illegal'* ]]
+    [[ $(page 'string(//h2)') == 'error[kernel-fault] scatter(int*, long) wrote '* ]]
     [[ $(page 'string(//div[contains(@class, "flag cause")])') == 'cause: scatter(int*, long)' ]]
     [[ $(page 'string(//div[contains(@class, "flag symptom")])') == *' later: first reported by cu'* ]]
     [[ $(page 'string(//tr[@class="cause"])') == *'launch 107'* ]]

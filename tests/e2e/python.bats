@@ -14,7 +14,7 @@ print("%d.%d%s %s" % (sys.version_info[0], sys.version_info[1],
     IFS=: read -ra folders <<<"$PATH"
     IFS=: read -ra candidates <<<"${CUTRACE_TEST_PYTHONS-}"
     for folder in "${folders[@]}" "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do
-        [[ $folder == */shims ]] || candidates+=("$folder"/python3.{9..14}{,t})
+        [[ $folder == */shims ]] || candidates+=("$folder"/python3.{9..15}{,t})
     done
     for candidate in "${candidates[@]}"; do
         if [[ -x $candidate ]] && version=$("$candidate" -c "$describe"); then
@@ -89,6 +89,10 @@ check_version() {
     check_version 3.14
 }
 
+@test "Python 3.15: the same" {
+    check_version 3.15
+}
+
 @test "free-threaded Python 3.13: the same" {
     check_version 3.13t
 }
@@ -97,14 +101,21 @@ check_version() {
     check_version 3.14t
 }
 
-@test "an unknown interpreter gives native frames only" {
+@test "free-threaded Python 3.15: the same" {
+    check_version 3.15t
+}
+
+@test "an unknown interpreter gives native frames only, and the report says so" {
     require_python 3.9
     record_case "${pythons[0]}" lines
     check none
+    record_case "${pythons[0]}" fault
+    run -1 "$CUTRACE" report trace
+    [[ $output == *"note: the script's lines are missing: cutrace cannot read those of Python 3.9."* ]]
 }
 
 @test "frames that come from malloc are read too" {
-    require_python '3.1[0-4]'
+    require_python '3.1[0-5]'
     PYTHONMALLOC=malloc record_case "${pythons[0]}" main
     check
     PYTHONMALLOC=malloc record_case "${pythons[0]}" busy
@@ -113,7 +124,7 @@ check_version() {
 
 @test "an embedded interpreter is loaded late and locally, restarted and unloaded" {
     local python library tried=0
-    require_python '3.1[0-4]t?'
+    require_python '3.1[0-5]t?'
     for python in "${pythons[@]}"; do
         library=$("$python" -c 'from sysconfig import get_config_var as get
 print(get("LIBDIR") + "/libpython" + get("LDVERSION") + ".so")')
@@ -127,14 +138,14 @@ print(get("LIBDIR") + "/libpython" + get("LDVERSION") + ".so")')
 }
 
 @test "when the table is full, a new stack keeps its innermost frames" {
-    require_python '3.1[0-4]'
+    require_python '3.1[0-5]'
     record_case "${pythons[0]}" full
     check
 }
 
 @test "the first-failure context repeats the culprit's script frames" {
     local line
-    require_python '3.1[0-4]'
+    require_python '3.1[0-5]'
     record_case "${pythons[0]}" fault
     line=$(grep -n '# culprit' "$PROGRAMS/python_lines.py" | cut -d: -f1)
     babeltrace2 trace/ctf | sed -n '/:snapshot:/,/:snapshot_end:/p' |

@@ -142,7 +142,7 @@ unittest_classes() {
 
 @test "unittest: inherited and generated methods, on each Python" {
     local tried=0 PYTHON
-    for PYTHON in /usr/bin/python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-4].*/bin/python3; do
+    for PYTHON in /usr/bin/python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-5].*/bin/python3; do
         [[ -x $PYTHON ]] || continue
         unittest_classes Innocent Guilty
         blames __main__.Guilty.test_b_inherited __main__.Guilty.test_c_first 5

@@ -38,7 +38,7 @@ judges_by_outcome() {
 
 @test "unittest, on each Python" {
     local python
-    for python in /usr/bin/python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-4].*/bin/python3; do
+    for python in /usr/bin/python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-5].*/bin/python3; do
         [[ ! -x $python ]] || judges_by_outcome "$python" "$SUITES/provoke_unittest.py"
     done
 }
@@ -71,7 +71,7 @@ except MemoryError:
         raise
 gpu.suite_work()
 {}["learning_rate"]'
-    for python in /usr/bin/python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-4].*/bin/python3; do
+    for python in /usr/bin/python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-5].*/bin/python3; do
         [[ -x $python ]] || continue
         trace -- "$python" -c "$script" fatal
         only_error out-of-memory

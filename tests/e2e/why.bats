@@ -63,8 +63,8 @@ line_of() {
 }
 
 @test "a fault in a Python script names the script's lines" {
-    python3 -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 14))' ||
-        skip "needs python3 to be 3.10 to 3.14"
+    python3 -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 15))' ||
+        skip "needs python3 to be 3.10 to 3.15"
     mkdir site-packages
     cat >site-packages/framework.py <<'END'
 import ctypes as c, sys

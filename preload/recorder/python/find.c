@@ -1,5 +1,6 @@
 /* Finds the interpreter among the loaded objects, and notices when it is unloaded. */
 #include "preload/elf/loaded_object.h"
+#include "preload/recorder/julia/julia.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/python/interpreter.h"
 
@@ -68,6 +69,22 @@ static bool code_type_fits(const struct python_interpreter *found)
            size == found->layout.code.size;
 }
 
+/* Every Python has this function, which may be called at any time. Its text begins "3.9.18 (". */
+static void report_unknown(const struct object *object)
+{
+    const char *(*describe)(void) =
+        (__typeof__(describe))object_address_of(object, "Py_GetVersion");
+    char version[24];
+    if (describe) {
+        const char *text = describe();
+        size_t length = strcspn(text, " ");
+        *(char *)mempcpy(version, text, length < sizeof version ? length : 0) = 0;
+        EMIT(unknown_interpreter, .name = "Python", .version = version);
+    } else if (object_address_of(object, "pypy_main_startup")) {
+        EMIT(unknown_interpreter, .name = "PyPy", .version = "");
+    }
+}
+
 static int examine(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
@@ -87,6 +104,8 @@ static int examine(struct dl_phdr_info *info, size_t size, void *data)
     bool has_program = object_init(&program, &scan->program);
     struct python_interpreter found = {0};
     if (!recognise(has_program ? &program : NULL, &object, &found) || !code_type_fits(&found)) {
+        report_unknown(&object);
+        julia_examine(&object);
         if (search.passed.count < PASSED_MAX)
             map_put(&search.passed, key, &search);
         return 0;
@@ -126,11 +145,13 @@ void python_read(struct python_stack *stack)
 {
     stack->hash = 0;
     stack->count = 0;
-    stack->of_main = false;
+    stack->of_main = stack->is_julia = false;
     if (LOAD(search.presence) == PERMANENT)
         python_read_frames(stack);
     else if (LOAD(search.presence) == UNLOADABLE)
         dl_iterate_phdr(read_if_loaded, stack);
+    if (!stack->count && LOAD(julia_runtime.found))
+        julia_read_frames(stack);
     stack->forward = python_thread_link()->forward_stack;
     stack->hash += stack->forward * 0x9e3779b97f4a7c15ULL;
 }
@@ -144,10 +165,10 @@ bool python_read_main(struct python_stack *stack)
 {
     stack->hash = 0;
     stack->count = 0;
-    stack->of_main = false;
+    stack->of_main = stack->is_julia = false;
     if (LOAD(search.presence) == PERMANENT)
         python_read_main_frames(stack);
     else
         python_read(stack);
-    return stack->count > 0;
+    return stack->count > 0 && !stack->is_julia;
 }

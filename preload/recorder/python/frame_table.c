@@ -1,6 +1,7 @@
 /* Keeps the script frames, and writes each distinct one once. */
 #include <stdlib.h>
 
+#include "preload/recorder/julia/julia.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/python/interpreter.h"
 
@@ -9,6 +10,7 @@
 
 struct script_frame {
     uint32_t id, line;
+    bool is_julia;
     uint64_t repeated; /* when, or 0 */
     const char *file, *qualified;
     char function[];
@@ -25,7 +27,7 @@ static PER_PROCESS struct {
 static void describe(const struct script_frame *frame)
 {
     EMIT(script_frame, .id = frame->id, .function = frame->function, .file = frame->file,
-         .line = frame->line, .qualified = frame->qualified);
+         .line = frame->line, .qualified = frame->qualified, .is_julia = frame->is_julia);
 }
 
 static struct script_frame *intern(const struct python_place *place)
@@ -40,7 +42,8 @@ static struct script_frame *intern(const struct python_place *place)
     if (scripts.by_id.count >= SCRIPT_FRAMES_MAX ||
         !(frame = malloc(sizeof *frame + function_size + file_size + qualified_size)))
         return &unknown;
-    *frame = (struct script_frame){.id = (uint32_t)scripts.by_id.count + 1, .line = place->line};
+    *frame = (struct script_frame){
+        .id = (uint32_t)scripts.by_id.count + 1, .line = place->line, .is_julia = place->is_julia};
     memcpy(frame->function, place->function, function_size);
     frame->file = memcpy(frame->function + function_size, place->file, file_size);
     frame->qualified =
@@ -54,6 +57,14 @@ static struct script_frame *intern(const struct python_place *place)
     return frame;
 }
 
+uint32_t script_frame_id(const struct python_place *place)
+{
+    pthread_mutex_lock(&scripts.lock);
+    uint32_t id = intern(place)->id;
+    pthread_mutex_unlock(&scripts.lock);
+    return id;
+}
+
 /* NULL if the code object may have been freed since the point was read. */
 static const struct script_frame *resolve(const struct python_frame *point)
 {
@@ -62,6 +73,7 @@ static const struct script_frame *resolve(const struct python_frame *point)
     if (frame)
         return frame;
     struct python_place place;
+    place.is_julia = false;
     enum python_place_status status = python_place_read(point, &place);
     if (python_life(point->code) != point->life)
         return NULL;
@@ -76,6 +88,10 @@ static const struct script_frame *resolve(const struct python_frame *point)
 
 bool python_resolve(const struct python_stack *stack, uint64_t *ids, uint32_t *count)
 {
+    if (stack->is_julia) {
+        julia_resolve(stack, ids, count);
+        return true;
+    }
     const struct script_frame *frame = &hidden;
     *count = 0;
     pthread_mutex_lock(&scripts.lock);

@@ -65,6 +65,7 @@ struct python_place {
     char function[256], file[1024];
     char qualified[256]; /* empty before 3.11 */
     uint32_t line;       /* 0 if the instruction has none */
+    bool is_julia;
 };
 
 #pragma GCC visibility push(hidden)
@@ -86,6 +87,9 @@ void python_release_memory(void);
 void python_read_frames(struct python_stack *stack);
 void python_read_main_frames(struct python_stack *stack);
 uint64_t python_read_handled(void);
+
+/* frame_table.c: 0 if there is no room. */
+uint32_t script_frame_id(const struct python_place *place);
 
 /* code.c: safe whatever the frame holds. */
 enum python_place_status python_place_read(const struct python_frame *frame,

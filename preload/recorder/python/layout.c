@@ -26,8 +26,9 @@ static const struct python_layout layouts[] = {
 
 /* From 3.13 the runtime begins with _Py_DebugOffsets. These count its words. */
 static const struct published {
-    uint32_t minor, thread, frame, code;
-} published[] = {{13, 19, 28, 34}, {14, 22, 31, 39}};
+    uint32_t minor, thread, thread_id, frame, code;
+    uint32_t handled; /* in bytes, from a thread's frame */
+} published[] = {{13, 19, 24, 28, 34, 48}, {14, 22, 27, 31, 39, 48}, {15, 22, 30, 39, 47, 72}};
 
 enum { COOKIE, VERSION, FREE_THREADED, FINALIZING = 4, INTERPRETERS = 5, PUBLISHED_WORDS = 64 };
 
@@ -54,8 +55,8 @@ static bool read_published(const struct published *at, uint64_t runtime,
                     .main_thread = words[INTERPRETERS] + 24},
         .thread = {.next = thread[2],
                    .frame = thread[4],
-                   .id = thread[5],
-                   .handled = thread[4] + 48},
+                   .id = words[at->thread_id],
+                   .handled = thread[4] + at->handled},
         .frame = {.previous = frame[1],
                   .code = frame[2],
                   .instruction = frame[3],

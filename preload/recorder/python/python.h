@@ -21,6 +21,7 @@ struct python_stack {
     uint32_t count;
     uint32_t forward; /* the thread's `forward_stack`, which is a part of the hash */
     bool of_main;
+    bool is_julia; /* a thread that runs no Python has the frames of Julia's interpreter */
     struct python_frame frames[PYTHON_FRAMES_MAX]; /* innermost first */
 };
 

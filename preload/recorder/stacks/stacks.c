@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "preload/recorder/julia/julia.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/python/python.h"
 #include "preload/recorder/stacks/unwind.h"
@@ -115,6 +116,7 @@ static COLD uint32_t add_stack(struct words frames, uint64_t frames_hash,
 
     if (is_new) {
         objects_describe();
+        julia_describe(event.frames);
         emit_stack(&event);
     }
     return event.id;
