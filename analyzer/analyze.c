@@ -12,6 +12,8 @@
 #include "analyzer/symbols/symbols.h"
 #include "common/text.h"
 
+enum { FLUSH_PAUSE_US = 50 * 1000, FLUSH_PATIENCE_US = 2 * G_USEC_PER_SEC };
+
 static struct report *create_empty(void)
 {
     struct arena *arena = arena_create();
@@ -89,8 +91,8 @@ struct report *report_create(const char *const *paths, size_t count, char **erro
     return report_create_with(paths, count, NULL, error);
 }
 
-struct report *report_create_for_run(const char *path, const struct suppressions *suppressions,
-                                     char **error)
+static struct report *load_run(const char *path, const struct suppressions *suppressions,
+                               char **error)
 {
     struct report *report = create_empty();
     report->suppressions = suppressions;
@@ -100,6 +102,46 @@ struct report *report_create_for_run(const char *path, const struct suppressions
     }
     FOR_EACH (const struct trace, trace, report->traces)
         symbols_trust_local_files(trace->symbols);
+    return report;
+}
+
+struct report *report_create_for_run(const char *path, const struct suppressions *suppressions,
+                                     char **error)
+{
+    struct report *report = load_run(path, suppressions, error);
+    return report ? analyse(report) : NULL;
+}
+
+/* A busy process is always ahead, so the goal is what its page counted at the first reading. */
+static bool has_caught_up(const struct report *later, const struct report *first)
+{
+    const struct trace *now = later->traces->pdata[0], *then = first->traces->pdata[0];
+    FOR_EACH (const struct process, goal, then->processes) {
+        const struct process *process = g_hash_table_lookup(now->process_keys, &goal->key);
+        if (process && process->events_read < goal->progress.state_events)
+            return false;
+    }
+    return true;
+}
+
+struct report *report_create_live(const char *path, const struct suppressions *suppressions,
+                                  bool as_failed, char **error)
+{
+    gint64 deadline = g_get_monotonic_time() + FLUSH_PATIENCE_US;
+    struct report *first = load_run(path, suppressions, error), *report = first;
+    while (report && !has_caught_up(report, first) && g_get_monotonic_time() < deadline) {
+        if (report != first)
+            report_destroy(report);
+        g_usleep(FLUSH_PAUSE_US);
+        report = load_run(path, suppressions, error);
+    }
+    if (report != first)
+        report_destroy(first);
+    if (!report)
+        return NULL;
+    struct trace *trace = report->traces->pdata[0];
+    if (as_failed && !trace->finished)
+        trace->exit_code = EXIT_FAILURE;
     return analyse(report);
 }
 

@@ -19,6 +19,12 @@ struct report *report_create_with(const char *const *traces, size_t count,
 /* For the one trace that was just recorded on this machine. */
 struct report *report_create_for_run(const char *path, const struct suppressions *suppressions,
                                      char **error);
+/*
+ * For one that is being recorded here. It waits for the events that have been written so far. With
+ * `as_failed`, errors are weighed as if the command had just exited with a failure.
+ */
+struct report *report_create_live(const char *path, const struct suppressions *suppressions,
+                                  bool as_failed, char **error);
 /* Makes such a report name the folder to which its trace has been moved. */
 void report_rename_trace(struct report *report, const char *path);
 

@@ -21,6 +21,7 @@ static const struct {
     {"inspect", inspect_command, "list a file's device code, and whether a GPU can run it"},
     {"doctor", doctor_command, "check the driver, the GPUs and the CUDA libraries"},
     {"explain", explain_command, "say what a finding id or a CUDA error means"},
+    {"kernel", kernel_command, "install a Jupyter kernel that runs under cutrace"},
 };
 
 static void print_help(void)

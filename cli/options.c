@@ -22,6 +22,8 @@ void options_print_help(void)
         "                         the thread and source line; the process ends at the fault\n"
         "  --json FILE            also write the report to FILE as JSON\n"
         "  --junit FILE           also write the report to FILE as JUnit XML\n"
+        "  --on-error CMD         run CMD as soon as there is an error, with the path of the\n"
+        "                         JSON report as its last argument\n"
         "  --suppress FILE        silence the findings that FILE lists; may be repeated\n"
         "  --hang-timeout SECONDS report GPU work that makes no progress for that long\n"
         "  --hang-kill            and then end the command\n"
@@ -67,6 +69,12 @@ static bool take_relay(const struct option_spec *spec, const char *value, char *
 {
     return *value ? option_text(spec, value, error)
                   : FAIL(error, "--relay needs a URL, such as net://HOST");
+}
+
+static bool take_script(const struct option_spec *spec, const char *value, char **error)
+{
+    return value[strspn(value, " \t\n")] ? option_text(spec, value, error)
+                                         : FAIL(error, "--on-error needs a command");
 }
 
 /* As in 512M, 1.5G or 2GiB. Each unit is 1,024 of the one before. */
@@ -124,6 +132,7 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
         {"json", take_file, .target = &options->json},
         {"junit", take_file, .target = &options->junit},
         {"suppress", add_suppressions, .target = options->suppress},
+        {"on-error", take_script, .target = &options->on_error},
         {"relay", take_relay, .target = &options->relay},
         {"max-size", take_size, .target = &options->max_size},
         {"hang-timeout", take_seconds, .target = &options->hang_timeout},

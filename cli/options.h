@@ -13,6 +13,7 @@ struct options {
     const char *json;
     const char *junit;
     const char *suppress[SUPPRESS_FILES_MAX + 1]; /* ends with NULL */
+    const char *on_error;                         /* for a shell */
     const char *relay;
     uint64_t max_size;   /* bytes */
     double hang_timeout; /* seconds, or 0 */

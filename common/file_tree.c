@@ -144,10 +144,10 @@ bool tree_has_file(const char *path, const char *pattern, uint64_t size)
     return false;
 }
 
-void descriptors_isolate(int keep)
+static void isolate(int last_stream, int keep)
 {
     int null = open("/dev/null", O_RDWR);
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+    for (int fd = STDIN_FILENO; fd <= last_stream; fd++)
         dup2(null, fd);
     g_autoptr(GPtrArray) paths = children("/proc/self/fd");
     for (guint i = 0; i < paths->len; i++) {
@@ -155,6 +155,16 @@ void descriptors_isolate(int keep)
         if (fd > STDERR_FILENO && fd != keep)
             close(fd);
     }
+}
+
+void descriptors_isolate(int keep)
+{
+    isolate(STDERR_FILENO, keep);
+}
+
+void descriptors_isolate_but_errors(int keep)
+{
+    isolate(STDOUT_FILENO, keep);
 }
 
 static bool is_among(const struct stat *file, const char *const *paths, size_t count)

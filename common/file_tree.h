@@ -26,6 +26,7 @@ bool tree_has_file(const char *path, const char *pattern, uint64_t size);
 
 /* For helper processes: points the standard streams at /dev/null and closes all else but `keep`. */
 void descriptors_isolate(int keep);
+void descriptors_isolate_but_errors(int keep); /* standard error stays too */
 
 /*
  * Lets go of the pipes and sockets that we inherited, so that their other ends see the command

@@ -2,6 +2,7 @@
 #include "kernels/common.cuh"
 
 #include <cassert>
+#include <ctime>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -193,6 +194,22 @@ static int never_told(char **arguments)
     return 0;
 }
 
+// As a server does. Nothing but the pause follows the fault, or a sync if it is to be told.
+static int lives_on(char **arguments)
+{
+    bool told = choice(arguments[2], {"idle", "told"});
+    Job job = prepare(arguments[0], arguments[1]);
+    submit_unseen(job);
+    timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    printf("faulted at: %ld.%09ld\n", now.tv_sec, now.tv_nsec);
+    if (told)
+        finish(job.stream);
+    sleep(3);
+    printf("announced in time: %s\n", access("announced", F_OK) == 0 ? "yes" : "no");
+    return finish(job.stream);
+}
+
 // Built before the runtime starts, so destroyed after it has shut down.
 static struct Owner {
     float *data;
@@ -242,6 +259,7 @@ int main(int argc, char **argv)
         {"beside-idle", "KIND POSITION STREAMS", 3, beside_idle},
         {"in-cleanup", "KIND POSITION module|stream|memory", 3, in_cleanup},
         {"never-told", "KIND POSITION", 2, never_told},
+        {"lives-on", "KIND POSITION idle|told", 3, lives_on},
         {"freed-late", "KIND POSITION", 2, freed_late},
         {"from-plugin", "LIBRARY", 1, from_plugin},
     };

@@ -4,7 +4,9 @@ SHARE := $(BUILD)/share
 DOCUMENTS := README.md CHANGELOG.md $(wildcard docs/*)
 LIBRARY_FILES := $(patsubst %,lib/cutrace/libcutrace-%.so,preload recorder cupti daemon) \
                  $(PRELOAD_LINKS) $(PRELOAD_STUB)
-DATA_FILES := share/man/man1/cutrace.1 share/bash-completion/completions/cutrace \
+PYTHON_FILES := $(wildcard python/cutrace/*.py) python/cutrace/py.typed
+DATA_FILES := $(addprefix share/cutrace/,$(PYTHON_FILES)) \
+              share/man/man1/cutrace.1 share/bash-completion/completions/cutrace \
               share/cutrace/report.schema.json $(addprefix share/doc/cutrace/,$(DOCUMENTS))
 INSTALLED_FILES := bin/cutrace $(LIBRARY_FILES) $(DATA_FILES)
 SHIPPED := $(addprefix $(BUILD)/,$(INSTALLED_FILES))
@@ -26,6 +28,9 @@ $(SHARE)/bash-completion/completions/cutrace: packaging/completion.bash
 $(SHARE)/cutrace/report.schema.json: docs/report.schema.json
 	@install -D -m 644 $< $@
 
+$(SHARE)/cutrace/python/%: python/%
+	@install -D -m 644 $< $@
+
 $(SHARE)/doc/cutrace/%: %
 	@install -D -m 644 $< $@
 
@@ -41,7 +46,9 @@ install: $(SHIPPED)
 uninstall:
 	$(CHECK_ROOT)
 	@for file in $(INSTALLED_FILES); do rm -f "$$ROOT/$$file" || exit; done
+	@rm -rf "$$ROOT/share/cutrace/python/cutrace/__pycache__"
 	@for folder in $(dir $(PRELOAD_LINKS) $(PRELOAD_STUB)) lib/cutrace \
+	    share/cutrace/python/cutrace share/cutrace/python \
 	    share/cutrace share/doc/cutrace/docs share/doc/cutrace; do \
 	    rmdir "$$ROOT/$$folder" 2>/dev/null || true; done
 

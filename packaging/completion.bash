@@ -72,6 +72,7 @@ _cutrace() {
         '') _cutrace_words "$subcommands" ;;
         explain) _cutrace_words "$("$program" explain | sed -n 's/^ *\([a-z][a-z-]*\)  .*/\1/p')" ;;
         inspect) _cutrace_paths -f ;;
+        kernel) _cutrace_words install ;;
         doctor) ;;
         *) _cutrace_paths -d ;;
         esac

@@ -22,7 +22,7 @@ LAYERS = {
         "output",
         "analyze analyzer",
     ],
-    "cli": ["options", "storage", "lttng", "processes", "job", "hangs", "run", "commands", "main"],
+    "cli": "options storage lttng processes live job hangs run commands main".split(),
 }
 
 # What each folder may include. The longest match decides. The first four run in others' processes.

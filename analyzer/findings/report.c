@@ -31,6 +31,19 @@ bool report_is_complete(const struct report *report)
     return true;
 }
 
+const struct report *report_of_findings(const struct report *report, GPtrArray *findings)
+{
+    struct arena *arena = report->arena;
+    struct trace *trace = arena_copy(arena, report->traces->pdata[0], sizeof *trace);
+    trace->gaps = arena_list(arena);
+    struct report *view = arena_copy(arena, report, sizeof *report);
+    view->traces = arena_list(arena);
+    g_ptr_array_add(view->traces, trace);
+    view->findings = findings;
+    view->suppressed = arena_list(arena);
+    return view;
+}
+
 const struct trace *report_failed_command(const struct report *report)
 {
     const struct finding *first = report->findings->len ? report->findings->pdata[0] : NULL;

@@ -29,6 +29,12 @@ bool report_should_print(const struct report *report);
 
 bool report_is_complete(const struct report *report);
 
+/*
+ * A view of a one-trace report with only those findings, and without the gaps that any unfinished
+ * run has. It belongs to the original, and has a copy of the trace.
+ */
+const struct report *report_of_findings(const struct report *report, GPtrArray *findings);
+
 /* A trace whose command failed, that of the first cause if it did; or NULL. */
 const struct trace *report_failed_command(const struct report *report);
 

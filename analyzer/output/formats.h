@@ -8,6 +8,8 @@
 
 /* About a screen, in colour on a terminal. */
 void report_write_text(const struct report *report, FILE *out);
+/* The same without what has been printed: `earlier` has findings' texts by their fingerprints. */
+void report_write_text_after(const struct report *report, GHashTable *earlier, FILE *out);
 /* The same with every finding and gap. */
 void report_write_full_text(const struct report *report, FILE *out);
 /* A line with their number, or nothing. */

@@ -12,6 +12,7 @@
 #include "analyzer/model/test_spans.h"
 #include "analyzer/model/traceback.h"
 #include "analyzer/output/formats.h"
+#include "analyzer/output/text.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "format/api.h"
@@ -376,7 +377,7 @@ static json_t *note_stacks_json(const struct finding *finding)
     return array;
 }
 
-static json_t *finding_json(const struct finding *finding)
+static json_t *finding_json(const struct report *report, const struct finding *finding)
 {
     json_t *processes = json_array(), *culprits = json_array(), *details = json_object();
     FOR_EACH (const struct process, process, finding->processes)
@@ -395,6 +396,7 @@ static json_t *finding_json(const struct finding *finding)
     set(object, "incidental", json_boolean(finding->incidental));
     set(object, "kernel", json_text_or_null(finding->kernel));
     set(object, "title", json_text_or_null(finding->title));
+    set(object, "text", json_text(finding_keep(finding, text_of_finding(report, finding))));
     set(object, "notes", texts(finding->notes));
     set(object, "note_stacks", note_stacks_json(finding));
     set(object, "help", texts(finding->help));
@@ -421,11 +423,11 @@ static json_t *finding_json(const struct finding *finding)
     return object;
 }
 
-static json_t *findings_json(const GPtrArray *findings)
+static json_t *findings_json(const struct report *report, const GPtrArray *findings)
 {
     json_t *array = json_array();
     FOR_EACH (const struct finding, finding, findings)
-        json_array_append_new(array, finding_json(finding));
+        json_array_append_new(array, finding_json(report, finding));
     return array;
 }
 
@@ -472,9 +474,9 @@ void report_write_json(const struct report *report, FILE *out)
     set(root, "trace", json_text_or_null(main->path));
     set(root, "traces", paths);
     set(root, "processes", processes);
-    set(root, "findings", findings_json(report->findings));
+    set(root, "findings", findings_json(report, report->findings));
     set(root, "suppressed", number(report->suppressed->len));
-    set(root, "suppressed_findings", findings_json(report->suppressed));
+    set(root, "suppressed_findings", findings_json(report, report->suppressed));
     set(root, "redacted", json_boolean(report->redacted));
     json_write(root, out);
     json_decref(root);

@@ -57,12 +57,19 @@ char *text_of_finding(const struct report *report, const struct finding *finding
 struct screen {
     unsigned lines, titles, left_out;
     bool full;
+    GHashTable *earlier; /* see report_write_text_after() */
 };
 
 static bool put_if_it_fits(FILE *out, struct screen *screen, const struct report *report,
                            const struct finding *finding)
 {
     g_autofree char *text = text_of_finding(report, finding);
+    const char *earlier =
+        screen->earlier ? g_hash_table_lookup(screen->earlier, finding->fingerprint) : NULL;
+    if (earlier) {
+        g_autofree char *whole = g_steal_pointer(&text);
+        text = text_of_update(finding, whole, earlier);
+    }
     unsigned lines = screen->lines;
     for (const char *at = text; *at; at++)
         lines += *at == '\n';
@@ -80,10 +87,10 @@ static void put_title(FILE *out, const struct finding *finding)
              finding->title, test ? ", in " : "", test ? test : "");
 }
 
-static void put_findings(FILE *out, const struct report *report)
+static void put_findings(FILE *out, const struct report *report, GHashTable *earlier)
 {
     bool show_lesser = report_verdict(report) == VERDICT_FAILED || report_failed_command(report);
-    struct screen screen = {0};
+    struct screen screen = {.earlier = earlier};
     unsigned lesser = 0;
     FOR_EACH (const struct finding, finding, report->findings) {
         bool is_lesser = finding->severity != SEVERITY_ERROR;
@@ -263,7 +270,7 @@ static void append_in_colour(GString *text, const char *line)
 }
 
 /* In one write, so that the reports of several ranks do not mix. */
-static void write_report(const struct report *report, bool all, FILE *out)
+static void write_report(const struct report *report, bool all, GHashTable *earlier, FILE *out)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     FILE *stream = text_open(text);
@@ -271,7 +278,7 @@ static void write_report(const struct report *report, bool all, FILE *out)
         FOR_EACH (const struct finding, finding, report->findings)
             text_write_finding(report, finding, stream);
     else
-        put_findings(stream, report);
+        put_findings(stream, report, earlier);
     put_closing(stream, report, all ? G_MAXUINT : GAPS_SHOWN);
     fclose(stream);
 
@@ -287,10 +294,15 @@ static void write_report(const struct report *report, bool all, FILE *out)
 
 void report_write_text(const struct report *report, FILE *out)
 {
-    write_report(report, false, out);
+    write_report(report, false, NULL, out);
+}
+
+void report_write_text_after(const struct report *report, GHashTable *earlier, FILE *out)
+{
+    write_report(report, false, earlier, out);
 }
 
 void report_write_full_text(const struct report *report, FILE *out)
 {
-    write_report(report, true, out);
+    write_report(report, true, NULL, out);
 }

@@ -10,6 +10,7 @@ int export_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
 int inspect_command(int argc, char **argv);
+int kernel_command(int argc, char **argv);
 
 enum { COMMAND_GO_ON = -1 };
 

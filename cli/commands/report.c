@@ -5,7 +5,11 @@
 #include "analyzer/analyzer.h"
 #include "analyzer/output/html/html.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/latest_trace.h"
+#include "cli/live/live_analysis.h"
 #include "common/spinner.h"
+#include "common/text.h"
+#include "format/time_units.h"
 
 static const int exit_statuses[] = {
     [VERDICT_HEALTHY] = 0, [VERDICT_FAILED] = 1, [VERDICT_UNKNOWN] = 3};
@@ -19,8 +23,9 @@ static const struct format {
                {"html", report_write_html}};
 
 static const char usage[] =
-    "Usage: cutrace report [options] TRACE...\n"
-    "Analyse stored traces as one job, and print the report.\n"
+    "Usage: cutrace report [options] [TRACE...]\n"
+    "Analyse stored traces as one job, and print the report. Without a TRACE, take\n"
+    "the latest of this folder, even if its run is still going; or inside a run, its own.\n"
     "\n"
     "  --format FORMAT  text (the default), json, junit or html\n"
     "  --suppress FILE  only count the findings that FILE lists; may be repeated\n"
@@ -28,6 +33,7 @@ static const char usage[] =
     "  --all            in text, show every finding and gap instead of one screen,\n"
     "                   with the errors that the program went past\n"
     "  --stacks         in text, show every frame of each stack\n"
+    "  --as-failed      for such a run, weigh errors as if the command had just failed\n"
     "  -h, --help       show this help\n"
     "\n"
     "Exit status: 0 healthy, 1 failed, 3 unknown, 2 if a trace or FILE cannot be read.\n";
@@ -55,24 +61,63 @@ static int print(struct report *report, const char *format_name, bool redact, bo
     return command_finish_output("report", exit_statuses[report_verdict(report)]);
 }
 
+static struct report *analyse(const char *const *traces, size_t count,
+                              const struct suppressions *suppressions, char **error)
+{
+    progress_start();
+    return report_create_with(traces, count, suppressions, error);
+}
+
+/* A healthy run keeps no trace, so the latest may be older than the user thinks. */
+static void name_latest(const struct latest_trace *latest)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(latest->time / (int64_t)SECOND);
+    g_autofree char *date = time ? g_date_time_format(time, "%F %T") : g_strdup("an unknown date");
+    g_autofree char *path = printable(latest->path);
+    fprintf(stderr, "cutrace report: reading %s, of %s\n", path, date);
+}
+
+static struct report *analyse_latest(const struct suppressions *suppressions, bool as_failed,
+                                     char **error)
+{
+    struct latest_trace latest = latest_trace_find();
+    if (!latest.path) {
+        *error = g_strdup("this folder has no trace; name one, or see cutrace report --help");
+        return NULL;
+    }
+    if (!latest.encloses_us)
+        name_latest(&latest);
+    struct report *report =
+        latest.running ? live_analyse(latest.path, suppressions, as_failed, error)
+                       : analyse((const char *const *)&latest.path, 1, suppressions, error);
+    if (report && latest.encloses_us)
+        live_store_sources(report);
+    if (report)
+        arena_adopt(report->arena, latest.path, g_free);
+    else
+        g_free(latest.path);
+    return report;
+}
+
 int report_command(int argc, char **argv)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new();
     const char *format = "text";
-    bool redact = false, all = false, stacks = false;
+    bool redact = false, all = false, stacks = false, as_failed = false;
     const struct option_spec table[] = {
         {"format", option_choice, &format, CHOICES("text", "json", "junit", "html")},
         {"suppress", add_file, .target = files},
         {"redact", .target = &redact},
         {"all", .target = &all},
         {"stacks", .target = &stacks},
+        {"as-failed", .target = &as_failed},
         {0},
     };
     int status = command_read_options(table, usage, &argc, &argv);
     if (status != COMMAND_GO_ON)
         return status;
-    if (argc == 0)
-        return command_fail("report", "name a trace folder; see cutrace report --help");
+    if (argc && as_failed)
+        return command_fail("report", "--as-failed is for the current run, so it takes no trace");
     g_ptr_array_add(files, NULL);
 
     g_autofree char *error = NULL;
@@ -80,9 +125,8 @@ int report_command(int argc, char **argv)
         suppressions_create((const char *const *)files->pdata, &error);
     if (!suppressions)
         return command_fail("report", "%s", error);
-    progress_start();
-    struct report *report =
-        report_create_with((const char *const *)argv, argc, suppressions, &error);
+    struct report *report = argc ? analyse((const char *const *)argv, argc, suppressions, &error)
+                                 : analyse_latest(suppressions, as_failed, &error);
     progress_stop();
     status =
         report ? print(report, format, redact, all, stacks) : command_fail("report", "%s", error);

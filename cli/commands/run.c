@@ -5,6 +5,8 @@
 #include "analyzer/read/checksums.h"
 #include "cli/job/rank_report.h"
 #include "cli/job/relay.h"
+#include "cli/live/announce.h"
+#include "cli/live/on_error.h"
 #include "cli/lttng/session.h"
 #include "cli/lttng/supervisor.h"
 #include "cli/processes/monitor.h"
@@ -197,6 +199,7 @@ static void conclude(struct run *run)
     } else {
         deliver_text(report);
         deliver_files(options, report, &error);
+        announce_final(options, report);
     }
 
     if (error) {
@@ -227,6 +230,7 @@ static void record(struct run *run)
     if (recording && execute(run, &cause)) {
         finish_trace(run);
         conclude(run);
+        on_error_finish();
         release(run);
         return;
     }

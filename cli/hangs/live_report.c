@@ -1,6 +1,8 @@
 #include "cli/hangs/live_report.h"
 
 #include "analyzer/rules/faults/hang_live.h"
+#include "cli/live/announce.h"
+#include "cli/storage/announced.h"
 #include "cli/storage/deliver.h"
 
 #include <signal.h>
@@ -27,8 +29,9 @@ static struct report *analyse(const char *trace, const GArray *keys)
     }
 }
 
-static int report_hangs(const struct workspace *workspace, const GArray *keys, bool kills)
+static int report_hangs(const struct workspace *workspace, const GArray *keys, bool timed_out)
 {
+    bool kills = timed_out && workspace->options->hang_kill;
     struct report *report = analyse(workspace->trace, keys);
     if (!report)
         return EXIT_FAILURE;
@@ -38,6 +41,8 @@ static int report_hangs(const struct workspace *workspace, const GArray *keys, b
         job_folder_may_print(&workspace->job, "hang", PRIORITY_CONSEQUENCE)) {
         deliver_text(hangs);
         fputs("cutrace: the command is still running\n", stderr);
+        if (timed_out)
+            announce_hangs(workspace, report, hangs->findings);
     }
     int status = hangs ? EXIT_SUCCESS : EXIT_NO_HANG;
     report_destroy(report);
@@ -45,12 +50,13 @@ static int report_hangs(const struct workspace *workspace, const GArray *keys, b
 }
 
 void live_report_start(struct live_report *live_report, const struct workspace *workspace,
-                       const GArray *keys, bool kills, bool symbols)
+                       const GArray *keys, bool timed_out, bool symbols)
 {
+    bool kills = timed_out && workspace->options->hang_kill;
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        int status = keys->len ? report_hangs(workspace, keys, kills) : EXIT_NO_HANG;
+        int status = keys->len ? report_hangs(workspace, keys, timed_out) : EXIT_NO_HANG;
         g_autofree char *ignored = NULL;
         if (symbols)
             trace_store_symbols(workspace->trace, &ignored);
@@ -79,8 +85,10 @@ bool live_report_asks_to_kill(struct live_report *live_report)
 void live_report_cancel(struct live_report *live_report)
 {
     if (live_report->pid) {
+        announced_lock();
         kill(live_report->pid, SIGKILL);
         waitpid(live_report->pid, NULL, 0);
+        announced_unlock();
     }
     *live_report = (struct live_report){0};
 }

@@ -16,13 +16,14 @@ struct live_report {
 };
 
 /*
- * `keys` identify the stuck processes. With `kills` nothing is printed, since the final report
- * follows at once. With `symbols` the trace's symbols are stored too, for a reader on another host.
+ * `keys` identify the stuck processes. After a timeout with --hang-kill nothing is printed, since
+ * the final report follows at once. With `symbols` the trace's symbols are stored too, for a reader
+ * on another host.
  */
 void live_report_start(struct live_report *live_report, const struct workspace *workspace,
-                       const GArray *keys, bool kills, bool symbols);
+                       const GArray *keys, bool timed_out, bool symbols);
 
-/* True once, when an analysis that was started with `kills` ends, unless it found no hang. */
+/* True once, when an analysis that precedes a kill ends, unless it found no hang. */
 bool live_report_asks_to_kill(struct live_report *live_report);
 
 void live_report_cancel(struct live_report *live_report);

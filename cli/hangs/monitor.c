@@ -4,6 +4,7 @@
 #include "cli/hangs/hang_kill.h"
 #include "cli/hangs/live_report.h"
 #include "cli/hangs/process_watch.h"
+#include "cli/live/fatal_watch.h"
 #include "common/arena.h"
 #include "common/procfs.h"
 #include "format/trace_layout.h"
@@ -29,6 +30,7 @@ struct hang_monitor {
     struct live_report live_report;
     uint64_t symbol_events; /* the stuck processes' state events when symbols were last stored */
     struct hang_kill *kill;
+    struct fatal_watch *fatal;
 };
 
 static void release_watched(void *watched)
@@ -43,6 +45,7 @@ struct hang_monitor *hang_monitor_create(const struct workspace *workspace, pid_
     *watch = (struct hang_monitor){
         .workspace = workspace,
         .command = command,
+        .fatal = fatal_watch_create(workspace),
         .period = timeout > 0 && timeout < 1
                       ? MAX((uint64_t)(timeout * (double)LONGEST_PERIOD), SHORTEST_PERIOD)
                       : LONGEST_PERIOD,
@@ -54,6 +57,7 @@ struct hang_monitor *hang_monitor_create(const struct workspace *workspace, pid_
 
 void hang_monitor_destroy(struct hang_monitor *watch)
 {
+    fatal_watch_destroy(watch->fatal);
     g_hash_table_unref(watch->known);
     g_ptr_array_unref(watch->processes);
     g_free(watch);
@@ -104,6 +108,7 @@ static void look(struct hang_monitor *watch, uint64_t now)
         if (!watched->alive)
             continue;
         process_watch_look(watched, now, active);
+        fatal_watch_note(watch->fatal, &watched->header, watched->alive, now);
         if (watched->alive)
             continue;
         process_watch_finish(watched, false);
@@ -149,12 +154,13 @@ static void start_live_report(struct hang_monitor *watch)
         watched->unreported = false;
         symbol_events += watched->live_time ? watched->state_events : 0;
     }
-    bool kills = keys->len && watch->workspace->options->hang_kill && any_timed_out(watch);
+    bool timed_out = keys->len && any_timed_out(watch);
+    bool kills = timed_out && watch->workspace->options->hang_kill;
     bool symbols = !kills && symbol_events && symbol_events != watch->symbol_events;
     if (symbols)
         watch->symbol_events = symbol_events;
     if (keys->len || symbols)
-        live_report_start(&watch->live_report, watch->workspace, keys, kills, symbols);
+        live_report_start(&watch->live_report, watch->workspace, keys, timed_out, symbols);
 }
 
 static void act(struct hang_monitor *watch, uint64_t now)
@@ -179,6 +185,7 @@ struct timespec hang_monitor_step(struct hang_monitor *watch)
     if (!watch->kill) {
         if (now >= watch->looked + watch->period)
             look(watch, now);
+        fatal_watch_step(watch->fatal, now);
         act(watch, now);
         pause = watch->looked + watch->period - now;
     }

@@ -283,6 +283,9 @@ void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t ot
     if (file < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
         return;
     watched->alive = file >= 0 && is_held(file);
+    /* It may have exited since the page was read. */
+    if (file >= 0 && (watched->alive || page_read(file, &page)))
+        watched->header = page.header;
     if (watched->alive && watched->timer->length && process_is_stopped(watched->pid)) {
         stall_timer_skip_to(watched->timer, now);
     } else if (watched->alive) {

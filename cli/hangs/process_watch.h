@@ -11,6 +11,7 @@ struct process_watch {
     uint64_t key;
     pid_t pid; /* as the process knows it */
     bool alive;
+    struct page_header header; /* as of the last look */
     struct stall_timer *timer;
 
     int signal; /* the last that interrupted the run */

@@ -2,6 +2,8 @@
 
 #include "analyzer/findings/report.h"
 #include "analyzer/rules/job/rank_root_cause.h"
+#include "cli/live/announce.h"
+#include "cli/storage/announced.h"
 #include "cli/storage/deliver.h"
 #include "cli/storage/report_file.h"
 #include "common/text.h"
@@ -52,9 +54,11 @@ static bool claim_printing(const struct job_folder *job, const struct report *re
     if (report_verdict(report) != VERDICT_FAILED)
         return job_folder_may_print(job, "doubt", PRIORITY_CONSEQUENCE);
     bool is_new = false;
+    g_autoptr(GHashTable) announced = announced_texts();
     FOR_EACH (const struct finding, finding, report->findings)
         if (finding->severity == SEVERITY_ERROR)
-            is_new |= job_folder_may_print(job, finding->fingerprint, priority_of(finding));
+            is_new |= job_folder_may_print(job, finding->fingerprint, priority_of(finding)) ||
+                      g_hash_table_contains(announced, finding->fingerprint);
     return is_new;
 }
 
@@ -182,6 +186,8 @@ bool rank_report_deliver(const struct job_folder *job, const struct options *opt
         print_report(job, options, report);
     job_folder_set_busy(job, false);
     bool written = write_files_in_turn(job, options, report, told, error);
+    if (told)
+        announce_final(options, report);
     report_destroy(joined);
     return written;
 }

@@ -28,6 +28,7 @@ enum {
     /* With a read timer the consumer polls, and programs write no wake-up bytes to descriptors. */
     READ_TIMER_US = 5 * 1000,
     SWITCH_TIMER_US = 500 * 1000,
+    STATE_TIMER_US = 100 * 1000, /* a fault's report waits for this */
     METADATA_TIMER_US = 100 * 1000,
     DRAIN_POLL_US = 2 * 1000,
 };
@@ -113,6 +114,7 @@ static struct lttng_handle *create_handle(void)
 
 struct channel_plan {
     const char *name, *events;
+    unsigned switch_timer;
     uint64_t size, packet;
     uint64_t file_size; /* 0 for one file that grows */
 };
@@ -127,7 +129,7 @@ static bool enable_channel(struct lttng_handle *handle, struct channel_plan plan
     channel->attr.subbuf_size = plan.packet ? plan.packet : plan.size / SUBBUFFERS;
     channel->attr.num_subbuf = plan.size / channel->attr.subbuf_size;
     channel->attr.read_timer_interval = plan.events ? READ_TIMER_US : 0;
-    channel->attr.switch_timer_interval = plan.events ? SWITCH_TIMER_US : METADATA_TIMER_US;
+    channel->attr.switch_timer_interval = plan.switch_timer;
     channel->attr.tracefile_size = plan.file_size;
     channel->attr.tracefile_count = plan.file_size ? FLOW_FILE_NAMES : 0;
     lttng_channel_set_blocking_timeout(channel, 0);
@@ -163,9 +165,10 @@ bool session_start(const char *output, const struct session_state *session_state
     if (!handle)
         return FAIL(error, "out of memory");
     const struct channel_plan plans[] = {
-        {.name = METADATA_CHANNEL, .size = 256 * KIB},
-        {.name = STATE_CHANNEL, .events = STATE_EVENTS_PATTERN, .size = sizes.state},
-        {FLOW_CHANNEL, FLOW_EVENTS_PATTERN, sizes.flow, FLOW_PACKET, session_state->flow_file_size},
+        {.name = METADATA_CHANNEL, .switch_timer = METADATA_TIMER_US, .size = 256 * KIB},
+        {STATE_CHANNEL, STATE_EVENTS_PATTERN, STATE_TIMER_US, .size = sizes.state},
+        {FLOW_CHANNEL, FLOW_EVENTS_PATTERN, SWITCH_TIMER_US, sizes.flow, FLOW_PACKET,
+         session_state->flow_file_size},
     };
     bool ok = true;
     for (size_t i = 0; ok && i < G_N_ELEMENTS(plans); i++)

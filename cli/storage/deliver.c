@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/storage/announced.h"
 #include "cli/storage/report_file.h"
 #include "common/error.h"
 #include "common/file_tree.h"
@@ -59,6 +60,11 @@ bool deliver_has_files(const struct options *options)
     return options->json || options->junit;
 }
 
+const struct suppressions *deliver_suppressions(void)
+{
+    return suppressions;
+}
+
 struct report *deliver_analyse(const char *const *traces, size_t count, char **error)
 {
     return report_create_with(traces, count, suppressions, error);
@@ -95,8 +101,9 @@ void deliver_withdraw(const struct options *options, const char *reason)
 void deliver_text(const struct report *report)
 {
     progress_stop();
+    g_autoptr(GHashTable) earlier = announced_texts();
     if (report_should_print(report))
-        report_write_text(report, stderr);
+        report_write_text_after(report, earlier, stderr);
     else
         report_write_suppressed(report, stderr);
 }

@@ -11,6 +11,7 @@ bool deliver_prepare(const struct options *options, char **error);
 void deliver_release_descriptors(const struct options *options);
 bool deliver_has_files(const struct options *options);
 
+const struct suppressions *deliver_suppressions(void);
 /* report_create(), with the run's suppressions applied. */
 struct report *deliver_analyse(const char *const *traces, size_t count, char **error);
 /* The same for the trace that this process has just recorded. */
@@ -24,6 +25,7 @@ void deliver_withdraw(const struct options *options, const char *reason);
 
 /* Prints "cutrace: message", without secrets and safe for a terminal. */
 void deliver_complaint(const char *message);
+/* Of a finding that has been announced, only what is new. */
 void deliver_text(const struct report *report);
 bool deliver_files(const struct options *options, const struct report *report, char **error);
 

@@ -106,6 +106,11 @@ static bool has_flag(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
+bool job_folder_is_one(const char *path)
+{
+    return has_flag(path, FLAGS "/owner");
+}
+
 static int count_entries(const char *folder, const char *name, int limit)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
@@ -216,6 +221,15 @@ char *job_folder_join(struct job_folder *job, const char *path, char **error)
     if (place)
         job->path = g_strdup(path);
     return place;
+}
+
+void job_folder_meet(struct job_folder *job)
+{
+    if (!open_folder(job->name, NULL))
+        return;
+    g_autofree char *suffix = name_round(job, 1);
+    job->round = g_strconcat(job->name, "/" FLAGS "/round", suffix, NULL);
+    folder_create(job->round);
 }
 
 void job_folder_leave(const struct job_folder *job)

@@ -22,11 +22,16 @@ struct job_folder {
 /* A folder for the owner alone, whatever the umask. Fails if it exists. */
 bool folder_create(const char *path);
 
+/* Whether ranks have met in that folder. */
+bool job_folder_is_one(const char *path);
+
 void job_folder_init(struct job_folder *job);
 void job_folder_deinit(struct job_folder *job);
 
 /* Makes this rank's own folder in `path`, and returns its name for g_free(). */
 char *job_folder_join(struct job_folder *job, const char *path, char **error);
+/* Gives a rank without -o the flags of the folder that it will join, but no place there yet. */
+void job_folder_meet(struct job_folder *job);
 /* For a command that never ran, once its folder is gone. */
 void job_folder_leave(const struct job_folder *job);
 

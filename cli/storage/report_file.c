@@ -39,6 +39,12 @@ static int stream_to(const char *path)
     return -1;
 }
 
+bool report_file_is_stream(const char *path)
+{
+    struct stat info;
+    return stream_to(path) >= 0 || (stat(path, &info) == 0 && !S_ISREG(info.st_mode));
+}
+
 bool report_file_holds_report(const char *path)
 {
     int file = stream_to(path) < 0 ? open_regular(path) : -1;

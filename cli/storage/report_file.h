@@ -9,6 +9,9 @@
 /* Leaves no file behind and changes none. */
 bool report_file_check(const char *path, char **error);
 
+/* Whether what is written there cannot be replaced: it is a pipe, a device or a standard stream. */
+bool report_file_is_stream(const char *path);
+
 /* Whether it is a regular file with a JSON or JUnit report of ours, and no standard stream's. */
 bool report_file_holds_report(const char *path);
 

@@ -162,35 +162,79 @@ static void sweep_sockets(const struct run_lock *run_lock)
         close(lock);
 }
 
-static void sweep_folder(const char *parent)
+/* Opens and reads the lock file, if this is the folder of one of this user's runs; or gives -1. */
+static int open_own_run(const char *scratch, struct run_lock *run_lock)
 {
-    g_autoptr(GDir) dir = g_dir_open(parent, 0, NULL);
-    for (const char *name; dir && (name = g_dir_read_name(dir));) {
-        g_autofree char *scratch = g_build_filename(parent, name, NULL);
-        struct stat info;
-        if (!g_str_has_prefix(name, SCRATCH_PREFIX) || lstat(scratch, &info) != 0 ||
-            info.st_uid != geteuid() || (info.st_mode & (S_IFMT | 0077)) != S_IFDIR)
-            continue;
-        int fd = open_run_lock(scratch, O_RDONLY);
-        if (fd < 0)
-            continue;
-        struct run_lock run_lock;
-        if (read(fd, &run_lock, sizeof run_lock) == sizeof run_lock &&
-            memcmp(run_lock.magic, RUN_LOCK_MAGIC, sizeof RUN_LOCK_MAGIC) == 0 &&
-            strncmp(run_lock.host, g_get_host_name(), sizeof run_lock.host) == 0 &&
-            flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &info) == 0 && info.st_nlink > 0 &&
-            info.st_mode & S_IRUSR) {
-            run_lock.trace_path[sizeof run_lock.trace_path - 1] = 0;
-            sweep_sockets(&run_lock);
-            sweep_run(scratch, &run_lock);
-        }
-        close(fd);
+    struct stat info;
+    if (!g_str_has_prefix(basename(scratch), SCRATCH_PREFIX) || lstat(scratch, &info) != 0 ||
+        info.st_uid != geteuid() || (info.st_mode & (S_IFMT | 0077)) != S_IFDIR)
+        return -1;
+    int fd = open_run_lock(scratch, O_RDONLY);
+    if (fd < 0)
+        return -1;
+    if (read(fd, run_lock, sizeof *run_lock) == sizeof *run_lock &&
+        memcmp(run_lock->magic, RUN_LOCK_MAGIC, sizeof RUN_LOCK_MAGIC) == 0 &&
+        strncmp(run_lock->host, g_get_host_name(), sizeof run_lock->host) == 0) {
+        run_lock->trace_path[sizeof run_lock->trace_path - 1] = 0;
+        return fd;
     }
+    close(fd);
+    return -1;
+}
+
+static void for_each_folder(void (*visit)(char *folder, void *data), void *data)
+{
+    static const char *const parents[] = {SCRATCH_PARENTS};
+    for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
+        g_autoptr(GDir) dir = g_dir_open(parents[i], 0, NULL);
+        for (const char *name; dir && (name = g_dir_read_name(dir));) {
+            g_autofree char *folder = g_build_filename(parents[i], name, NULL);
+            visit(folder, data);
+        }
+    }
+}
+
+static void sweep_if_dead(char *scratch, void *unused)
+{
+    (void)unused;
+    struct run_lock run_lock;
+    struct stat info;
+    int fd = open_own_run(scratch, &run_lock);
+    if (fd < 0)
+        return;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &info) == 0 && info.st_nlink > 0 &&
+        info.st_mode & S_IRUSR) {
+        sweep_sockets(&run_lock);
+        sweep_run(scratch, &run_lock);
+    }
+    close(fd);
 }
 
 void stale_runs_sweep(void)
 {
-    static const char *const parents[] = {SCRATCH_PARENTS};
-    for (size_t i = 0; i < G_N_ELEMENTS(parents); i++)
-        sweep_folder(parents[i]);
+    for_each_folder(sweep_if_dead, NULL);
+}
+
+char *stale_runs_trace_of(const char *scratch)
+{
+    struct run_lock run_lock;
+    int fd = open_own_run(scratch, &run_lock);
+    if (fd < 0)
+        return NULL;
+    close(fd);
+    return is_still(run_lock.trace_path, run_lock.trace) ? g_strdup(run_lock.trace_path) : NULL;
+}
+
+static void add_trace(char *scratch, void *traces)
+{
+    char *trace = stale_runs_trace_of(scratch);
+    if (trace)
+        g_ptr_array_add(traces, trace);
+}
+
+GPtrArray *stale_runs_list_traces(void)
+{
+    GPtrArray *traces = g_ptr_array_new_with_free_func(g_free);
+    for_each_folder(add_trace, traces);
+    return traces;
 }

@@ -73,7 +73,7 @@ assert status == -signal.Signals["SIG" + sys.argv[1]], status' \
 @test "only the recorder's variables are added, and LD_PRELOAD keeps the user's entries first" {
     env -i A=b LD_PRELOAD='libm.so.6 libc.so.6' "$CUTRACE" --all-calls -- /usr/bin/env >variables
     [[ $(cut -d= -f1 variables | LC_ALL=C sort | xargs) == \
-        "A ASAN_OPTIONS CUTRACE_GAPS CUTRACE_OPTIONS CUTRACE_PAGES LD_PRELOAD LTTNG_HOME" ]]
+        "A ASAN_OPTIONS CUTRACE_COMMAND CUTRACE_GAPS CUTRACE_OPTIONS CUTRACE_PAGES LD_PRELOAD LTTNG_HOME" ]]
     grep -qx 'LD_PRELOAD=libm.so.6 libc.so.6:/.*/libcutrace-preload.so' variables
 }
 

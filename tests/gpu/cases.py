@@ -12,6 +12,7 @@ from driver_cases import driver_cases
 from graph_cases import graph_cases
 from hang_cases import hang_cases
 from job_cases import job_cases
+from live_cases import live_cases
 from math_cases import math_cases
 from mistake_cases import mistake_cases
 from plain_bug_cases import plain_bug_cases
@@ -304,4 +305,5 @@ def all_cases() -> list[Case]:
         *refusal_cases(),
         *setup_cases(),
         *hang_cases(),
+        *live_cases(FAULTS, PYTHON_ENV),
     ]

@@ -70,13 +70,7 @@ const struct report *report_of_hangs(const struct report *report, const GArray *
     }
     if (!stuck->len)
         return NULL;
-    struct trace *trace = arena_copy(arena, report->traces->pdata[0], sizeof *trace);
-    trace->gaps = arena_list(arena);
-    trace->path = path;
-    struct report *view = arena_copy(arena, report, sizeof *report);
-    view->traces = arena_list(arena);
-    g_ptr_array_add(view->traces, trace);
-    view->findings = findings_of(report, stuck);
-    view->suppressed = arena_list(arena);
+    const struct report *view = report_of_findings(report, findings_of(report, stuck));
+    ((struct trace *)view->traces->pdata[0])->path = path;
     return view;
 }

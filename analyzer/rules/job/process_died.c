@@ -10,6 +10,7 @@
 #include "analyzer/rules/job/last_activity.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
+#include "format/api.h"
 
 enum weight {
     ORDINARY,
@@ -114,7 +115,18 @@ static enum weight weigh(const struct death *death)
                death->soon_before_end || process_exit->signal == SIGKILL ? SUSPICIOUS : MINOR);
 }
 
-/* What a process did to itself follows from its error. So does being stopped for a hang. */
+/* Ending it is the only cure for a process that lives on after a fault. */
+static struct finding *find_reason_to_end(const struct report *report, const struct death *death)
+{
+    int signal = death->process_exit->signal;
+    struct finding *fault = find_fatal_error(report, death->process, death->process_exit->ended);
+    if ((signal == SIGTERM || signal == SIGKILL) && fault && !fault->api &&
+        api_error_is_sticky(fault->code))
+        return fault;
+    return signal == SIGTERM ? find_fatal_hang(report, death->process) : NULL;
+}
+
+/* What a process did to itself follows from its error. So does being stopped for one. */
 static struct finding *find_cause(const struct report *report, const struct death *death)
 {
     const struct process_exit *process_exit = death->process_exit;
@@ -122,7 +134,7 @@ static struct finding *find_cause(const struct report *report, const struct deat
         return NULL;
     if (is_crash(process_exit) || process_exit->sender == SENDER_SELF || !process_exit->signal)
         return find_fatal_error(report, death->process, process_exit->ended);
-    return process_exit->signal == SIGTERM ? find_fatal_hang(report, death->process) : NULL;
+    return find_reason_to_end(report, death);
 }
 
 static const char *describe_sender(struct arena *arena, const struct process_exit *process_exit)
@@ -337,6 +349,8 @@ static void consider(struct report *report, const struct death *death)
     }
     bool own_matter = is_crash(process_exit) && (process_exit->signal != SIGABRT ||
                                                  !abort_is_ending_of(cause, process_exit->ended));
+    own_matter |= !is_crash(process_exit) && process_exit->signal &&
+                  process_exit->sender != SENDER_SELF && !finding_has_trait(cause, TRAIT_STALL);
     /* This one stays only if its cause is suppressed: see suppressions_apply(). */
     if ((elsewhere || own_matter) && report->suppressions)
         finding_detail(add_finding(report, death, weight), "follows_from", cause->fingerprint);

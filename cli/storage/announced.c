@@ -1,0 +1,68 @@
+#include "cli/storage/announced.h"
+
+#include "common/json.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static int file = -1;
+
+void announced_init(void)
+{
+    file = memfd_create("cutrace-announced", MFD_CLOEXEC);
+}
+
+/* Unlike flock, this excludes processes that share a descriptor. It covers the first byte. */
+static void set_lock(short type)
+{
+    fcntl(file, F_SETLKW, &(struct flock){.l_type = type, .l_len = 1});
+}
+
+void announced_lock(void)
+{
+    set_lock(F_WRLCK);
+}
+
+void announced_unlock(void)
+{
+    set_lock(F_UNLCK);
+}
+
+static json_t *load(void)
+{
+    off_t size = lseek(file, 0, SEEK_END);
+    g_autofree char *text = g_malloc((size_t)MAX(size, 0));
+    json_t *list = size > 0 && pread(file, text, (size_t)size, 0) == size
+                       ? json_loadb(text, (size_t)size, JSON_DISABLE_EOF_CHECK, NULL)
+                       : NULL;
+    return list ? list : json_object();
+}
+
+void announced_add(const struct finding *finding, const char *text)
+{
+    json_auto_t *list = load();
+    json_object_set_new(
+        list, finding->fingerprint,
+        json_pack("{sI so}", "count", (json_int_t)finding->count, "text", json_text_or_null(text)));
+    if (lseek(file, 0, SEEK_SET) == 0)
+        json_dumpfd(list, file, JSON_COMPACT);
+}
+
+uint64_t announced_count(const struct finding *finding)
+{
+    json_auto_t *list = load();
+    return (uint64_t)json_integer_value(
+        json_object_get(json_object_get(list, finding->fingerprint), "count"));
+}
+
+GHashTable *announced_texts(void)
+{
+    GHashTable *texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    json_auto_t *list = load();
+    const char *fingerprint;
+    json_t *entry;
+    json_object_foreach(list, fingerprint, entry) if (*json_text_at(entry, "text"))
+        g_hash_table_insert(texts, g_strdup(fingerprint), g_strdup(json_text_at(entry, "text")));
+    return texts;
+}
