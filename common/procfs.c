@@ -100,3 +100,18 @@ void procfs_add_children(pid_t pid, GArray *children)
             g_array_append_val(children, child);
     }
 }
+
+char *procfs_module_version(void)
+{
+    static const char *const sources[] = {"/proc/driver/nvidia/version",
+                                          "/sys/module/nvidia/version"};
+    g_autoptr(GRegex) number = g_regex_new("\\b[0-9]{3,}(\\.[0-9]+)+\\b", G_REGEX_RAW, 0, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
+        g_autofree char *text = NULL;
+        g_autoptr(GMatchInfo) match = NULL;
+        if (g_file_get_contents(sources[i], &text, NULL, NULL) &&
+            g_regex_match(number, text, 0, &match))
+            return g_match_info_fetch(match, 0);
+    }
+    return g_strdup("");
+}

@@ -28,6 +28,9 @@ struct mappings {
 };
 struct mappings procfs_mappings(pid_t pid);
 
+/* Of NVIDIA's kernel module, such as "580.95.05". Empty if there is none to be seen. */
+char *procfs_module_version(void);
+
 /* pid_t: the children of all its threads. */
 void procfs_add_children(pid_t pid, GArray *children);
 

@@ -12,7 +12,7 @@ enum api_role {
     ROLE_OTHER,  /* changes state that needs no tracking */
     ROLE_GETTER, /* only counted when it succeeds */
     ROLE_UNHOOKED,
-    ROLE_UNKNOWN,      /* newer than the headers */
+    ROLE_UNKNOWN,      /* newer than the headers, or than api.def */
     ROLE_UNKNOWN_WORK, /* likewise, and its name suggests GPU work */
     ROLE_PROC_ADDRESS,
     ROLE_INIT,

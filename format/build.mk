@@ -15,7 +15,8 @@ $(addprefix $(GEN)/,api_ids.h api_newer.h api_table.c wrappers.c) &: \
         scripts/generate_api.py format/api.def format/api_newer.def $(GEN)/cuda-include \
         $(wildcard $(CUDA_INCLUDE)/cuda.h)
 	$(CC) $(ALL_CPPFLAGS) -DGENERATING_API -E -P format/cuda_api.h -o $(GEN)/cuda.i
-	python3 scripts/generate_api.py $(GEN)/cuda.i format/api.def format/api_newer.def $(GEN)
+	python3 scripts/generate_api.py $(GEN)/cuda.i $(CUDA_INCLUDE)/cudaTypedefs.h \
+	    format/api.def format/api_newer.def $(GEN)
 
 # Where else the headers of cuBLAS, cuDNN and their kin may be. Wheels have a folder for each.
 MATH_FOLDERS = $(MATH_INCLUDE) $(CUDA_INCLUDE) $(wildcard $(CUDA_INCLUDE)/../../*/include \

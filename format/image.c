@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define FATBIN_MAGIC 0xba55ed50U
+#define KIND_GROUP 0x100
 #define ENTRY_LZ4 0x2000U
 #define ENTRY_ZSTD 0x8000U
 #define ENTRY_TARGET_A 0x100000U
@@ -108,6 +109,45 @@ static struct image_entry decode_entry(const struct fatbin_entry *raw, uint64_t 
     return entry;
 }
 
+/*
+ * `fatbinary --concat` compresses several entries as one. Their headers follow the group's, each
+ * with its place in the unpacked code for a header's size, and with texts of any length behind it.
+ */
+static bool walk_group(struct image_walk *walk, const struct fatbin_entry *raw, uint64_t start)
+{
+    struct image_entry group = decode_entry(raw, start);
+    uint32_t count_and_size[2];
+    uint64_t at = start + raw->options, placed = 0;
+    if (raw->options > raw->header_size || !group.compression || group.unpacked_size > UINT32_MAX ||
+        !read_exactly(walk->source, at, count_and_size, sizeof count_and_size) ||
+        count_and_size[0] > ENTRIES_MAX)
+        return fail(walk, start, "a group of entries has a damaged header");
+    at += sizeof count_and_size;
+    for (uint32_t found = 0; found < count_and_size[0];) {
+        struct fatbin_entry member;
+        if (at + sizeof member > group.offset ||
+            !read_exactly(walk->source, at, &member, sizeof member))
+            return fail(walk, start, "a group of entries lacks some of them");
+        if (member.version != raw->version || member.header_size != placed) {
+            at += sizeof(uint32_t);
+            continue;
+        }
+        if (member.size > group.unpacked_size - placed)
+            return fail(walk, at, "an entry runs past the end of its group");
+        struct image_entry entry = group, own = decode_entry(&member, at);
+        entry.known = own.known;
+        entry.code = own.code;
+        entry.part_offset = placed;
+        entry.part_size = member.size;
+        if (!visit(walk, at, &entry))
+            return false;
+        placed += member.size;
+        at += sizeof member;
+        found++;
+    }
+    return true;
+}
+
 static bool walk_entries(struct image_walk *walk, uint64_t at)
 {
     for (unsigned i = 0; at < walk->end; i++) {
@@ -125,7 +165,7 @@ static bool walk_entries(struct image_walk *walk, uint64_t at)
         struct image_entry entry = decode_entry(&raw, at);
         if (entry.compression && raw.compressed_size > raw.size)
             return fail(walk, at, "compressed code runs past the end of its entry");
-        if (!visit(walk, at, &entry))
+        if (!(raw.kind == KIND_GROUP ? walk_group(walk, &raw, at) : visit(walk, at, &entry)))
             return false;
         at += raw.header_size + raw.size;
     }
@@ -382,6 +422,10 @@ void image_codes_parse(const char *text, struct image_codes *codes)
 bool code_fits(const struct code *code, unsigned gpu_arch)
 {
     if (code->suffix == 'a')
+        return code->arch == gpu_arch;
+    /* Machine code for a Jetson runs on no other GPU. */
+    if (code->kind == CODE_CUBIN &&
+        (code->arch == 53 || code->arch == 62 || code->arch == 72 || code->arch == 87))
         return code->arch == gpu_arch;
     /* sm_101, later renamed sm_110, is a family of its own. */
     if (code->suffix == 'f' && (code->arch == 101) != (gpu_arch == 101))

@@ -54,6 +54,7 @@ struct image_entry {
     /* These are 0 outside a fat binary. */
     uint64_t offset, size;               /* of the code as stored, with its padding */
     uint64_t packed_size, unpacked_size; /* if it is compressed */
+    uint64_t part_offset, part_size;     /* in the unpacked bytes, if it shares them with others */
 };
 
 /* The reader behind image_read, for callers that want every entry, or the reason for a failure. */

@@ -31,6 +31,7 @@ struct saved_record {
     uint16_t compression; /* of SAVED_CODE; see format/image.h */
     uint32_t kernel;      /* the id of a SAVED_KERNEL */
     uint64_t size, unpacked_size;
+    uint64_t part_offset, part_size; /* see struct image_entry */
 };
 
 #endif

@@ -52,7 +52,8 @@ static bool could_be_stub(const GArray *entries)
 {
     for (unsigned i = 0; i < entries->len; i++) {
         const struct image_entry *entry = &g_array_index(entries, struct image_entry, i);
-        if (entry->code.kind != CODE_CUBIN || entry->size > STUB_ENTRY_MAX)
+        if (entry->code.kind != CODE_CUBIN ||
+            (entry->part_size ? entry->part_size : entry->size) > STUB_ENTRY_MAX)
             return false;
     }
     return true;

@@ -108,7 +108,11 @@ void summary_image(struct scan *scan, enum role role, uint64_t offset)
         }
         struct target_summary *target_summary = target_summary_of(scan, role, &entry->code);
         target_summary->entries++;
-        target_summary->bytes += entry->size;
+        /* Entries that were compressed together each count for their share. */
+        target_summary->bytes += entry->part_size
+                                     ? (uint64_t)((double)entry->size * (double)entry->part_size /
+                                                  (double)entry->unpacked_size)
+                                     : entry->size;
         target_summary->by_compression[entry->compression]++;
     }
     for (unsigned i = 0; i < scan->codes.count; i++)

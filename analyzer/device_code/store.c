@@ -43,7 +43,11 @@ static struct cursor unpack(struct reader *reader, const struct saved_record *re
                      ? ZSTD_decompress(bytes, size, packed.at, packed.left)
                      : (size_t)LZ4_decompress_safe((const char *)packed.at, bytes, (int)packed.left,
                                                    (int)size);
-    return (struct cursor){.at = (uint8_t *)bytes, .left = got <= size ? got : 0};
+    if (got > size || record->part_size > got || record->part_offset > got - record->part_size)
+        return (struct cursor){0};
+    if (record->part_size)
+        memmove(bytes, bytes + record->part_offset, got = record->part_size);
+    return (struct cursor){.at = (uint8_t *)bytes, .left = got};
 }
 
 static void read_text(struct reader *reader, const struct saved_record *record, char *text)

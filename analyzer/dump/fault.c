@@ -38,8 +38,12 @@ static const struct {
     [28] = {"register out of range", 0},
     [29] = {"invalid constant memory address", 0},
     [30] = {"illegal address", ERROR_ILLEGAL_ADDRESS},
+    [31] = {"arrival at a barrier that is locked or already complete", 0},
+    [32] = {"uncorrectable error in cluster shared memory", 0},
+    [33] = {"stack overflow", 0},
     [34] = {"access to a block that is not in the cluster", 0},
     [35] = {"stack overflow", 0},
+    [36] = {"failed system call of a tensor copy (TMA)", 0},
 };
 
 static void name_exception(struct fault *fault, uint32_t exception)

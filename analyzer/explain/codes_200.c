@@ -111,6 +111,10 @@ const struct code_text codes_objects[] = {
      "Either a bad access to another GPU's memory over NVLink, perhaps after its owner freed it or "
      "died, or a hardware error.",
      "Look for an earlier failure in the peer processes, then for Xid lines in the kernel log."},
+    {227, "CUDA_ERROR_INSUFFICIENT_LOADER_VERSION", "cudaErrorInsufficientLoaderVersion", NULL,
+     "the driver is too old to load this fat binary",
+     "It was packed by a newer toolkit, in a form that this driver does not read.",
+     "Update the driver, or rebuild with an older toolkit or without the newer packing options."},
     {300, "CUDA_ERROR_INVALID_SOURCE", "cudaErrorInvalidSource", "arch-mismatch",
      "the device code was refused as input",
      "The file is not what the call expects, or was compiled by a toolkit or for a GPU that does "

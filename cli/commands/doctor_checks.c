@@ -11,6 +11,7 @@
 #include "cli/run/child.h"
 #include "common/elf_dynamic.h"
 #include "common/json.h"
+#include "common/procfs.h"
 #include "common/ptx_versions.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
@@ -40,17 +41,6 @@ static void add_problem(struct doctor_checks *doctor_checks, const char *id, con
     json_array_append_new(
         doctor_checks->problems,
         json_pack("{sssoso}", "id", id, "title", json_text(title), "help", json_text(help)));
-}
-
-static const char *module_version(struct arena *arena)
-{
-    g_autofree char *text = NULL;
-    g_autoptr(GRegex) number = g_regex_new("\\b[0-9]{3,}(\\.[0-9]+)+\\b", G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!g_file_get_contents("/proc/driver/nvidia/version", &text, NULL, NULL) ||
-        !g_regex_match(number, text, 0, &match))
-        return "";
-    return arena_adopt(arena, g_match_info_fetch(match, 0), g_free);
 }
 
 /* A real driver library that is not the one in use, and goes with the kernel module if known. */
@@ -335,7 +325,7 @@ json_t *doctor_checks_create(void)
                                             variable("LD_LIBRARY_PATH"),
                                             variable("LD_PRELOAD")};
     doctor_checks->copies = machine_copies(machine, NULL);
-    doctor_checks->module = module_version(arena);
+    doctor_checks->module = arena_adopt(arena, procfs_module_version(), g_free);
     doctor_checks->problems = json_array();
     gpus_query(GPUS_DEADLINE_MS, &doctor_checks->gpus);
     unsigned hidden = count_hidden(doctor_checks);

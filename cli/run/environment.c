@@ -1,6 +1,7 @@
 #include "cli/run/environment.h"
 
 #include "common/error.h"
+#include "common/procfs.h"
 #include "format/events/runtime.h"
 #include "format/trace_layout.h"
 
@@ -110,6 +111,17 @@ static char **set_or_unset(char **variables, const char *name, const char *value
                  : g_environ_unsetenv(variables, name);
 }
 
+/*
+ * A driver that ignores the flags would dump all of the GPU's memory. It knows an older variable,
+ * which later ones complain of, so that is set only where the driver may be so old.
+ */
+static bool driver_knows_dump_flags(void)
+{
+    enum { FIRST_WITH_FLAGS = 550 }; /* CUDA 12.4 */
+    g_autofree char *version = procfs_module_version();
+    return g_ascii_strtoull(version, NULL, 10) >= FIRST_WITH_FLAGS;
+}
+
 /* The driver dumps when something is written to a pipe, by default one in the working folder. */
 static char **ask_for_dumps(char **variables, const char *pattern, const char *pipe)
 {
@@ -119,7 +131,7 @@ static char **ask_for_dumps(char **variables, const char *pattern, const char *p
         {"CUDA_COREDUMP_FILE", pattern},
         /* Older ways to set the flags, skip_abort among them. */
         {"CUDA_ENABLE_CPU_COREDUMP_ON_EXCEPTION", NULL},
-        {"CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", NULL},
+        {"CUDA_ENABLE_LIGHTWEIGHT_COREDUMP", driver_knows_dump_flags() ? NULL : "1"},
         {pipe ? "CUDA_ENABLE_USER_TRIGGERED_COREDUMP" : NULL, "1"},
         {"CUDA_COREDUMP_PIPE", pipe},
     };

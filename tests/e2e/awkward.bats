@@ -143,6 +143,14 @@ with_other_import() {
     diff <(cut -d']' -f3- plain.log) <(cut -d']' -f3- traced.log)
 }
 
+@test "a driver that counts a kernel's parameters is not asked for one too many" {
+    trace -- awkward hear-log
+    [[ $output == *"has no parameter"* ]]
+    FAKE_CUDA_VERSION=13020 trace -- awkward hear-log
+    [[ $output != *"has no parameter"* ]]
+    proves_planted '(.culprits[0].args | length) == 2'
+}
+
 @test "an LTTng-UST that starts in another way is not started, and is a gap" {
     with_other_import liblttng-ust.so.1 sleep pause
     trace -- env LD_LIBRARY_PATH="$PWD/other:$LD_LIBRARY_PATH" rough alone

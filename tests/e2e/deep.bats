@@ -26,6 +26,18 @@ teardown() {
     [[ $output != *skip_abort* ]]
 }
 
+@test "a driver that may not know the flags is asked for a small dump in the old way" {
+    require_mount_namespace
+    [[ -d /proc/driver ]] || skip "needs /proc/driver to mount on"
+    old_way_with() {
+        unshare --mount sh -c 'mount -t tmpfs none /proc/driver && mkdir /proc/driver/nvidia &&
+            echo "NVRM version: NVIDIA UNIX x86_64 Kernel Module  $0" >/proc/driver/nvidia/version &&
+            exec "$@"' "$1" "$CUTRACE" --mode deep -- sh -c 'echo "$CUDA_ENABLE_LIGHTWEIGHT_COREDUMP"'
+    }
+    [[ $(old_way_with 535.183.01) == 1 && $(old_way_with 550.54.14) == "" ]]
+    [[ -e /sys/module/nvidia || $(old_way_with unreadable) == 1 ]]
+}
+
 @test "other modes leave the dump variables alone" {
     CUDA_COREDUMP_FILE=mine run -0 "$CUTRACE" -o t -- env
     [[ $(grep '^CUDA_.*COREDUMP' <<<"$output") == CUDA_COREDUMP_FILE=mine && ! -e t/dumps ]]

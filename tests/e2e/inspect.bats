@@ -61,6 +61,17 @@ driver() {
         "does-not-run 0 0 null runs 1 0 null runs 0 1 9.0" ]]
 }
 
+@test "entries that were compressed together are each listed" {
+    [[ $(query '.code[] | .target, .zstd_entries' concat.fatbin --arch 90) == \
+        "sm_86 1 sm_90a 1 compute_86 1 compute_87 1" ]]
+    [[ $(query '.gpus[] | .verdict, .ptx_version_needed' concat.fatbin --arch 80 --arch 90 --arch 120) == \
+        "does-not-run null runs null runs 9.5" ]]
+}
+
+@test "machine code for a Jetson runs on no other GPU" {
+    [[ $(verdicts cuda13.5-sm_87.cubin 87 89) == "runs does-not-run" ]]
+}
+
 @test "compressed entries, and a and f targets" {
     [[ $(query '.code[] | .target, .lz4_entries' lz4.fatbin --arch 90) == "sm_90a 1 compute_80 1" ]]
     [[ $(query '.code[] | .target, .zstd_entries' zstd.fatbin --arch 90) == \

@@ -65,6 +65,38 @@ offers() {
     [[ $depends != *cuda* && $depends != *nvidia* && -s root/usr/share/doc/cutrace/copyright ]]
 }
 
+# Each function that the recorder treats specially, with its role and the places of its arguments.
+roles() {
+    sed -nE 's/^ *\{"(cu\w+)".* ([0-9]+, ROLE_.*)/\1 \2/p' "$1/gen/api_table.c" |
+        grep -vE 'ROLE_(OTHER|GETTER)|CaptureToCig'
+}
+
+@test "the newest headers build, and hold no work or error code that an older build lacks" {
+    headers=$("$ROOT/scripts/install-deps" "$BUILD/deps" cuda-13.5) ||
+        skip "cannot fetch the headers of CUDA 13.5"
+    new=$(realpath -m --relative-base "$ROOT" "$BUILD/cuda-13.5")
+    BUILD=$BUILD/cuda-13.5 project_make -j"$(nproc)" CUDA_INCLUDE="$headers" CFLAGS=-O0 LTO= \
+        "$new"/lib/cutrace/libcutrace-{preload,recorder}.so
+    diff <(roles "$BUILD/cuda-13.5") <(roles "$BUILD")
+    diff <(grep -o 'CUDA_ERROR_.*' "$BUILD/cuda-13.5/gen/api_table.c") \
+        <(grep -o 'CUDA_ERROR_.*' "$BUILD/gen/api_table.c")
+    for code in $(sed -nE 's/^ *(CUDA_ERROR_|cudaError)(\w+) *= *[0-9].*/\1\2/p' "$headers"/{cuda,driver_types}.h); do
+        "$CUTRACE" explain "$code" >/dev/null
+    done
+}
+
+@test "a function that is newer than the table of roles is unknown, though the headers declare it" {
+    cat "$BUILD/gen/cuda.i" - >cuda.i <<'END'
+CUresult cuFutureRecord(unsigned flags, CUstream stream);
+CUresult cuFutureSortAsync(void *keys, CUstream stream);
+END
+    echo 'PFN_cuFutureRecord_v14000 PFN_cuFutureSortAsync_v14000_ptsz PFN_cuMemAdvise_v8000 PFN_cuMemAdvise_v14000' >typedefs.h
+    python3 "$ROOT/scripts/generate_api.py" cuda.i typedefs.h "$ROOT"/format/api{,_newer}.def .
+    grep '"cuFutureRecord".*ROLE_UNKNOWN,' api_table.c
+    grep '"cuFutureSortAsync".*ROLE_UNKNOWN_WORK' api_table.c
+    grep '"cuMemAdvise_v2".*ROLE_OTHER' api_table.c
+}
+
 @test "a build with CUDA 12.0's headers follows a CUDA 13 program as well as any" {
     headers=$("$ROOT/scripts/install-deps" "$BUILD/deps" cuda-12.0) ||
         skip "cannot fetch the headers of CUDA 12.0"
@@ -72,11 +104,6 @@ offers() {
     BUILD=$old project_make -j"$(nproc)" CUDA_INCLUDE="$headers" CFLAGS=-O0
     grep -q '^CUresult cuCtxSynchronize_v2' "$old/gen/api_newer.h"
 
-    # Each function that the recorder treats specially, with its role and the places of its arguments.
-    roles() {
-        sed -nE 's/^ *\{"(cu\w+)".* ([0-9]+, ROLE_.*)/\1 \2/p' "$1/gen/api_table.c" |
-            grep -vE 'ROLE_(OTHER|GETTER)|CaptureToCig'
-    }
     (($(roles "$old" | wc -l) > 100))
     diff <(roles "$old") <(roles "$BUILD")
 

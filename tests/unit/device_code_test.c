@@ -33,8 +33,9 @@ static const struct build {
     unsigned arch;
     bool has_nvdisasm;
 } builds[] = {
-    {"lines.cubin", 90, true}, {"lines.cubin", 90, false}, {"sm_120.cubin", 120, true},
-    {"lines.ptx", 90, false},  {"speed.fatbin", 90, true}, {"size.fatbin", 120, false},
+    {"lines.cubin", 90, true},   {"lines.cubin", 90, false}, {"sm_120.cubin", 120, true},
+    {"lines.ptx", 90, false},    {"speed.fatbin", 90, true}, {"size.fatbin", 120, false},
+    {"concat.fatbin", 90, true},
 };
 
 /* The kernels' parameters, and the words among them that point to buffers. */

@@ -27,6 +27,7 @@ static const struct {
     {"cuda13.0-compute_80.ptx", "compute_80:9.0"},
     {"lz4.fatbin", "sm_90a compute_80:8.4"},
     {"zstd.fatbin", "sm_90a sm_100f compute_100f:9.0"},
+    {"concat.fatbin", "compute_86:9.5 compute_87:9.5 sm_86 sm_90a"},
     {"sm_80-ptx.o", NULL},
     {"lto.o", NULL},
     {"rdc-link.o", NULL},

@@ -89,7 +89,8 @@ static void copy_sites(CUgraph original, CUgraph clone)
 static CUgraph child_added(const struct record *record)
 {
     uint64_t last = record->args[record->api->param_count - 1];
-    if (record->entry == API_cuGraphAddNode || record->entry == API_cuGraphAddNode_v2)
+    if (record->entry == API_cuGraphAddNode || record->entry == API_cuGraphAddNode_v2 ||
+        record->entry == API_cuGraphAddNode_v3)
         return node_params_child((const CUgraphNodeParams *)last);
     return record->entry == API_cuGraphAddChildGraphNode ? (CUgraph)last : NULL;
 }

@@ -104,7 +104,9 @@ static bool write_entry(const struct image_entry *entry, void *data)
     struct saved_record record = {.kind = SAVED_CODE,
                                   .compression = entry->compression,
                                   .size = entry->compression ? entry->packed_size : entry->size,
-                                  .unpacked_size = entry->unpacked_size};
+                                  .unpacked_size = entry->unpacked_size,
+                                  .part_offset = entry->part_offset,
+                                  .part_size = entry->part_size};
     if (writer->best_rank && rank(writer, entry) == writer->best_rank)
         write_record(writer, record, writer->source, entry->offset);
     return true;

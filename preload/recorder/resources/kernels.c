@@ -156,11 +156,16 @@ void kernels_forget_functions(void)
     forget(belongs_to_context, NULL);
 }
 
-/* The driver gives no count: it refuses the first index past the end. */
+/* Before CUDA 13.2 the driver gives no count: it refuses the first index past the end. */
 static uint32_t read_layout(uint64_t key, bool is_library_kernel, uint64_t *layout)
 {
+    size_t most;
+    if ((is_library_kernel ? DRIVER(cuKernelGetParamCount, (CUkernel)key, &most)
+                           : DRIVER(cuFuncGetParamCount, (CUfunction)key, &most)) ||
+        most > PARAMS_MAX)
+        most = PARAMS_MAX;
     uint32_t count = 0;
-    for (size_t offset, size; count < PARAMS_MAX; layout[count++] = offset << 32 | size)
+    for (size_t offset, size; count < most; layout[count++] = offset << 32 | size)
         if (is_library_kernel ? DRIVER(cuKernelGetParamInfo, (CUkernel)key, count, &offset, &size)
                               : DRIVER(cuFuncGetParamInfo, (CUfunction)key, count, &offset, &size))
             break;

@@ -71,6 +71,18 @@ API_SINCE(12030, cuKernelGetName, const char **name, CUkernel kernel)
     return get_name(name, kernel, KERNEL);
 }
 
+/* A real driver for an earlier release does not have this function. */
+API_SINCE(13020, cuFuncGetParamCount, CUfunction function, size_t *count)
+{
+    int version = 0;
+    if (cuDriverGetVersion(&version) || version < 13020)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    ENTER(SEES_FAULT);
+    HANDLE(function, FUNCTION);
+    *count = function->function->code->param_count;
+    return CUDA_SUCCESS;
+}
+
 API_SINCE(12040, cuFuncGetParamInfo, CUfunction function, size_t index, size_t *offset,
           size_t *size)
 {

@@ -341,9 +341,25 @@ static int refuse_once(void)
     return finish(1);
 }
 
+static void print_log_line(void *unused, CUlogLevel level, char *line, size_t length)
+{
+    (void)unused, (void)level;
+    printf("log: %.*s\n", (int)length, line);
+}
+
+static int hear_log(void)
+{
+    gpu_open();
+    CHECK(cuLogsRegisterCallback(print_log_line, NULL, NULL));
+    healthy_work(gpu.stream, 1);
+    plant_wild_store(gpu.stream);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
+        {"hear-log", hear_log},
         {"jump-from-sync", jump_from_sync},
         {"jump-from-copy", jump_from_copy},
         {"nested-call", nested_call},
