@@ -14,29 +14,28 @@
 
 void options_print_help(void)
 {
-    puts(
-        "  -o, --output DIR       keep the trace in DIR, which must be new or empty\n"
-        "  --mode MODE            light, standard (the default) or deep\n"
-        "                         light marks every 16th launch and takes stacks only at errors\n"
-        "                         deep marks every graph node and reads a GPU core dump for\n"
-        "                         the thread and source line; the process ends at the fault\n"
-        "  --json FILE            also write the report to FILE as JSON\n"
-        "  --junit FILE           also write the report to FILE as JUnit XML\n"
-        "  --on-error CMD         run CMD as soon as there is an error, with the path of the\n"
-        "                         JSON report as its last argument\n"
-        "  --suppress FILE        silence the findings that FILE lists; may be repeated\n"
-        "  --hang-timeout SECONDS report GPU work that makes no progress for that long\n"
-        "  --hang-kill            and then end the command\n"
-        "  --relay URL            stream the trace to an lttng-relayd, as in net://HOST\n"
-        "  --max-size SIZE        keep only the newest calls, within SIZE (default: 512M)\n"
-        "  --error-exitcode N     exit with N when the report has an error\n"
-        "  --marks on|off         queue progress marks behind launches (default: on)\n"
-        "  --cupti WHEN           off (default); auto: record runtime calls and NVTX ranges until\n"
-        "                         a profiler starts; on: even then\n"
-        "  --kernel-times         record when each kernel ran; implies --cupti auto\n"
-        "  --all-calls            record successful getters and polls too\n"
-        "  -h, --help             print this help\n"
-        "  --version              print the version");
+    puts("  -o, --output DIR       keep the trace in DIR, which must be new or empty\n"
+         "  --mode MODE            light, standard (the default) or deep\n"
+         "                         light marks every 16th launch and takes stacks only at errors\n"
+         "                         deep marks every graph node and reads a GPU core dump for\n"
+         "                         the thread and source line; the process ends at the fault\n"
+         "  --json FILE            also write the report to FILE as JSON\n"
+         "  --junit FILE           also write the report to FILE as JUnit XML\n"
+         "  --on-error CMD         run CMD as soon as there is an error, with the path of the\n"
+         "                         JSON report as its last argument\n"
+         "  --suppress FILE        silence the findings that FILE lists; may be repeated\n"
+         "  --hang-timeout SECONDS report GPU work that makes no progress for that long\n"
+         "  --hang-kill            and then end the command\n"
+         "  --relay URL            stream the trace to an lttng-relayd, as in net://HOST\n"
+         "  --max-size SIZE        keep only the newest calls, within SIZE (default: 512M)\n"
+         "  --error-exitcode N     exit with N when the report has an error\n"
+         "  --marks on|off         queue progress marks behind launches (default: on)\n"
+         "  --cupti auto|on|off    record runtime calls and NVTX ranges; auto makes way for\n"
+         "                         a profiler (default: off)\n"
+         "  --kernel-times         record when each kernel ran; implies --cupti auto\n"
+         "  --all-calls            record successful getters and polls too\n"
+         "  -h, --help             print this help\n"
+         "  --version              print the version");
 }
 
 static bool take_folder(const struct option_spec *spec, const char *value, char **error)

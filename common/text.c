@@ -215,7 +215,8 @@ char *format_size(uint64_t bytes)
         return g_strdup_printf("%" PRIu64 " byte%s", bytes, plural(bytes));
     double value = (double)bytes / 1024;
     size_t unit = 0;
-    for (; value >= 1024 && unit + 1 < G_N_ELEMENTS(units); unit++)
+    /* What would be rounded to 1024.0 takes the next unit. */
+    for (; value >= 1023.95 && unit + 1 < G_N_ELEMENTS(units); unit++)
         value /= 1024;
     return g_strdup_printf("%.*f %s", value != (double)(uint64_t)value, value, units[unit]);
 }
@@ -225,7 +226,7 @@ char *format_duration(uint64_t nanoseconds)
     static const char *const units[] = {"ns", "us", "ms", "s"};
     double value = (double)nanoseconds;
     size_t unit = 0;
-    for (; value >= 1000 && unit + 1 < G_N_ELEMENTS(units); unit++)
+    for (; value >= 999.5 && unit + 1 < G_N_ELEMENTS(units); unit++)
         value /= 1000;
     return g_strdup_printf("%.*f %s", unit && value < 10, value, units[unit]);
 }

@@ -406,7 +406,7 @@ static int fault(char **arguments)
             for (int i = 0; i < count; i++) {
                 cudaStream_t on = shape == 1 && i >= count / 2 ? side : stream;
                 if (shape == 4)
-                    launch_overlapping(gather, on, data, first + i);
+                    launch_overlapping(gather, on, data, first + i); // line: overlap
                 else
                     gather<<<BLOCKS, THREADS, 0, on>>>(data, first + i); // line: gather
             }

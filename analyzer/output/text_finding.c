@@ -151,7 +151,12 @@ static void put_culprits(FILE *out, const struct report *report, const struct fi
     struct run runs[CANDIDATES_SHOWN];
     size_t count = 0;
     unsigned left_out = 0, unlikely = 0;
+    bool has_remainder = false;
     FOR_EACH (const struct culprit, culprit, finding->culprits) {
+        if (count && culprit->is_remainder) {
+            has_remainder = true;
+            continue;
+        }
         if (count && culprit->misfit >= DECISIVE_MISFIT) {
             unlikely++;
             continue;
@@ -186,6 +191,8 @@ static void put_culprits(FILE *out, const struct report *report, const struct fi
     else if (unlikely)
         text_put(out, NULL, "  --> and %u more in flight, which fit%s the fault far less well",
                  unlikely, unlikely == 1 ? "s" : "");
+    if (has_remainder)
+        text_put(out, NULL, "  --> or, less likely, another node of the graph");
 }
 
 static void put_call(FILE *out, const struct report *report, const struct finding *finding)

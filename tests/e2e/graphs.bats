@@ -102,6 +102,25 @@ suspects_node() {
     done
 }
 
+@test "a graph is marked only if the streams that may run beside it have connections" {
+    for way in first busy; do
+        trace -- graphs crowd "$way"
+        only_error kernel-fault '[.culprits[].node] | length == 40'
+    done
+    trace --mode deep -- graphs crowd first
+    suspects_node 23 1
+    for way in warmed-up second; do
+        trace -- graphs crowd "$way"
+        suspects_node 23 7
+    done
+}
+
+@test "nodes that fit the fault alike are all shown, ahead of the rest of their graph" {
+    trace -- graphs fault chain 40 23
+    [[ $stderr == *"its node 22 and 6 more"*$'\n'"  --> or, less likely, another node of the graph"$'\n'* ]]
+    [[ $stderr != *"less well"* ]]
+}
+
 @test "a free in a graph that is not ordered after a kernel is named with that kernel" {
     trace -- graphs early-free unordered
     only_error kernel-fault '.certainty == "likely" and (.culprits[0].kernel | startswith("gather"))'

@@ -36,7 +36,6 @@ def lists_planted_node(evidence: Evidence) -> None:
 
 def faults() -> Iterator[Case]:
     generator = random.Random(1)
-    lines = c.points_to("graphs.cu", "gather", "replay")
     for shape, most in {
         "chain": SUSPECTS_PER_BRANCH,
         "forked": 2 * SUSPECTS_PER_BRANCH,
@@ -44,6 +43,8 @@ def faults() -> Iterator[Case]:
         "updated": SUSPECTS_PER_BRANCH,
         "overlapping": SUSPECTS_PER_BRANCH + 1,
     }.items():
+        launch = "overlap" if shape == "overlapping" else "gather"
+        lines = c.points_to("graphs.cu", launch, "replay")
         for position in (1, *generator.sample(range(2, 320), 2), 320):
             checks = [FAULT, lists_planted_node, few_nodes(most), lines]
             yield case(f"fault-{shape}/{position}", f"fault {shape} 320 {position}", *checks)
@@ -82,7 +83,8 @@ def healthy() -> Iterator[Case]:
         yield case(f"same-{command}/deep", command, *same, compare=True, options=DEEP)
     for command in ("programmatic", "early-free ordered"):
         yield case(f"same-{command.split()[0]}", command, *same, compare=True)
-    for command in ("waits 1", "waits 7", "waits 40", "branches 1", "branches 2", "branches 6"):
+    waits = [f"waits {streams}" for streams in (1, 3, 4, 5, 6, 7, 12, 23, 40)]
+    for command in (*waits, "branches 1", "branches 2", "branches 6"):
         name = command.replace(" ", "/")
         yield case(name, command, *same, c.last_line, compare=True, lane=Lane.QUIET)
     for connections in ("1", "4"):

@@ -2,6 +2,7 @@
 
 #include "analyzer/output/html/html.h"
 #include "analyzer/output/text.h"
+#include "common/text.h"
 #include "tests/unit/fake_trace.h"
 
 typedef void writer(const struct report *, FILE *);
@@ -160,12 +161,21 @@ static void redaction_keeps_only_names(void **state)
     report_destroy(redacted);
 }
 
+static void a_number_is_never_rounded_up_to_its_next_unit(void **state)
+{
+    (void)state;
+    g_autofree char *size = format_size((1ULL << 40) - 4096), *time = format_duration(999900);
+    assert_string_equal(size, "1.0 TiB");
+    assert_string_equal(time, "1.0 ms");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FAKE_TRACE_TEST(ranks_and_workers_are_ranges),
         FAKE_TRACE_TEST(text_stays_within_a_screen),
         FAKE_TRACE_TEST(names_stay_text),
+        cmocka_unit_test(a_number_is_never_rounded_up_to_its_next_unit),
         FAKE_TRACE_TEST(redaction_keeps_only_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

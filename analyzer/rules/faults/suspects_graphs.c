@@ -80,7 +80,7 @@ static void expand(struct arena *arena, const struct snapshot *snapshot, struct 
         (left_out && (!marks || process_lost_events(snapshot->process)))) {
         g_ptr_array_add(into, replay);
     } else if (rests_on_lag || (left_out && marks == GRAPH_MARKS_BESIDE)) {
-        replay->name = "any other node, if a mark was late";
+        replay->name = "another node of the graph";
         replay->is_remainder = true;
         g_ptr_array_add(into, replay);
     }

@@ -89,6 +89,7 @@ void stream_release(struct stream *stream);
 struct stream *stream_in_slot(uint32_t slot); /* NULL past the last that was ever used */
 uint32_t stream_slot(const struct stream *stream);
 int streams_connections(void);
+int streams_alive(void); /* besides the legacy stream, used or not */
 bool streams_share_connections(void);
 void stream_created(struct record *record);
 void stream_destroying(struct record *record);

@@ -42,6 +42,11 @@ HOT int streams_connections(void)
     return LOAD(streams.connections);
 }
 
+int streams_alive(void)
+{
+    return LOAD(streams.alive);
+}
+
 HOT bool streams_share_connections(void)
 {
     return 1 + LOAD(streams.alive) >= streams_connections();

@@ -159,6 +159,7 @@ void exec_created(struct record *record)
         exec->copy = marked_copy_create(graph, source, exec->handle, &exec->clone);
     }
     if (exec->copy) {
+        exec->copy->topology->marks->has_run = graph_was_warmed_up(graph);
         exec->source = source;
         ADD(graphs.clones, 1);
         upload_if_asked(exec, record);
@@ -433,6 +434,8 @@ void graph_finished(const struct page_op *op)
     if (graph) {
         graph->good_replays++;
         graph->last_good = op->time;
+        if (graph->topology->marks)
+            STORE(graph->topology->marks->has_run, true);
     }
     pthread_mutex_unlock(&graphs.lock);
 }

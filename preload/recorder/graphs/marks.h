@@ -30,7 +30,9 @@ struct mark {
 struct mark_plan {
     bool in_line;
     bool in_children;
-    bool keeps_words; /* for ever, since a launch that is no longer followed may write to them */
+    bool keeps_words;    /* for ever, since a launch that is no longer followed may write to them */
+    bool has_run;        /* a replay has finished, or the graph was warmed up */
+    uint64_t last_round; /* see mark_limits.c */
     struct mark_words words; /* one for each lane, cleared at the start of each replay */
     uint32_t last_values[LANES_MAX];
     struct mark after[]; /* each vertex */
@@ -72,7 +74,8 @@ void marked_copy_upload(const struct marked_copy *copy, const struct record *rec
 /* mark_limits.c */
 bool mark_memory_take(uint32_t nodes);
 void mark_memory_give(uint32_t nodes);
-bool marks_leave_connections(const struct stream *own, const struct mark_plan *plan);
+bool graph_was_warmed_up(const struct graph *graph); /* each kernel was launched by itself */
+bool marks_leave_connections(const struct stream *own, struct mark_plan *plan);
 void marks_launched(struct position position, const struct mark_plan *plan);
 
 #pragma GCC visibility pop

@@ -125,6 +125,24 @@ static int fault(void)
     return replay_to_fault(exec, indexes, number(2, "20"), 2);
 }
 
+/* crowd first|warmed-up|second|busy: a fault in a program with more streams than connections. */
+static int crowd(void)
+{
+    gpu_open();
+    CUdeviceptr indexes = new_buffer(MIB);
+    CUstream others[12];
+    for (size_t i = 0; i < sizeof others / sizeof(CUstream); i++)
+        others[i] = new_stream();
+    if (chosen("warmed-up"))
+        CHECK(launch(LOOKUP, others[0], gpu.data, (long)indexes));
+    CUgraphExec exec = instantiate(lookups(indexes, NODES));
+    if (chosen("second") || chosen("busy"))
+        CHECK(cuGraphLaunch(exec, gpu.stream));
+    for (size_t i = 0; chosen("busy") && i < sizeof others / sizeof(CUstream); i++)
+        healthy_work(others[i], 1);
+    return replay_to_fault(exec, indexes, 23, 0);
+}
+
 static unsigned next_random(unsigned *seed, unsigned limit)
 {
     *seed = *seed * 1103515245 + 12345;
@@ -362,9 +380,16 @@ static int staging(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"fault", fault},           {"random", random_graph}, {"child-freed", child_freed},
-        {"changes", changes},       {"streams", streams},     {"waits", waits},
-        {"early-free", early_free}, {"staging", staging},     {NULL, NULL},
+        {"fault", fault},
+        {"random", random_graph},
+        {"child-freed", child_freed},
+        {"changes", changes},
+        {"streams", streams},
+        {"waits", waits},
+        {"early-free", early_free},
+        {"staging", staging},
+        {"crowd", crowd},
+        {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
 }

@@ -114,9 +114,12 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
     g_autofree double *weights = g_new(double, culprits->len);
     double best = 0;
     for (guint i = 0; i < culprits->len; i++) {
-        weights[i] = weigh(finding, snapshot, culprits->pdata[i]);
-        best = MAX(best, weights[i]);
+        struct culprit *culprit = culprits->pdata[i];
+        weights[i] = weigh(finding, snapshot, culprit);
+        /* With no arguments it fits any address, but the marks speak against it. */
+        if (!culprit->is_remainder)
+            best = MAX(best, weights[i]);
     }
     for (guint i = 0; i < culprits->len; i++)
-        ((struct culprit *)culprits->pdata[i])->misfit = (uint32_t)ilogb(best / weights[i]);
+        ((struct culprit *)culprits->pdata[i])->misfit = (uint32_t)ilogb(MAX(best / weights[i], 1));
 }
