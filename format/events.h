@@ -21,6 +21,7 @@
 #include "format/events/interpreters.h"
 #include "format/events/jobs.h"
 #include "format/events/libraries.h"
+#include "format/events/memory.h"
 #include "format/events/runtime.h"
 #include "format/events/tests.h"
 
@@ -80,6 +81,7 @@ enum buffer_kind {
     BUFFER_IPC,
     BUFFER_GLOBAL,   /* a module's variable */
     BUFFER_PAGEABLE, /* an ordinary host mapping, unknown to the driver */
+    BUFFER_TENSOR,   /* stands for a `snapshot_tensor` in the analyzer, and is in no trace */
 };
 
 /* Why a buffer in mapped host memory might be a CUDA.jl exception flag. */
@@ -269,6 +271,7 @@ enum flag_evidence {
     E(error_launch) E(error_memory) E(error_capture) E(table_full) \
     E(snapshot) E(snapshot_stream) E(snapshot_op) E(snapshot_history) E(snapshot_buffer) \
     E(snapshot_graph) E(snapshot_node) E(snapshot_end) GRAPH_EVENTS(E) COLLECTIVE_EVENTS(E) \
+    MEMORY_EVENTS(E) \
     E(flag_set) E(flag_next_call) E(flag_cleared) E(call_count) E(exit) \
     ARGUMENT_EVENTS(E) LIBRARY_EVENTS(E) RUNTIME_EVENTS(E) \
     TEST_EVENTS(E) JOB_EVENTS(E) FAULT_EVENTS(E)

@@ -83,6 +83,7 @@ struct finding {
     const char *kernel;            /* a demangled name in the texts, which an output may shorten */
     const char *sanitizer_command; /* or NULL */
     struct fault *fault;           /* or NULL */
+    struct holders *holders;       /* or NULL */
     const struct dump *dump;       /* or NULL */
     struct collective *collective; /* or NULL */
     const char *device_place;      /* what the dump says, in a line */

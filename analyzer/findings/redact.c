@@ -6,6 +6,7 @@
 
 #include "analyzer/dump/dump.h"
 #include "analyzer/findings/fault.h"
+#include "analyzer/findings/holders.h"
 #include "analyzer/findings/redact.h"
 #include "analyzer/findings/redact_text.h"
 #include "analyzer/model/job.h"
@@ -221,6 +222,22 @@ static struct fault *copy_fault(const struct copier *copier, const struct fault 
     return copy;
 }
 
+static struct holders *copy_holders(const struct copier *copier, const struct holders *holders)
+{
+    if (!holders)
+        return NULL;
+    struct holders *copy = MAKE(copier, struct holders, .lines = arena_list(copier->arena));
+    FOR_EACH (const struct holder, holder, holders->lines)
+        g_ptr_array_add(copy->lines,
+                        MAKE(copier, struct holder, .kind = holder->kind, .owner = holder->owner,
+                             .site = holder->site ? copy_frame(copier, holder->site) : NULL,
+                             .caller = holder->caller ? copy_frame(copier, holder->caller) : NULL,
+                             .callee = holder->callee ? copy_frame(copier, holder->callee) : NULL,
+                             .bytes = holder->bytes, .count = holder->count,
+                             .leaked = holder->leaked));
+    return copy;
+}
+
 static void copy_tests(const struct copier *copier, const GPtrArray *tests, GPtrArray *copies)
 {
     FOR_EACH (const char, test, tests)
@@ -268,6 +285,7 @@ static struct finding *copy_finding(const struct copier *copier, const struct fi
     FOR_EACH (const struct culprit, culprit, finding->culprits)
         g_ptr_array_add(copy->culprits, copy_culprit(copier, culprit));
     copy->fault = copy_fault(copier, finding->fault);
+    copy->holders = copy_holders(copier, finding->holders);
     copy->dump = copy_dump(copier, finding->dump);
     copy_first_seen(copier, finding, copy);
     redact_text(redactor, finding, copy);

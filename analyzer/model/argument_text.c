@@ -6,9 +6,6 @@
 #include "common/text.h"
 
 enum { MEMBERS_SHOWN = 3 };
-/* A framework puts many arrays in a block up to this size, and gives a larger one to a single one.
- */
-#define SHARED_BLOCK_MAX (20 << 20)
 
 const char *pointer_label(struct arena *arena, const struct argument *argument,
                           const struct pointer *pointer)
@@ -23,14 +20,16 @@ static void append_buffer(GString *text, const struct pointer *pointer)
     const struct event_snapshot_buffer *buffer = pointer->buffer;
     uint64_t offset = pointer->address - buffer->address;
     g_autofree char *size = format_size(buffer->size);
-    const char *freed = pointer->target == TARGET_FREED ? "freed " : "";
-    if (pointer->is_block && (offset || buffer->size <= SHARED_BLOCK_MAX)) {
+    const char *freed = pointer->target != TARGET_FREED ? ""
+                        : pointer->tensor               ? "dropped "
+                                                        : "freed ";
+    if (pointer->is_block) {
         g_string_append_printf(text, "in a %spool block of %s", freed, size);
         return;
     }
     if (offset)
         g_string_append_printf(text, "byte %" PRIu64 " of ", offset);
-    g_string_append_printf(text, "%s%s%s", freed, size, pointer->is_block ? " pool block" : "");
+    g_string_append_printf(text, "%s%s%s", freed, size, pointer->tensor ? " tensor" : "");
     if (buffer->kind == BUFFER_GLOBAL)
         g_string_append_printf(text, " in %s", buffer->name);
     const struct frame *site = stack_site(pointer->allocation_stack, NULL);

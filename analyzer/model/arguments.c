@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/model/tensors.h"
+
 enum { WORD = sizeof(uint64_t), MEMBERS_SHOWN = 4 };
 
 /* Where Linux puts mappings, and so where the driver puts buffers. */
@@ -15,7 +17,6 @@ struct reader {
     const struct snapshot *snapshot;
     const struct event_snapshot_op *op;
     const struct event_snapshot_history *history; /* or NULL */
-    bool cached;
 };
 
 static const struct event_snapshot_history *find_history(const struct snapshot *snapshot,
@@ -54,8 +55,7 @@ static uint64_t word_at(struct bytes bytes, uint32_t offset)
 static void add_pointer(const struct reader *reader, struct argument *argument,
                         struct pointer pointer)
 {
-    /* A framework's allocator takes only plain, pooled or mapped memory and pinned buffers. */
-    pointer.is_block = reader->cached && pointer.buffer && pointer.buffer->kind < BUFFER_GLOBAL;
+    pointer_find_tensor(&pointer, reader->snapshot, reader->op, argument->parameter.size == WORD);
     g_ptr_array_add(argument->pointers, arena_copy(reader->arena, &pointer, sizeof pointer));
 }
 
@@ -150,8 +150,7 @@ GPtrArray *arguments_read(struct arena *arena, const struct snapshot *snapshot,
                           const struct event_snapshot_op *op, const char *demangled)
 {
     GPtrArray *arguments = arena_list(arena);
-    struct reader reader = {arena, snapshot, op, find_history(snapshot, op),
-                            process_caches_memory(snapshot->process)};
+    struct reader reader = {arena, snapshot, op, find_history(snapshot, op)};
     if (op->kind == OP_COPY && op->size) {
         g_ptr_array_add(arguments, read_end(&reader, "the destination", &op->destination));
         if (op->source)

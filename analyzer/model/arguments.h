@@ -34,7 +34,11 @@ struct pointer {
     bool ends_live_buffer;
     bool is_block; /* the buffer may be a caching allocator's, and hold many arrays */
     const struct stack *allocation_stack, *free_stack;
-    bool suspicious; /* set by a rule */
+    /* Where `buffer` stands for a tensor: the one before it there, and the pool's block. */
+    const struct event_snapshot_tensor *tensor, *earlier_tensor;
+    const struct event_snapshot_buffer *block;
+    const struct stack *release_stack; /* that freed the block */
+    bool suspicious;                   /* set by a rule */
 };
 
 struct argument {

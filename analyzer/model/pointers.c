@@ -14,8 +14,9 @@ const char *target_name(enum target target)
 
 const char *buffer_kind_name(uint32_t kind)
 {
-    static const char *const names[] = {"device",     "pitched", "managed", "pooled", "pinned",
-                                        "registered", "mapped",  "IPC",     "global", "host"};
+    static const char *const names[] = {"device", "pitched",    "managed", "pooled",
+                                        "pinned", "registered", "mapped",  "IPC",
+                                        "global", "host",       "tensor"};
     return kind < G_N_ELEMENTS(names) ? names[kind] : "unknown";
 }
 
@@ -28,21 +29,11 @@ const struct event_device *op_device(const struct snapshot *snapshot,
     return context ? process_device(snapshot->process, context->event->device) : NULL;
 }
 
-bool process_caches_memory(const struct process *process)
-{
-    static const char *const frameworks[] = {"/libc10_cuda", "/cupy/",        "/cupy_backends/",
-                                             "/jaxlib/",     "/jax_plugins/", "/libtensorflow"};
-    FOR_EACH (const struct event_object, object, process->objects)
-        if (HAS_ANY_PART(object->path, frameworks))
-            return true;
-    return false;
-}
-
 char *pointer_describe_buffer(const struct pointer *pointer)
 {
     const struct event_snapshot_buffer *buffer = pointer->buffer;
     g_autofree char *size = format_size(buffer->size);
-    bool plain = buffer->kind == BUFFER_DEVICE;
+    bool plain = buffer->kind == BUFFER_DEVICE || pointer->tensor;
     uint64_t number = g_ascii_strtoull(size, NULL, 10);
     if (buffer->size < 1024) {
         g_free(size);
@@ -51,7 +42,9 @@ char *pointer_describe_buffer(const struct pointer *pointer)
     return g_strdup_printf("%s %s %s%s%s",
                            *size == '8' || number == 11 || number == 18 ? "an" : "a", size,
                            plain ? "" : buffer_kind_name(buffer->kind), plain ? "" : " ",
-                           pointer->is_block ? "block" : "buffer");
+                           pointer->tensor     ? "tensor"
+                           : pointer->is_block ? "pool block"
+                                               : "buffer");
 }
 
 /* Those that hold the address, and a live one that ends at it. */

@@ -6,6 +6,7 @@
 #include "analyzer/dump/dump.h"
 #include "analyzer/findings/fault.h"
 #include "analyzer/findings/gpu.h"
+#include "analyzer/findings/holders.h"
 #include "analyzer/findings/report.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/job.h"
@@ -127,6 +128,8 @@ static json_t *buffer_json(const struct culprit *culprit, const struct pointer *
     /* Thousands of candidates can share a few buffers, so only a suspect one gets whole stacks. */
     set(object, "allocation_site", frame_json(stack_site(pointer->allocation_stack, NULL)));
     set(object, "free_site", frame_json(stack_site(pointer->free_stack, NULL)));
+    if (pointer->tensor)
+        set(object, "release_site", frame_json(stack_site(pointer->release_stack, NULL)));
     if (pointer->suspicious) {
         set(object, "allocated", stack_json(pointer->allocation_stack));
         set(object, "freed", stack_json(pointer->free_stack));
@@ -309,6 +312,43 @@ static json_t *fault_json(const struct finding *finding)
     return object;
 }
 
+static json_t *holder_json(const struct holder *holder)
+{
+    static const char *const kinds[] = {"buffers", "tensors", "pool", "cache"};
+    json_t *object = json_object();
+    set(object, "kind", json_string(kinds[holder->kind]));
+    set(object, "owner", json_text_or_null(holder->owner));
+    set(object, "bytes", number(holder->bytes));
+    set(object, "count", number(holder->count));
+    set(object, "growing", json_boolean(holder_is_growing(holder)));
+    set(object, "site", frame_json(holder->site));
+    set(object, "caller", frame_json(holder->caller));
+    set(object, "callee", frame_json(holder->callee));
+    return object;
+}
+
+static json_t *holders_json(const struct holders *holders)
+{
+    json_t *array = json_array();
+    for (guint i = 0; holders && i < holders->lines->len; i++) {
+        const struct holder *holder = holders->lines->pdata[i];
+        if (holder->bytes)
+            json_array_append_new(array, holder_json(holder));
+    }
+    return array;
+}
+
+static bool speaks_of_tensors(const struct finding *finding)
+{
+    FOR_EACH (const struct culprit, culprit, finding->culprits)
+        FOR_EACH (const struct argument, argument, culprit->arguments)
+            FOR_EACH (const struct pointer, pointer, argument->pointers)
+                if (pointer->tensor)
+                    return true;
+    return finding_has_detail(finding, "tensors") ||
+           (finding->fault && finding->fault->pointer && finding->fault->pointer->tensor);
+}
+
 static json_t *evidence_json(const struct finding *finding)
 {
     json_t *sources = json_array();
@@ -324,6 +364,8 @@ static json_t *evidence_json(const struct finding *finding)
         json_array_append_new(sources, json_string("fault-record"));
     if (finding->dump)
         json_array_append_new(sources, json_string("dump"));
+    if (speaks_of_tensors(finding))
+        json_array_append_new(sources, json_string("allocator"));
     return sources;
 }
 
@@ -415,6 +457,7 @@ static json_t *finding_json(const struct report *report, const struct finding *f
     set(object, "details", details);
     set(object, "culprits", culprits);
     set(object, "fault", fault_json(finding));
+    set(object, "holders", holders_json(finding->holders));
     set(object, "evidence", evidence_json(finding));
     set(object, "dump", dump_json(finding->dump));
     set(object, "device_place", json_text_or_null(finding->device_place));

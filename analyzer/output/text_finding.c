@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/holders.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/model/test_spans.h"
@@ -208,6 +209,14 @@ static void put_call(FILE *out, const struct report *report, const struct findin
     put_range(out, finding->first_seen.range);
 }
 
+static void put_holders(FILE *out, const struct holders *holders)
+{
+    for (guint i = 0, count = holders ? holders_shown(holders) : 0; i < count; i++) {
+        g_autofree char *text = holder_describe(holders->lines->pdata[i]);
+        text_put(out, NULL, "  held: %s", text);
+    }
+}
+
 static void put_affected(FILE *out, const struct report *report, const struct finding *finding)
 {
     g_autoptr(GPtrArray) lines = affected_describe(report, finding);
@@ -253,6 +262,7 @@ void text_write_finding(const struct report *report, const struct finding *findi
         text_put(out, NULL, "  %s: %s",
                  finding_has_trait(finding, TRAIT_STALL) ? "running" : "fault",
                  finding->device_place);
+    put_holders(out, finding->holders);
     put_affected(out, report, finding);
     guint notes = finding->notes->len;
     for (guint i = 0; i < MIN(notes, NOTES_SHOWN); i++)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/model/frames.h"
+#include "analyzer/output/html/memory_plot.h"
 #include "analyzer/output/html/timeline.h"
 #include "analyzer/output/text.h"
 #include "analyzer/output/timeline/spans.h"
@@ -97,6 +98,8 @@ static void write_finding(const struct html *html, const struct finding *finding
     HTML(html, "<p class=\"facts\">certainty: {} · class: {} · fingerprint: {}</p>\n",
          certainty_name(finding->certainty), class_name(finding->class), finding->fingerprint);
     write_lines(html, lines + 1);
+    if (finding->holders)
+        memory_plot_write(html, finding->holders);
     for (guint i = 0; i < MIN(finding->culprits->len, STACKS_SHOWN); i++) {
         const struct culprit *culprit = finding->culprits->pdata[i];
         write_stack(html, culprit_role(finding, culprit), culprit->name, culprit->stack,

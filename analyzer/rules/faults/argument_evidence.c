@@ -7,6 +7,7 @@
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/faults/dropped_tensor.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -82,6 +83,7 @@ static enum evidence weigh_freed(const struct trial *trial, const struct argumen
     if (was_harmless_when_freed(trial->culprit, argument, pointer))
         return trial->finding->culprits->len == 1 ? EVIDENCE_WEAK : EVIDENCE_NONE;
     bool doubt = pointer->ends_live_buffer || (pointer->is_block && !pointer->typed) ||
+                 (pointer->tensor && (!pointer->typed || !pointer->buffer->freed)) ||
                  !snapshot->end || snapshot->end->buffers_lost ||
                  (pointer->target == TARGET_FREED_EARLY && !pointer->buffer->free_stream);
     return doubt ? EVIDENCE_WEAK : EVIDENCE_STRONG;
@@ -113,8 +115,10 @@ static enum evidence weigh_pointer(const struct trial *trial, const struct argum
                    : EVIDENCE_NONE;
     bool freed = pointer->target == TARGET_FREED || pointer->target == TARGET_FREED_EARLY;
     /* That code is mostly a trap, though some systems give it for a bad access too. */
+    /* A dropped tensor's memory holds another's data, which may fail an assertion. */
     if (!is_bad_access(code))
-        return code == ERROR_LAUNCH_FAILED && freed ? EVIDENCE_WEAK : EVIDENCE_NONE;
+        return (code == ERROR_LAUNCH_FAILED || pointer->tensor) && freed ? EVIDENCE_WEAK
+                                                                         : EVIDENCE_NONE;
     if (freed)
         return weigh_freed(trial, argument, pointer);
     if (replayed_well(trial->culprit))
@@ -206,6 +210,11 @@ static void describe_freed(const struct trial *trial, const char *subject,
     uint64_t queued = trial->culprit->op->time, offset = pointer->address - buffer->address;
     const char *where =
         offset ? arena_printf(finding->arena, "%" PRIu64 " bytes into", offset) : "to";
+    if (pointer->tensor) {
+        dropped_tensor_describe(
+            finding, arena_printf(finding->arena, "%s points %s", subject, where), pointer);
+        return;
+    }
     if (pointer->target == TARGET_FREED)
         finding_note(finding, "%s points %s %s freed %s earlier%s", subject, where, what,
                      finding_keep(finding, format_duration(queued - buffer->freed)), freed_at);
@@ -217,8 +226,12 @@ static void describe_freed(const struct trial *trial, const char *subject,
     else
         finding_note(finding, "%s points %s %s unmapped%s, after this launch was queued", subject,
                      where, what, freed_at);
-    if (pointer->allocation_stack)
-        finding_note(finding, "that %s was allocated%s", pointer->is_block ? "block" : "buffer",
+    if (pointer->is_block)
+        finding_note(
+            finding,
+            "the array in that block had been dropped before; the pool does not show where");
+    else if (pointer->allocation_stack)
+        finding_note(finding, "that buffer was allocated%s",
                      finding_place(finding, pointer->allocation_stack));
     if (pointer->ends_live_buffer)
         finding_note(finding, "a live buffer ends at that address, so it may only mark that end");
@@ -287,7 +300,8 @@ static void describe_offsets(const struct trial *trial, int room)
             if (pointer->target != TARGET_BUFFER || !buffer || buffer->kind == BUFFER_PAGEABLE)
                 continue;
             uint64_t offset = pointer->address - buffer->address, left = buffer->size - offset;
-            bool differs = !pointer->is_block && is_only_difference(trial->culprit, pointer);
+            bool differs = !pointer->is_block && !pointer->tensor &&
+                           is_only_difference(trial->culprit, pointer);
             if ((!differs && (left > NEAR_END || offset <= left)) || room-- <= 0)
                 continue;
             finding_note(finding,
@@ -370,7 +384,9 @@ static void suggest_fix(struct finding *finding, const struct culprit *culprit)
         FOR_EACH (const struct pointer, pointer, argument->pointers) {
             if (!pointer->suspicious)
                 continue;
-            if (pointer->target == TARGET_FREED && culprit->node)
+            if (pointer->tensor && pointer->target != TARGET_OTHER_GPU)
+                finding_help(finding, "%s", dropped_tensor_help(pointer));
+            else if (pointer->target == TARGET_FREED && culprit->node)
                 finding_help(finding, "a graph keeps the addresses that it was given: keep the "
                                       "memory for as long as the graph, or update the graph");
             else if (pointer->target == TARGET_FREED_EARLY)

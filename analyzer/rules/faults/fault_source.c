@@ -45,7 +45,9 @@ struct bases {
 /* Two pointers into one array cannot be told apart by an address. */
 static bool is_same_array(const struct pointer *a, const struct pointer *b)
 {
-    return b && (a->address == b->address || (a->buffer && a->buffer == b->buffer && !a->is_block));
+    return b &&
+           (a->address == b->address ||
+            (a->buffer && b->buffer && a->buffer->address == b->buffer->address && !a->is_block));
 }
 
 static struct bases find_bases(const struct kernel_code *code, const struct culprit *culprit,

@@ -7,6 +7,7 @@
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/memory/memory.h"
 #include "preload/recorder/python/python.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
@@ -172,19 +173,6 @@ static void describe_launch(const struct record *record, uint32_t error)
          .max_dynamic_shared = ATTRIBUTE(MAX_DYNAMIC_SHARED_SIZE_BYTES));
 }
 
-static void describe_memory(const struct record *record, uint32_t error, int device)
-{
-    size_t available = 0, total = 0;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
-    if (device >= 0)
-        DRIVER(cuMemGetInfo_v2, &available, &total);
-    DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
-    EMIT(error_memory, .error = error, .free = available, .total = total,
-         .asked = api_role_allocates(record->api->role) ? buffer_size_asked(record) : 0,
-         .held = device >= 0 ? buffers_held(device) : 0);
-}
-
 static void describe(const struct record *record, uint32_t id, uint32_t after_snapshot)
 {
     const struct thread *thread = thread_current();
@@ -204,9 +192,8 @@ static void describe(const struct record *record, uint32_t id, uint32_t after_sn
     if (code >= CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED &&
         code <= CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD)
         capture_describe(record, id);
-    else if (code == CUDA_ERROR_OUT_OF_MEMORY)
-        describe_memory(record, id, device);
-    else if (api_role_launches(record->api->role) && !api_error_is_sticky(code))
+    else if (api_role_launches(record->api->role) && !api_error_is_sticky(code) &&
+             code != CUDA_ERROR_OUT_OF_MEMORY)
         describe_launch(record, id);
 }
 
@@ -230,16 +217,23 @@ COLD void error_returned(struct record *record)
     thread_current()->runtime.last_error = id;
     if (id && is_new)
         describe(record, id, after_snapshot);
+    if (id && record->result == CUDA_ERROR_OUT_OF_MEMORY)
+        shortage_in_driver(record, id, is_new);
     if (sticky) {
         failure_noticed(SNAPSHOT_ERROR, record->result, record->context, record, id);
         failure_unlock();
     }
 }
 
+uint32_t error_count(const struct record *record, bool *is_new)
+{
+    return count(record, LOAD(page->header.failed), is_new);
+}
+
 uint32_t error_count_if_new(const struct record *record)
 {
     bool is_new;
-    uint32_t id = count(record, LOAD(page->header.failed), &is_new);
+    uint32_t id = error_count(record, &is_new);
     return is_new ? id : 0;
 }
 
@@ -293,4 +287,5 @@ void errors_emit_totals(void)
             emit_error_passed(&error->passed);
     }
     pthread_mutex_unlock(&errors.lock);
+    shortage_describe_last();
 }

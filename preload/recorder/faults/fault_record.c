@@ -4,6 +4,7 @@
 #include "preload/fault_record_interface.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
+#include "preload/recorder/memory/memory.h"
 #include "preload/recorder/resources/resources.h"
 
 static void add_address(struct addresses *addresses, uint64_t address)
@@ -30,7 +31,8 @@ static void describe_exception(struct event_snapshot_exception *exception,
     emit_snapshot_exception(exception);
 }
 
-void fault_record_describe(uint32_t snapshot, struct addresses *addresses)
+void fault_record_describe(uint32_t snapshot, struct addresses *addresses,
+                           struct tensor_queries *tensors)
 {
     struct fault_record *record = malloc(sizeof *record);
     if (!record)
@@ -40,6 +42,9 @@ void fault_record_describe(uint32_t snapshot, struct addresses *addresses)
     record->access.several = record->exception.several = record->several;
     if (record->has_access)
         describe_access(&record->access, addresses);
+    if (record->has_access && record->access.has_address)
+        tensors_ask(tensors, (struct bytes){(uint8_t *)&record->access.address, sizeof(uint64_t)},
+                    (struct event_snapshot_tensor){.when = LOAD(page->header.launches)});
     if (record->has_exception)
         describe_exception(&record->exception, addresses);
     if (record->assertions)

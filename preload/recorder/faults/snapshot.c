@@ -9,6 +9,7 @@
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/memory/memory.h"
 #include "preload/recorder/resources/resources.h"
 #include "preload/recorder/test_runners/current_test.h"
 
@@ -32,6 +33,7 @@ struct part {
         struct event_snapshot_stream stream;
     };
     uint32_t range;
+    uint64_t instantiated; /* of a node's graph */
     uint8_t args[];
 };
 
@@ -46,6 +48,7 @@ struct snapshot {
     size_t bytes;
     struct map kernels, stacks, graphs; /* those given so far */
     struct addresses addresses;
+    struct tensor_queries tensors;
 };
 
 static PER_PROCESS uint32_t snapshots;
@@ -93,9 +96,10 @@ static struct part *add_part(struct snapshot *snapshot, enum part_kind kind, str
     return part;
 }
 
-static bool copy_node(struct snapshot *snapshot, const struct node *node,
+static bool copy_node(struct snapshot *snapshot, const struct graph *graph,
                       struct event_snapshot_node place)
 {
+    const struct node *node = &graph->nodes[place.vertex];
     const struct page_op *op = &node->op;
     struct event_snapshot_node event = {0};
     if (op->kind == OP_KERNEL) {
@@ -114,9 +118,11 @@ static bool copy_node(struct snapshot *snapshot, const struct node *node,
     event.kind = op->kind;
     event.stack = op->stack;
     struct part *part = add_part(snapshot, PART_NODE, &event.args);
-    if (part)
-        part->node = event;
-    return part;
+    if (!part)
+        return false;
+    part->node = event;
+    part->instantiated = graph->instantiated;
+    return true;
 }
 
 static void copy_graph(const struct graph *graph, void *data)
@@ -133,7 +139,7 @@ static void copy_graph(const struct graph *graph, void *data)
         place.progress = progress ? progress[place.vertex] : NODE_COULD_HAVE_STARTED;
         bool suspect = place.progress == NODE_COULD_HAVE_STARTED;
         bool fits = snapshot->nodes++ < NODES_MAX || (suspect && progress);
-        if (!fits || !copy_node(snapshot, node, place))
+        if (!fits || !copy_node(snapshot, graph, place))
             unlisted += suspect;
         else if (suspect && node->op.kind == OP_KERNEL)
             image_code_want(node->op.subject, snapshot->device);
@@ -217,14 +223,21 @@ static void write_op(struct snapshot *snapshot, struct event_snapshot_op op, uin
     char text[RANGE_TEXT_SIZE];
     op.range = range_describe(range, text);
     add_addresses(snapshot, op.args, op.destination, op.source);
+    uint64_t before = op.launch ? op.launch - 1 : LOAD(page->header.launches);
+    tensors_ask(&snapshot->tensors, op.args,
+                (struct event_snapshot_tensor){.launch = op.launch, .when = before});
     repeat_definitions(snapshot, op.kernel, op.stack);
     tests_describe_at(op.time);
     emit_snapshot_op(&op);
     pace(snapshot, sizeof op + op.args.count);
 }
 
-static void write_node(struct snapshot *snapshot, const struct event_snapshot_node *node)
+static void write_node(struct snapshot *snapshot, const struct event_snapshot_node *node,
+                       uint64_t instantiated)
 {
+    if (node->progress == NODE_COULD_HAVE_STARTED)
+        tensors_ask(&snapshot->tensors, node->args,
+                    (struct event_snapshot_tensor){.graph = node->graph, .when = instantiated});
     add_addresses(snapshot, node->args, node->destination, node->source);
     repeat_definitions(snapshot, node->kernel, node->stack);
     emit_snapshot_node(node);
@@ -244,7 +257,7 @@ static void write_parts(struct snapshot *snapshot)
         if (part->kind == PART_OP)
             write_op(snapshot, part->op, part->range);
         else if (part->kind == PART_NODE)
-            write_node(snapshot, &part->node);
+            write_node(snapshot, &part->node, part->instantiated);
         else if (part->kind == PART_GRAPH)
             write_graph(snapshot, &part->graph);
         else
@@ -291,10 +304,11 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     write_parts(&snapshot);
     repeated_copies_describe(snapshot.id, &snapshot.addresses);
     if (facts->code || facts->reason == SNAPSHOT_ABORT)
-        fault_record_describe(snapshot.id, &snapshot.addresses);
+        fault_record_describe(snapshot.id, &snapshot.addresses, &snapshot.tensors);
 
     addresses_sort(&snapshot.addresses);
     bool whole = buffers_describe(snapshot.id, &snapshot.addresses);
+    tensors_describe(snapshot.id, &snapshot.tensors);
     addresses_describe_host_memory(&snapshot.addresses, snapshot.id);
     EMIT(snapshot_end, .snapshot = snapshot.id, .streams = snapshot.streams, .ops = snapshot.ops,
          .buffers_lost = !whole);

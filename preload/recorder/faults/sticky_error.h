@@ -11,6 +11,7 @@ void error_returned(struct record *record);
 void errors_note_success(struct record *record);
 /* For calls above the driver. Counts the failure, and returns its id if it is a new kind, or 0. */
 uint32_t error_count_if_new(const struct record *record);
+uint32_t error_count(const struct record *record, bool *is_new); /* the same, for any kind */
 bool errors_await_retry(unsigned entry);
 void errors_thread_ending(struct thread *thread);
 void errors_emit_totals(void);
@@ -36,7 +37,9 @@ uint32_t snapshot_write(struct event_snapshot *snapshot, uint8_t flag,
 /* fault_record.c */
 /* Adds the addresses whose buffers the snapshot should list. */
 struct addresses;
-void fault_record_describe(uint32_t snapshot, struct addresses *addresses);
+struct tensor_queries;
+void fault_record_describe(uint32_t snapshot, struct addresses *addresses,
+                           struct tensor_queries *tensors);
 
 /* idle_fault.c */
 void fault_heard(bool certain);

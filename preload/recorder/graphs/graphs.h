@@ -22,6 +22,7 @@ struct graph {
     struct node *nodes; /* one for each vertex */
     CUcontext context;  /* of its kernels, where the driver says */
     bool spans_contexts;
+    uint64_t instantiated; /* after so many launches */
     uint64_t good_replays, last_good;
     struct position launched; /* its latest launch */
 };

@@ -143,6 +143,8 @@ struct graph *graph_create(CUgraph from)
         read_node(graph, &graph->nodes[v], type);
     }
     free(handles);
+    if (graph)
+        graph->instantiated = LOAD(page->header.launches);
     return graph;
 }
 
@@ -152,6 +154,7 @@ struct graph *graph_copy(const struct graph *graph)
     if (!copy)
         return NULL;
     copy->stack = graph->stack;
+    copy->instantiated = graph->instantiated;
     for (uint32_t v = 0; v < graph->topology->count; v++) {
         struct node *node = &copy->nodes[v];
         *node = graph->nodes[v];

@@ -156,6 +156,11 @@ void python_read(struct python_stack *stack)
     stack->hash += stack->forward * 0x9e3779b97f4a7c15ULL;
 }
 
+HOT uint64_t python_hash_innermost(uint32_t depth)
+{
+    return LOAD(search.presence) == PERMANENT && python_watch() ? python_hash_own(depth) : 0;
+}
+
 uint64_t python_handled_exception(void)
 {
     return LOAD(search.presence) == PERMANENT ? python_read_handled() : 0;

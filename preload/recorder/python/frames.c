@@ -77,6 +77,37 @@ static void read_own(uint64_t thread, struct python_stack *stack)
     stack->hash = hash;
 }
 
+static inline uint64_t hash_own(uint64_t thread, uint32_t depth)
+{
+    uint64_t at = python_word(thread + python.layout.thread.frame), hash = depth;
+    if (at && python.layout.thread.has_cframe)
+        at = python_word(at + python.layout.thread.in_cframe);
+    if (!at)
+        return 0;
+    for (struct link link; at && depth; at = link.previous) {
+        read_link(&python.layout, at, &link);
+        if (link.frame.code) {
+            hash = hash_mix(hash, python_frame_key(&link.frame));
+            depth--;
+        }
+    }
+    return hash | 1;
+}
+
+HOT uint64_t python_hash_own(uint32_t depth)
+{
+    uint64_t thread = python.this_thread(), hash = 0;
+    if (!thread || python_finalizer())
+        return 0;
+    if (python_word(python.runtime + python.layout.runtime.main_thread) == (uint64_t)pthread_self())
+        return hash_own(thread, depth);
+    python_hold_memory();
+    if (!python_finalizer())
+        hash = hash_own(thread, depth);
+    python_release_memory();
+    return hash;
+}
+
 /* Each running generator adds an entry to the stack, which is empty unless it handles one. */
 uint64_t python_read_handled(void)
 {

@@ -87,6 +87,7 @@ void python_release_memory(void);
 void python_read_frames(struct python_stack *stack);
 void python_read_main_frames(struct python_stack *stack);
 uint64_t python_read_handled(void);
+uint64_t python_hash_own(uint32_t depth);
 
 /* frame_table.c: 0 if there is no room. */
 uint32_t script_frame_id(const struct python_place *place);

@@ -33,6 +33,12 @@ bool python_find(void);
 /* This thread's frames or, if it has none, the main thread's. */
 void python_read(struct python_stack *stack);
 
+/* A hash of so many of this thread's own innermost frames, or 0 if it has none. It is quick. */
+uint64_t python_hash_innermost(uint32_t depth);
+
+/* stacks/stacks.c: the id of a stack that has only these frames. */
+uint32_t stack_of_script(struct python_stack *stack);
+
 /* The main thread's, whichever thread asks. False if they cannot be read just now. */
 bool python_read_main(struct python_stack *stack);
 

@@ -4,6 +4,7 @@
 
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/map.h"
+#include "preload/recorder/memory/memory.h"
 #include "preload/recorder/resources/resources.h"
 
 #define LIVE_MAX 131072
@@ -23,8 +24,25 @@ static PER_PROCESS struct {
     bool lost;
 } buffers;
 
+static bool takes_gpu_memory(const struct event_snapshot_buffer *facts)
+{
+    return facts->device >= 0 && facts->kind != BUFFER_MANAGED && facts->kind != BUFFER_IPC;
+}
+
+static void account(const struct buffer *buffer, __typeof__(usage_add) *change)
+{
+    const struct event_snapshot_buffer *facts = &buffer->facts;
+    if (!takes_gpu_memory(facts))
+        return;
+    memory_lock();
+    tensor_log_apply(facts->device); /* which came first */
+    change(facts->device, site_make(facts->allocation_stack, SITE_DRIVER), facts->size);
+    memory_unlock();
+}
+
 static void keep_as_freed(struct buffer *buffer, const struct record *record)
 {
+    account(buffer, usage_remove);
     buffer->facts.freed = record->began;
     buffer->facts.free_stack = record->stack;
     buffer->facts.free_stream = record->position.number;
@@ -90,7 +108,10 @@ static void add(struct record *record, enum buffer_kind kind, uint64_t address, 
     struct buffer *old = map_get(&buffers.live, address);
     if ((old || buffers.live.count < LIVE_MAX) && map_put(&buffers.live, address, buffer)) {
         /* A variable that is looked up again, or a buffer whose free has yet to return. */
+        if (old)
+            account(old, usage_remove);
         free(old);
+        account(buffer, usage_add);
     } else {
         buffers.lost = true;
         free(buffer);
@@ -202,8 +223,7 @@ uint64_t buffers_held(int device)
     const struct buffer *buffer;
     pthread_mutex_lock(&buffers.lock);
     for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));)
-        if (buffer->facts.device == device && buffer->facts.kind != BUFFER_MANAGED &&
-            buffer->facts.kind != BUFFER_IPC)
+        if (buffer->facts.device == device && takes_gpu_memory(&buffer->facts))
             held += buffer->facts.size;
     pthread_mutex_unlock(&buffers.lock);
     return held;

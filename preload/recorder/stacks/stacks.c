@@ -159,6 +159,14 @@ static uint32_t capture(const struct record *record)
     return id;
 }
 
+uint32_t stack_of_script(struct python_stack *stack)
+{
+    forks_hold_off();
+    uint32_t id = add_stack((struct words){(const uint64_t[]){0}, 0}, 0, stack);
+    forks_allow();
+    return id;
+}
+
 bool stack_is_shortened(uint32_t id)
 {
     return id > details[0].until;

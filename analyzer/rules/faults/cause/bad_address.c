@@ -5,6 +5,7 @@
 
 #include "analyzer/rules/faults/cause/cause.h"
 #include "analyzer/rules/faults/cause/origin.h"
+#include "analyzer/rules/faults/dropped_tensor.h"
 #include "common/text.h"
 
 /* Below this share of the weight, the likeliest origin is not worth naming. */
@@ -25,12 +26,11 @@ static const char *buffer_text(const struct access *access)
     return finding_keep(access->finding, pointer_describe_buffer(access->pointer));
 }
 
-/* A pool's block has been given out again and again since it was allocated. */
 static const char *allocated_at(const struct access *access)
 {
     const char *place = finding_place(access->finding, access->pointer->allocation_stack);
-    return *place ? arena_printf(access->finding->arena, "%s allocated%s",
-                                 access->pointer->is_block ? " first" : "", place)
+    return *place ? arena_printf(access->finding->arena, " %s%s",
+                                 access->pointer->tensor ? "made" : "allocated", place)
                   : "";
 }
 
@@ -49,7 +49,7 @@ static const char *target_text(const struct access *access)
         return "an address near null";
     case TARGET_FREED:
     case TARGET_FREED_EARLY:
-        return "freed memory";
+        return pointer->tensor ? "a dropped tensor" : "freed memory";
     case TARGET_HOST:
         return host_place(pointer->buffer);
     case TARGET_OTHER_GPU:
@@ -69,6 +69,8 @@ static const char *help_for_target(const struct access *access)
     case TARGET_NULL:
         return "set the pointer before the launch, or have the kernel test it";
     case TARGET_FREED:
+        if (pointer->tensor)
+            return dropped_tensor_help(pointer);
         return "keep the memory until the last kernel that uses it has been launched";
     case TARGET_HOST:
         return "pass device memory (cudaMalloc) or pinned memory (cudaMallocHost); a library that "
@@ -92,9 +94,12 @@ static const char *explain_bad_pointer(const struct access *access)
     struct finding *finding = access->finding;
     const struct pointer *pointer = access->pointer;
     const char *verb = access_transitive_verb(finding->fault->access);
-    if (!access->name && pointer->buffer && pointer->buffer->freed)
-        finding_note(finding, "the address lies in %s%s and freed%s", buffer_text(access),
-                     allocated_at(access), finding_place(finding, pointer->free_stack));
+    if (!access->name && pointer->tensor)
+        dropped_tensor_describe(finding, "the address lies in", pointer);
+    else if (!access->name && pointer->buffer && pointer->buffer->freed)
+        finding_note(finding, "the address lies in %s%s %s freed%s", buffer_text(access),
+                     allocated_at(access), *allocated_at(access) ? "and" : "that was",
+                     finding_place(finding, pointer->free_stack));
     else if (pointer->target == TARGET_BUFFER)
         finding_note(finding, "the address lies in %s%s", buffer_text(access),
                      allocated_at(access));
@@ -197,7 +202,8 @@ static const char *explain_overrun(const struct access *access)
     else if (pointer->is_block)
         whose = arena_printf(finding->arena, "the pool block that holds %s", whose);
     else if (pointer->address != pointer->buffer->address)
-        whose = arena_printf(finding->arena, "the buffer of %s", whose);
+        whose = arena_printf(finding->arena, "the %s of %s", pointer->tensor ? "storage" : "buffer",
+                             whose);
     if (access->name)
         finding_note(finding, "%s points %s %s%s", access->name,
                      pointer->address == pointer->buffer->address ? "to" : "into",

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyzer/model/tensors.h"
 #include "analyzer/rules/faults/fault_source.h"
 
 #define PAGE ((double)FAULT_PAGE_SIZE)
@@ -92,13 +93,19 @@ bool argument_as_integer(const struct argument *argument, int64_t *value)
     return true;
 }
 
+/* What the driver mapped. A tensor's neighbours in it can be run through without a fault. */
+static const struct event_snapshot_buffer *mapping_of(const struct pointer *pointer)
+{
+    return pointer->block ? pointer->block : pointer->buffer;
+}
+
 /*
  * A loop that runs off the end faults near the first page that is not mapped, which may lie beyond
  * other buffers.
  */
 static double sweep_chance(const struct trial *trial)
 {
-    const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
+    const struct event_snapshot_buffer *buffer = mapping_of(trial->best.pointer);
     const struct event_snapshot_access *around = trial->around;
     uint64_t end = buffer->address + buffer->size, edge = end + -end % MAPPING_UNIT;
     double direct = far_chance(trial->page - MIN(edge, trial->page));
@@ -110,14 +117,14 @@ static double sweep_chance(const struct trial *trial)
 /* It takes bad data, as a rule, to get far from a buffer. */
 static double chance_of_leap(const struct trial *trial)
 {
-    const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
+    const struct event_snapshot_buffer *buffer = mapping_of(trial->best.pointer);
     bool is_leap = distance_from_buffer(trial->page, buffer) > MAX(buffer->size, LEAP_MIN);
     return is_leap && trial->is_plainly_indexed ? SHARE_PLAIN_LEAP : 1;
 }
 
 static void try_offset(struct trial *trial)
 {
-    const struct event_snapshot_buffer *buffer = trial->best.pointer->buffer;
+    const struct event_snapshot_buffer *buffer = mapping_of(trial->best.pointer);
     uint64_t distance = distance_from_buffer(trial->page, buffer);
     /* Running off the start is the rarer mistake. */
     double chance = trial->page < buffer->address
@@ -233,6 +240,9 @@ static void try_pointer(struct trial *trial)
 {
     const struct pointer *pointer = trial->best.pointer;
     const struct event_snapshot_buffer *buffer = pointer->buffer;
+    /* The pointer may be from an earlier and larger tensor than the last that was there. */
+    if (pointer->tensor && buffer->freed && distance_from_buffer(trial->page, buffer))
+        buffer = pointer->block;
     bool inside = buffer && trial->page + FAULT_PAGE_SIZE > buffer->address &&
                   trial->page < buffer->address + buffer->size;
     double near = far_chance(apart(trial->page, page_of(pointer->address)));
@@ -286,7 +296,7 @@ static bool has_buffer(const struct culprit *culprit, const struct event_snapsho
 {
     FOR_EACH (const struct argument, argument, culprit->arguments)
         FOR_EACH (const struct pointer, pointer, argument->pointers)
-            if (pointer->buffer == buffer)
+            if (mapping_of(pointer) == buffer)
                 return true;
     return false;
 }
@@ -330,8 +340,10 @@ static void add_indirect(struct origins *origins, const struct finding *finding,
         else
             consider(&trial, chance_of_stray(&found), (struct origin){.mistake = MISTAKE_POINTER});
         add(origins, trial.best, use);
-        if (origins->best.pointer == &found)
-            origins->best.pointer = arena_copy(finding->arena, &found, sizeof found);
+        if (origins->best.pointer != &found)
+            continue;
+        pointer_find_tensor(&found, snapshot, NULL, false);
+        origins->best.pointer = arena_copy(finding->arena, &found, sizeof found);
     }
     add(origins, (struct origin){.weight = SHARE_FAR * far_chance(16 * WRAP)}, use);
 }

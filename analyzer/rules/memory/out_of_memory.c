@@ -3,6 +3,8 @@
 
 #include "analyzer/model/frames.h"
 #include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/memory/group_holders.h"
+#include "analyzer/rules/memory/shortage_cause.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/survival.h"
 #include "common/text.h"
@@ -39,7 +41,8 @@ static bool did_without(const struct error *error)
     const struct process *process = error->process;
     bool worked_on = process->launches > error->event->launches;
     if (!process_may_have_failed_command(process))
-        return error_was_retried(error, false) || (worked_on && !had_fault(process));
+        return error_is_torch_limit(error) || error_was_retried(error, false) ||
+               (worked_on && !had_fault(process));
     if (error_was_surely_survived(error) && !had_fault(process))
         return true;
     /* The command failed, so a small and unrelated allocation is no proof. */
@@ -84,50 +87,85 @@ static void detail_bytes(struct finding *finding, const char *name, uint64_t byt
     finding_detail(finding, name, arena_printf(finding->arena, "%" PRIu64, bytes));
 }
 
-static void account_for_gpu(struct finding *finding, const struct error *error)
+/* What the memory was like when the error was last not made good. */
+struct moment {
+    struct event_memory_usage usage;
+    bool is_first;
+    uint64_t times_raised; /* by PyTorch, as far as was recorded */
+};
+
+static struct moment find_moment(const struct error *error)
 {
-    const struct event_error_memory *memory = error->memory;
+    static const struct event_error_memory unknown;
+    const struct event_error_memory *first = error->memory ? error->memory : &unknown;
+    struct moment moment = {
+        {.asked = first->asked, .free = first->free, .total = first->total, .held = first->held},
+        .is_first = true};
+    FOR_EACH (const struct event, event, process_events(error->process, EVENT_memory_usage)) {
+        const struct event_memory_usage *usage = &event->as.memory_usage;
+        if (usage->error != error->event->id || !usage->total)
+            continue;
+        moment.times_raised += usage->by_torch != 0;
+        bool is_later = moment.usage.error;
+        if (usage->by_torch || !is_later || (!moment.usage.by_torch && error->retries->len)) {
+            moment.usage = *usage;
+            moment.is_first = !is_later && !usage->by_torch;
+        }
+    }
+    return moment;
+}
+
+static void account_for_gpu(struct finding *finding, const struct error *error,
+                            const struct moment *moment)
+{
+    const struct event_memory_usage *usage = &moment->usage;
     const struct event_device *device = process_device(error->process, error->event->device);
-    uint64_t used = memory->total - MIN(memory->free, memory->total);
+    uint64_t used = usage->total - MIN(usage->free, usage->total);
     /* A pool's allocations count as held before they take any memory. */
-    uint64_t held = MIN(memory->held, used), rest = used - held;
-    finding_note(finding, "%s%s had %s of %s free", error->count > 1 ? "the first time, " : "",
+    uint64_t held = MIN(usage->held, used), rest = used - held;
+    uint64_t cached = usage->reserved - MIN(usage->tensors, usage->reserved);
+    finding_note(finding, "%s%s had %s of %s free%s",
+                 error->count > 1 && moment->is_first ? "the first time, " : "",
                  device ? describe_device(finding->arena, device) : "the GPU",
-                 finding_size(finding, memory->free), finding_size(finding, memory->total));
-    finding_note(finding, "this process held %s in allocations", finding_size(finding, held));
+                 finding_size(finding, usage->free), finding_size(finding, usage->total),
+                 error_is_torch_limit(error) ? ", but PyTorch stopped at its own limit" : "");
+    finding_note(finding, "this process held %s in allocations%s", finding_size(finding, held),
+                 usage->reserved
+                     ? arena_printf(finding->arena, ": PyTorch had %s in tensors and %s cached",
+                                    finding_size(finding, usage->tensors),
+                                    finding_size(finding, cached))
+                     : "");
     finding_note(
         finding,
         "other processes, and this one's context, code and memory pools, held the other %s",
         finding_size(finding, rest));
-    detail_bytes(finding, "free", memory->free);
-    detail_bytes(finding, "total", memory->total);
+    detail_bytes(finding, "free", usage->free);
+    detail_bytes(finding, "total", usage->total);
     detail_bytes(finding, "held", held);
     detail_bytes(finding, "held_elsewhere", rest);
+    if (usage->reserved) {
+        detail_bytes(finding, "tensors", usage->tensors);
+        detail_bytes(finding, "cached", cached);
+    }
     if (device)
         note_neighbours(finding, device);
-
-    if (memory->asked > memory->total) {
-        finding_help(finding, "that is more than the whole GPU has: check how the size is "
-                              "computed, or split the work");
-    } else if (memory->asked && memory->asked <= memory->free) {
-        finding_help(finding, "that much was free, so look for fragmentation, a limit on the "
-                              "memory pool, or a process that has just freed memory");
-    } else {
-        if (rest > held)
-            finding_help(finding, "see what else uses the GPU with nvidia-smi, or choose another "
-                                  "with CUDA_VISIBLE_DEVICES");
-        finding_help(finding, "free buffers that are no longer needed, or use a smaller batch");
-    }
+    finding->holders = holders_group(finding->arena, error->process, usage);
+    shortage_explain(finding, error, usage);
 }
 
 static struct finding *add_shortage(struct report *report, struct error *error)
 {
     struct finding *finding = report_add_for_error(report, FINDING_OUT_OF_MEMORY, error);
-    const char *call = describe_call(report->arena, error);
-    const char *kind = wants_host_memory(error)             ? "pinned host memory"
-                       : call_allocates(error->event->call) ? "GPU memory"
-                                                            : "memory";
-    uint64_t asked = error->memory ? error->memory->asked : 0;
+    struct moment moment = find_moment(error);
+    bool by_torch = moment.usage.by_torch || error_is_torch_limit(error);
+    const char *call = by_torch ? "PyTorch" : describe_call(report->arena, error);
+    const char *kind = wants_host_memory(error)                         ? "pinned host memory"
+                       : by_torch || call_allocates(error->event->call) ? "GPU memory"
+                                                                        : "memory";
+    uint64_t asked = moment.usage.asked;
+    /* The allocator asks the driver again after it has emptied its cache. */
+    if (moment.times_raised == 1)
+        finding->count = 1;
     finding_identify(finding, "%s", kind);
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     if (asked) {
@@ -140,8 +178,8 @@ static struct finding *add_shortage(struct report *report, struct error *error)
     if (wants_host_memory(error))
         finding_help(finding, "this is the host's RAM, not the GPU's: pin less of it, and check "
                               "free -h and the job's memory limit");
-    else if (error->memory && error->memory->total)
-        account_for_gpu(finding, error);
+    else if (moment.usage.total)
+        account_for_gpu(finding, error, &moment);
     else
         finding_help(finding, "see what uses the GPU with nvidia-smi, and check that ulimit -v "
                               "is unlimited");

@@ -1,0 +1,194 @@
+/*
+ * Hears of each tensor that PyTorch makes or drops, which is about twice for each launch. So it
+ * only finds the Python line and appends to a log, whose entries reach the tables in batches. The
+ * allocator's own lock keeps other writers out.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload/recorder/map.h"
+#include "preload/recorder/memory/memory.h"
+#include "preload/recorder/python/interpreter.h"
+#include "preload/tensor_recorder_interface.h"
+
+#define LOG_ENTRIES 256
+#define SITES_MIN 512
+#define SITES_MAX 16384
+/* Enough to get from inside a layer such as Linear to the line that called it. */
+#define FIRST_DEPTH 4
+
+/* What some of the innermost frames stand for. */
+struct known_frames {
+    uint64_t hash; /* 0 if the entry is empty */
+    uint32_t site;
+    uint32_t depth; /* if they are all PyTorch's own: how many to read instead */
+};
+
+struct tensor_log {
+    uint64_t written, applied, reserved;
+    uint32_t site_mask, site_count;
+    bool has_sites;
+    struct tensor_change changes[LOG_ENTRIES];
+    struct known_frames sites[SITES_MAX]; /* only the part under the mask is ever paged in */
+};
+
+static PER_PROCESS struct tensor_log *logs[MEMORY_DEVICES];
+
+/* The hash's entry, or the empty one where it would go. */
+static inline struct known_frames *probe(struct tensor_log *log, uint64_t hash)
+{
+    uint32_t i = (uint32_t)(hash >> 32) & log->site_mask;
+    while (log->sites[i].hash && log->sites[i].hash != hash)
+        i = (i + 1) & log->site_mask;
+    return &log->sites[i];
+}
+
+/* It is only a cache, so it grows by starting over. */
+static void remember(struct tensor_log *log, struct known_frames known)
+{
+    if (++log->site_count > log->site_mask / 2) {
+        memset(log->sites, 0, (log->site_mask + 1) * sizeof *log->sites);
+        log->site_mask = (log->site_mask * 4 + 3) % SITES_MAX;
+        log->site_count = 1;
+    }
+    *probe(log, known.hash) = known;
+}
+
+static bool is_plumbing(const struct python_frame *frame)
+{
+    struct python_place place;
+    if (python_place_read(frame, &place) != PLACE_FOUND)
+        return true;
+    const char *package = strstr(place.file, "-packages/");
+    if (package)
+        return strncmp(package, "-packages/torch/", strlen("-packages/torch/")) == 0;
+    return place.file[0] == '<' || strstr(place.file, "/lib/python3") ||
+           strstr(place.file, "/torchinductor_");
+}
+
+static COLD void learn_innermost(struct tensor_log *log, uint64_t hash, uint32_t depth)
+{
+    struct python_stack stack;
+    python_read(&stack);
+    uint32_t needed = 1;
+    while (needed < stack.count && is_plumbing(&stack.frames[needed - 1]))
+        needed++;
+    struct known_frames known = {.hash = hash, .depth = needed > depth ? needed : 0};
+    if (!known.depth) {
+        enum site_kind kind = stack.count < depth ? SITE_TENSOR : SITE_SMALL_TENSOR;
+        stack.count = stack.count < depth ? stack.count : depth;
+        stack.hash = hash;
+        known.site = site_make(stack_of_script(&stack), kind);
+    }
+    remember(log, known);
+}
+
+/* Reads as far as the first frame outside PyTorch. False if that is new and it may not learn. */
+static inline bool find_innermost(struct tensor_log *log, bool may_learn, uint32_t *site)
+{
+    uint64_t hash;
+    for (uint32_t depth = FIRST_DEPTH; (hash = python_hash_innermost(depth));) {
+        const struct known_frames *known = probe(log, hash);
+        if (!known->hash && !may_learn)
+            return false;
+        if (!known->hash) {
+            learn_innermost(log, hash, depth);
+        } else if (known->depth > depth) {
+            depth = known->depth;
+        } else {
+            *site = known->site;
+            break;
+        }
+    }
+    return true;
+}
+
+/* Under a thread without frames, such as that of the backward pass, these are the main thread's. */
+static __attribute__((noinline)) bool find_whole(struct tensor_log *log, bool may_learn,
+                                                 uint32_t *site)
+{
+    if (LOAD(preload->stopped))
+        return true;
+    int saved = errno;
+    struct python_stack stack;
+    python_read(&stack);
+    errno = saved;
+    if (!stack.count)
+        return true;
+    uint64_t hash = hash_mix(stack.hash, 1) | 1;
+    const struct known_frames *known = probe(log, hash);
+    if (known->hash) {
+        *site = known->site;
+    } else if (may_learn) {
+        *site = site_make(stack_of_script(&stack), SITE_TENSOR);
+        remember(log, (struct known_frames){hash, *site, 0});
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static inline bool append(struct tensor_log *log, uint64_t address, int64_t size, uint64_t reserved,
+                          bool may_learn)
+{
+    uint64_t written = log->written;
+    uint32_t site = site_make(0, SITE_TENSOR);
+    if (written - LOAD(log->applied) >= LOG_ENTRIES)
+        return false;
+    if (log->has_sites && !(size >= LARGE_TENSOR ? find_whole(log, may_learn, &site)
+                                                 : find_innermost(log, may_learn, &site)))
+        return false;
+    log->changes[written % LOG_ENTRIES] =
+        (struct tensor_change){address, size, LOAD(page->header.launches), site};
+    STORE(log->reserved, reserved);
+    STORE(log->written, written + 1);
+    return true;
+}
+
+static HOT bool note(uint64_t address, int64_t size, uint64_t reserved, unsigned device)
+{
+    struct tensor_log *log = logs[device % MEMORY_DEVICES];
+    return log && append(log, address, size, reserved, false);
+}
+
+uint64_t tensor_log_apply(int device)
+{
+    struct tensor_log *log = LOAD(logs[device % MEMORY_DEVICES]);
+    if (!log)
+        return 0;
+    uint64_t at = log->applied;
+    for (uint64_t end = LOAD(log->written); at < end; at++)
+        tensors_apply(device, &log->changes[at % LOG_ENTRIES]);
+    STORE(log->applied, at);
+    return LOAD(log->reserved);
+}
+
+static struct tensor_log *log_create(unsigned device)
+{
+    struct tensor_log *log = calloc(1, sizeof *log);
+    if (!log)
+        return NULL;
+    log->site_mask = SITES_MIN - 1;
+    log->has_sites = preload->settings.mode != MODE_LIGHT;
+    STORE(logs[device], log);
+    return log;
+}
+
+static void note_slowly(void *block_report)
+{
+    const struct block_report *report = block_report;
+    unsigned device = report->device % MEMORY_DEVICES;
+    struct tensor_log *log = logs[device];
+    /* A forked worker may drop its parent's tensors, and must get no record for that. */
+    if (!log && (report->size < 0 || !process_is_this_one() || !(log = log_create(device))))
+        return;
+    if (!thread_current() && !thread_attach(preload->link()))
+        return;
+    memory_lock();
+    tensor_log_apply((int)device);
+    memory_unlock();
+    append(log, report->address, report->size, report->reserved, true);
+}
+
+const struct tensor_recorder cutrace_tensor_recorder = {note, note_slowly, shortage_in_torch};
