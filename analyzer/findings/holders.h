@@ -19,6 +19,7 @@ struct holder {
     /* A second line that tells uses of the first apart: above it, or else in a library below. */
     const struct frame *caller, *callee;
     uint64_t bytes, count;
+    uint64_t largest;  /* one of its allocations has at least this size */
     uint64_t leaked;   /* the bytes of its stacks that grew from one pass of a loop to the next */
     uint64_t *history; /* bytes at each of the `moments` */
 };

@@ -31,6 +31,7 @@ struct pointer {
     enum target target;
     enum novelty novelty;
     const struct event_snapshot_buffer *buffer; /* or NULL */
+    bool never_varied; /* all good launches of the kernel had it, and there was one */
     bool ends_live_buffer;
     bool is_block; /* the buffer may be a caching allocator's, and hold many arrays */
     const struct stack *allocation_stack, *free_stack;

@@ -51,22 +51,50 @@ static bool is_pool_block(const struct pointer *pointer, const struct process *p
     return owner && !(g_str_equal(owner, POOL_OF_TORCH) && uncached && !g_str_equal(uncached, "0"));
 }
 
-static void find_answers(const struct snapshot *snapshot, const struct event_snapshot_op *op,
-                         uint64_t address, const struct event_snapshot_tensor *answers[2])
+struct answers {
+    const struct event_snapshot_tensor *tensor, *earlier;
+};
+
+static struct answers find_answers(const struct snapshot *snapshot,
+                                   struct event_snapshot_tensor asked)
 {
-    uint32_t graph = op ? op->graph : 0;
-    uint64_t launch = op && !graph ? op->launch : 0;
+    struct answers answers = {0};
     FOR_EACH (const struct event, event, process_events(snapshot->process, EVENT_snapshot_tensor)) {
         const struct event_snapshot_tensor *tensor = &event->as.snapshot_tensor;
-        if (tensor->pointer != address || tensor->snapshot != snapshot->event->id ||
-            tensor->graph != graph || tensor->launch != launch ||
-            address - tensor->address >= tensor->size)
+        if (tensor->pointer != asked.pointer || tensor->snapshot != snapshot->event->id ||
+            tensor->graph != asked.graph || tensor->kernel != asked.kernel ||
+            tensor->launch != asked.launch || asked.pointer - tensor->address >= tensor->size)
             continue;
-        if (!answers[0])
-            answers[0] = tensor;
-        else if (tensor->made_stack != answers[0]->made_stack)
-            answers[1] = tensor;
+        if (!answers.tensor)
+            answers.tensor = tensor;
+        else if (tensor->made_stack != answers.tensor->made_stack)
+            answers.earlier = tensor;
     }
+    return answers;
+}
+
+static struct answers choose_answers(const struct pointer *pointer, const struct snapshot *snapshot,
+                                     const struct event_snapshot_op *op)
+{
+    struct event_snapshot_tensor asked = {.pointer = pointer->address};
+    if (op && op->kind != OP_KERNEL)
+        return (struct answers){0};
+    if (op && op->graph)
+        asked.graph = op->graph;
+    else if (op)
+        asked.launch = op->launch;
+    struct answers answers = find_answers(snapshot, asked);
+    if (answers.tensor && answers.tensor->is_doubtful)
+        return (struct answers){0};
+    if (!op || op->graph || !pointer->never_varied || !answers.tensor || !answers.tensor->is_former)
+        return answers;
+    /* The address had been taken by the kernel's first launch, whoever has been there since. */
+    struct answers first =
+        find_answers(snapshot, (struct event_snapshot_tensor){.pointer = pointer->address,
+                                                              .kernel = op->kernel});
+    bool fits = first.tensor && first.tensor->is_dropped &&
+                (!first.tensor->is_doubtful || first.tensor->address == pointer->address);
+    return fits ? first : answers;
 }
 
 static bool is_believable(const struct event_snapshot_tensor *tensor,
@@ -76,7 +104,7 @@ static bool is_believable(const struct event_snapshot_tensor *tensor,
     if (tensor->graph)
         return tensor->is_former ? released : tensor->made < tensor->when;
     /* A struct's padding is full of addresses from earlier launches. */
-    return released || (op && (!tensor->is_former || is_whole_argument));
+    return released || (op && (is_whole_argument || !(tensor->is_former || tensor->kernel)));
 }
 
 void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapshot,
@@ -87,10 +115,8 @@ void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapsho
         return;
     pointer->is_block = true;
     pointer->allocation_stack = NULL;
-    const struct event_snapshot_tensor *answers[2] = {0};
-    if (!op || op->kind == OP_KERNEL)
-        find_answers(snapshot, op, pointer->address, answers);
-    const struct event_snapshot_tensor *tensor = answers[0];
+    struct answers answers = choose_answers(pointer, snapshot, op);
+    const struct event_snapshot_tensor *tensor = answers.tensor;
     bool released = pointer->target == TARGET_FREED || pointer->target == TARGET_FREED_EARLY;
     if (!tensor || !is_believable(tensor, op, released, is_whole_argument))
         return;
@@ -101,12 +127,13 @@ void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapsho
                                            .device = tensor->device,
                                            .name = "",
                                            .freed = released ? pointer->buffer->freed : 0};
-    bool dropped_first = tensor->is_former || (op && tensor->graph && tensor->is_dropped &&
-                                               (!op->launch || tensor->dropped < op->launch));
+    bool dropped_first = tensor->is_former || tensor->kernel ||
+                         (op && tensor->graph && tensor->is_dropped &&
+                          (!op->launch || tensor->dropped < op->launch));
     pointer->block = pointer->buffer;
     pointer->buffer = arena_copy(process->trace->arena, &buffer, sizeof buffer);
     pointer->tensor = tensor;
-    pointer->earlier_tensor = answers[1];
+    pointer->earlier_tensor = answers.earlier;
     pointer->is_block = pointer->ends_live_buffer = false;
     pointer->allocation_stack = process_stack(process, tensor->made_stack);
     pointer->release_stack = released ? pointer->free_stack : NULL;

@@ -42,12 +42,16 @@ struct sample_row {
 /* clang-format off */
 
 /*
- * The tensor at the address `pointer` when launch number `launch` was made (0 for now), or when
- * `graph` was instantiated. `made`, `dropped` and `when` count the launches before those moments.
- * If there was none, `is_former` is set and this is the last that had been there; another event
- * may follow with an earlier one from another site.
+ * The tensor at the address `pointer` at one of three moments: when `graph` was instantiated, at the
+ * first good launch of `kernel`, or else at launch number `launch` (0 for now). `when`, `made` and
+ * `dropped` count the launches before that moment, and before the tensor's start and end.
+ *
+ * If there was none, `is_former` is set and this is the last that is known to have been there; a
+ * later one has perhaps been forgotten if `is_doubtful`. If its site had the address more than once,
+ * another event follows with the last from another site.
  */
-#define FIELDS_snapshot_tensor(F) F(U32, snapshot) F(HEX, pointer) F(U64, launch) F(U32, graph) \
+#define FIELDS_snapshot_tensor(F) F(U32, snapshot) F(HEX, pointer) F(U32, graph) F(U32, kernel) \
+    F(U64, launch) F(U32, is_doubtful) \
     F(U64, when) F(U32, is_former) F(HEX, address) F(U64, size) F(I32, device) \
     F(U64, made) F(U32, made_stack) F(U32, is_dropped) F(U64, dropped) F(U32, dropped_stack)
 /*

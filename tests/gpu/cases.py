@@ -14,6 +14,7 @@ from hang_cases import hang_cases
 from job_cases import job_cases
 from live_cases import live_cases
 from math_cases import math_cases
+from memory_cases import memory_cases
 from mistake_cases import mistake_cases
 from plain_bug_cases import plain_bug_cases
 from refusal_cases import refusal_cases
@@ -294,6 +295,7 @@ def all_cases() -> list[Case]:
         *graph_cases(),
         *mistake_cases(PYTHON_ENV),
         *math_cases(PYTHON_ENV),
+        *memory_cases(PYTHON_ENV),
         *healthy_programs(),
         *without_cuda(),
         *mismatches(),

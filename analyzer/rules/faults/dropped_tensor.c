@@ -14,12 +14,13 @@ void dropped_tensor_describe(struct finding *finding, const char *lead,
                              const struct pointer *pointer)
 {
     const struct event_snapshot_tensor *tensor = pointer->tensor;
-    finding_note(finding, "%s %s that was %s%s", lead,
-                 finding_keep(finding, pointer_describe_buffer(pointer)), life_of(finding, tensor),
+    finding_note(finding, "%s %s that was %s%s%s", lead,
+                 finding_keep(finding, pointer_describe_buffer(pointer)),
+                 tensor->is_doubtful ? "probably " : "", life_of(finding, tensor),
                  pointer->target == TARGET_FREED_EARLY ? ", after this launch was queued"
                  : tensor->graph && !tensor->is_former ? ", after the graph was captured"
                                                        : "");
-    /* An address does not tell which of its owners it was taken from. */
+    /* The last owner is a loop's, which may only have moved in later. */
     const struct event_snapshot_tensor *earlier = pointer->earlier_tensor;
     if (earlier && earlier->made_stack && earlier->address == pointer->address)
         finding_note(finding, "the address may also be from an earlier tensor there, of %s, %s",

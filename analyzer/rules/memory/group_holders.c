@@ -6,6 +6,8 @@
 #include "common/text.h"
 
 enum { MOMENTS_MAX = 256, RISES_MIN = 4 };
+/* A line this close to the allocator makes one tensor each time that it runs. */
+enum { WRAPPERS_MAX = 2 };
 
 /* One recorded site, and the line that it counts for. */
 struct source {
@@ -58,13 +60,14 @@ bool stack_sets_up_model(const struct stack *stack)
 {
     static const char *const functions[] = {"from_pretrained", "load_state_dict", "load_file",
                                             "load_model", NULL};
-    static const char *const of_torch[] = {"__init__", "_apply", "load", NULL};
+    static const char *const of_layers[] = {"__init__", "_apply", NULL};
     if (!stack || !stack->script || stack_calls_module(stack))
         return false;
     FOR_EACH (const struct frame, frame, stack->script)
         if (strstr(frame->file, "-packages/") &&
             (g_strv_contains(functions, frame->function) ||
-             (is_torchs(frame) && g_strv_contains(of_torch, frame->function))))
+             g_str_has_suffix(frame->file, "/torch/serialization.py") ||
+             (strstr(frame->file, "/torch/nn/") && g_strv_contains(of_layers, frame->function))))
             return true;
     return false;
 }
@@ -228,7 +231,9 @@ static bool grew_over_calls(const struct grouping *grouping, const struct source
         return holder->owner || holder->site;
     if (holder->site->of_main || stack_sets_up_model(source->stack))
         return false;
-    if (holder->site == source->stack->script->pdata[0] && !stack_calls_module(source->stack))
+    guint depth;
+    if (g_ptr_array_find(source->stack->script, holder->site, &depth) && depth <= WRAPPERS_MAX &&
+        !holder->callee && !stack_calls_module(source->stack))
         return true;
     const struct frame *entry = entry_of(holder);
     FOR_EACH (const struct source, other, grouping->in_order) {
@@ -247,6 +252,7 @@ static void add_up(const struct grouping *grouping)
         struct holder *holder = source->holder;
         holder->bytes += source->now.bytes;
         holder->count += source->now.count;
+        holder->largest = MAX(holder->largest, source->now.bytes / MAX(source->now.count, 1));
         for (size_t i = 0; i < grouping->holders->moment_count; i++)
             holder->history[i] += source->history[i];
         uint64_t since = growing_since(grouping->holders, source);

@@ -28,6 +28,17 @@ static void conclude(const struct shortage *shortage, const char *cause, const c
         finding_title(finding, "%s: %s", finding->title, words);
 }
 
+/* The loop's own line, where the site is a model's or a function that all allocations go through.
+ */
+static const struct frame *line_to_fix(const struct holders *holders, const struct holder *leak)
+{
+    bool is_shared = leak->kind == HOLDER_TENSORS;
+    FOR_EACH (const struct holder, other, holders->lines)
+        is_shared |= other != leak && other->site && other->site->line == leak->site->line &&
+                     g_str_equal(other->site->file, leak->site->file);
+    return is_shared && leak->caller ? leak->caller : leak->site;
+}
+
 static void explain_leak(const struct shortage *shortage)
 {
     struct finding *finding = shortage->finding;
@@ -40,8 +51,7 @@ static void explain_leak(const struct shortage *shortage)
                      "does not show which lines made them");
         return;
     }
-    const struct frame *line =
-        leak->kind == HOLDER_TENSORS && leak->caller ? leak->caller : leak->site;
+    const struct frame *line = line_to_fix(finding->holders, leak);
     const char *place = finding_keep(finding, frame_place(line));
     conclude(
         shortage, "leak",
@@ -147,7 +157,7 @@ static bool pool_is_in_the_way(const struct shortage *shortage)
         return false;
     if (pool->kind == HOLDER_CACHE)
         return !shortage->usage->by_torch && pool->bytes > shortage->held / 10;
-    bool is_preallocated = pool->count == 1 && pool->bytes > shortage->usage->total / 2;
+    bool is_preallocated = pool->largest > shortage->usage->total / 2;
     return is_preallocated || (pool->bytes > shortage->held / 2 &&
                                g_strcmp0(pool_owner_of_stack(shortage->stack), pool->owner) != 0);
 }

@@ -218,14 +218,24 @@ static void add_addresses(struct snapshot *snapshot, struct bytes args, uint64_t
         addresses_add(&snapshot->addresses, (const uint8_t *)ends, sizeof ends);
 }
 
+static void ask_for_tensors(struct snapshot *snapshot, const struct event_snapshot_op *op)
+{
+    uint64_t before = op->launch ? op->launch - 1 : LOAD(page->header.launches);
+    tensors_ask(&snapshot->tensors, op->args,
+                (struct event_snapshot_tensor){.launch = op->launch, .when = before});
+    const struct kernel *kernel = op->kernel ? kernel_by_id(op->kernel) : NULL;
+    uint64_t first = kernel ? LOAD(kernel->first_launch) : 0;
+    if (first && !map_get(&snapshot->kernels, op->kernel))
+        tensors_ask(&snapshot->tensors, op->args,
+                    (struct event_snapshot_tensor){.kernel = op->kernel, .when = first - 1});
+}
+
 static void write_op(struct snapshot *snapshot, struct event_snapshot_op op, uint32_t range)
 {
     char text[RANGE_TEXT_SIZE];
     op.range = range_describe(range, text);
     add_addresses(snapshot, op.args, op.destination, op.source);
-    uint64_t before = op.launch ? op.launch - 1 : LOAD(page->header.launches);
-    tensors_ask(&snapshot->tensors, op.args,
-                (struct event_snapshot_tensor){.launch = op.launch, .when = before});
+    ask_for_tensors(snapshot, &op);
     repeat_definitions(snapshot, op.kernel, op.stack);
     tests_describe_at(op.time);
     emit_snapshot_op(&op);

@@ -7,10 +7,11 @@
 #include "preload/recorder/resources/resources.h"
 
 #define TABLE_MIN 1024
-#define TABLE_MAX 65536
+#define TABLE_MAX 65536 /* 2 MiB */
 #define LIVE_MAX 45056
 #define SMALL_MAX 36864 /* so that there is always room for large ones */
 #define REPLACED_MAX 4096
+#define SURVIVORS_MAX 4096
 #define QUERIES_MAX 4096
 #define ANSWERS_MAX 1024
 #define LIVE ((1ULL << 43) - 1) /* as `dropped` */
@@ -25,13 +26,15 @@ struct tensor {
 struct tensor_query {
     struct event_snapshot_tensor about;
     uint32_t order;
+    bool is_reused; /* by the site of the last former one */
     struct tensor owner, former[2];
 };
 
 static PER_PROCESS struct {
     struct tensor *table;
     uint32_t capacity, used, live;
-    struct tensor *replaced; /* a ring */
+    /* A ring, and behind it some survivors of that: a tensor from start-up outlasts a loop's. */
+    struct tensor *replaced;
     uint64_t replaced_count;
     uint64_t forgotten; /* a tensor that is in neither may have lived until this launch */
 } tensors;
@@ -51,12 +54,17 @@ static void forget(uint64_t dropped)
 
 static void keep_replaced(const struct tensor *tensor)
 {
-    if (!tensors.replaced && !(tensors.replaced = calloc(REPLACED_MAX, sizeof *tensor))) {
+    if (!tensors.replaced &&
+        !(tensors.replaced = calloc(REPLACED_MAX + SURVIVORS_MAX, sizeof *tensor))) {
         forget(tensor->dropped);
         return;
     }
     struct tensor *place = &tensors.replaced[tensors.replaced_count++ % REPLACED_MAX];
     forget(place->dropped);
+    uint64_t key = hash_mix(place->made_site, place->address) >> 32;
+    struct tensor *survivor = &tensors.replaced[REPLACED_MAX + key % SURVIVORS_MAX];
+    if (!survivor->address || place->dropped - place->made > survivor->dropped - survivor->made)
+        *survivor = *place;
     *place = *tensor;
 }
 
@@ -204,13 +212,16 @@ static bool is_later(const struct tensor *tensor, const struct tensor *other)
                                              : tensor->made >= other->made;
 }
 
-static void offer_former(struct tensor former[2], const struct tensor *tensor)
+static void offer_former(struct tensor_query *query, const struct tensor *tensor)
 {
-    bool same_site = tensor->made_site == former[0].made_site;
+    struct tensor *former = query->former;
+    bool same_site = former[0].address && tensor->made_site == former[0].made_site;
+    query->is_reused |= same_site;
     if (is_later(tensor, &former[0])) {
         if (!same_site)
             former[1] = former[0];
         former[0] = *tensor;
+        query->is_reused = same_site;
     } else if (!same_site && is_later(tensor, &former[1])) {
         former[1] = *tensor;
     }
@@ -234,7 +245,7 @@ static void offer(struct tensor_queries *queries, const struct tensor *tensor)
         if (tensor->made > when)
             continue;
         if (tensor->dropped < last_needed)
-            offer_former(query->former, tensor);
+            offer_former(query, tensor);
         else if (tensor->made >= query->owner.made)
             query->owner = *tensor;
     }
@@ -262,11 +273,11 @@ static unsigned answer(const struct tensor_query *query, uint64_t forgotten)
         describe(query->about, &query->owner, false);
         return 1;
     }
-    /* Otherwise the owner may be one that has been forgotten. */
-    bool had_none = forgotten < query->about.when + !query->about.graph;
+    struct event_snapshot_tensor about = query->about;
+    about.is_doubtful = forgotten >= about.when + !about.graph;
     unsigned count = 0;
-    for (; had_none && count < COUNT_OF(query->former) && query->former[count].address; count++)
-        describe(query->about, &query->former[count], true);
+    for (; count <= query->is_reused && query->former[count].address; count++)
+        describe(about, &query->former[count], true);
     return count;
 }
 
@@ -278,6 +289,8 @@ void tensors_describe(uint32_t snapshot, struct tensor_queries *queries)
     memory_lock();
     for (int device = 0; device < MEMORY_DEVICES; device++)
         tensor_log_apply(device);
+    for (uint64_t i = 0; tensors.replaced && i < SURVIVORS_MAX; i++)
+        offer(queries, &tensors.replaced[REPLACED_MAX + i]);
     for (uint64_t i = 0; tensors.replaced && i < REPLACED_MAX; i++)
         offer(queries, &tensors.replaced[(tensors.replaced_count + i) % REPLACED_MAX]);
     for (uint32_t i = 0; i < tensors.capacity; i++)

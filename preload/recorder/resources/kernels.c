@@ -362,6 +362,8 @@ void kernel_finished(const struct page_op *op, const uint8_t *args)
     pthread_mutex_lock(&kernel->history_lock);
     if (kernel->finished)
         note_differences(kernel->varied, kernel->last_args, (const uint64_t *)args, count);
+    else
+        STORE(kernel->first_launch, op->launch);
     memcpy(kernel->last_args, args, count * sizeof(uint64_t));
     kernel->finished++;
     if (op->time > kernel->last_finished)

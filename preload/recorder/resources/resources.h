@@ -15,6 +15,7 @@ struct kernel {
     uint32_t located_in; /* a bit for each context in which kernel_locate() has run */
 
     pthread_mutex_t history_lock;
+    uint64_t first_launch; /* the number of the first that finished */
     uint64_t finished, last_finished;
     uint64_t *last_args, *varied;
 };

@@ -32,10 +32,19 @@ def stale_address():
 
 def stale():
     address = stale_address()
-    churn(6000)
+    for _ in range(int(sys.argv[2])):
+        torch.Tensor(32 * MIB)  # line: squatter
     torch.launch(torch.GATHER, address)
     torch.synchronize()
     torch.empty_cache()  # line: released
+    torch.launch(torch.GATHER, address)
+    torch.synchronize()
+
+
+def stale_unused():
+    warm_up()
+    address = torch.Tensor(32 * MIB).address  # line: temporary
+    torch.empty_cache()
     torch.launch(torch.GATHER, address)
     torch.synchronize()
 
@@ -109,12 +118,10 @@ def deep():
 
 
 def fragments():
-    pins = []
-    for _ in range(19):
-        pins.append(torch.Tensor(4 * GIB))
-    for i in range(19):
-        pins[i] = None
-        pins[i] = (torch.Tensor(3 * GIB), torch.Tensor(GIB))[1]
+    whole = [torch.Tensor(4 * GIB) for _ in range(19)]
+    whole.clear()
+    pairs = [(torch.Tensor(3 * GIB), torch.Tensor(GIB)) for _ in range(19)]
+    pairs = [small for _, small in pairs]
     torch.Tensor(6 * GIB)
 
 
@@ -141,7 +148,7 @@ def recover_then_fail():
 
 
 def recover_then_leak():
-    for _ in range(40):
+    for _ in range(12):
         recover()
     limit()
 
