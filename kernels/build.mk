@@ -96,5 +96,9 @@ gpu-overruns: $(KERNELS)/overruns $(CUTRACE_IF_OURS)
 bench-host: fake $(CUTRACE_IF_OURS)
 	$(PYTHON) scripts/bench-host --cutrace $(CUTRACE) --build $(BUILD)
 
+.PHONY: bench-tensors
+bench-tensors: fake $(CUTRACE_IF_OURS)
+	$(PYTHON) scripts/bench-tensors --cutrace $(CUTRACE) --build $(BUILD)
+
 bench: $(KERNELS)/bursts $(CUTRACE_IF_OURS)
 	$(PYTHON) scripts/bench --cutrace $(CUTRACE) --build $(BUILD) $(BENCH_FLAGS)

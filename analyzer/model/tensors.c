@@ -44,7 +44,8 @@ static bool is_pool_block(const struct pointer *pointer, const struct process *p
     if (pointer->buffer->kind >= BUFFER_GLOBAL || pointer->buffer->kind == BUFFER_POOLED)
         return false;
     const struct stack *stack = pointer->allocation_stack;
-    if (!stack || !stack->count)
+    /* PyTorch's cache of pinned memory is in another library than its GPU allocator. */
+    if (!stack || !stack->count || pointer->buffer->device < 0)
         return process_caches_memory(process);
     const char *owner = pool_owner_of_stack(stack);
     const char *uncached = process_variable(process, "PYTORCH_NO_CUDA_MEMORY_CACHING");

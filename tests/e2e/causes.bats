@@ -27,7 +27,7 @@ rejects() {
 
 @test "running out of memory accounts for the GPU's memory" {
     trace -- causes out-of-memory
-    only_error out-of-memory '.class == "resources" and (.details | map_values(tonumber) |
+    only_error out-of-memory '.class == "resources" and (.details | del(.cause) | map_values(tonumber) |
         .asked > .free and .held > .asked and .free + .held + .held_elsewhere == .total)'
 }
 

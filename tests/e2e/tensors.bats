@@ -84,7 +84,7 @@ pool_of() {
         [.holders[] | [.site.line, .caller.line, .count, .growing]] ==
         [[$(line layer), $(line keep), 215, true], [$(line batch), null, 72, true], [$(line weights), null, 8, false]]"
     [[ $stderr == *"memory from tensors.py:$(line keep) kept growing"*'held: 53.8 GiB in 215 tensors'* ]]
-    run "$CUTRACE" report --html page.html trace
+    "$CUTRACE" report --format html trace >page.html || true
     [[ $(grep -c '<polygon class="band' page.html) == 3 ]]
     grep -q '&lt;listcomp&gt;\|leak at' page.html
     run "$CUTRACE" report --redact trace

@@ -136,14 +136,14 @@ static void what_else_is_known_can_clear_a_pointer(void **state)
     assert_contains(fake_trace_text(), "argument 0 points to a 1 MiB buffer on GPU 0, which GPU 1");
 }
 
-static void a_caching_allocator_has_only_blocks(void **state)
+static void only_a_frameworks_allocations_are_pool_blocks(void **state)
 {
     (void)state;
     ADD(object, .path = "/venv/site-packages/torch/lib/libc10_cuda.so");
     begin(700, TYPED, TWO_WORDS);
     launch(1, WORDS(LIVE, FREED));
-    assert_contains(finish(), "a 1 MiB block freed");
-    assert_lacks(fake_trace_text(), "buffer");
+    /* The program allocated that one itself. */
+    assert_contains(finish(), "args: in a pool block of 1 MiB, freed 1 MiB from a.cu:10");
 }
 
 static void a_failed_allocation_explains_a_new_null(void **state)
@@ -320,7 +320,7 @@ int main(void)
         FAKE_TRACE_TEST(types_that_do_not_fit_the_layout_are_ignored),
         FAKE_TRACE_TEST(a_pointer_is_pointed_out_only_with_reason),
         FAKE_TRACE_TEST(what_else_is_known_can_clear_a_pointer),
-        FAKE_TRACE_TEST(a_caching_allocator_has_only_blocks),
+        FAKE_TRACE_TEST(only_a_frameworks_allocations_are_pool_blocks),
         FAKE_TRACE_TEST(a_failed_allocation_explains_a_new_null),
         FAKE_TRACE_TEST(a_later_free_is_blamed_only_if_nothing_orders_it),
         FAKE_TRACE_TEST(only_clear_evidence_makes_a_candidate_likely),

@@ -116,7 +116,7 @@ static void a_bad_pointer_is_stated_where_the_address_shows_it(void **state)
     launch(1, WORDS(OUT, IN, 0), 0);
     const char *text = refuse(MMU_READ, OTHER + MIB);
     assert_contains(text, "long) read freed memory (700)");
-    assert_contains(text, "and freed at a.cu:20");
+    assert_contains(text, "buffer that was freed at a.cu:20");
     assert_contains(text, "may have read that pointer from memory");
 }
 

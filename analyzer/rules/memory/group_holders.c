@@ -273,6 +273,15 @@ static void take_tensors_out(struct holder *cache, const struct grouping *groupi
     cache->count = cache->leaked = 0;
 }
 
+static bool shares_site(const struct holders *holders, const struct holder *holder)
+{
+    FOR_EACH (const struct holder, other, holders->lines)
+        if (other != holder && other->site && other->site->line == holder->site->line &&
+            g_str_equal(other->site->file, holder->site->file))
+            return true;
+    return false;
+}
+
 static int compare_holders(const void *left, const void *right)
 {
     const struct holder *a = *(void *const *)left, *b = *(void *const *)right;
@@ -294,6 +303,8 @@ struct holders *holders_group(struct arena *arena, const struct process *process
     FOR_EACH (struct holder, holder, holders->lines) {
         if (holder->kind == HOLDER_CACHE)
             take_tensors_out(holder, &grouping);
+        if (holder->caller && !holder->site->is_script && !shares_site(holders, holder))
+            holder->caller = NULL;
         knows_any |= holder->bytes && (holder->site || holder->owner);
     }
     g_ptr_array_sort(holders->lines, compare_holders);

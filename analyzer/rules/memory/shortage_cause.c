@@ -28,17 +28,6 @@ static void conclude(const struct shortage *shortage, const char *cause, const c
         finding_title(finding, "%s: %s", finding->title, words);
 }
 
-/* The loop's own line, where the site is a model's or a function that all allocations go through.
- */
-static const struct frame *line_to_fix(const struct holders *holders, const struct holder *leak)
-{
-    bool is_shared = leak->kind == HOLDER_TENSORS;
-    FOR_EACH (const struct holder, other, holders->lines)
-        is_shared |= other != leak && other->site && other->site->line == leak->site->line &&
-                     g_str_equal(other->site->file, leak->site->file);
-    return is_shared && leak->caller ? leak->caller : leak->site;
-}
-
 static void explain_leak(const struct shortage *shortage)
 {
     struct finding *finding = shortage->finding;
@@ -51,7 +40,7 @@ static void explain_leak(const struct shortage *shortage)
                      "does not show which lines made them");
         return;
     }
-    const struct frame *line = line_to_fix(finding->holders, leak);
+    const struct frame *line = leak->caller ? leak->caller : leak->site;
     const char *place = finding_keep(finding, frame_place(line));
     conclude(
         shortage, "leak",
