@@ -37,7 +37,7 @@ void usage_remove(int device, uint32_t site, uint64_t size);
 /* Fills in what it knows of `device`. The rows are to free(). */
 void usage_read(struct event_memory_usage *usage);
 struct usage_count usage_count(int device);
-void usage_describe_samples(int device);
+void usage_describe_samples(int device, bool all); /* or else the new ones */
 
 /* tensor_log.c, under the lock. Applies what the hook has logged; gives the bytes reserved. */
 uint64_t tensor_log_apply(int device);

@@ -54,11 +54,11 @@ static void replace(struct event_memory_usage *kept, struct event_memory_usage u
     *kept = usage;
 }
 
-static void describe(struct event_memory_usage *kept)
+static void describe(struct event_memory_usage *kept, bool is_last)
 {
     if (!kept->error)
         return;
-    usage_describe_samples(kept->device);
+    usage_describe_samples(kept->device, is_last);
     emit_memory_usage(kept);
     replace(kept, (struct event_memory_usage){0});
 }
@@ -72,9 +72,8 @@ static void note_usage(struct event_memory_usage usage)
     replace(&shortages.unwritten[usage.by_torch], usage);
     shortages.changes = usage_count(usage.device).changes;
     shortages.error = usage.error;
-    uint64_t count = ++shortages.count[usage.by_torch];
-    if (count <= PROMPT_USAGES || !(count & (count - 1)))
-        describe(&shortages.unwritten[usage.by_torch]);
+    if (++shortages.count[usage.by_torch] <= PROMPT_USAGES)
+        describe(&shortages.unwritten[usage.by_torch], false);
     memory_unlock();
 }
 
@@ -156,7 +155,7 @@ void shortage_in_torch(void *block_report)
 void shortage_describe_last(void)
 {
     memory_lock();
-    describe(&shortages.unwritten[false]);
-    describe(&shortages.unwritten[true]);
+    describe(&shortages.unwritten[false], true);
+    describe(&shortages.unwritten[true], true);
     memory_unlock();
 }

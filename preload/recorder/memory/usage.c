@@ -171,12 +171,12 @@ void usage_read(struct event_memory_usage *event)
     event->rows = (struct bytes){(const uint8_t *)rows, count * sizeof *rows};
 }
 
-void usage_describe_samples(int device)
+void usage_describe_samples(int device, bool all)
 {
     struct gpu_usage *gpu = gpu_of(device);
     for (uint32_t i = 0; gpu && i < gpu->sample_count; i++) {
         struct sample *sample = gpu->samples[i];
-        if (!sample->written)
+        if (all || !sample->written)
             EMIT(memory_sample, .device = device, .allocations = sample->allocations,
                  .rows = {(const uint8_t *)sample->rows, sample->count * sizeof *sample->rows});
         sample->written = true;
