@@ -17,6 +17,8 @@
 /* The kernel's own limits. */
 enum { INTERPRETER_LINE = 256, INTERPRETER_DEPTH = 5 };
 
+enum { CONSTANTS_MAX = 32 << 20 };
+
 static bool gains_privileges(const char *path, const struct stat *info)
 {
     struct statvfs mount;
@@ -142,6 +144,35 @@ struct program program_examine(const char *path)
     program.interprets = HAS_ANY_PREFIX(name, interpreters);
     program.is_shell = g_strv_contains(shells, name);
     return program;
+}
+
+static bool constants_hold(Elf *elf, const char *text)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return false;
+    GElf_Shdr header;
+    for (Elf_Scn *at = NULL; (at = elf_nextscn(elf, at)) && gelf_getshdr(at, &header);) {
+        if (g_strcmp0(elf_strptr(elf, names, header.sh_name), ".rodata") != 0)
+            continue;
+        const Elf_Data *data = header.sh_size <= CONSTANTS_MAX ? elf_rawdata(at, NULL) : NULL;
+        return data && data->d_buf && memmem(data->d_buf, data->d_size, text, strlen(text));
+    }
+    return false;
+}
+
+bool program_names_driver(const char *path)
+{
+    g_autofree char *file = program_find_binary(path);
+    int fd = file ? open(file, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+    bool found = constants_hold(elf, "libcuda.so");
+    elf_end(elf);
+    close(fd);
+    return found;
 }
 
 char *program_find_binary(const char *path)

@@ -15,6 +15,9 @@ struct program {
 /* A script is judged by its interpreter. All zeros if the file cannot be read. */
 struct program program_examine(const char *path);
 
+/* Whether its constants name the driver, as they do if it opens that while it runs. */
+bool program_names_driver(const char *path);
+
 /* The file that the kernel ends up running for a script, or else the same; NULL if there is none.
  */
 char *program_find_binary(const char *path);

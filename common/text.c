@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <setjmp.h>
 #include <string.h>
+#include <unistd.h>
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
@@ -190,7 +191,7 @@ char **mask_command(char *const *words)
     size_t count = 0;
     for (; words[count]; count++)
         g_string_append_len(joined, words[count], (gssize)strlen(words[count]) + 1);
-    secrets_mask(joined->str, joined->len);
+    secrets_mask_command(joined->str, joined->len, environ);
     char **masked = g_new0(char *, count + 1);
     for (size_t i = 0, at = 0; i < count; at += strlen(masked[i++]) + 1)
         masked[i] = g_strdup(joined->str + at);

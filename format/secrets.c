@@ -6,6 +6,7 @@
 #define MASK "***"
 
 enum {
+    TELLING_MIN = 6,     /* characters of a secret that an ordinary argument hardly has by chance */
     RANDOM_MIN = 16,     /* characters of a value that may be a key because of how it looks */
     LOOK_AHEAD_MAX = 512 /* for a search that may find nothing, so that masking stays linear */
 };
@@ -480,6 +481,44 @@ size_t secrets_mask(char *text, size_t size)
             read_name(&scanner, name);
     }
     return (size_t)(scanner.out - text);
+}
+
+/* A word, a number or a path could as well be an ordinary argument. */
+static bool is_telling(struct span value)
+{
+    return length_of(value) >= TELLING_MIN && *value.start != '/' &&
+           skip_any(value.start, value.end, "abcdefghijklmnopqrstuvwxyz_-") != value.end &&
+           skip_any(value.start, value.end, "0123456789.") != value.end;
+}
+
+static size_t mask_each(char *text, size_t size, struct span secret)
+{
+    char *out = text;
+    const char *at = text, *end = text + size;
+    for (const char *found;
+         (found = memmem(at, (size_t)(end - at), secret.start, length_of(secret)));
+         at = found + length_of(secret)) {
+        memmove(out, at, (size_t)(found - at));
+        out = mempcpy(out + (found - at), MASK, strlen(MASK));
+    }
+    memmove(out, at, (size_t)(end - at));
+    return (size_t)(out - text + (end - at));
+}
+
+size_t secrets_mask_command(char *text, size_t size, char *const *environment)
+{
+    size = secrets_mask(text, size);
+    for (; environment && *environment; environment++) {
+        const char *sign = strchr(*environment, '=');
+        if (!sign || sign == *environment)
+            continue;
+        struct span value = {sign + 1, sign + strlen(sign)};
+        enum name_kind kind = kind_of_name((struct span){*environment, sign});
+        if (kind != NAME_PLAIN && is_telling(value) &&
+            (kind != NAME_MAYBE_KEY || looks_random(value.start, value.end)))
+            size = mask_each(text, size, value);
+    }
+    return size;
 }
 
 char *secrets_mask_string(char *text)

@@ -15,7 +15,13 @@
  */
 size_t secrets_mask(char *text, size_t size);
 
-/* The same for one string. Returns it. */
+/*
+ * The same for a command. It also masks the value of each variable in `environment` whose name says
+ * that it is a secret, wherever the shell has put that value.
+ */
+size_t secrets_mask_command(char *text, size_t size, char *const *environment);
+
+/* As secrets_mask(), for one string. Returns it. */
 char *secrets_mask_string(char *text);
 
 #endif

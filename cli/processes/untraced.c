@@ -2,6 +2,7 @@
 
 #include "common/process_log.h"
 #include "common/procfs.h"
+#include "common/text.h"
 #include "format/trace_layout.h"
 
 /* Most programs have reported their start by then. */
@@ -112,6 +113,12 @@ static void examine_arguments(const struct process_event *exec, struct program *
     }
 }
 
+/* Its use of the driver cannot fail a job. */
+static bool only_asks_version(const char *program)
+{
+    return strcmp(program, "nvidia-smi") == 0;
+}
+
 static void examine(struct untraced *untraced, struct start *start)
 {
     const struct process_event *exec = start->exec;
@@ -121,6 +128,9 @@ static void examine(struct untraced *untraced, struct start *start)
     start->obstacle = exec->exec.obstacle ? exec->exec.obstacle : program.obstacle;
     if (program.is_shell || start->obstacle == OBSTACLE_OTHER_USER)
         examine_arguments(exec, &program);
+    /* Such a program is like an interpreter: it may use CUDA, and be gone before anyone looks. */
+    if (start->obstacle && file && !program.uses_cuda && !program.interprets)
+        program.interprets = !only_asks_version(file_name(file)) && program_names_driver(file);
     start->interprets = program.interprets;
     struct process_event event = describe(start, program.uses_cuda);
     /* A command that is none of those that could load the driver is judged as any child is. */
@@ -150,9 +160,8 @@ static bool uses_cuda_unseen(const struct untraced *untraced, const struct start
     struct mappings mappings = procfs_mappings(pid);
     if (!mappings.driver || mappings.page || (can_report && mappings.preload))
         return false;
-    /* It loads the driver only to ask for its version. */
     g_autofree char *name = procfs_name(pid);
-    return strcmp(name, "nvidia-smi") != 0;
+    return !only_asks_version(name);
 }
 
 static bool family_uses_cuda_unseen(const struct untraced *untraced, const struct start *start)

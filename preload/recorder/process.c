@@ -70,7 +70,7 @@ static uint32_t read_command(uint8_t *command, size_t size)
         return 0;
     ssize_t count = read(file, command, size);
     close(file);
-    return count < 0 ? 0 : (uint32_t)secrets_mask((char *)command, (size_t)count);
+    return count < 0 ? 0 : (uint32_t)secrets_mask_command((char *)command, (size_t)count, environ);
 }
 
 /* The runtime unloads a driver that it cannot use. */

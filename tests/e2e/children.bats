@@ -158,6 +158,15 @@ END
     has_gap "any use of CUDA there"
 }
 
+@test "so does an unrecorded program that opens the driver for a moment" {
+    cc -x c - -o brief <<<'void *dlopen(const char *, int);
+        int main(int count) { return !dlopen("libcuda.so.1", 1) || count > 1; }'
+    trace -- env -u LD_PRELOAD ./brief fail
+    has_gap "brief .*use of CUDA"
+    trace -- env -u LD_PRELOAD /bin/false
+    report_has '.verdict == "healthy" and .complete'
+}
+
 @test "as a container's first process, cutrace collects orphans and learns how they ended" {
     require_mount_namespace
     local container=(unshare --pid --fork --kill-child --mount-proc)

@@ -42,6 +42,15 @@ nothing_holds_the_secret() {
     nothing_holds_the_secret
 }
 
+@test "the value of a secret variable is masked under any option, and a plain word is not" {
+    DB_PASSWORD=$SECRET-1 POSTGRES_PASSWORD=postgres TOKEN_COUNT=123456 trace -o t -- \
+        fault store 7 -p "$SECRET-1" "-x$SECRET-1,$SECRET-1" -U postgres 123456
+    proves_planted
+    [[ $stderr == *"-p '***' '-x***,***' -U postgres 123456"* ]]
+    write_all_outputs
+    nothing_holds_the_secret
+}
+
 @test "a command that cannot run, or is refused, is quoted without its secrets" {
     run -127 --separate-stderr "$CUTRACE" --json report.json -- "HF_TOKEN=$SECRET" fault store
     [[ $stderr == *"cannot run HF_TOKEN=***"* ]]

@@ -75,8 +75,10 @@ noted() {
     report_has '.findings[0].details | .test_phase == "teardown" and .later_tests_without_error == "1"'
 }
 
-@test "pytest: candidates from two tests blame neither" {
+@test "pytest: candidates from two tests blame neither, unless the address picks one" {
     pytest_class Rivals --marks off
+    only_error kernel-fault ".certainty == \"likely\" and .test == \"${T}culprit\""
+    FAKE_CUDA_FAULT_RECORD=none pytest_class Rivals --marks off
     only_error kernel-fault ".certainty == \"candidates\" and .test == null and
         (.tests | sort) == [\"${T}culprit\", \"${T}innocent\"] and .victims == [\"${T}first\"]"
     noted "different tests"

@@ -27,7 +27,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!size)
         return 0;
     g_autofree char *text = g_memdup2(data, size);
-    size_t left = secrets_mask(text, size);
+    /* Its first argument also stands for a variable. */
+    g_autofree char *variable = g_strndup((const char *)data, size);
+    size_t left = secrets_mask_command(text, size, (char *[]){variable, NULL});
     g_assert(left <= size && has_only_lost_parts(text, left, (const char *)data, size));
     return 0;
 }

@@ -270,6 +270,9 @@ static int fork_without_handlers(void)
 {
     gpu_open();
     healthy_work(gpu.stream, 2);
+    /* The fake cannot tell such a child from its parent, so its thread must hold no lock. */
+    CHECK(cuCtxSynchronize());
+    sleep_ms(50);
     pid_t child = _Fork();
     if (child == 0) {
         cuCtxSynchronize();
