@@ -92,13 +92,27 @@ static struct frame *copy_frame(const struct copier *copier, const struct frame 
                 .is_julia = frame->is_julia, .of_main = frame->of_main);
 }
 
+static struct compiled_from *copy_compiled(const struct copier *copier,
+                                           const struct compiled_from *from)
+{
+    if (!from)
+        return NULL;
+    struct compiled_from *copy =
+        MAKE(copier, struct compiled_from, arena_list(copier->arena), arena_list(copier->arena));
+    FOR_EACH (const char, name, from->operators)
+        g_ptr_array_add(copy->operators, (void *)redactor_name(copier->redactor, name));
+    FOR_EACH (const struct frame, frame, from->frames)
+        g_ptr_array_add(copy->frames, copy_frame(copier, frame));
+    return copy;
+}
+
 /* It is folded here, since the copy's frames have no folders to tell whose they are. */
 static struct traceback *copy_traceback(const struct copier *copier,
                                         const struct traceback *traceback)
 {
     struct traceback *copy =
         MAKE(copier, struct traceback, .frames = arena_list(copier->arena),
-             .of_main = traceback->of_main,
+             .of_main = traceback->of_main, .compiled = copy_compiled(copier, traceback->compiled),
              .operation = redactor_name(copier->redactor, traceback->operation),
              .node = redactor_name(copier->redactor, traceback->node),
              .forward_is_later = traceback->forward_is_later);

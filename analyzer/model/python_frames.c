@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyzer/model/julia_frames.h"
+#include "analyzer/symbols/inductor.h"
 #include "common/text.h"
 
 /* Each definition becomes two frames: for the thread's own stacks, and for the main thread's. */
@@ -85,7 +86,8 @@ bool python_file_is_users(const char *file)
     /* Other names in angle brackets are frozen modules and generated code. */
     if (*file == '<')
         return HAS_ANY_PREFIX(file, typed_in);
-    return *file && !package_length(file) && !is_standard(file) && !HAS_ANY_PART(file, generated);
+    return *file && !package_length(file) && !is_standard(file) && !HAS_ANY_PART(file, generated) &&
+           !inductor_is_output(file);
 }
 
 /* For an installed application: the innermost frame of the package that was entered first. */

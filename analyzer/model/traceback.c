@@ -144,6 +144,12 @@ static void name_work(struct traceback *traceback, const struct stack *stack,
 {
     traceback->operation = arena_adopt(stack->arena, torch_operator(frames), g_free);
     traceback->node = arena_adopt(stack->arena, torch_autograd_node(frames), g_free);
+    /* Code that the compiled code calls, such as a custom operator, has lines of its own. */
+    FOR_EACH (const struct frame, frame, frames) {
+        traceback->compiled = sources_compiled_from(symbols_sources(stack->symbols), frame);
+        if (traceback->compiled || (frame->is_script && python_file_is_users(frame->file)))
+            break;
+    }
     if (!traceback->node || !stack->forward)
         return;
     g_autoptr(GPtrArray) forward = stack_frames(stack->forward, NULL);

@@ -10,7 +10,8 @@ struct traceback {
     bool of_main;             /* they only say where the main thread was */
     const char *operation;    /* "aten::embedding", or NULL */
     const char *node;         /* the autograd node that was running, or NULL */
-    const struct stack *forward; /* where that node was made, or NULL */
+    const struct compiled_from *compiled; /* for torch.compile's code, or NULL */
+    const struct stack *forward;          /* where that node was made, or NULL */
     bool forward_is_later; /* the node's own operator used no GPU; this is the next that did */
 };
 

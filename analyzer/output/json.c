@@ -90,6 +90,13 @@ static json_t *autograd_json(const struct traceback *traceback)
                      traceback->forward && !traceback->forward_is_later);
 }
 
+static json_t *compiled_json(const struct stack *stack, const struct compiled_from *from)
+{
+    return from ? json_pack("{soso}", "operators", texts(from->operators), "lines",
+                            frames_json(stack, from->frames))
+                : json_null();
+}
+
 static void set_stack(json_t *object, const struct stack *stack, const char *symbol)
 {
     g_autoptr(GPtrArray) frames = stack_frames(stack, symbol);
@@ -101,6 +108,7 @@ static void set_stack(json_t *object, const struct stack *stack, const char *sym
     set(object, "traceback", frames_json(stack, traceback->frames));
     set(object, "operator", json_text_or_null(traceback->operation));
     set(object, "autograd", autograd_json(traceback));
+    set(object, "compiled_from", compiled_json(stack, traceback->compiled));
 }
 
 static json_t *stack_json(const struct stack *stack)

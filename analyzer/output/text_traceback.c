@@ -8,6 +8,7 @@
 /* A longer place pushes its own source text along, and not that of the others. */
 enum { PLACE_COLUMN_MAX = 56 };
 enum { ROW_WIDTH = 114, SOURCE_WIDTH_MIN = 40 }; /* after the indent */
+enum { OPERATORS_SHOWN = 4, COMPILED_LINES_SHOWN = 3 };
 
 struct row {
     char *place;
@@ -99,13 +100,33 @@ static void add_frames(GArray *rows, const struct stack *stack, const char *kern
 
 static void add_work(GArray *rows, const struct traceback *traceback)
 {
-    const char *operation = traceback->operation, *node = traceback->node;
+    const char *operation = traceback->compiled ? NULL : traceback->operation,
+               *node = traceback->node;
     const char *origin = !traceback->forward           ? ""
                          : traceback->forward_is_later ? ", the backward of a line just before:"
                                                        : ", the backward of:";
     if (operation || node)
         add_remark(rows, g_strconcat(operation ? operation : "", operation && node ? " in " : "",
                                      node ? node : "", origin, NULL));
+}
+
+static void add_compiled(GArray *rows, const struct stack *stack, const struct compiled_from *from,
+                         guint limit)
+{
+    GString *text = g_string_new("torch.compile's code");
+    const GPtrArray *operators = from->operators, *frames = from->frames;
+    guint named = MIN(operators->len, MAX(limit, OPERATORS_SHOWN)), shown = MIN(frames->len, limit);
+    for (guint i = 0; i < named; i++)
+        g_string_append_printf(text, "%s%s", i ? ", " : " for ", (char *)operators->pdata[i]);
+    if (named < operators->len)
+        g_string_append_printf(text, " and %u more", operators->len - named);
+    if (shown < frames->len)
+        g_string_append_printf(text, ", from %u lines, among them:", frames->len);
+    else if (shown)
+        g_string_append(text, ", from:");
+    add_remark(rows, g_string_free(text, FALSE));
+    for (guint i = 0; i < shown; i++)
+        add_frame(rows, stack, frames->pdata[i], i == 0);
 }
 
 static glong width_of(const char *text)
@@ -147,12 +168,16 @@ void text_put_traceback(FILE *out, const struct report *report, const struct sta
     const struct traceback *traceback = stack_traceback(stack, kernel);
     bool whole = report->whole_stacks || limit == TRACEBACK_WHOLE;
     /* In backward, the lines that say most are those of the forward. */
+    guint compiled = traceback->compiled ? MIN(limit / 2, COMPILED_LINES_SHOWN) : 0;
+    limit -= MIN(compiled, traceback->compiled ? traceback->compiled->frames->len : 0);
     guint own = traceback->forward ? MAX(limit / 3, 1) : limit;
     guint rest = MAX(limit - MIN(own, traceback->frames->len), 2);
     add_frames(rows, stack, kernel, whole ? TRACEBACK_WHOLE : own);
     add_work(rows, traceback);
     if (traceback->forward)
         add_frames(rows, traceback->forward, NULL, whole ? TRACEBACK_WHOLE : rest);
+    if (traceback->compiled)
+        add_compiled(rows, stack, traceback->compiled, whole ? TRACEBACK_WHOLE : compiled);
     put_rows(out, rows);
 }
 

@@ -12,9 +12,11 @@ static void capture_stack(void *id, void *value, void *symbols)
     for (size_t i = 0; i < stack->count; i++)
         symbols_capture(symbols, &stack->addresses[i]);
     g_autoptr(GPtrArray) frames = stack_frames(stack, NULL);
-    FOR_EACH (const struct frame, frame, frames)
+    FOR_EACH (const struct frame, frame, frames) {
         if (frame_language(frame) || frame_is_users(frame))
             stack_source(stack, frame);
+        sources_compiled_from(symbols_sources(symbols), frame);
+    }
 }
 
 bool trace_save_symbols(const struct trace *trace, char **error)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analyzer/symbols/inductor.h"
 #include "analyzer/symbols/statement.h"
 #include "analyzer/symbols/symbols.h"
 #include "common/json.h"
@@ -10,6 +11,9 @@
 #include "format/time_units.h"
 
 enum { SOURCE_FILE_MAX = 16 << 20, SOURCE_BYTES_MAX = 256 << 20 };
+
+/* In the stored file, beside the paths: "FILE:LINE" of Inductor's output -> its origin. */
+#define COMPILED_KEY "torch.compile"
 
 /* Between the trace's clock and a file system's. */
 #define CLOCK_SLACK ((int64_t)(100 * MILLISECOND))
@@ -20,6 +24,7 @@ struct sources {
     json_t *known;     /* file -> line -> text, as in the trace's file */
     GHashTable *uses;  /* file -> the time of its first use */
     GHashTable *files; /* file -> a list of its lines, or NULL if it cannot be trusted */
+    struct inductor *inductor;
     size_t bytes_read;
     bool is_local;
 };
@@ -30,6 +35,7 @@ struct sources *sources_create(void)
     struct sources *sources = ARENA_NEW(arena, struct sources);
     *sources = (struct sources){.arena = arena,
                                 .known = json_object(),
+                                .inductor = inductor_create(arena),
                                 .uses = arena_table(arena, g_str_hash, g_str_equal),
                                 .files = arena_table(arena, g_str_hash, g_str_equal)};
     return sources;
@@ -133,6 +139,87 @@ const char *sources_statement(struct sources *sources, const struct frame *frame
     }
     const char *text = json_string_value(json_object_get(of_file, number));
     return text && *text ? text : NULL;
+}
+
+static bool begins_with_code(const GPtrArray *lines, int64_t number, const char *code)
+{
+    if (number < 1 || number > lines->len || !*code)
+        return false;
+    const char *text = lines->pdata[number - 1];
+    return g_str_has_prefix(text + strspn(text, " \t"), code);
+}
+
+/* The cache outlives edits that leave the graph alone, so the code may have moved, or gone. */
+static unsigned current_number(struct sources *sources, const struct graph_line *line, int64_t used)
+{
+    sources_note_use(sources, line->file, used);
+    const GPtrArray *lines = local_lines(sources, &(struct frame){.file = line->file});
+    if (!lines || begins_with_code(lines, line->number, line->code))
+        return lines ? line->number : 0;
+    unsigned found = 0, count = 0;
+    for (unsigned number = 1; number <= lines->len; number++)
+        if (begins_with_code(lines, number, line->code) && !count++)
+            found = number;
+    return count == 1 ? found : 0;
+}
+
+static json_t *find_origin(struct sources *sources, const struct frame *frame)
+{
+    const GPtrArray *lines = local_lines(sources, frame);
+    const int64_t *used = g_hash_table_lookup(sources->uses, frame->file);
+    if (!lines || !used)
+        return NULL;
+    struct inductor_origin origin =
+        inductor_find_origin(sources->inductor, frame->file, lines, frame->line);
+    json_t *operators = json_array(), *frames = json_array();
+    FOR_EACH (const char, name, origin.operators)
+        json_array_append_new(operators, json_text(name));
+    FOR_EACH (const struct graph_line, line, origin.lines) {
+        unsigned number = current_number(sources, line, *used);
+        if (number)
+            json_array_append_new(frames, json_pack("{sssssi}", "file", line->file, "function",
+                                                    line->function, "line", (int)number));
+    }
+    return json_pack("{soso}", "operators", operators, "frames", frames);
+}
+
+static const json_t *known_origin(struct sources *sources, const struct frame *frame)
+{
+    read_stored(sources);
+    g_autofree char *key = g_strdup_printf("%s:%u", frame->file, frame->line);
+    json_t *all = json_object_get(sources->known, COMPILED_KEY);
+    json_t *origin = json_object_get(all, key) ? NULL : find_origin(sources, frame);
+    if (origin && !json_is_object(all))
+        json_object_set_new(sources->known, COMPILED_KEY, all = json_object());
+    if (origin)
+        json_object_set_new(all, key, origin);
+    return json_object_get(all, key);
+}
+
+const struct compiled_from *sources_compiled_from(struct sources *sources,
+                                                  const struct frame *frame)
+{
+    const json_t *origin = inductor_is_output(frame->file) ? known_origin(sources, frame) : NULL;
+    if (!origin)
+        return NULL;
+    struct arena *arena = sources->arena;
+    struct compiled_from from = {arena_list(arena), arena_list(arena)};
+    size_t i;
+    const json_t *item;
+    json_array_foreach (json_object_get(origin, "operators"), i, item)
+        if (json_is_string(item))
+            g_ptr_array_add(from.operators, (void *)arena_text(arena, json_string_value(item)));
+    json_array_foreach (json_object_get(origin, "frames"), i, item) {
+        struct frame line = {.symbol = "",
+                             .function = arena_text(arena, json_text_at(item, "function")),
+                             .file = arena_text(arena, json_text_at(item, "file")),
+                             .line = (unsigned)json_integer_value(json_object_get(item, "line")),
+                             .object = "",
+                             .is_script = true};
+        g_ptr_array_add(from.frames, arena_copy(arena, &line, sizeof line));
+        sources_statement(sources, &line); /* so that it is stored too */
+    }
+    return from.operators->len || from.frames->len ? arena_copy(arena, &from, sizeof from) : NULL;
 }
 
 bool sources_save(struct sources *sources, const char *path, char **error)

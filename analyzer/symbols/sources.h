@@ -2,6 +2,7 @@
 #ifndef CUTRACE_ANALYZER_SYMBOLS_SOURCES_H
 #define CUTRACE_ANALYZER_SYMBOLS_SOURCES_H
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -21,6 +22,16 @@ void sources_note_use(struct sources *sources, const char *file, int64_t nanosec
 
 /* The statement that begins on the frame's line, on one line and without secrets; or NULL. */
 const char *sources_statement(struct sources *sources, const struct frame *frame);
+
+/* What torch.compile made a line of its output from. Either list may be empty. */
+struct compiled_from {
+    GPtrArray *operators; /* names */
+    GPtrArray *frames;    /* struct frame: the program's lines, the likeliest to fault first */
+};
+
+/* NULL if the frame is in no such output, or nothing is known of it. */
+const struct compiled_from *sources_compiled_from(struct sources *sources,
+                                                  const struct frame *frame);
 
 /* Writes all that has been read, if there is any. A failure sets *error; free() it. */
 bool sources_save(struct sources *sources, const char *path, char **error);

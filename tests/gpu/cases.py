@@ -21,6 +21,7 @@ from refusal_cases import refusal_cases
 from running import EXIT_SKIP, Case, Check, Lane
 from setup_cases import setup_cases
 from suite_cases import suite_cases
+from traceback_cases import traceback_cases
 
 SEED = 1
 POSITIONS = 20
@@ -287,6 +288,7 @@ def all_cases() -> list[Case]:
     """The slow ones come first, so that the quick ones fill the time they take."""
     return [
         *healthy_python(),
+        *traceback_cases(PYTHON_ENV),
         *suite_cases(),
         *job_cases(),
         *plain_bug_cases(),
