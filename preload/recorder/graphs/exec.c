@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "preload/recorder/collectives/collectives.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/marks.h"
 #include "preload/recorder/map.h"
@@ -154,6 +155,7 @@ void exec_created(struct record *record)
     CUgraph source = (CUgraph)record->args[1];
     struct graph *graph = graph_create(source);
     exec->handle = (CUgraphExec)record->value;
+    collectives_graph_copied((uint64_t)source, record->value);
     if (graph) {
         graph->stack = record_stack(record);
         exec->copy = marked_copy_create(graph, source, exec->handle, &exec->clone);
@@ -174,6 +176,7 @@ void exec_created(struct record *record)
 
 void exec_destroying(struct record *record)
 {
+    collectives_graph_destroyed(record->args[0]);
     pthread_mutex_lock(&graphs.lock);
     struct exec *exec = map_remove(&graphs.execs, record->args[0]);
     pthread_mutex_unlock(&graphs.lock);
@@ -203,6 +206,7 @@ void graph_releasing(struct record *record)
 void graph_destroying(struct record *record)
 {
     graph_releasing(record);
+    collectives_graph_destroyed(record->args[0]);
     sites_forget((CUgraph)record->args[0]);
 }
 
@@ -219,6 +223,8 @@ void exec_updated(struct record *record)
     if (!exec)
         return;
     CUgraph source = (CUgraph)record->args[1];
+    collectives_graph_destroyed(record->args[0]);
+    collectives_graph_copied(record->args[1], record->args[0]);
     struct graph *graph = graph_create(source);
     const struct graph *old = exec->graph;
     bool paired = graph && old && topology_equal(graph->topology, old->topology);
@@ -423,6 +429,8 @@ void exec_launched(struct record *record)
     bool is_over = --exec->launching == 0 && exec->copy && exec->copy_is_stale;
     pthread_mutex_unlock(&graphs.lock);
     record->args[0] = (uint64_t)exec->handle;
+    if (record->result == CUDA_SUCCESS)
+        collectives_graph_launched(record->args[0], position);
     if (is_over)
         give_up_copy(exec, false);
 }

@@ -1,6 +1,7 @@
 /* Remembers where each graph node was captured or added. */
 #include <stdlib.h>
 
+#include "preload/recorder/collectives/collectives.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/map.h"
@@ -103,6 +104,8 @@ void site_node_added(struct record *record)
         return;
     set_site(node, record_stack(record));
     CUgraph given = child_added(record);
+    if (given)
+        collectives_graph_copied((uint64_t)given, record->args[1]);
     if (given && get_child(node, &child) && child != given)
         copy_sites(given, child);
 }
@@ -115,8 +118,10 @@ void site_node_set(struct record *record)
 
 void site_graph_cloned(struct record *record)
 {
-    if ((record->value = record_output(record, 0)))
-        copy_sites((CUgraph)record->args[1], (CUgraph)record->value);
+    if (!(record->value = record_output(record, 0)))
+        return;
+    copy_sites((CUgraph)record->args[1], (CUgraph)record->value);
+    collectives_graph_copied(record->args[1], record->value);
 }
 
 void sites_forget(CUgraph graph)
