@@ -1,6 +1,7 @@
 // Kernels that do not end in time. Every spin is bounded, so the GPU is never left stuck.
 #include "kernels/common.cuh"
 
+#include <thread>
 #include <unistd.h>
 
 constexpr unsigned long long BOUND = 20 * SECOND;
@@ -11,6 +12,25 @@ __global__ void spin(volatile int *flag, unsigned long long bound)
         return;
     for (unsigned long long start = now(); !*flag && now() - start < bound;) { // line: spin
     }
+}
+
+__global__ void split_roles(unsigned long long bound)
+{
+    __shared__ volatile int done;
+    done = 0;
+    __syncthreads();
+    if (threadIdx.x < 128) {
+        __syncthreads(); // line: barrier
+        done = 1;
+        return;
+    }
+    for (unsigned long long start = now(); !done && now() - start < bound;) { // line: others
+    }
+}
+
+__global__ void newcomer(float *data)
+{
+    *data += 1;
 }
 
 static float *data;
@@ -68,6 +88,37 @@ static int in_graph(char **)
     return 0;
 }
 
+static int barrier(char **)
+{
+    prepare();
+    plant_next_launch();
+    split_roles<<<1, 384, 0, stream>>>(BOUND);
+    launched();
+    MUST(cudaDeviceSynchronize());
+    return 0;
+}
+
+// The kernel that a copy would release keeps another from being loaded, and that holds the copy up.
+static int lazy_load(char **)
+{
+    int *one;
+    prepare();
+    MUST(cudaMallocHost(&one, sizeof *one));
+    *one = 1;
+    cudaStream_t second = new_stream(), third = new_stream();
+    plant_next_launch();
+    spin<<<1, 32, 0, stream>>>(never, BOUND);
+    launched();
+    std::thread releaser([&] {
+        usleep(300000);
+        MUST(cudaMemcpyAsync(never, one, sizeof *one, cudaMemcpyHostToDevice, third));
+    });
+    newcomer<<<1, 1, 0, second>>>(data); // line: first launch
+    releaser.join();
+    MUST(cudaDeviceSynchronize());
+    return 0;
+}
+
 static int slow(char **arguments)
 {
     prepare();
@@ -99,6 +150,8 @@ int main(int argc, char **argv)
     const Scenario scenarios[] = {
         {"stuck", "sync|poll|copy|free", 1, stuck},
         {"graph", "", 0, in_graph},
+        {"barrier", "", 0, barrier},
+        {"lazy-load", "", 0, lazy_load},
         {"slow", "SECONDS", 1, slow},
         {"idle", "SECONDS", 1, idle},
         {"steady", "SECONDS", 1, steady},

@@ -169,10 +169,10 @@ static bool is_same_line(const struct dump *a, const struct dump *b)
     return left->line == right->line && strcmp(left->file, right->file) == 0;
 }
 
-static int most_warps_first(const void *left, const void *right)
+static int most_threads_first(const void *left, const void *right)
 {
     const struct dump *a = *(void *const *)left, *b = *(void *const *)right;
-    return (a->warps < b->warps) - (a->warps > b->warps);
+    return (a->threads < b->threads) - (a->threads > b->threads);
 }
 
 static void release_dump(void *dump)
@@ -184,16 +184,16 @@ static struct dump *describe_running(const struct sections *core)
 {
     g_autoptr(GArray) stands = stands_find(core);
     g_autoptr(GPtrArray) lines = g_ptr_array_new();
-    unsigned all_warps = 0;
+    unsigned all_threads = 0;
     for (guint i = 0; i < stands->len; i++) {
         const struct stand *stand = &g_array_index(stands, struct stand, i);
-        all_warps += stand->warps;
+        all_threads += stand->threads;
         if (i >= STAND_LIMIT)
             continue;
         struct dump *here = describe(core, &stand->place), *line = here;
         FOR_EACH (struct dump, known, lines)
             line = is_same_line(known, here) ? known : line;
-        line->warps += stand->warps;
+        line->threads += stand->threads;
         if (line == here)
             g_ptr_array_add(lines, here);
         else
@@ -201,9 +201,9 @@ static struct dump *describe_running(const struct sections *core)
     }
     if (!lines->len)
         return NULL;
-    g_ptr_array_sort(lines, most_warps_first);
+    g_ptr_array_sort(lines, most_threads_first);
     struct dump *dump = g_ptr_array_remove_index(lines, 0);
-    dump->all_warps = all_warps;
+    dump->all_threads = all_threads;
     dump->elsewhere = arena_list(dump->arena);
     FOR_EACH (struct dump, other, lines)
         g_ptr_array_add(dump->elsewhere, arena_adopt(dump->arena, other, release_dump));

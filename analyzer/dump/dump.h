@@ -48,16 +48,16 @@ struct dump {
     GPtrArray *frames; /* of struct dump_frame, innermost first; empty without line info */
     const struct dump_frame *user_frame; /* the first outside libraries' sources */
 
-    /* Only from dump_create_running(): the warps on this line of the kernel, and in all. */
-    unsigned warps, all_warps;
-    GPtrArray *elsewhere; /* a struct dump for each other line, most warps first */
+    /* Only from dump_create_running(): the threads on this line of the kernel, and in all. */
+    unsigned threads, all_threads;
+    GPtrArray *elsewhere; /* a struct dump for each other line, most threads first */
 
     struct arena *arena;
 };
 
 /* NULL, with a message to g_free(), if the file cannot be read or shows no fault. */
 struct dump *dump_create(const char *path, char **error);
-/* For a dump that was asked for: describes the line at which the most warps stood. */
+/* For a dump that was asked for: describes the line at which the most threads stood. */
 struct dump *dump_create_running(const char *path, char **error);
 void dump_destroy(struct dump *dump);
 

@@ -168,48 +168,38 @@ struct fault fault_find(const struct sections *core)
     return best;
 }
 
-/* The other lanes wait for the active ones, somewhere else. */
-static struct row active_lane(const struct sections *core, struct row warp, size_t table)
-{
-    struct section lanes = section_at(core, table);
-    uint32_t active = cursor_u32_at(warp.data, WARP_ACTIVE_LANES);
-    for (size_t i = 0; i < MIN(section_row_count(&lanes), WARP_SIZE); i++) {
-        uint32_t number = cursor_u32_at(section_row(&lanes, i), LANE_NUMBER);
-        if (number < WARP_SIZE && (!active || active >> number & 1))
-            return (struct row){table, i, section_row(&lanes, i)};
-    }
-    return (struct row){0};
-}
-
-static int most_warps_first(const void *left, const void *right)
+static int most_threads_first(const void *left, const void *right)
 {
     const struct stand *a = left, *b = right;
-    return (a->warps < b->warps) - (a->warps > b->warps);
+    return (a->threads < b->threads) - (a->threads > b->threads);
 }
 
+/* The lanes of one warp can stand at different places, as when only some reach a barrier. */
 GArray *stands_find(const struct sections *core)
 {
     GArray *stands = g_array_new(FALSE, FALSE, sizeof(struct stand));
     g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL); /* from 1, by PC */
     for (size_t table = 1; table < core->count; table++) {
-        struct section section = section_at(core, table);
-        if (!table_is(&section, TABLE_LANES))
+        struct section lanes = section_at(core, table);
+        if (!table_is(&lanes, TABLE_LANES))
             continue;
         struct row warp = table_parent(core, table, TABLE_WARPS);
-        struct row lane = active_lane(core, warp, table);
-        uint64_t pc = cursor_u64_at(lane.data, LANE_PC);
-        if (!pc)
-            continue;
-        size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, GSIZE_TO_POINTER(pc)));
-        if (!number) {
-            struct stand stand = {
-                .place = {.name = "still running", .pc = pc, .lane = lane, .suspect_lanes = 1}};
-            place_warp(core, warp, &stand.place);
-            number = g_array_append_val(stands, stand)->len;
-            g_hash_table_insert(numbers, GSIZE_TO_POINTER(pc), GSIZE_TO_POINTER(number));
+        for (size_t i = 0; i < MIN(section_row_count(&lanes), WARP_SIZE); i++) {
+            struct row lane = {table, i, section_row(&lanes, i)};
+            uint64_t pc = cursor_u64_at(lane.data, LANE_PC);
+            if (!pc)
+                continue;
+            size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, GSIZE_TO_POINTER(pc)));
+            if (!number) {
+                struct stand stand = {
+                    .place = {.name = "still running", .pc = pc, .lane = lane, .suspect_lanes = 1}};
+                place_warp(core, warp, &stand.place);
+                number = g_array_append_val(stands, stand)->len;
+                g_hash_table_insert(numbers, GSIZE_TO_POINTER(pc), GSIZE_TO_POINTER(number));
+            }
+            g_array_index(stands, struct stand, number - 1).threads++;
         }
-        g_array_index(stands, struct stand, number - 1).warps++;
     }
-    g_array_sort(stands, most_warps_first);
+    g_array_sort(stands, most_threads_first);
     return stands;
 }

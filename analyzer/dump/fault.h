@@ -30,13 +30,13 @@ struct fault {
 /* The best located one. */
 struct fault fault_find(const struct sections *core);
 
-/* An instruction at which warps stood, described by the first of them. */
+/* An instruction at which threads stood, described by the first of them. */
 struct stand {
     struct fault place;
-    unsigned warps;
+    unsigned threads;
 };
 
-/* For a dump that was asked for: a struct stand for each instruction, most warps first. */
+/* For a dump that was asked for: a struct stand for each instruction, most threads first. */
 GArray *stands_find(const struct sections *core);
 
 #endif

@@ -31,10 +31,10 @@ static void note_missing_lines(struct finding *finding)
                               "(for nvcc and NVRTC)");
 }
 
-static const char *describe_warps(struct arena *arena, const struct dump *line, unsigned all)
+static const char *describe_threads(struct arena *arena, const struct dump *line, unsigned all)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%u of %u warp%s", line->warps, all, plural(all));
+    g_string_printf(text, "%u of %u thread%s", line->threads, all, plural(all));
     append_place(text, line);
     const struct dump_frame *outermost =
         line->frames->len ? line->frames->pdata[line->frames->len - 1] : NULL;
@@ -48,14 +48,15 @@ static const char *describe_warps(struct arena *arena, const struct dump *line, 
     return arena_string(arena, text);
 }
 
-/* Most warps may stand at a barrier while a few spin, so the other lines matter too. */
+/* Most threads may stand at a barrier while a few spin, so the other lines matter too. */
 void hang_dump_describe(struct finding *finding)
 {
     const struct dump *dump = finding->dump;
-    finding->device_place = describe_warps(finding->arena, dump, dump->all_warps);
+    finding->device_place = describe_threads(finding->arena, dump, dump->all_threads);
     for (guint i = 0; i < MIN(dump->elsewhere->len, OTHER_LINES_SHOWN); i++)
-        finding_note(finding, "also running: %s",
-                     describe_warps(finding->arena, dump->elsewhere->pdata[i], dump->all_warps));
+        finding_note(
+            finding, "also running: %s",
+            describe_threads(finding->arena, dump->elsewhere->pdata[i], dump->all_threads));
     note_missing_lines(finding);
 }
 

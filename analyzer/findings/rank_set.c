@@ -40,7 +40,7 @@ static int compare_ranks(const void *a, const void *b)
     return GPOINTER_TO_INT(a) - GPOINTER_TO_INT(b);
 }
 
-static GList *in_order(const struct rank_set *set)
+GList *rank_set_list(const struct rank_set *set)
 {
     return g_list_sort(g_hash_table_get_keys(set->ranks), compare_ranks);
 }
@@ -70,7 +70,7 @@ static const char *finish(const struct rank_set *set, struct wording *wording)
 const char *rank_set_describe(const struct rank_set *set)
 {
     struct wording wording = {.text = g_string_new(NULL)};
-    g_autoptr(GList) ranks = in_order(set);
+    g_autoptr(GList) ranks = rank_set_list(set);
     int first = 0, last = -1;
     for (const GList *item = ranks; item; item = item->next) {
         int rank = GPOINTER_TO_INT(item->data);
@@ -87,7 +87,7 @@ const char *rank_set_describe(const struct rank_set *set)
 const char *rank_set_describe_others(const struct rank_set *set, int size)
 {
     struct wording wording = {.text = g_string_new(NULL)};
-    g_autoptr(GList) ranks = in_order(set);
+    g_autoptr(GList) ranks = rank_set_list(set);
     int next = 0;
     for (const GList *item = ranks; item; item = item->next) {
         int rank = GPOINTER_TO_INT(item->data);
@@ -96,4 +96,11 @@ const char *rank_set_describe_others(const struct rank_set *set, int size)
     }
     add_range(&wording, next, size - 1);
     return finish(set, &wording);
+}
+
+void rank_set_add_all(struct rank_set *set, const struct rank_set *more)
+{
+    g_autoptr(GList) ranks = g_hash_table_get_keys(more->ranks);
+    for (const GList *item = ranks; item; item = item->next)
+        g_hash_table_add(set->ranks, item->data);
 }

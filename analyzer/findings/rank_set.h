@@ -10,8 +10,11 @@ struct rank_set;
 
 struct rank_set *rank_set_create(struct arena *arena);
 void rank_set_add(struct rank_set *set, int rank);
+void rank_set_add_all(struct rank_set *set, const struct rank_set *more);
 bool rank_set_has(const struct rank_set *set, int rank);
 int rank_set_count(const struct rank_set *set);
+/* In order, with GINT_TO_POINTER(). For g_list_free(). */
+GList *rank_set_list(const struct rank_set *set);
 
 /* "rank 3" or "ranks 0-2, 4-7". The arena owns the text. */
 const char *rank_set_describe(const struct rank_set *set);

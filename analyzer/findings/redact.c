@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analyzer/dump/dump.h"
+#include "analyzer/findings/collective.h"
 #include "analyzer/findings/fault.h"
 #include "analyzer/findings/holders.h"
 #include "analyzer/findings/redact.h"
@@ -252,6 +253,29 @@ static struct holders *copy_holders(const struct copier *copier, const struct ho
     return copy;
 }
 
+/* Counts stay out, as they give a model's size away. */
+static struct collective *copy_collective(const struct copier *copier,
+                                          const struct collective *collective)
+{
+    if (!collective)
+        return NULL;
+    struct collective *copy =
+        MAKE(copier, struct collective, .communicator = collective->communicator,
+             .size = collective->size, .sequence = collective->sequence,
+             .groups = arena_list(copier->arena), .rows = arena_list(copier->arena));
+    FOR_EACH (const struct rank_group, group, collective->groups) {
+        struct rank_group *clean =
+            MAKE(copier, struct rank_group, .ranks = rank_set_create(copier->arena),
+                 .text = group->function ? arena_printf(copier->arena, "called %s", group->function)
+                                         : "had not made the call",
+                 .function = group->function, .state = group->state,
+                 .stack = copy_stack(copier, group->stack, NULL));
+        rank_set_add_all(clean->ranks, group->ranks);
+        g_ptr_array_add(copy->groups, clean);
+    }
+    return copy;
+}
+
 static void copy_tests(const struct copier *copier, const GPtrArray *tests, GPtrArray *copies)
 {
     FOR_EACH (const char, test, tests)
@@ -300,6 +324,7 @@ static struct finding *copy_finding(const struct copier *copier, const struct fi
         g_ptr_array_add(copy->culprits, copy_culprit(copier, culprit));
     copy->fault = copy_fault(copier, finding->fault);
     copy->holders = copy_holders(copier, finding->holders);
+    copy->collective = copy_collective(copier, finding->collective);
     copy->dump = copy_dump(copier, finding->dump);
     copy_first_seen(copier, finding, copy);
     redact_text(redactor, finding, copy);

@@ -15,8 +15,15 @@ struct stall *stall_create(const struct process *process, uint64_t time)
     return arena_copy(arena, &stall, sizeof stall);
 }
 
+static int compare_calls(const void *left, const void *right)
+{
+    const struct thread_call *a = *(void *const *)left, *b = *(void *const *)right;
+    return (a->since > b->since) - (a->since < b->since);
+}
+
 void process_add_stall(struct process *process, struct stall *stall)
 {
+    g_ptr_array_sort(stall->calls, compare_calls);
     GPtrArray *stalls = process->stalls;
     const struct stall *last = stalls->len ? stalls->pdata[stalls->len - 1] : NULL;
     if (!last || stall->trigger != TRIGGER_LIVE || last->resumed ||
@@ -63,4 +70,20 @@ enum waiting call_waiting(const char *call)
     default:
         return WAITING_NOT;
     }
+}
+
+bool call_may_compile(const char *call)
+{
+    const struct api *api = api_find(call);
+    enum api_role role = api ? api->role : ROLE_GETTER;
+    return (role >= ROLE_LOAD_FILE && role <= ROLE_KERNEL_FUNCTION && role != ROLE_UNLOAD) ||
+           role == ROLE_GET_GLOBAL || role == ROLE_LAUNCH || role == ROLE_LAUNCH_EX ||
+           role == ROLE_LAUNCH_OLD || role == ROLE_EXEC_CREATE ||
+           g_str_has_prefix(call, "cuFunc") || g_str_has_prefix(call, "cuKernel") ||
+           g_str_has_prefix(call, "cuLink");
+}
+
+const char *stall_trigger_name(const struct stall *stall)
+{
+    return (const char *[]){"timeout", "signal", "end", "live"}[stall->trigger];
 }

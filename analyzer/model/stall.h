@@ -8,7 +8,8 @@
 struct stall {
     STALL_TIMINGS(EVENT_MEMBER)
     struct snapshot *work;
-    GPtrArray *calls;   /* struct thread_call: those in progress, and a poll that is repeated */
+    GPtrArray *calls; /* struct thread_call: those in progress and a repeated poll, oldest first */
+    bool in_nccl;     /* a thread was in one of NCCL's calls */
     GHashTable *moving; /* the numbers of the streams on which some work finished meanwhile */
 };
 
@@ -27,5 +28,10 @@ enum waiting {
 };
 
 enum waiting call_waiting(const char *call);
+/* Whether the driver may load code in it, which waits for running kernels and may compile PTX. */
+bool call_may_compile(const char *call);
+
+/* As the JSON report has it. */
+const char *stall_trigger_name(const struct stall *stall);
 
 #endif

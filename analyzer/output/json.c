@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/dump/dump.h"
+#include "analyzer/findings/collective.h"
 #include "analyzer/findings/fault.h"
 #include "analyzer/findings/gpu.h"
 #include "analyzer/findings/holders.h"
@@ -357,6 +358,42 @@ static bool speaks_of_tensors(const struct finding *finding)
            (finding->fault && finding->fault->pointer && finding->fault->pointer->tensor);
 }
 
+static json_t *rank_group_json(const struct rank_group *group)
+{
+    const struct logged_call *call = group->logged;
+    json_t *object = json_object(), *ranks = json_array();
+    g_autoptr(GList) list = rank_set_list(group->ranks);
+    for (const GList *item = list; item; item = item->next)
+        json_array_append_new(ranks, json_integer(GPOINTER_TO_INT(item->data)));
+    set(object, "ranks", ranks);
+    set(object, "text", json_text_or_null(group->text));
+    set(object, "state", json_string(call_state_name(group->state)));
+    set(object, "call", json_text_or_null(group->function));
+    if (call) {
+        set(object, "count", number(call->count));
+        set(object, "type", json_string(nccl_type_name(call->type)));
+        set(object, "in_graph", json_boolean(call->flags & LOG_REPLAYED));
+    }
+    if (call && nccl_reduces(call->function))
+        set(object, "reduction", json_string(nccl_reduction_name(call->reduction)));
+    if (call && (nccl_has_root(call->function) || nccl_is_transfer(call->function)))
+        set(object, nccl_has_root(call->function) ? "root" : "peer", json_integer(call->peer));
+    set_stack(object, group->stack, NULL);
+    return object;
+}
+
+static json_t *collective_json(const struct collective *collective)
+{
+    if (!collective)
+        return json_null();
+    json_t *groups = json_array();
+    FOR_EACH (const struct rank_group, group, collective->groups)
+        json_array_append_new(groups, rank_group_json(group));
+    return json_pack("{sosisoso}", "communicator", number(collective->communicator), "size",
+                     collective->size, "sequence", number_or_null(collective->sequence), "groups",
+                     groups);
+}
+
 static json_t *evidence_json(const struct finding *finding)
 {
     json_t *sources = json_array();
@@ -466,6 +503,7 @@ static json_t *finding_json(const struct report *report, const struct finding *f
     set(object, "culprits", culprits);
     set(object, "fault", fault_json(finding));
     set(object, "holders", holders_json(finding->holders));
+    set(object, "collective", collective_json(finding->collective));
     set(object, "evidence", evidence_json(finding));
     set(object, "dump", dump_json(finding->dump));
     set(object, "device_place", json_text_or_null(finding->device_place));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/collective.h"
 #include "analyzer/findings/holders.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/frames.h"
@@ -10,7 +11,7 @@
 #include "analyzer/output/text.h"
 #include "common/text.h"
 
-enum { CANDIDATES_SHOWN = 5, NOTES_SHOWN = 20 };
+enum { CANDIDATES_SHOWN = 5, GROUPS_SHOWN = 4, NOTES_SHOWN = 20 };
 enum { ARGUMENT_LINES_SHOWN = 2, ARGUMENTS_WIDTH = 200 };
 /* Lines of a traceback: of the likeliest place, and of any other. */
 enum { MAIN_FRAMES = 8, OTHER_FRAMES = 4 };
@@ -217,6 +218,21 @@ static void put_holders(FILE *out, const struct holders *holders)
     }
 }
 
+static void put_rank_groups(FILE *out, const struct report *report, const GPtrArray *groups)
+{
+    for (guint i = 0; i < MIN(groups->len, GROUPS_SHOWN); i++) {
+        const struct rank_group *group = groups->pdata[i];
+        g_autofree char *line =
+            g_strconcat(rank_set_describe(group->ranks), " ", group->text, NULL);
+        put_place(out, report,
+                  (struct place){line, .stack = group->stack,
+                                 .frames = i < 2 && !group->is_at_first_place ? OTHER_FRAMES : 0});
+    }
+    if (groups->len > GROUPS_SHOWN)
+        text_put(out, NULL, "  --> and %u more, which the JSON report lists",
+                 groups->len - GROUPS_SHOWN);
+}
+
 static void put_affected(FILE *out, const struct report *report, const struct finding *finding)
 {
     g_autoptr(GPtrArray) lines = affected_describe(report, finding);
@@ -258,6 +274,8 @@ void text_write_finding(const struct report *report, const struct finding *findi
         put_place(out, report,
                   (struct place){"the call that was told", .stack = finding->first_seen.stack,
                                  .symbol = finding->first_seen.symbol});
+    if (finding->collective && !finding->collective->is_consequence)
+        put_rank_groups(out, report, finding->collective->groups);
     if (finding->device_place)
         text_put(out, NULL, "  %s: %s",
                  finding_has_trait(finding, TRAIT_STALL) ? "running" : "fault",

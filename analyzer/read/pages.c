@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/read/collective_log.h"
 #include "analyzer/read/load.h"
 #include "analyzer/read/page_model.h"
 #include "analyzer/read/upgrade/upgrade.h"
@@ -23,6 +24,19 @@ static const struct snapshot *read_work(const struct process *process, int file,
     page_list_work(whole, (struct entry_names){0}, work);
     free(whole.page);
     return work;
+}
+
+static void read_collectives(struct trace *trace, int file, const struct page *page)
+{
+    struct process *process = trace_process(trace, page->header.process);
+    struct whole_page whole;
+    if (!page->header.nccl.directory || !page_read_whole(file, page, &whole))
+        return;
+    process->collectives = page_collectives(process->trace->arena, whole);
+    free(whole.page);
+    if (!process->collectives || !process->collectives->is_whole)
+        trace_add_gap(trace, GAP_STATE, "the NCCL calls of process %u cannot be compared",
+                      page->header.pid);
 }
 
 static void apply_page(struct process *process, int file, const struct page *page)
@@ -45,10 +59,12 @@ static void read_page(struct trace *trace, const char *path)
         return;
     }
     g_autofree struct page *page = g_new(struct page, 1);
-    if (page_read(file, page))
+    if (page_read(file, page)) {
         apply_page(trace_process(trace, page->header.process), file, page);
-    else
+        read_collectives(trace, file, page);
+    } else {
         trace_add_gap(trace, GAP_STATE, "the progress page %s is damaged", file_name(path));
+    }
     close(file);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "analyzer/read/collective_log.h"
 #include "analyzer/read/page_model.h"
 #include "common/read_file.h"
 #include "common/text.h"
@@ -34,7 +35,7 @@ static void add_calls(struct stall *stall, const struct stall_header *header,
     g_ptr_array_add(stall->calls, arena_copy(arena, &polling, sizeof polling));
 }
 
-static struct stall *decode(const struct process *process, gzFile file)
+static struct stall *decode(struct process *process, gzFile file)
 {
     g_autofree struct stall_header *header = read_part(file, sizeof *header);
     if (!header || header->magic != STALL_MAGIC || header->name_count > ENTRY_NAMES_MAX ||
@@ -53,6 +54,11 @@ static struct stall *decode(const struct process *process, gzFile file)
     struct entry_names names = {texts, header->name_count};
     page_list_work((struct whole_page){page, header->chunk_count}, names, stall->work);
     add_calls(stall, header, page, names);
+    stall->in_nccl = page->header.nccl.in_calls;
+    /* Another host cannot see the page of a run that is still going. */
+    if (!process->progress.present)
+        process->collectives =
+            page_collectives(process->trace->arena, (struct whole_page){page, header->chunk_count});
     for (size_t slot = 0; slot < PAGE_STREAMS; slot++)
         if (header->moving[slot])
             g_hash_table_add(stall->moving,
@@ -60,7 +66,7 @@ static struct stall *decode(const struct process *process, gzFile file)
     return stall;
 }
 
-static struct stall *read_stall(const struct process *process, const char *path)
+static struct stall *read_stall(struct process *process, const char *path)
 {
     int descriptor = open_regular(path);
     gzFile file = descriptor < 0 ? NULL : gzdopen(descriptor, "r");
@@ -97,8 +103,7 @@ static void read_folder(struct trace *trace, const char *suffix, stall_reader *r
     FOR_EACH (const char, path, paths) {
         if (!g_str_has_suffix(path, suffix) || (live && was_withdrawn(path)))
             continue;
-        const struct process *process =
-            trace_process(trace, g_ascii_strtoull(file_name(path), NULL, 16));
+        struct process *process = trace_process(trace, g_ascii_strtoull(file_name(path), NULL, 16));
         struct stall *stall = read(process, path);
         if (stall && stall->time && stall->trigger <= TRIGGER_LIVE)
             g_ptr_array_add(stalls, stall);

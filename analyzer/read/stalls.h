@@ -7,7 +7,7 @@
 void trace_read_stalls(struct trace *trace);
 
 /* Gives NULL if the file is damaged. */
-typedef struct stall *stall_reader(const struct process *process, const char *path);
+typedef struct stall *stall_reader(struct process *process, const char *path);
 
 /* The same for files of another format. */
 void trace_read_stalls_with(struct trace *trace, const char *suffix, stall_reader *read);

@@ -19,6 +19,7 @@ void rules_apply(struct report *report)
     rule_deaths(report);
     rule_tests(report);
     suppressions_apply(report);
+    rule_collectives(report);
     rule_hang_or_fault(report); /* after that, so that a suppression of the hang holds */
     rule_relevance(report);     /* after that, since a suppressed fault explains nothing */
     rule_ranks(report);

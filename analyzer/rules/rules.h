@@ -25,6 +25,7 @@ job_rule rule_relevance;
 job_rule rule_deaths;
 job_rule rule_tests;
 job_rule rule_hang_or_fault;
+job_rule rule_collectives;
 job_rule rule_ranks;
 job_rule rule_unseen_runtimes;
 

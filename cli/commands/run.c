@@ -3,6 +3,7 @@
 #include "analyzer/analyzer.h"
 #include "analyzer/device_code/store.h"
 #include "analyzer/read/checksums.h"
+#include "cli/job/rank_compare.h"
 #include "cli/job/rank_report.h"
 #include "cli/job/relay.h"
 #include "cli/live/announce.h"
@@ -162,7 +163,8 @@ static struct report *analyse(struct run *run)
     if (!trace_store_libraries(trace, WEXITSTATUS(run->status) != 0, &error))
         complain(&error);
     struct report *report = deliver_analyse_run(trace, &error);
-    bool kept = options->output || !report || report_should_print(report);
+    bool kept = options->output || !report || report_should_print(report) ||
+                rank_may_be_awaited(&run->workspace.job, report);
     g_autofree char *unsent = complete_trace(run, report, kept), *moved = NULL;
     if (!report) {
         g_autofree char *reason = g_strconcat("cannot analyse the trace: ", error, NULL);
@@ -194,8 +196,9 @@ static void conclude(struct run *run)
     progress_stop();
     job_folder_set_busy(job, rank_report_has_cause(report));
     char *error = NULL;
+    enum verdict verdict = report_verdict(report);
     if (job->is_rank) {
-        rank_report_deliver(job, options, report, run->status != 0, &error);
+        rank_report_deliver(job, options, report, run->status != 0, &verdict, &error);
     } else {
         deliver_text(report);
         deliver_files(options, report, &error);
@@ -208,7 +211,7 @@ static void conclude(struct run *run)
         if (run->status == 0)
             run->status = W_EXITCODE(EXIT_LAUNCHER_FAILED, 0);
     }
-    if (report_verdict(report) == VERDICT_FAILED && options->error_exitcode >= 0)
+    if (verdict == VERDICT_FAILED && options->error_exitcode >= 0)
         run->status = W_EXITCODE(options->error_exitcode, 0);
     report_destroy(report);
 }

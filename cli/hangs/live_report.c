@@ -1,5 +1,6 @@
 #include "cli/hangs/live_report.h"
 
+#include "analyzer/findings/collective.h"
 #include "analyzer/rules/faults/hang_live.h"
 #include "cli/live/announce.h"
 #include "cli/storage/announced.h"
@@ -29,6 +30,17 @@ static struct report *analyse(const char *trace, const GArray *keys)
     }
 }
 
+/* Only the other ranks' traces can say whom a call of NCCL's waits for. */
+static void print_hangs(const struct workspace *workspace, const struct report *hangs)
+{
+    const char *job = workspace->job.path;
+    g_autofree char *ignored = NULL;
+    struct report *whole =
+        job && report_has_collective(hangs, true) ? deliver_analyse(&job, 1, &ignored) : NULL;
+    deliver_text(whole && report_has_collective(whole, false) ? whole : hangs);
+    report_destroy(whole);
+}
+
 static int report_hangs(const struct workspace *workspace, const GArray *keys, bool timed_out)
 {
     bool kills = timed_out && workspace->options->hang_kill;
@@ -39,7 +51,7 @@ static int report_hangs(const struct workspace *workspace, const GArray *keys, b
         report_of_hangs(report, keys, workspace->named ? workspace->named : "");
     if (hangs && !kills && hangs->findings->len &&
         job_folder_may_print(&workspace->job, "hang", PRIORITY_CONSEQUENCE)) {
-        deliver_text(hangs);
+        print_hangs(workspace, hangs);
         fputs("cutrace: the command is still running\n", stderr);
         if (timed_out)
             announce_hangs(workspace, report, hangs->findings);

@@ -152,7 +152,7 @@ static void start_live_report(struct hang_monitor *watch)
         if (watched->unreported && watched->alive)
             g_array_append_val(keys, watched->key);
         watched->unreported = false;
-        symbol_events += watched->live_time ? watched->state_events : 0;
+        symbol_events += watched->live_time && watched->live_stuck ? watched->state_events : 0;
     }
     bool timed_out = keys->len && any_timed_out(watch);
     bool kills = timed_out && watch->workspace->options->hang_kill;

@@ -15,6 +15,9 @@
 enum { STALLS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
 
 #define LIVE_INTERVAL (2 * SECOND)
+/* Other ranks may be waiting for one that has made no call of NCCL's for this long. */
+#define NCCL_QUIET (2 * SECOND)
+#define QUIET_INTERVAL (10 * SECOND)
 /* A stall is first seen a look or two after it began. */
 #define SIGNAL_SLACK (SECOND / 2)
 /* A program that works on for this long was not ended by the signal. */
@@ -139,6 +142,7 @@ static void capture_stall(struct process_watch *watched, int file, enum trigger 
     watched->open->header.killed = killed;
     watched->open_streams = g_array_copy(watched->timer->streams);
     watched->open_length = watched->timer->length;
+    watched->open_on_host = watched->timer->on_host;
     store(watched);
 }
 
@@ -183,7 +187,7 @@ static void follow_stall(struct process_watch *watched)
         watched->open_length = watched->timer->length;
         return;
     }
-    enum outcome outcome = outcome_of(watched);
+    enum outcome outcome = watched->open_on_host ? FINISHED : outcome_of(watched);
     if (outcome == STILL_THERE)
         return;
     watched->open->header.resumed = outcome == FINISHED ? MAX(watched->open_length, 1) : 0;
@@ -212,18 +216,19 @@ static bool is_stuck(const struct process_watch *watched, uint64_t others_active
     return timer->length >= MIN(stall_timer_patience(timer, others_progress), timeout_of(watched));
 }
 
-static void show_live(struct process_watch *watched, int file)
+static void show_live(struct process_watch *watched, int file, bool stuck)
 {
     uint64_t now = watched->timer->looked;
+    uint64_t interval = stuck || watched->timer->length ? LIVE_INTERVAL : QUIET_INTERVAL;
     if ((watched->workspace->temporary && !watched->workspace->options->relay) ||
-        (watched->live_time && now < watched->live_time + LIVE_INTERVAL))
+        (watched->live_time && now < watched->live_time + interval && stuck == watched->live_stuck))
         return;
     g_autofree char *path = live_path(watched), *folder = g_path_get_dirname(path);
     if (mkdir(folder, 0700) == 0)
         chmod(folder, 0700);
     struct stall_capture *capture = stall_capture_create(watched->timer, &page, file);
     capture->header.trigger = TRIGGER_LIVE;
-    capture->header.stuck = true;
+    capture->header.stuck = watched->live_stuck = stuck;
     stall_capture_write(capture, path);
     stall_capture_destroy(capture);
     watched->live_time = now;
@@ -261,8 +266,9 @@ static void judge(struct process_watch *watched, int file, uint64_t others_activ
         capture_stall(watched, file, TRIGGER_SIGNAL, true);
         watched->unreported = true;
     }
-    if (stuck)
-        show_live(watched, file);
+    if (stuck ||
+        (page.header.nccl.directory && page.header.nccl.changed + NCCL_QUIET < timer->looked))
+        show_live(watched, file, stuck);
     else
         remove_live(watched);
 }
@@ -309,7 +315,7 @@ void process_watch_interrupt(struct process_watch *watched, int signal, uint64_t
     take_look(watched, now);
     if (has_hang(watched) && stall_goes_on(watched))
         capture_stall(watched, file, watched->open->header.trigger, true);
-    else if (!has_hang(watched) && watched->timer->pending)
+    else if (!has_hang(watched) && (watched->timer->pending || watched->timer->on_host))
         capture_stall(watched, file, TRIGGER_SIGNAL, is_stuck(watched, others_active));
     watched->unreported = has_hang(watched);
     close(file);
@@ -332,9 +338,11 @@ void process_watch_finish(struct process_watch *watched, bool asked)
         capture_stall(watched, file, watched->open->header.trigger, true);
     else if (!has_hang(watched) && ended_stuck(watched->timer, asked))
         capture_stall(watched, file, watched->signal ? TRIGGER_SIGNAL : TRIGGER_END, true);
-    else if (!has_hang(watched) && watched->signal && watched->timer->pending)
+    else if (!has_hang(watched) && watched->signal &&
+             (watched->timer->pending || watched->timer->on_host))
         capture_stall(watched, file, TRIGGER_SIGNAL, false);
-    else if (!has_hang(watched) && !page.header.exited && watched->timer->length >= SECOND)
+    else if (!has_hang(watched) && (!page.header.exited || page.header.nccl.directory) &&
+             watched->timer->length >= SECOND)
         capture_stall(watched, file, TRIGGER_END, false);
     close(file);
 }

@@ -22,10 +22,12 @@ struct process_watch {
     struct stall_capture *open;
     GArray *open_streams; /* struct stream_watch, as they were */
     uint64_t open_length;
+    bool open_on_host;
     unsigned stored;
     bool store_failed; /* so no analysis can find `open` */
 
     uint64_t live_time;    /* when its live stall was written, or 0 */
+    bool live_stuck;       /* if not, that only shows other hosts its NCCL calls */
     uint64_t state_events; /* as of the last look */
 };
 

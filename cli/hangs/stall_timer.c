@@ -7,6 +7,8 @@
 #define PATIENCE_PER_OP (SECOND / 8)
 /* The stalled work may be waiting its turn, or for a peer that is still at work. */
 #define PATIENCE_BESIDE_PROGRESS (10 * SECOND)
+/* A call can be slow for reasons of its own. */
+#define PATIENCE_ON_HOST (10 * SECOND)
 /* A thread that has not polled for this long has stopped waiting. */
 #define POLL_PAUSE (2 * SECOND)
 
@@ -83,11 +85,21 @@ static void look_at_waiters(struct stall_timer *timer, const struct page *page,
         struct page_call call = page_thread_call(page, i);
         struct waiter_watch seen = {0};
         /* A call that the last look did not see began after it, whatever its clock says. */
-        if (call.since && call_waiting(call.name) != WAITING_NOT)
-            seen = (struct waiter_watch){call.thread, call.stream, call.since,
-                                         .began = CLAMP(call.since, timer->looked, now)};
+        if (call.since)
+            seen = (struct waiter_watch){call.thread,
+                                         call.stream,
+                                         call.since,
+                                         .began = CLAMP(call.since, timer->looked, now),
+                                         .on_host = call_waiting(call.name) == WAITING_NOT,
+                                         .compiles = call_may_compile(call.name)};
         look_at_waiter(&timer->waiters[i], seen, now, finished_floor, now);
     }
+    const struct page_nccl *nccl = &page->header.nccl;
+    look_at_waiter(&timer->waiters[WAITER_NCCL],
+                   (struct waiter_watch){.call = nccl->in_calls ? nccl->changed : 0,
+                                         .began = CLAMP(nccl->changed, timer->looked, now),
+                                         .on_host = true},
+                   now, finished_floor, now);
     const struct page_poll *poll = &page->header.poll;
     struct waiter_watch seen = {0};
     for (size_t slot = 0; poll->stream && slot < timer->streams->len; slot++)
@@ -103,7 +115,7 @@ static uint64_t longest_wait(const struct stall_timer *timer, const struct strea
 {
     uint64_t longest = 0;
     for (const struct waiter_watch *each = timer->waiters; each < timer->waiters + WAITERS; each++)
-        if (each->call && (!each->stream || each->stream == stream->number))
+        if (each->call && !each->on_host && (!each->stream || each->stream == stream->number))
             longest = MAX(longest, each->length);
     return longest;
 }
@@ -113,6 +125,20 @@ static uint64_t ops_to_next_mark(const struct stream_watch *stream, uint64_t ops
 {
     uint64_t unconfirmed = stream->queued - stream->done;
     return MIN(unconfirmed, stream->unlanded ? ops_per_mark : DRIVER_QUEUE);
+}
+
+static void measure_on_host(struct stall_timer *timer, uint64_t now)
+{
+    timer->compiles = false;
+    for (const struct waiter_watch *each = timer->waiters; each < timer->waiters + WAITERS;
+         each++) {
+        uint64_t length = MIN(each->length, now - timer->active);
+        if (length < SECOND)
+            continue;
+        timer->on_host = timer->awaited = true;
+        timer->compiles |= each->compiles;
+        timer->length = MAX(timer->length, length);
+    }
 }
 
 static void measure(struct stall_timer *timer, uint64_t now)
@@ -133,7 +159,13 @@ static void measure(struct stall_timer *timer, uint64_t now)
         timer->unmarked = MAX(timer->unmarked, ops_to_next_mark(stream, timer->ops_per_mark));
     }
     timer->length = MAX(waited, unlanded);
+    /* A launch or a call of NCCL's that is held up shows a wait as well as a sync does. */
+    for (const struct waiter_watch *each = timer->waiters; each < timer->waiters + WAITERS; each++)
+        waited = unlanded ? MAX(waited, each->length) : waited;
     timer->awaited = waited && waited >= timer->length / 2;
+    timer->on_host = false;
+    if (!timer->length)
+        measure_on_host(timer, now);
 }
 
 void stall_timer_look(struct stall_timer *timer, const struct page *page, uint64_t now)
@@ -143,7 +175,7 @@ void stall_timer_look(struct stall_timer *timer, const struct page *page, uint64
         used--;
     g_array_set_size(timer->streams, used);
 
-    uint64_t finished_floor = UINT64_MAX, before = timer->length;
+    uint64_t finished_floor = UINT64_MAX, before = timer->on_host ? 0 : timer->length;
     for (size_t slot = 0; slot < used; slot++) {
         uint64_t floor = look_at_stream(timer, page, slot, now);
         finished_floor = MIN(finished_floor, floor);
@@ -175,6 +207,8 @@ void stall_timer_skip_to(struct stall_timer *timer, uint64_t time)
 
 uint64_t stall_timer_patience(const struct stall_timer *timer, bool others_progress)
 {
+    if (timer->on_host)
+        return PATIENCE_ON_HOST;
     uint64_t patience = others_progress ? PATIENCE_BESIDE_PROGRESS : PATIENCE;
     patience = MAX(patience, timer->unmarked * PATIENCE_PER_OP);
     return MAX(patience, 2 * timer->usual);
@@ -182,5 +216,7 @@ uint64_t stall_timer_patience(const struct stall_timer *timer, bool others_progr
 
 uint64_t stall_timer_limit(const struct stall_timer *timer, uint64_t timeout)
 {
+    if (timer->on_host)
+        return timer->compiles ? UINT64_MAX : MAX(timeout, PATIENCE_ON_HOST);
     return MAX(timeout, timer->unmarked * MIN(timeout, PATIENCE_PER_OP));
 }

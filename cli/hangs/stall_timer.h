@@ -12,8 +12,8 @@
 #include "format/page_reader.h"
 #include "format/time_units.h"
 
-/* The page's threads, and the one that polls. */
-enum { WAITER_POLLING = PAGE_THREADS, WAITERS };
+/* The page's threads, the one that polls, and those in NCCL's calls together. */
+enum { WAITER_POLLING = PAGE_THREADS, WAITER_NCCL, WAITERS };
 
 struct stream_watch {
     uint32_t number, mark;
@@ -30,10 +30,14 @@ struct waiter_watch {
     uint64_t began;  /* when the wait did */
     uint64_t since;  /* when work that it may wait for last finished, or `began` */
     uint64_t length; /* from `since` to the last sign of the wait */
+    bool on_host;    /* the call is not one that waits for the GPU */
+    bool compiles;   /* or may do so */
 };
 
 struct stall_timer {
     uint64_t length;   /* 0 if no work is known to be unfinished */
+    bool on_host;      /* `length` is instead that of a call, during which nothing got done */
+    bool compiles;     /* that call may be compiling */
     bool awaited;      /* a thread has waited all that time */
     bool pending;      /* some work is unconfirmed */
     uint64_t unmarked; /* the most ops that could have finished unseen meanwhile */

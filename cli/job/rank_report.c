@@ -2,6 +2,7 @@
 
 #include "analyzer/findings/report.h"
 #include "analyzer/rules/job/rank_root_cause.h"
+#include "cli/job/rank_compare.h"
 #include "cli/live/announce.h"
 #include "cli/storage/announced.h"
 #include "cli/storage/deliver.h"
@@ -165,7 +166,8 @@ static struct report *join_exited_rank(const struct job_folder *job, const struc
 }
 
 bool rank_report_deliver(const struct job_folder *job, const struct options *options,
-                         const struct report *report, bool command_failed, char **error)
+                         const struct report *report, bool command_failed, enum verdict *verdict,
+                         char **error)
 {
     /* Without -o, a rank has only now found a place among the others. */
     if (!options->output) {
@@ -177,10 +179,12 @@ bool rank_report_deliver(const struct job_folder *job, const struct options *opt
         announce_exit(job, report);
     if (!rank_report_has_cause(report) && (command_failed || report_should_print(report)))
         job_folder_await_others(job);
-    struct report *joined =
-        may_follow && report_should_print(report) ? join_exited_rank(job, report) : NULL;
+    struct report *joined = rank_compare(job, report);
+    if (!joined && may_follow && report_should_print(report))
+        joined = join_exited_rank(job, report);
     if (joined)
         report = joined;
+    *verdict = report_verdict(report);
     bool told = claim_printing(job, report);
     if (told)
         print_report(job, options, report);

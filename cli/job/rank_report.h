@@ -12,8 +12,9 @@ void rank_report_prepare(const struct job_folder *job, const struct options *opt
 /* Whether this rank failed of itself, and not for want of another. */
 bool rank_report_has_cause(const struct report *report);
 
-/* `report` is on this rank alone. */
+/* `report` is on this rank alone. `verdict` is the job's, if this rank came to know that. */
 bool rank_report_deliver(const struct job_folder *job, const struct options *options,
-                         const struct report *report, bool command_failed, char **error);
+                         const struct report *report, bool command_failed, enum verdict *verdict,
+                         char **error);
 
 #endif

@@ -69,9 +69,10 @@ static bool deliver_unknown(const struct workspace *workspace, const char *trace
     store_manifest(workspace, trace, reason, status);
     struct report *report = report_create_unknown(reason, trace ? trace : "", status);
     g_autofree char *error = NULL;
-    bool delivered = workspace->job.round
-                         ? rank_report_deliver(&workspace->job, options, report, false, &error)
-                         : deliver_files(options, report, &error);
+    enum verdict verdict;
+    bool delivered = workspace->job.round ? rank_report_deliver(&workspace->job, options, report,
+                                                                false, &verdict, &error)
+                                          : deliver_files(options, report, &error);
     if (error)
         deliver_complaint(error);
     report_destroy(report);

@@ -321,3 +321,16 @@ bool job_folder_is_last(const struct job_folder *job)
     return count_entries(job->round, "finished", INT_MAX) >= job->membership.size &&
            set_flag(job->round, "merged");
 }
+
+bool job_folder_ends_last(const struct job_folder *job)
+{
+    g_autofree char *path = own_flag(job, "ended");
+    folder_create(path);
+    return count_entries(job->round, "ended", INT_MAX) >= job->membership.size &&
+           set_flag(job->round, "compared");
+}
+
+bool job_folder_has_told_cause(const struct job_folder *job)
+{
+    return job->round && has_flag(job->round, "cause");
+}

@@ -64,5 +64,8 @@ bool job_folder_has_file(const struct job_folder *job, const char *path, const c
 /* Counts this rank as finished. After that, one rank at most learns that all of them are. */
 void job_folder_finish(const struct job_folder *job);
 bool job_folder_is_last(const struct job_folder *job);
+/* Says that this rank's trace is whole. True for one rank at most, once every rank's is. */
+bool job_folder_ends_last(const struct job_folder *job);
+bool job_folder_has_told_cause(const struct job_folder *job);
 
 #endif

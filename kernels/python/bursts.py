@@ -1,24 +1,29 @@
 """A benchmark worker: prints "ready PID", then times the work that each line names."""
 
 import argparse
+import atexit
 import functools
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 
 import torch
+import torch.distributed as dist
 from torch import nn
 
 # Layer width, batch size, steps in a burst.
 SHAPES = {"launch-bound": (256, 32, 6), "gpu-bound": (2048, 4096, 2)}
 
 
-def make_burst(width: int, batch: int, steps: int) -> Callable[[], float]:
+def make_burst(width: int, batch: int, steps: int, ddp: bool = False) -> Callable[[], float]:
     layers: list[nn.Module] = []
     for _ in range(8):
         layers += [nn.Linear(width, width, device="cuda"), nn.LayerNorm(width), nn.GELU()]
-    model = nn.Sequential(*layers).cuda()
+    model: nn.Module = nn.Sequential(*layers).cuda()
+    if ddp:
+        model = nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters())
     inputs, targets = torch.randn(2, batch, width, device="cuda")
 
@@ -56,15 +61,46 @@ def make_generation() -> Callable[[], float]:
     return burst
 
 
+def make_ddp() -> Callable[[], float]:
+    """Two ranks on one GPU. The first starts the second, and tells it of each burst."""
+    rank = int(os.environ.get("RANK", "0"))
+    os.environ.update(NCCL_HOSTID=f"host{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_NET="Socket")
+    peer = None
+    if not rank:
+        command = [sys.executable, __file__, "ddp", "0"]
+        env = {**os.environ, "RANK": "1", "WORLD_SIZE": "2"}
+        peer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=env)
+    store = f"file://{os.getcwd()}/store"
+    dist.init_process_group("nccl", store, rank=rank, world_size=2, device_id=torch.device("cuda:0"))
+    train = make_burst(1024, 2048, 3, ddp=True)
+
+    @atexit.register
+    def leave() -> None:
+        if peer and peer.stdin:
+            peer.stdin.close()
+        dist.destroy_process_group()
+        if peer:
+            peer.wait()
+
+    def burst() -> float:
+        if peer and peer.stdin:
+            os.write(peer.stdin.fileno(), b"ddp\n")
+        return train()
+
+    return burst
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", choices=["torch", "transformers"])
+    parser.add_argument("program", choices=["torch", "transformers", "ddp"])
     parser.add_argument("warm_up", type=int, help="bursts of its first work before it is ready")
     arguments = parser.parse_args()
 
     torch.manual_seed(1)
     if arguments.program == "transformers":
         bursts = {"generate": make_generation()}
+    elif arguments.program == "ddp":
+        bursts = {"ddp": make_ddp()}
     else:
         bursts = {name: make_burst(*shape) for name, shape in SHAPES.items()}
     for _ in range(arguments.warm_up):

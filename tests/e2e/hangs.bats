@@ -246,7 +246,7 @@ no_hang() {
     tar -xf "$ROOT/tests/fixtures/spin-dump.tar.xz"
     FAKE_CUDA_COREDUMP=spin.core trace "${KILLING[@]}" --mode deep -- hang spin
     only_error hang '.dump.exception == "still running"'
-    [[ $stderr == *"running: 2 of 2 warps in spin at hang.cu:12, such as block ("* ]]
+    [[ $stderr == *"running: 64 of 64 threads in spin at hang.cu:12, such as block ("* ]]
 }
 
 @test "an idle program that is interrupted after a fault has that fault, and no hang" {

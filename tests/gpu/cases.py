@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import checks as c
+from collective_cases import collective_cases
 from cupti_cases import cupti_cases
 from death_cases import cases as death_cases
 from driver_cases import driver_cases
@@ -291,6 +292,7 @@ def all_cases() -> list[Case]:
         *traceback_cases(PYTHON_ENV),
         *suite_cases(),
         *job_cases(),
+        *collective_cases(),
         *plain_bug_cases(),
         *death_cases(),
         *python_faults(),

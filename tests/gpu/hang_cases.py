@@ -62,6 +62,10 @@ def hangs() -> Iterator[Case]:
         yield case(f"waiting/{way}", f"stuck {way}", [*MODES["light"], *KILL], *HANG, *waits)
     node = [c.found("hang"), c.kernel_is("^spin"), c.points_to("hang.cu", "spin")]
     yield case("graph", "graph", [*MODES["deep"], *KILL], *node)
+    lazy = [c.found("hang"), c.points_to("hang.cu", "first launch"), c.mentions("newcomer", "EAGER")]
+    yield interrupted("lazy-load", "INT", "lazy-load", [], *lazy)
+    lines = [c.points_to("hang.cu", "barrier", "others"), c.mentions("128 of 384 threads")]
+    yield case("barrier", "barrier", [*MODES["deep"], *KILL], c.found("hang"), *lines)
     finished = detail("finished_after_seconds", r"[\d.]+")
     yield case("goes-on", "slow 3", ["--hang-timeout", "1"], *HANG, finished, c.exits(0))
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/model/frames.h"
+#include "analyzer/output/html/collective_grid.h"
 #include "analyzer/output/html/memory_plot.h"
 #include "analyzer/output/html/timeline.h"
 #include "analyzer/output/text.h"
@@ -109,6 +110,13 @@ static void write_finding(const struct html *html, const struct finding *finding
         write_stack(html, finding->code ? "call that got the error" : "call",
                     finding->first_seen.call, finding->first_seen.stack,
                     finding->first_seen.symbol);
+    for (guint i = 0;
+         finding->collective && i < MIN(finding->collective->groups->len, STACKS_SHOWN); i++) {
+        const struct rank_group *group = finding->collective->groups->pdata[i];
+        write_stack(html, "call", rank_set_describe(group->ranks), group->stack, NULL);
+    }
+    if (finding->collective)
+        collective_grid_write(html, finding->collective);
     if (timeline)
         timeline_write_finding(html, finding);
     HTML(html, "</section>\n");

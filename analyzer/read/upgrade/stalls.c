@@ -48,7 +48,7 @@ static void add_thread(struct arena *arena, struct stall *stall, const json_t *o
     g_ptr_array_add(stall->calls, arena_copy(arena, &call, sizeof call));
 }
 
-static struct stall *read_stall(const struct process *process, const char *path)
+static struct stall *read_stall(struct process *process, const char *path)
 {
     struct arena *arena = process->trace->arena;
     json_auto_t *object = read_json(path, NULL);

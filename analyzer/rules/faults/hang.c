@@ -1,7 +1,7 @@
 /* hang: queued GPU work made no progress while the launcher watched. */
 #include "analyzer/findings/device_place.h"
 #include "analyzer/rules/faults/dump_match.h"
-#include "analyzer/rules/faults/hang_work.h"
+#include "analyzer/rules/faults/hang_host.h"
 #include "analyzer/rules/faults/suspects.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
@@ -67,9 +67,8 @@ static void give_title(struct finding *finding, const struct hang_work *work)
 
 static void describe_ending(struct finding *finding, const struct hang_work *work)
 {
-    static const char *const triggers[] = {"timeout", "signal", "end", "live"};
     const struct stall *stall = work->stall;
-    finding_detail(finding, "trigger", triggers[stall->trigger]);
+    finding_detail(finding, "trigger", stall_trigger_name(stall));
     add_seconds(finding, "stalled_seconds", stall->stalled);
     if (work->resumed) {
         finding_note(finding, "the work finished in the end, so it was slow rather than endless");
@@ -80,7 +79,7 @@ static void describe_ending(struct finding *finding, const struct hang_work *wor
         finding_note(finding, "cutrace ended the command for it (--hang-kill)");
     } else if (stall->signal) {
         finding_note(finding, "the run was interrupted by %s", stall_signal_name(stall));
-    } else if (finding->process->trace->finished) {
+    } else if (finding->process->trace->finished && work->streams->len) {
         finding_note(finding, "the work was never seen to finish");
     }
 }
@@ -132,8 +131,20 @@ static struct finding *add_hang(struct report *report, const struct hang_work *w
     }
     finding_weigh_culprits(finding, doubt);
     give_title(finding, work);
+    bool explained = hang_describe_lazy_load(finding, work);
     describe_ending(finding, work);
-    advise(finding, work);
+    if (!explained)
+        advise(finding, work);
+    return finding;
+}
+
+static struct finding *add_host_hang(struct report *report, const struct hang_work *work)
+{
+    struct finding *finding =
+        report_add(report, FINDING_HANG, work->snapshot->process, hang_on_host(work)->since);
+    hang_work_describe(finding, work);
+    hang_describe_on_host(finding, work);
+    describe_ending(finding, work);
     return finding;
 }
 
@@ -154,5 +165,7 @@ void rule_hang(struct report *report, const struct process *process)
         const struct hang_work *work = hang_work_create(report->arena, stall);
         if (hang_work_is_hang(work))
             drop_earlier(report, found, add_hang(report, work));
+        else if (hang_on_host(work))
+            drop_earlier(report, found, add_host_hang(report, work));
     }
 }

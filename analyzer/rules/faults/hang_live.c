@@ -1,6 +1,6 @@
 #include "analyzer/rules/faults/hang_live.h"
 
-#include "analyzer/rules/faults/hang_work.h"
+#include "analyzer/rules/faults/hang_host.h"
 
 static const struct process *process_at(const struct report *report, const GArray *keys, guint i)
 {
@@ -25,7 +25,9 @@ static bool is_stuck(struct arena *arena, const struct process *process)
         if (stall->trigger == TRIGGER_LIVE)
             continue;
         const struct hang_work *work = hang_work_create(arena, stall);
-        return hang_work_is_hang(work) && !work->resumed;
+        return (hang_work_is_hang(work) || hang_on_host(work) ||
+                (stall->stuck && stall->in_nccl)) &&
+               !work->resumed;
     }
     return false;
 }
@@ -33,7 +35,8 @@ static bool is_stuck(struct arena *arena, const struct process *process)
 static bool is_hang_of(const struct finding *finding, const struct process *process)
 {
     return finding_has_detail(finding, "trigger") &&
-           g_ptr_array_find(finding->processes, process, NULL);
+           (g_ptr_array_find(finding->processes, process, NULL) ||
+            (finding->collective && process->collectives));
 }
 
 static bool is_suppressed(const struct report *report, const struct process *process)

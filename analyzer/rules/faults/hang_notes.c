@@ -130,16 +130,12 @@ static void describe_thread(struct finding *finding, const struct hang_work *wor
                  length);
 }
 
-/* Any long call may be held up too, by a lock or by a wait inside the driver. */
+/* Any long call may be held up too, by a lock that an earlier call holds or inside the driver. */
 static void describe_threads(struct finding *finding, const struct hang_work *work)
 {
     unsigned count = 0;
-    FOR_EACH (const struct thread_call, thread, work->waiters)
-        if (++count <= THREADS_SHOWN)
-            describe_thread(finding, work, thread);
     FOR_EACH (const struct thread_call, thread, work->stall->calls)
-        if (!g_ptr_array_find(work->waiters, thread, NULL) &&
-            stall_call_length(work->stall, thread) >= work->stall->stalled / 10 &&
+        if (stall_call_length(work->stall, thread) >= MIN(work->stall->stalled / 10, SECOND) &&
             ++count <= THREADS_SHOWN)
             describe_thread(finding, work, thread);
     if (count > THREADS_SHOWN)

@@ -1,5 +1,6 @@
 #include "analyzer/rules/faults/hang_work.h"
 
+#include "analyzer/model/collectives.h"
 #include "analyzer/model/op_order.h"
 #include "analyzer/rules/faults/suspects.h"
 #include "format/api.h"
@@ -33,6 +34,11 @@ static const struct snapshot *with_recorded_details(struct arena *arena,
     return snapshot;
 }
 
+bool launches_block(const struct process *process)
+{
+    return g_strcmp0(process_variable(process, "CUDA_LAUNCH_BLOCKING"), "1") == 0;
+}
+
 /* A launch can also be slow because the driver compiles its kernel first. */
 static bool is_waiting(const struct hang_work *work, const struct thread_call *thread)
 {
@@ -42,7 +48,7 @@ static bool is_waiting(const struct hang_work *work, const struct thread_call *t
     const struct event_snapshot_stream *stream = snapshot_stream(work->snapshot, thread->stream);
     return waiting == WAITING_FOR_WORK ||
            (stream && (stream->marked || stream->queued - stream->done >= FULL_STREAM)) ||
-           g_strcmp0(process_variable(work->snapshot->process, "CUDA_LAUNCH_BLOCKING"), "1") == 0;
+           launches_block(work->snapshot->process);
 }
 
 /* Stream 0 stands for them all. */
@@ -100,6 +106,20 @@ static bool may_be_running(const struct hang_work *work, const struct event_snap
            order_could_have_started(work->order, op) && !order_has_finished(work->order, op);
 }
 
+/* A call that has not returned is held up by the other work, unless it runs its own. */
+static GPtrArray *without_blocked_calls(struct arena *arena, GPtrArray *culprits,
+                                        const struct process *process)
+{
+    GPtrArray *queued = arena_list(arena);
+    bool any_runs = false;
+    FOR_EACH (struct culprit, culprit, culprits) {
+        if (culprit->op->state != OP_ISSUING)
+            g_ptr_array_add(queued, culprit);
+        any_runs |= culprit->op->state != OP_ISSUING && culprit->op->kind < OP_WAIT;
+    }
+    return any_runs && !launches_block(process) ? queued : culprits;
+}
+
 /* Work behind a wait for other unconfirmed work has probably not started, and comes last. */
 static void find_culprits(struct arena *arena, struct hang_work *work)
 {
@@ -116,6 +136,7 @@ static void find_culprits(struct arena *arena, struct hang_work *work)
         }
     }
     g_ptr_array_extend(culprits, unlikely, NULL, NULL);
+    culprits = without_blocked_calls(arena, culprits, work->snapshot->process);
     work->culprits = suspects_expand_graphs(arena, work->snapshot, culprits);
 }
 
@@ -123,6 +144,10 @@ static void find_culprits(struct arena *arena, struct hang_work *work)
 static void find_ending(struct hang_work *work)
 {
     work->resumed = work->stall->resumed;
+    /* NCCL's kernels return when their communicator is aborted. */
+    FOR_EACH (const struct event_snapshot_stream, stream, work->snapshot->streams)
+        work->resumed &= !process_gave_up_on(work->snapshot->process, stream->stream, stream->done,
+                                             work->stall->time + work->stall->resumed + SECOND);
     FOR_EACH (const struct snapshot, recorded, work->snapshot->process->snapshots) {
         if (recorded->event->reason == SNAPSHOT_FLAG || !shows_same_work(recorded, work->streams))
             continue;

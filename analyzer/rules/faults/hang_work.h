@@ -29,6 +29,8 @@ bool hang_work_waits_for_stream(const struct hang_work *work, const struct event
 /* Adds notes on what is queued, and on the threads; and sets the test and the first call. */
 void hang_work_describe(struct finding *finding, const struct hang_work *work);
 
+bool launches_block(const struct process *process);
+
 /* "SIGINT" or "SIGTERM" */
 const char *stall_signal_name(const struct stall *stall);
 

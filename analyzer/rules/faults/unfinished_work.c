@@ -2,7 +2,7 @@
 #include "analyzer/rules/faults/unfinished_work.h"
 
 #include "analyzer/model/job.h"
-#include "analyzer/rules/faults/hang_work.h"
+#include "analyzer/rules/faults/hang_host.h"
 #include "analyzer/rules/faults/suspects.h"
 #include "analyzer/rules/rules.h"
 #include "common/text.h"
@@ -84,7 +84,7 @@ static void note_interrupted(struct report *report, const struct hang_work *work
         finding_detail(finding, "stalled_seconds",
                        arena_printf(finding->arena, "%.1f", (double)stall->stalled / SECOND));
     hang_work_describe(finding, work);
-    finding_note(finding, "it had not stood still for long enough to call it a hang");
+    finding_note(finding, NOTE_TOO_SHORT);
 }
 
 /* What the launcher saw last, unless that work has finished since. */
@@ -100,7 +100,7 @@ static const struct hang_work *last_seen(struct arena *arena, const struct proce
 void rule_unfinished_work(struct report *report, const struct process *process)
 {
     const struct hang_work *work = last_seen(report->arena, process);
-    if (work && hang_work_is_hang(work))
+    if (work && (hang_work_is_hang(work) || hang_on_host(work)))
         return;
     FOR_EACH (const struct snapshot, snapshot, process->snapshots)
         if (outlasted_check(snapshot))

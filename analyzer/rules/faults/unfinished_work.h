@@ -4,6 +4,8 @@
 
 #include "analyzer/findings/report.h"
 
+#define NOTE_TOO_SHORT "it had not stood still for long enough to call it a hang"
+
 /* The note on the work that the process's end cut off, or NULL. */
 struct finding *unfinished_work_find(const struct report *report, const struct process *process);
 

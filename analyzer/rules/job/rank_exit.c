@@ -99,7 +99,7 @@ const GPtrArray *rank_exits_find(const struct report *report)
     return exits;
 }
 
-struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *exit)
+struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *exit, int rank)
 {
     const struct process *process = exit->process;
     struct finding *finding = finding_create(arena, FINDING_PROCESS_EXITED, process, exit->time);
@@ -107,8 +107,8 @@ struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *
     finding->certainty = CERTAINTY_LIKELY;
     finding->test = process_last_test(process);
     finding_identify(finding, "%s %d", name, exit->code);
-    finding_title(finding, "rank %d (%s) exited with %d, and left other ranks waiting",
-                  process_rank(process), name, exit->code);
+    finding_title(finding, "rank %d (%s) exited with %d, and left other ranks waiting", rank, name,
+                  exit->code);
     finding_detail(finding, "exit_code", arena_printf(arena, "%d", exit->code));
     finding_note(finding, "no CUDA error explains its exit");
     finding_help(finding, "look in that rank's own output for an exception or a message");

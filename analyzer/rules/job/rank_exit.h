@@ -14,6 +14,6 @@ struct rank_exit {
 const GPtrArray *rank_exits_find(const struct report *report);
 
 /* The finding is not in the report yet. */
-struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *exit);
+struct finding *rank_exit_describe(struct arena *arena, const struct rank_exit *exit, int rank);
 
 #endif

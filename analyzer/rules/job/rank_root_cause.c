@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "analyzer/findings/rank_set.h"
+#include "analyzer/findings/collective.h"
 #include "analyzer/findings/suppressions.h"
 #include "analyzer/model/job.h"
 #include "analyzer/rules/faults/unfinished_work.h"
@@ -45,6 +45,10 @@ static bool detail_is(const struct finding *finding, const char *name, const cha
 
 bool finding_may_follow_rank(const struct finding *finding)
 {
+    if (finding->collective)
+        return finding->collective->is_partial;
+    if (g_strcmp0(finding->api, "nccl") == 0)
+        return finding->class == CLASS_ENVIRONMENT;
     if (finding_is(finding, FINDING_PROCESS_KILLED))
         return !detail_is(finding, "cause", "host-memory");
     if (finding_is(finding, FINDING_PROCESS_CRASHED))
@@ -59,8 +63,9 @@ static enum kind kind_of(const struct job *job, const struct finding *finding)
         return KIND_CAUSE;
     if (!finding_is(finding, FINDING_HANG))
         return g_hash_table_contains(job->hung, finding->process) ? KIND_WAITING : KIND_ENDED;
-    return finding->kernel && HAS_ANY_PART(finding->kernel, collectives) ? KIND_WAITING
-                                                                         : KIND_STUCK;
+    return finding->collective || (finding->kernel && HAS_ANY_PART(finding->kernel, collectives))
+               ? KIND_WAITING
+               : KIND_STUCK;
 }
 
 /* A rank that carried on after its error keeps nobody waiting. */
@@ -288,7 +293,8 @@ static void add_exits(struct report *report, GHashTable *jobs)
         struct job *job = job_of(report->arena, jobs, exit->process);
         if (g_hash_table_lookup(first, job) != exit || !exit_explains(report, job, exit))
             continue;
-        struct finding *finding = rank_exit_describe(report->arena, exit);
+        struct finding *finding =
+            rank_exit_describe(report->arena, exit, process_rank(exit->process));
         bool silenced = suppressions_cover(report, finding);
         g_ptr_array_add(silenced ? report->suppressed : report->findings, finding);
         if (!silenced)
@@ -301,6 +307,10 @@ static void examine(void *key, void *value, void *jobs)
     (void)key;
     const struct job *job = value;
     const struct finding *cause = find_cause(job);
+    if (cause && cause->collective) {
+        mention_restart(job, jobs);
+        return;
+    }
     if (job->errors->len && (!cause || finding_is(cause, FINDING_HANG)))
         point_at_absentees(job);
     if (cause)

@@ -20,13 +20,12 @@ static bool variant_is(const char *name)
 
 static void sum(comm_t comm, size_t count, CUstream stream)
 {
-    must(ncclAllReduce(job.from, job.to, count, NCCL_FLOAT32, NCCL_SUM, comm,
-                       stream)); /* line: sum */
+    must(ncclAllReduce(job.from, job.to, count, NCCL_FLOAT32, NCCL_SUM, comm, stream));
 }
 
 static void await_gpu(void)
 {
-    CHECK(cuStreamSynchronize(gpu.stream)); /* line: sync */
+    CHECK(cuStreamSynchronize(gpu.stream));
     feed_watchdog();
 }
 
@@ -62,9 +61,8 @@ static void pass_on(size_t sent, size_t received)
 {
     int next = (job.rank + 1) % job.size, previous = (job.rank + job.size - 1) % job.size;
     must(ncclGroupStart());
-    must(ncclSend(job.from, sent, NCCL_FLOAT32, next, job.world, gpu.stream)); /* line: send */
-    must(
-        ncclRecv(job.to, received, NCCL_FLOAT32, previous, job.world, gpu.stream)); /* line: recv */
+    must(ncclSend(job.from, sent, NCCL_FLOAT32, next, job.world, gpu.stream));
+    must(ncclRecv(job.to, received, NCCL_FLOAT32, previous, job.world, gpu.stream));
     must(ncclGroupEnd());
 }
 
@@ -123,8 +121,7 @@ static int refused(void)
 {
     warm_up();
     if (is_odd()) {
-        int result = ncclAllReduce(job.from, job.to, 1, 99, NCCL_SUM, job.world,
-                                   gpu.stream); /* line: refused */
+        int result = ncclAllReduce(job.from, job.to, 1, 99, NCCL_SUM, job.world, gpu.stream);
         expect(result && variant_is("recovers"), "the call is accepted");
     }
     return carry_on();
@@ -134,8 +131,7 @@ static int skip(void)
 {
     warm_up();
     if (!is_odd())
-        must(ncclAllReduce(job.from, job.to, LARGE, NCCL_FLOAT32, NCCL_SUM, job.world,
-                           gpu.stream)); /* line: extra */
+        must(ncclAllReduce(job.from, job.to, LARGE, NCCL_FLOAT32, NCCL_SUM, job.world, gpu.stream));
     else if (variant_is("empty"))
         sum(job.world, 0, gpu.stream);
     return carry_on();
@@ -152,8 +148,7 @@ static int differ(void)
     else if (is_odd() && variant_is("operation"))
         must(ncclAllGather(job.from, job.to, count, type, job.world, gpu.stream));
     else
-        must(ncclAllReduce(job.from, job.to, count, type, op, job.world,
-                           gpu.stream)); /* line: differ */
+        must(ncclAllReduce(job.from, job.to, count, type, op, job.world, gpu.stream));
     return carry_on();
 }
 
@@ -166,13 +161,10 @@ static int transfers(void)
     if (variant_is("count")) {
         pass_on(ELEMENTS, is_odd() ? 2 * ELEMENTS : ELEMENTS);
     } else if (variant_is("order")) {
-        must(ncclRecv(job.to, LARGE, NCCL_FLOAT32, previous, job.world,
-                      gpu.stream)); /* line: first */
-        must(ncclSend(job.from, LARGE, NCCL_FLOAT32, next, job.world,
-                      gpu.stream)); /* line: second */
+        must(ncclRecv(job.to, LARGE, NCCL_FLOAT32, previous, job.world, gpu.stream));
+        must(ncclSend(job.from, LARGE, NCCL_FLOAT32, next, job.world, gpu.stream));
     } else if (is_odd()) {
-        must(ncclRecv(job.to, LARGE, NCCL_FLOAT32, previous, job.world,
-                      gpu.stream)); /* line: unpaired */
+        must(ncclRecv(job.to, LARGE, NCCL_FLOAT32, previous, job.world, gpu.stream));
     }
     return carry_on();
 }
@@ -214,7 +206,7 @@ static void go_astray(void)
         busy_work(gpu.stream, FOREVER_MS);
     if (!variant_is("sleeps"))
         return;
-    CHECK(cuStreamSynchronize(gpu.stream)); /* line: last */
+    CHECK(cuStreamSynchronize(gpu.stream));
     for (long slept = 0; slept < FOREVER_MS; slept += 100) {
         feed_watchdog();
         sleep_ms(100);
@@ -253,7 +245,7 @@ static int never_joins(void)
     feed_watchdog();
     if (is_odd())
         go_astray();
-    must(ncclCommInitRank(&job.world, job.size, id, job.rank)); /* line: init */
+    must(ncclCommInitRank(&job.world, job.size, id, job.rank));
     return carry_on();
 }
 

@@ -33,8 +33,8 @@ static void supervise(pid_t *children, int size)
         for (int rank = 0; rank < size; rank++)
             if (children[rank] == ended)
                 children[rank] = 0;
-            else if (children[rank] && status && !failed)
-                kill(children[rank], SIGTERM);
+            else if (children[rank] && status && !failed && kill(children[rank], SIGTERM) == 0)
+                kill(children[rank], SIGCONT);
     }
     exit(failed);
 }
@@ -61,8 +61,8 @@ void start_ranks(int size)
     /* NCCL refuses two ranks on one GPU, unless it takes them for two hosts. */
     set_variable("NCCL_HOSTID", job.rank + 1);
     gpu_open();
-    job.from = new_buffer(BUFFER_SIZE);
-    job.to = new_buffer(BUFFER_SIZE);
+    CHECK(cuMemAlloc(&job.from, BUFFER_SIZE));
+    CHECK(cuMemAlloc(&job.to, BUFFER_SIZE));
     healthy_work(gpu.stream, 1);
 }
 
@@ -138,6 +138,6 @@ int leave_world(void)
     comm_t world = job.world;
     job.world = NULL;
     sleep_ms(TICK_MS);
-    must(ncclCommDestroy(world)); /* line: destroy */
+    must(ncclCommDestroy(world));
     return 0;
 }
