@@ -31,6 +31,10 @@ static void remove_overload(char *name)
         if (at[0] == '_' && g_ascii_isupper(at[1]))
             at[0] = at[1] = 0;
     remove_suffix(name, "_out");
+    static const char *const whole[] = {"_along_dim", "_except_dim",     "unique_dim",
+                                        "_with_",     "_grid_generator", "_copy_from"};
+    if (HAS_ANY_PART(name, whole))
+        return;
     for (size_t i = 0; i < G_N_ELEMENTS(overloads) && !remove_suffix(name, overloads[i]); i++)
         continue;
     remove_suffix(name, "_dim");

@@ -64,7 +64,7 @@ static void list_entries(struct inductor *inductor, const char *cache)
     globfree(&found);
 }
 
-static const struct inductor_graph *find_graph(struct inductor *inductor, const char *file)
+const struct inductor_graph *inductor_find_graph(struct inductor *inductor, const char *file)
 {
     g_autofree char *folder = g_path_get_dirname(file), *cache = g_path_get_dirname(folder);
     g_autofree char *key = g_strndup(file_name(file), KEY_LENGTH);
@@ -187,16 +187,15 @@ static void add_lines(GPtrArray *found, const struct inductor_graph *graph, cons
         g_ptr_array_add(found, (void *)last);
 }
 
-struct inductor_origin inductor_find_origin(struct inductor *inductor, const char *file,
+struct inductor_origin inductor_find_origin(struct arena *arena, const struct inductor_graph *graph,
                                             const GPtrArray *lines, unsigned number)
 {
-    struct inductor_origin origin = {arena_list(inductor->arena), arena_list(inductor->arena)};
+    struct inductor_origin origin = {arena_list(arena), arena_list(arena)};
     if (!number || number > lines->len)
         return origin;
     const char *comment = comment_on_call(lines, number - 1);
     if (comment)
-        add_operators(inductor->arena, origin.operators, comment);
-    const struct inductor_graph *graph = find_graph(inductor, file);
+        add_operators(arena, origin.operators, comment);
     if (graph)
         add_lines(origin.lines, graph, lines, number, comment);
     return origin;

@@ -19,8 +19,11 @@ bool inductor_is_output(const char *file);
 /* Remembers what it has read. The arena owns it, and all that it gives. */
 struct inductor *inductor_create(struct arena *arena);
 
-/* `lines` are the file's, and `number` counts them from 1. */
-struct inductor_origin inductor_find_origin(struct inductor *inductor, const char *file,
+/* The graph that the output was made from, or NULL. */
+const struct inductor_graph *inductor_find_graph(struct inductor *inductor, const char *file);
+
+/* `graph` may be NULL. `lines` are the output's, and `number` counts them from 1. */
+struct inductor_origin inductor_find_origin(struct arena *arena, const struct inductor_graph *graph,
                                             const GPtrArray *lines, unsigned number);
 
 #endif

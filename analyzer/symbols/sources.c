@@ -169,8 +169,8 @@ static json_t *find_origin(struct sources *sources, const struct frame *frame)
     const int64_t *used = g_hash_table_lookup(sources->uses, frame->file);
     if (!lines || !used)
         return NULL;
-    struct inductor_origin origin =
-        inductor_find_origin(sources->inductor, frame->file, lines, frame->line);
+    struct inductor_origin origin = inductor_find_origin(
+        sources->arena, inductor_find_graph(sources->inductor, frame->file), lines, frame->line);
     json_t *operators = json_array(), *frames = json_array();
     FOR_EACH (const char, name, origin.operators)
         json_array_append_new(operators, json_text(name));

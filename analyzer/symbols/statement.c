@@ -12,21 +12,23 @@
 
 enum { LINES_MAX = 20, LINE_BYTES_MAX = 4096 };
 
-/* Enough for the `password` in `password: str = f"..."`. */
-enum { NAMES_KEPT = 3 };
-
 struct reader {
     GString *text;
-    int depth;               /* of brackets */
-    char *names[NAMES_KEPT]; /* the latest words and strings, newest first */
-    bool is_cut;             /* a string goes on past its line */
+    int depth;      /* of brackets */
+    char *name;     /* the latest word or string that could name the next */
+    bool is_hiding; /* the last string was a secret, and only spaces have come since */
+    bool is_cut;    /* a string goes on past its line */
 };
 
-static void remember_name(struct reader *reader, char *name)
+/* It looks past the rest of `password: Optional[str] = f"..."`. */
+static void remember_name(struct reader *reader, const char *name)
 {
-    g_free(reader->names[NAMES_KEPT - 1]);
-    memmove(reader->names + 1, reader->names, (NAMES_KEPT - 1) * sizeof *reader->names);
-    reader->names[0] = name;
+    static const char *const passed[] = {"f",   "r",     "b",      "u",        "rb",   "raw",
+                                         "str", "bytes", "String", "Optional", "None", NULL};
+    if (g_strv_contains(passed, name))
+        return;
+    g_free(reader->name);
+    reader->name = g_strdup(name);
 }
 
 static bool names_a_secret(const char *name, const char *value)
@@ -34,20 +36,6 @@ static bool names_a_secret(const char *name, const char *value)
     g_autofree char *plain = g_strconcat(name, "=", value, NULL);
     g_autofree char *masked = secrets_mask_string(g_strdup(plain));
     return g_str_has_prefix(masked, name) && g_str_has_prefix(masked + strlen(name), "=***");
-}
-
-static bool is_string_prefix_or_type(const char *word)
-{
-    static const char *const words[] = {"f", "r", "b", "u", "rb", "raw", "str", "String", NULL};
-    return g_strv_contains(words, word);
-}
-
-static bool follows_secret_name(const struct reader *reader, const char *value)
-{
-    for (size_t i = 0; i < NAMES_KEPT && reader->names[i]; i++)
-        if (!is_string_prefix_or_type(reader->names[i]))
-            return names_a_secret(reader->names[i], value);
-    return false;
 }
 
 static void append_masked(struct reader *reader, const char *text)
@@ -62,11 +50,12 @@ static const char *read_string(struct reader *reader, const char *at)
     const char *start = at + quotes, *end = start;
     while (*end && strncmp(end, at, (size_t)quotes) != 0)
         end += *end == '\\' && end[1] ? 2 : 1;
-    char *value = g_strndup(start, (size_t)(end - start));
+    g_autofree char *value = g_strndup(start, (size_t)(end - start));
     /* In `secrets["model"]` the string is a key, and the name in front is the table's. */
     bool is_key = reader->text->len && reader->text->str[reader->text->len - 1] == '[';
     g_string_append_len(reader->text, at, quotes);
-    append_masked(reader, !is_key && follows_secret_name(reader, value) ? "***" : value);
+    reader->is_hiding |= !is_key && reader->name && names_a_secret(reader->name, value);
+    append_masked(reader, reader->is_hiding ? "***" : value);
     remember_name(reader, value);
     reader->is_cut = !*end;
     g_string_append_len(reader->text, end, *end ? quotes : 0);
@@ -76,6 +65,12 @@ static const char *read_string(struct reader *reader, const char *at)
 static bool is_word_byte(char c)
 {
     return g_ascii_isalnum(c) || c == '_';
+}
+
+/* An apostrophe that nothing closes, as in Julia's `x'`, begins none. */
+static bool starts_string(const char *at)
+{
+    return *at == '"' || (*at == '\'' && strchr(at + 1, '\''));
 }
 
 /* `//` is a division in Python, so it counts only where no division can be. */
@@ -93,13 +88,16 @@ static void read_line(struct reader *reader, const char *at)
 {
     while (*at && !starts_comment(reader, at)) {
         const char *start = at;
-        if (*at == '"' || *at == '\'') {
+        bool is_string = starts_string(at);
+        reader->is_hiding &= is_string || g_ascii_isspace(*at);
+        if (is_string) {
             at = read_string(reader, at);
         } else if (is_word_byte(*at)) {
             while (is_word_byte(*at))
                 at++;
-            remember_name(reader, g_strndup(start, (size_t)(at - start)));
-            append_masked(reader, reader->names[0]);
+            g_autofree char *word = g_strndup(start, (size_t)(at - start));
+            remember_name(reader, word);
+            append_masked(reader, word);
         } else if (g_ascii_isspace(*at)) {
             while (g_ascii_isspace(*at))
                 at++;
@@ -133,8 +131,7 @@ char *statement_read(const char *const *lines, size_t count)
         if (reader.depth <= 0 || reader.is_cut || text->len > STATEMENT_WIDTH)
             break;
     }
-    for (size_t i = 0; i < NAMES_KEPT; i++)
-        g_free(reader.names[i]);
+    g_free(reader.name);
     g_autofree char *valid = g_utf8_make_valid(text->str, -1);
     if (g_utf8_strlen(valid, -1) <= STATEMENT_WIDTH)
         return g_steal_pointer(&valid);

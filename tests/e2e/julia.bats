@@ -8,7 +8,7 @@ PROGRAMS=$ROOT/tests/programs/julia
 
 # The scenario's traceback is the lines that its comments number, and then the wrapper's entry.
 has_its_lines() {
-    local julia=${CUTRACE_TEST_JULIA-} folder lines
+    local julia=${CUTRACE_TEST_JULIA-} folder numbers
     if [[ ! $julia ]]; then
         folder=$("$ROOT/scripts/fetch-test-libraries" julia 2>&1) || skip "${folder%%$'\n'*}"
         julia=$folder/julia/bin/julia
@@ -18,8 +18,8 @@ has_its_lines() {
     LD_LIBRARY_PATH=$PWD:$LD_LIBRARY_PATH JULIA_DEPOT_PATH=$BATS_FILE_TMPDIR/depot: \
         JULIA_LOAD_PATH=$PROGRAMS/packages/Wrapper/x1Y2z:@stdlib \
         trace -- "$julia" --startup-file=no --threads=2 "$PROGRAMS/lines.jl" "$1"
-    lines=$(grep -on "$1 [0-9]" "$PROGRAMS/lines.jl" | sort -k2 | cut -d: -f1 | paste -sd,)
-    proves_planted "(.culprits[0] | [.traceback[].line] == [$lines, 7] and .site.line == [$lines][-1]
+    numbers=$(grep -on "$1 [0-9]" "$PROGRAMS/lines.jl" | sort -k2 | cut -d: -f1 | paste -sd,)
+    proves_planted "(.culprits[0] | [.traceback[].line] == [$numbers, 7] and .site.line == [$numbers][-1]
         and (.site.file | endswith(\"/lines.jl\")) and all(.traceback[]; .language == \"julia\"))"
     [[ $stderr == *'Wrapper.jl:7 in launch '*' status = unchecked_launch()'* && $stderr != *boot.jl* ]]
 }
