@@ -27,8 +27,19 @@ bool trace_membership(const struct trace *trace, struct membership *membership)
     return membership->rank < membership->size;
 }
 
-static const char *look_up(const void *process, const char *name)
+/* Below a shell that Slurm started, only the tasks of the steps that it starts in turn are ranks.
+ */
+static const char *look_up(const void *source, const char *name)
 {
+    const struct process *process = source;
+    const char *shell = json_string_value(json_object_get(process->trace->manifest, "shell_task"));
+    if (shell && g_str_equal(name, "SLURM_PTY_PORT"))
+        return NULL;
+    if (shell && g_str_equal(name, "SLURM_STEP_ID")) {
+        const char *task = process_variable(process, "SLURM_TASK_PID");
+        if (!task || g_str_equal(task, shell))
+            return NULL;
+    }
     return process_variable(process, name);
 }
 

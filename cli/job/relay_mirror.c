@@ -229,16 +229,18 @@ static void forget_copy(void *path, void *value, void *unused)
 static bool send_all(struct mirror *mirror)
 {
     gint64 began = g_get_monotonic_time();
+    bool just_waited = mirror->timed_out && began - mirror->timed_out < LONG_WAIT_US;
     char **error = &mirror->failure;
     g_clear_pointer(error, g_free);
     struct arena *arena = arena_create();
     mirror->pass++;
-    mirror->connected =
-        (mirror->connected || relay_link_init(&mirror->link, mirror->address, error)) &&
-        (mirror->last || g_hash_table_contains(mirror->copies, TRACE_MANIFEST) ||
-         send_file(mirror, TRACE_MANIFEST, error)) &&
-        send_folder(mirror, arena, mirror->trace, 0, error) && settle(mirror, error) &&
-        (!mirror->last || send_file(mirror, TRACE_MANIFEST, error));
+    mirror->connected = (mirror->connected ||
+                         relay_link_init(&mirror->link, mirror->address, just_waited, error)) &&
+                        (mirror->last || g_hash_table_contains(mirror->copies, TRACE_MANIFEST) ||
+                         send_file(mirror, TRACE_MANIFEST, error)) &&
+                        send_folder(mirror, arena, mirror->trace, 0, error) &&
+                        settle(mirror, error) &&
+                        (!mirror->last || send_file(mirror, TRACE_MANIFEST, error));
     arena_destroy(arena);
     if (!mirror->connected) {
         gint64 now = g_get_monotonic_time();
@@ -261,7 +263,7 @@ bool mirror_complete(struct mirror *mirror, char **error)
     /* An old connection may have died unnoticed, with a relay that has since been restarted. */
     if (mirror->connected && send_all(mirror))
         return true;
-    bool just_waited =
-        mirror->timed_out && g_get_monotonic_time() - mirror->timed_out < LONG_WAIT_US;
-    return (!just_waited && send_all(mirror)) || FAIL(error, "%s", mirror->failure);
+    /* A link that has come back takes a new connection at once, while the old one backs off. */
+    g_autofree char *earlier = mirror->timed_out ? g_strdup(mirror->failure) : NULL;
+    return send_all(mirror) || FAIL(error, "%s", earlier ? earlier : mirror->failure);
 }

@@ -110,6 +110,8 @@ static int connect_to(const char *host, unsigned port, char **error)
     }
     limit_waits(fd, ANSWER_TIMEOUT_S);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* Or what a failed link still holds would arrive later, and overwrite the next one's files. */
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     return fd;
 }
 
@@ -152,14 +154,18 @@ static bool ask(const struct relay_link *link, enum command command, const void 
     return true;
 }
 
-bool relay_link_init(struct relay_link *link, const struct relay_address *address, char **error)
+bool relay_link_init(struct relay_link *link, const struct relay_address *address, bool in_haste,
+                     char **error)
 {
     *link = (struct relay_link){connect_to(address->host, address->control_port, error), -1};
     const uint32_t ours[] = {htobe32(PROTOCOL_MAJOR), htobe32(PROTOCOL_MINOR)};
     uint32_t theirs[2] = {0};
-    if (link->control < 0 ||
-        !ask(link, COMMAND_VERSION, ours, sizeof ours, theirs, sizeof theirs, error))
+    if (link->control < 0)
         return false;
+    limit_waits(link->control, in_haste ? CONNECT_TIMEOUT_S : ANSWER_TIMEOUT_S);
+    if (!ask(link, COMMAND_VERSION, ours, sizeof ours, theirs, sizeof theirs, error))
+        return false;
+    limit_waits(link->control, ANSWER_TIMEOUT_S);
     if (be32toh(theirs[0]) != PROTOCOL_MAJOR || be32toh(theirs[1]) < PROTOCOL_MINOR)
         return FAIL(error, "port %u is not the control port of an lttng-relayd 2",
                     address->control_port);

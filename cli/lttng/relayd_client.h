@@ -31,8 +31,12 @@ struct relay_stream {
 /* net://HOST[:CONTROL_PORT[:DATA_PORT]][/PATH], with an IPv6 address in brackets. */
 bool relay_address_parse(const char *url, struct relay_address *address, char **error);
 
-/* Call _deinit after a failure too. After any failure below, the link is of no more use. */
-bool relay_link_init(struct relay_link *link, const struct relay_address *address, char **error);
+/*
+ * Call _deinit after a failure too. After any failure below, the link is of no more use. With
+ * `in_haste`, the relay gets no longer for its first answer than for accepting the connection.
+ */
+bool relay_link_init(struct relay_link *link, const struct relay_address *address, bool in_haste,
+                     char **error);
 void relay_link_deinit(struct relay_link *link);
 
 /* Creates the file, or empties it. `path` is relative to the relay's output folder. */

@@ -1,5 +1,6 @@
 #include "cli/storage/job_folder.h"
 
+#include "cli/storage/slurm_shell.h"
 #include "common/error.h"
 #include "common/file_tree.h"
 
@@ -23,19 +24,12 @@ enum {
     SKEW_MINIMUM_US = 20 * 1000,
 };
 
-static bool has_terminal(void)
-{
-    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (terminal >= 0)
-        close(terminal);
-    return terminal >= 0;
-}
-
-/* Slurm gives a terminal only to the task of --pty. Any other has merely inherited the variable. */
 static const char *look_up(const void *source, const char *name)
 {
     (void)source;
-    return g_str_equal(name, "SLURM_PTY_PORT") && !has_terminal() ? NULL : g_getenv(name);
+    bool hidden = g_str_equal(name, "SLURM_PTY_PORT") ||
+                  (g_str_equal(name, "SLURM_STEP_ID") && slurm_shell_task());
+    return hidden ? NULL : g_getenv(name);
 }
 
 static char *digest(const char *text)

@@ -1,5 +1,6 @@
 #include "cli/storage/manifest.h"
 
+#include "cli/storage/slurm_shell.h"
 #include "common/error.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -83,6 +84,8 @@ void manifest_add_job(json_t *manifest, const struct job_folder *job, const stru
     const char *nodes = g_getenv("SLURM_JOB_NUM_NODES");
     if (nodes && strcmp(nodes, "1") != 0)
         json_object_set_new(manifest, "in_allocation", json_true());
+    if (slurm_shell_task())
+        json_object_set_new(manifest, "shell_task", json_text(slurm_shell_task()));
     if (!job->is_rank)
         return;
     const struct membership *own = &job->membership;

@@ -244,7 +244,10 @@ static void mention_restart(const struct job *job, GHashTable *jobs)
 static void mention_launcher(struct finding *finding)
 {
     struct membership own;
-    if (finding->sanitizer_command && trace_membership(finding->process->trace, &own))
+    bool suggested = false;
+    FOR_EACH (const char, help, finding->help)
+        suggested |= finding->sanitizer_command && strstr(help, finding->sanitizer_command);
+    if (suggested && trace_membership(finding->process->trace, &own))
         finding_help(finding, "start that command with %s, in place of cutrace's",
                      membership_is_by(&own, LAUNCHER_OTHER) ? "the job's launcher" : own.launcher);
 }
