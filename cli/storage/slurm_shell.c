@@ -27,10 +27,9 @@ static bool is_interactive(pid_t task)
 
 static bool command_has(pid_t pid, const char *part)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", pid), *words = NULL;
     size_t size;
-    return g_file_get_contents(path, &words, &size, NULL) &&
-           memmem(words, size, part, strlen(part));
+    g_autofree char *words = procfs_read(pid, "cmdline", &size);
+    return memmem(words, size, part, strlen(part));
 }
 
 /*

@@ -74,6 +74,7 @@ errors() {
         [[ $(errors) == '[["kernel-fault",0,"node2"],["kernel-fault",1,"node3"]]' ]]
         report_has .complete
     done
+    (($(jq .started job/rank-0/manifest.json) > $(jq .started job/rank-1/manifest.json) + 3500))
 }
 
 @test "a link that fails and comes back costs the relay nothing" {
