@@ -59,7 +59,7 @@ bench-merge: all
 	BUILD=$(BUILD) scripts/bench-merge
 
 deps:
-	scripts/install-deps $(DEPS) $(NEEDS) test lint >/dev/null
+	scripts/install-deps $(DEPS) $(NEEDS) math test lint >/dev/null
 
 demo:
 	scripts/install-deps $(DEPS) $(NEEDS) >/dev/null

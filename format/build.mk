@@ -20,7 +20,8 @@ $(addprefix $(GEN)/,api_ids.h api_newer.h api_table.c wrappers.c) &: \
 
 # Where else the headers of cuBLAS, cuDNN and their kin may be. Wheels have a folder for each.
 MATH_FOLDERS = $(MATH_INCLUDE) $(CUDA_INCLUDE) $(wildcard $(CUDA_INCLUDE)/../../*/include \
-                   /usr/include /usr/include/*-linux-gnu)
+                   /usr/include /usr/include/*-linux-gnu \
+                   $(DEPS)/math/include $(DEPS)/math/targets/*/include)
 
 $(GEN)/math-headers: FORCE
 	@mkdir -p $(@D)

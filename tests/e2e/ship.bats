@@ -114,6 +114,10 @@ END
         trace -- $scenario
         proves_planted '(.culprits[0].args | length) > 0'
     done
+    # Such a build has no headers of cuBLAS, unless the system has.
+    trace -- blas checked
+    only_error library-error '.error.name == "CUBLAS_STATUS_INVALID_VALUE" and .details.reason'
+    [[ $stderr == *"lda = 16"* || $stderr == *"built without a header of cuBLAS"* ]]
     trace --mode deep -- causes graph-data
     only_error kernel-fault '.certainty == "proven" and (.culprits[0].kernel | startswith("lookup"))'
     rm -rf cutrace-*
