@@ -15,6 +15,7 @@
 void options_print_help(void)
 {
     puts("  -o, --output DIR       keep the trace in DIR, which must be new or empty\n"
+         "  --keep-in DIR          keep each trace that has a report in a new folder below DIR\n"
          "  --mode MODE            light, standard (the default) or deep\n"
          "                         light marks every 16th launch and takes stacks only at errors\n"
          "                         deep marks every graph node and reads a GPU core dump for\n"
@@ -43,6 +44,11 @@ static bool take_folder(const struct option_spec *spec, const char *value, char 
     if (g_str_equal(value, "-"))
         return FAIL(error, "-o takes a folder, not '-': a trace cannot go to standard output");
     return *value ? option_text(spec, value, error) : FAIL(error, "-o needs a folder name");
+}
+
+static bool take_parent(const struct option_spec *spec, const char *value, char **error)
+{
+    return *value ? option_text(spec, value, error) : FAIL(error, "--keep-in needs a folder name");
 }
 
 static bool take_file(const struct option_spec *spec, const char *value, char **error)
@@ -127,6 +133,7 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
     const char *marks = "on";
     const struct option_spec table[] = {
         {"output", take_folder, &options->output, .letter = 'o'},
+        {"keep-in", take_parent, .target = &options->keep_in},
         {"mode", option_choice, &options->mode, CHOICES("light", "standard", "deep")},
         {"json", take_file, .target = &options->json},
         {"junit", take_file, .target = &options->junit},
@@ -158,6 +165,8 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
     if (!g_str_equal(argv[command - 1], "--"))
         return FAIL(error, "'%s' is not a subcommand; to run it, put -- before it", argv[command]);
     options->command = argv + command;
+    if (options->output && options->keep_in)
+        return FAIL(error, "give -o or --keep-in, not both");
     if (options->hang_kill && options->hang_timeout <= 0)
         return FAIL(error, "--hang-kill needs --hang-timeout");
     return settle_cupti(options, error);

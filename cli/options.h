@@ -10,6 +10,7 @@ enum { SUPPRESS_FILES_MAX = 32 };
 struct options {
     char **command; /* ends with NULL */
     const char *output;
+    const char *keep_in; /* in place of the working folder */
     const char *json;
     const char *junit;
     const char *suppress[SUPPRESS_FILES_MAX + 1]; /* ends with NULL */

@@ -4,6 +4,7 @@
 #include "analyzer/device_code/parameters.h"
 #include "common/read_file.h"
 #include "common/text.h"
+#include "common/user.h"
 
 enum { STAGE_MAX = 32 << 20, FILE_STEM_MAX = 150 };
 
@@ -95,8 +96,7 @@ static char *cache_folder(const struct surroundings *surroundings)
     const char *cache = g_hash_table_lookup(surroundings->variables, "TRITON_CACHE_DIR");
     const char *home = g_hash_table_lookup(surroundings->variables, "TRITON_HOME");
     home = home ? home : g_hash_table_lookup(surroundings->variables, "HOME");
-    g_autofree char *usual =
-        g_build_filename(home ? home : g_get_home_dir(), ".triton/cache", NULL);
+    g_autofree char *usual = g_build_filename(home ? home : user_home(), ".triton/cache", NULL);
     return uses_triton ? g_canonicalize_filename(cache ? cache : usual, surroundings->folder)
                        : NULL;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "common/user.h"
 
 /* A short name is blanked only as a whole word, and a very short one cannot be told from code. */
 enum { SECRET_MIN = 3, SECRET_IN_WORD_MIN = 5 };
@@ -60,7 +61,7 @@ struct redactor *redactor_create(struct arena *arena, const struct report *repor
     struct redactor *redactor = ARENA_NEW(arena, struct redactor);
     *redactor = (struct redactor){arena, arena_table(arena, g_str_hash, g_str_equal),
                                   arena_table(arena, g_str_hash, g_str_equal)};
-    add_secret(redactor, g_get_user_name(), strlen(g_get_user_name()));
+    add_secret(redactor, user_name(), strlen(user_name()));
     FOR_EACH (const struct trace, trace, report->traces) {
         learn_host(redactor, trace->host);
         learn_user(redactor, trace->path);

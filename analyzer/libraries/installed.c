@@ -8,6 +8,7 @@
 #include "common/elf_dynamic.h"
 #include "common/read_file.h"
 #include "common/text.h"
+#include "common/user.h"
 #include "format/cuda_libraries.h"
 
 enum { LEVELS_UP = 5 };
@@ -115,14 +116,12 @@ static void visit_list(struct machine *machine, const char *list, const char *se
 static void look_in_conda(struct machine *machine)
 {
     g_autofree char *list = NULL;
-    g_file_get_contents(
-        arena_printf(machine->arena, "%s/.conda/environments.txt", g_get_home_dir()), &list, NULL,
-        NULL);
+    g_file_get_contents(arena_printf(machine->arena, "%s/.conda/environments.txt", user_home()),
+                        &list, NULL, NULL);
     visit_list(machine, list, "\n", add_root);
     if (g_getenv("MAMBA_ROOT_PREFIX"))
         visit_matches(machine, g_getenv("MAMBA_ROOT_PREFIX"), "envs/*", add_root);
-    visit_matches(machine, g_get_home_dir(), "{.local,{*conda*,*forge*,*mamba}{,/envs/*}}",
-                  add_root);
+    visit_matches(machine, user_home(), "{.local,{*conda*,*forge*,*mamba}{,/envs/*}}", add_root);
 }
 
 void machine_look_around(struct machine *machine)

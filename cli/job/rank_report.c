@@ -20,7 +20,7 @@ static bool claim_file(const struct job_folder *job, const char *file)
     /* A file that another rank, or an earlier start of this job, has been given may hold a failure.
      */
     bool first = job->round ? job_folder_announce_file(job, file)
-                            : !job_folder_has_file(job, job->name, file);
+                            : !job_folder_has_file(job, job->unnamed, file);
     return first && !job->membership.restarts;
 }
 
@@ -97,8 +97,8 @@ static bool write_files(const struct job_folder *job, const struct options *opti
                         const struct report *report, bool told, char **error)
 {
     if (!job->path)
-        return job_folder_has_file(job, job->name, options->json) ||
-               job_folder_has_file(job, job->name, options->junit) ||
+        return job_folder_has_file(job, job->unnamed, options->json) ||
+               job_folder_has_file(job, job->unnamed, options->junit) ||
                deliver_files(options, report, error);
     bool shared =
         job_folder_shares_file(job, options->json) || job_folder_shares_file(job, options->junit);

@@ -45,7 +45,7 @@ static char *make_trace_folder(struct workspace *workspace)
         return g_strdup(workspace->named);
     }
     bool wanted = job->is_rank && deliver_has_files(workspace->options);
-    return wanted ? job_folder_join(job, job->name, NULL) : NULL;
+    return wanted ? job_folder_join(job, job->unnamed, NULL) : NULL;
 }
 
 static void store_manifest(const struct workspace *workspace, const char *trace, const char *reason,

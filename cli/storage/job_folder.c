@@ -57,7 +57,7 @@ static char *launch_token(const struct membership *membership)
                            info.st_ctim.tv_nsec);
 }
 
-void job_folder_init(struct job_folder *job)
+void job_folder_init(struct job_folder *job, const char *parent)
 {
     *job = (struct job_folder){0};
     struct membership *membership = &job->membership;
@@ -69,11 +69,13 @@ void job_folder_init(struct job_folder *job)
                     ? g_strdup_printf("cutrace-job-%.32s.%.32s", membership->job, membership->step)
                     : g_strconcat("cutrace-job-", sum, NULL);
     g_strcanon(job->name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_');
+    job->unnamed = g_build_filename(parent, job->name, NULL);
 }
 
 void job_folder_deinit(struct job_folder *job)
 {
     g_free(job->name);
+    g_free(job->unnamed);
     g_free(job->path);
     g_free(job->flags);
     g_free(job->round);
@@ -219,10 +221,10 @@ char *job_folder_join(struct job_folder *job, const char *path, char **error)
 
 void job_folder_meet(struct job_folder *job)
 {
-    if (!open_folder(job->name, NULL))
+    if (!open_folder(job->unnamed, NULL))
         return;
     g_autofree char *suffix = name_round(job, 1);
-    job->round = g_strconcat(job->name, "/" FLAGS "/round", suffix, NULL);
+    job->round = g_strconcat(job->unnamed, "/" FLAGS "/round", suffix, NULL);
     folder_create(job->round);
 }
 

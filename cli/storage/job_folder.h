@@ -13,6 +13,7 @@ struct job_folder {
     bool is_rank; /* this cutrace is one of several; if not, nothing else is set */
     struct membership membership;
     char *name;         /* for a folder; differs between launches */
+    char *unnamed;      /* the folder of that name, for a job without -o */
     char *path;         /* as the user named it; NULL until the rank has a place there */
     char *flags;        /* a folder of empty folders, which the ranks create to signal each other */
     char *round;        /* the flags of this start of the ranks */
@@ -25,7 +26,8 @@ bool folder_create(const char *path);
 /* Whether ranks have met in that folder. */
 bool job_folder_is_one(const char *path);
 
-void job_folder_init(struct job_folder *job);
+/* `parent` is where the folder goes without -o, and empty for the working folder. */
+void job_folder_init(struct job_folder *job, const char *parent);
 void job_folder_deinit(struct job_folder *job);
 
 /* Makes this rank's own folder in `path`, and returns its name for g_free(). */

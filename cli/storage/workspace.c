@@ -72,20 +72,28 @@ static int rank_place(const char *folder, bool dumps)
     return inside(folder, g_get_tmp_dir()) || inside(folder, SHARED_MEMORY);
 }
 
+/* `parent` has its links resolved, and may be NULL. */
+static bool create_temporary_trace_in(struct workspace *workspace, const char *parent)
+{
+    if (parent && free_space_for_temporary_trace(parent))
+        workspace->trace = make_unique_folder(parent);
+    workspace->temporary = workspace->created = workspace->trace != NULL;
+    return workspace->temporary;
+}
+
 static bool create_temporary_trace(struct workspace *workspace, bool dumps, char **error)
 {
+    const char *keep_in = workspace->options->keep_in;
+    g_autofree char *chosen = keep_in ? realpath(keep_in, NULL) : NULL;
+    if (create_temporary_trace_in(workspace, chosen))
+        return true;
     const char *parents[] = {"/var/tmp", "/tmp", g_get_tmp_dir(), SHARED_MEMORY};
     for (int rank = 0; rank <= WORST_PLACE; rank++) {
         for (size_t i = 0; i < G_N_ELEMENTS(parents); i++) {
             g_autofree char *parent = realpath(parents[i], NULL);
-            if (!parent || !free_space_for_temporary_trace(parent))
-                continue;
-            if (rank_place(parent, dumps) == rank)
-                workspace->trace = make_unique_folder(parent);
-            if (workspace->trace) {
-                workspace->temporary = workspace->created = true;
+            if (parent && rank_place(parent, dumps) == rank &&
+                create_temporary_trace_in(workspace, parent))
                 return true;
-            }
         }
     }
     return FAIL_ERRNO(error, "cannot create a temporary folder; set TMPDIR or use -o");
@@ -127,7 +135,10 @@ static bool create_output(struct workspace *workspace, const char *output, char 
 bool workspace_init(struct workspace *workspace, const struct options *options, char **error)
 {
     *workspace = (struct workspace){.options = options};
-    job_folder_init(&workspace->job);
+    const char *keep_in = options->keep_in;
+    job_folder_init(&workspace->job, keep_in ? keep_in : "");
+    if (keep_in && (g_mkdir_with_parents(keep_in, 0777) != 0 || access(keep_in, W_OK | X_OK) != 0))
+        return FAIL_ERRNO(error, "cannot keep traces in %s", keep_in);
     return !options->output || create_output(workspace, options->output, error);
 }
 
@@ -229,6 +240,8 @@ char *workspace_keep_trace(struct workspace *workspace, const char *command, pid
     g_strcanon(program, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-._", '_');
     g_autofree char *name = g_strdup_printf("cutrace-%.*s-%d", NAME_LIMIT, program, pid);
     g_autofree char *parent = g_path_get_dirname(workspace->trace);
+    const char *keep_in = workspace->options->keep_in;
+    g_autofree char *wanted = g_build_filename(keep_in ? keep_in : "", name, NULL);
     g_autofree char *in_tmpdir = g_build_filename(g_get_tmp_dir(), name, NULL);
     g_autofree char *beside = g_build_filename(parent, name, NULL);
     g_autofree char *lock = g_build_filename(workspace->trace, RUN_LOCK, NULL);
@@ -237,14 +250,14 @@ char *workspace_keep_trace(struct workspace *workspace, const char *command, pid
     workspace->temporary = false;
     /* Ranks that have something to report meet in one folder. */
     struct job_folder *job = &workspace->job;
-    char *place = job->is_rank ? job_folder_join(job, job->name, NULL) : NULL;
+    char *place = job->is_rank ? job_folder_join(job, job->unnamed, NULL) : NULL;
     if (place && tree_move(workspace->trace, place, NULL))
         return place;
     if (place)
         tree_remove(place);
     g_free(place);
 
-    const char *places[] = {name, in_tmpdir, beside};
+    const char *places[] = {wanted, in_tmpdir, beside};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
         char *path = reserve_name(places[i]);
         if (!path)
