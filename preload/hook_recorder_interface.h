@@ -56,8 +56,9 @@ struct math_result {
     const uint64_t *words; /* its arguments, but for floats */
     unsigned word_count;
     const char *path, *reason;
-    bool driver_failed; /* during the call */
-    bool has_own_log;   /* the program's, in which any question to the library would show */
+    const char *tensors; /* the sizes in the cuDNN graph that it belongs to, or empty */
+    bool driver_failed;  /* during the call */
+    bool has_own_log;    /* the program's, in which any question to the library would show */
     const void *copy;
     void *(*function)(const void *copy, const char *name); /* another of that copy's, or NULL */
 };

@@ -47,11 +47,27 @@ static __attribute__((cold, noinline)) void record(struct hooked_call *call, int
     told.driver_failed = last_driver_error != 0;
     told.has_own_log = math_has_own_log(function->copy);
     told.reason = math_reason_take(function->copy);
+    told.tensors = strcmp(told.symbol, "cudnnBackendFinalize") == 0 ? math_graph_tensors() : "";
     told.copy = function->copy;
     told.function = function_of;
     hook_math_returned(&told);
     math_reason_discard(function->copy);
     errno = saved;
+}
+
+static inline __attribute__((always_inline)) void begin(struct hooked_function *function)
+{
+    if (__builtin_expect(!__atomic_load_n(&function->was_called, __ATOMIC_RELAXED), 0))
+        prepare(function);
+    last_driver_error = 0;
+    math_reason_size = 0;
+}
+
+static inline __attribute__((always_inline)) bool matters(const struct hooked_function *function,
+                                                          int result)
+{
+    return __builtin_expect(
+        result || __atomic_load_n(&function->successes_wanted, __ATOMIC_RELAXED), 0);
 }
 
 /* A handler copies as many words from the stack as it has parameters for, so there are several. */
@@ -60,14 +76,9 @@ static __attribute__((cold, noinline)) void record(struct hooked_call *call, int
                     double f5, double f6, double f7)                                               \
     {                                                                                              \
         struct hooked_call call = HOOKED_CALL;                                                     \
-        if (__builtin_expect(!__atomic_load_n(&call.function->was_called, __ATOMIC_RELAXED), 0))   \
-            prepare(call.function);                                                                \
-        last_driver_error = 0;                                                                     \
-        math_reason_size = 0;                                                                      \
+        begin(call.function);                                                                      \
         int result = ORIGINAL(call, name)(WORDS(), f0, f1, f2, f3, f4, f5, f6, f7);                \
-        if (__builtin_expect(                                                                      \
-                result || __atomic_load_n(&call.function->successes_wanted, __ATOMIC_RELAXED),     \
-                0)) {                                                                              \
+        if (matters(call.function, result)) {                                                      \
             const uint64_t words[] = {WORDS()};                                                    \
             record(&call, result, words, sizeof words / sizeof *words);                            \
         }                                                                                          \
@@ -87,6 +98,25 @@ HANDLER(call_16, WORDS_16)
 HANDLER(call_26, WORDS_26)
 HANDLER(call_36, WORDS_36)
 /* clang-format on */
+
+/* cuDNN's graph API shows sizes only here, since a descriptor cannot be read until it is final. */
+static int set_attribute(uint64_t descriptor, int name, int type, int64_t count, const void *values)
+{
+    enum { OPERATIONS_OF_GRAPH = 801, DIMENSIONS_OF_TENSOR = 902 };
+    struct hooked_call call = HOOKED_CALL;
+    begin(call.function);
+    int result = ORIGINAL(call, set_attribute)(descriptor, name, type, count, values);
+    if (name == DIMENSIONS_OF_TENSOR && !result)
+        math_graph_add_tensor(values, count);
+    else if (name == OPERATIONS_OF_GRAPH)
+        math_graph_close();
+    if (matters(call.function, result)) {
+        const uint64_t words[] = {descriptor, (uint64_t)name, (uint64_t)type, (uint64_t)count,
+                                  (uint64_t)values};
+        record(&call, result, words, sizeof words / sizeof *words);
+    }
+    return result;
+}
 
 /*
  * The main calls, for a build without their headers. The libraries also export functions that
@@ -160,6 +190,7 @@ HOOK_LIBRARY("libcublas",
 HOOK_LIBRARY("libcudnn.so",
     HOOK("cudnnSetCallback", math_program_sets_log),
     HOOK("cudnnGetLastErrorString", math_program_takes_last_error),
+    HOOK("cudnnBackendSetAttribute", set_attribute),
     HOOK_CHOSEN("cudnn*", choose_handler));
 
 HOOK_LIBRARY("libcudnn_graph.so",

@@ -6,6 +6,7 @@
 #include "preload/libraries/math_reasons.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -22,6 +23,8 @@ enum log_owner { LOG_UNDECIDED, LOG_CHANGING, LOG_OURS, LOG_PROGRAMS };
 
 struct texts {
     char reason[1024];
+    char tensors[400];
+    bool graph_is_closed;
     char last_error[16384]; /* cuDNN's, which the program has yet to read */
 };
 
@@ -159,7 +162,7 @@ static void take_log(struct hooked_copy *copy)
 
 static void decide_owner(struct hooked_copy *copy)
 {
-    if (!copy || __atomic_load_n(&copy->state, __ATOMIC_ACQUIRE) >= LOG_OURS)
+    if (__atomic_load_n(&copy->state, __ATOMIC_ACQUIRE) >= LOG_OURS)
         return;
     enum log_owner owner = begin_change(copy);
     if (owner == LOG_UNDECIDED) {
@@ -177,7 +180,9 @@ void math_reasons_listen(struct hooked_copy *copy)
     if (is_copy_of(copy, "libcublas.")) {
         char soname[sizeof copy->soname + 2];
         snprintf(soname, sizeof soname, "libcublasLt%s", strchr(copy->soname, '.'));
-        decide_owner(hooked_copy_named(soname));
+        struct hooked_copy *lt = hooked_copy_named(soname);
+        if (lt)
+            decide_owner(lt);
     }
 }
 
@@ -202,6 +207,37 @@ int math_program_sets_log(ANY_PARAMETERS)
 }
 
 /* ---- cuDNN ---- */
+
+void math_graph_add_tensor(const int64_t *sizes, int64_t count)
+{
+    int saved = errno;
+    if (sizes && count > 0 && have_texts()) {
+        if (texts->graph_is_closed)
+            texts->tensors[0] = 0;
+        texts->graph_is_closed = false;
+        size_t start = strlen(texts->tensors), end = start, room = sizeof texts->tensors;
+        for (int64_t i = 0; i < count && end < room; i++)
+            end += (size_t)snprintf(texts->tensors + end, room - end, "%s%" PRId64 "%s",
+                                    i       ? ", "
+                                    : start ? " ["
+                                            : "[",
+                                    sizes[i], i == count - 1 ? "]" : "");
+        if (end >= room)
+            texts->tensors[start] = 0;
+    }
+    errno = saved;
+}
+
+void math_graph_close(void)
+{
+    if (texts)
+        texts->graph_is_closed = true;
+}
+
+const char *math_graph_tensors(void)
+{
+    return texts ? texts->tensors : "";
+}
 
 /* cuDNN 8 has no last error. */
 static void read_last_error(const struct hooked_copy *copy, char *text, size_t size)

@@ -20,6 +20,11 @@ const char *math_reason_take(const struct hooked_copy *copy);
 /* After our own questions, which may have failed too. */
 void math_reason_discard(const struct hooked_copy *copy);
 
+/* The sizes of the tensors in the last cuDNN graph that this thread built, or is building. */
+void math_graph_add_tensor(const int64_t *sizes, int64_t count);
+void math_graph_close(void);
+const char *math_graph_tensors(void);
+
 /* Handlers, for the calls that set up a log and for cudnnGetLastErrorString. */
 int math_program_sets_log(ANY_PARAMETERS);
 void math_program_takes_last_error(char *text, size_t size);

@@ -121,3 +121,10 @@ traces_unchanged() {
     [[ $stderr == *"{[8, 3, 32, 32] FLOAT}"*"{[16, 4, 3, 3] FLOAT}"* ]]
     [[ $stderr == *"padding [1, 1], stride [2, 2]"* ]]
 }
+
+@test "a descriptor of cuDNN's graph API comes with the sizes of its graph's tensors" {
+    use_real cudnn
+    trace -- "${REAL[@]}" dnn-graph-tensor
+    only_error library-error '.details.reason'
+    [[ $stderr == *"tensors = [8, 3, 32, 32] [16, 3, 5, 5]"* ]]
+}

@@ -80,9 +80,8 @@ roles() {
     diff <(roles "$BUILD/cuda-13.5") <(roles "$BUILD")
     diff <(grep -o 'CUDA_ERROR_.*' "$BUILD/cuda-13.5/gen/api_table.c") \
         <(grep -o 'CUDA_ERROR_.*' "$BUILD/gen/api_table.c")
-    for code in $(sed -nE 's/^ *(CUDA_ERROR_|cudaError)(\w+) *= *[0-9].*/\1\2/p' "$headers"/{cuda,driver_types}.h); do
-        "$CUTRACE" explain "$code" >/dev/null
-    done
+    sed -nE 's/^ *(CUDA_ERROR_|cudaError)(\w+) *= *[0-9].*/\1\2/p' "$headers"/{cuda,driver_types}.h |
+        xargs -n 1 "$CUTRACE" explain >/dev/null
 }
 
 @test "a function that is newer than the table of roles is unknown, though the headers declare it" {

@@ -22,6 +22,7 @@ struct unmade {
 struct judge {
     struct report *report;
     const struct process *process;
+    uint64_t last_error;  /* the time of the last error that another rule found, or 0 */
     GPtrArray *causes;    /* other rules' findings that can make a library fail */
     GHashTable *by_error; /* other rules' findings, by the id of each error of theirs */
     GHashTable *effects;  /* by finding: how many calls have followed from it */
@@ -96,6 +97,8 @@ static void gather_causes(struct judge *judge)
         if (finding->process->trace != judge->process->trace ||
             finding->process->pid != judge->process->pid)
             continue;
+        if (finding->severity == SEVERITY_ERROR && finding->class != CLASS_ENVIRONMENT)
+            judge->last_error = MAX(judge->last_error, finding->time);
         if (can_be_cause(finding) &&
             (finding->severity == SEVERITY_ERROR || finding->class == CLASS_ENVIRONMENT))
             g_ptr_array_add(judge->causes, finding);
@@ -186,13 +189,16 @@ static enum outcome outcome_of(const struct judge *judge, const struct math_call
     const struct process *process = call->process;
     uint32_t id = call->event->id;
     bool searches = is_search(judge->report->arena, call);
-    bool retried = process_error_history(process, id)->retried_closely;
+    /* That function finishes descriptors of every kind, so only its own line makes up for it. */
+    bool retried = process_error_history(process, id)->retried_closely &&
+                   !g_str_equal(call->name, "cudnnBackendFinalize");
     bool redone = g_hash_table_contains(judge->redone, GUINT_TO_POINTER(id));
     if (searches && retried)
         return OUTCOME_SEARCHED;
     if (redone || call->event->exiting || error_was_in_passing_tests(process, id))
         return searches ? OUTCOME_SEARCHED : OUTCOME_SURVIVED;
-    if (process_failed_with_command(process) && !error_was_survived(process, id))
+    bool was_overtaken = searches && judge->last_error > call->time;
+    if (process_failed_with_command(process) && !error_was_survived(process, id) && !was_overtaken)
         return OUTCOME_FATAL;
     /* Where the call was to do the work itself, the JSON keeps it in case nothing else did. */
     if (searches)

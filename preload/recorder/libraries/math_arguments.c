@@ -347,5 +347,9 @@ void math_describe(const struct math_result *told, struct math_description *desc
     const char *params = declaration_of(told->symbol);
     *description = (struct math_description){.is_declared = params != NULL};
     name_status(told, description);
-    put_arguments(&(struct writer){told, description}, params);
+    struct writer writer = {told, description};
+    put_arguments(&writer, params);
+    if (*told->tensors)
+        put(&writer, "tensors=%s\n", told->tensors);
+    description->hash = hash_text(description->hash, told->tensors);
 }

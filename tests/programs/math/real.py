@@ -49,7 +49,16 @@ def dnn_shapes_differ():
     dnn.cudnnCreateConvolutionDescriptor(byref(convolution))
     dnn.cudnnSetConvolution2dDescriptor(convolution, 1, 1, 2, 2, 1, 1, 1, 0)
     image = tensor(dnn, 8, 3, 32, 32)[0]
-    return dnn.cudnnGetConvolution2dForwardOutputDim(convolution, image, weights, *map(byref, sizes))
+    outputs = map(byref, sizes)
+    return dnn.cudnnGetConvolution2dForwardOutputDim(convolution, image, weights, *outputs)
+
+
+def dnn_graph_tensor():
+    dnn, descriptor = ctypes.CDLL("libcudnn.so"), c_void_p()
+    for sizes in ((8, 3, 32, 32), (16, 3, 5, 5)):
+        dnn.cudnnBackendCreateDescriptor(17, byref(descriptor))
+        dnn.cudnnBackendSetAttribute(descriptor, 902, 3, c_int64(4), (c_int64 * 4)(*sizes))
+    return dnn.cudnnBackendFinalize(descriptor)
 
 
 sys.exit(bool(globals()[sys.argv[1].replace("-", "_")]()))
