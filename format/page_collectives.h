@@ -81,6 +81,9 @@ struct nccl_work {
 struct nccl_directory {
     uint32_t log[LOG_BLOCKS], work[WORK_CHUNKS];
     uint32_t overflowed; /* the page had no room, so the log ends early */
+    /* Where Python's main thread was, at a time when NCCL had not been called for a while. */
+    uint32_t silent_stack;
+    uint64_t silent_time;
 };
 
 _Static_assert(sizeof(struct log_block) == CHUNK_SIZE, "a block must fill a chunk");

@@ -28,6 +28,7 @@ struct collectives {
     GPtrArray *finished;   /* likewise, the last few, oldest first */
     GPtrArray *calls;      /* struct thread_call: each thread's latest to the driver */
     uint64_t last_call;    /* when it last communicated or made a communicator */
+    uint32_t silent_stack; /* where its main thread was, a second or more after that; or 0 */
     bool is_whole;         /* if not, it has no series */
     bool has_hole;         /* some blocks were used again */
 };

@@ -225,6 +225,8 @@ struct collectives *page_collectives(struct arena *arena, struct whole_page whol
                     (GDestroyNotify)g_hash_table_unref);
     collectives->calls = page_list_calls(arena, whole.page);
     read_work(arena, collectives, whole, directory);
+    if (directory->silent_time > collectives->last_call)
+        collectives->silent_stack = directory->silent_stack;
     collectives->is_whole = read_log(arena, collectives, whole, directory);
     if (!collectives->is_whole)
         g_hash_table_remove_all(collectives->series);

@@ -35,7 +35,6 @@ def log_metrics(loss: torch.Tensor) -> None:
 
 
 def load_batch() -> None:
-    torch.cuda.synchronize()  # line: last
     time.sleep(LONGEST_SECONDS)  # line: asleep
 
 

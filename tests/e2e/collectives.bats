@@ -106,7 +106,9 @@ is_silent() {
     start chain -- collectives chain 4 sleeps
     start init -- collectives never-joins 3 sleeps
     WATCHDOG=comm start non-blocking -- collectives non-blocking 3 sleeps
+    start python -- python3 "$ROOT/tests/programs/collectives/stuck_loading.py"
     finish
+    has python hang '$ranks == [[1], [0]] and $call.groups[0].script_site.function == "next_batch"'
     for name in sleeps init non-blocking; do
         has $name hang '$ranks == [[2], [0, 1]] and .process.rank == 2 and
             ($call.groups[0] | .state == "absent" and .site.function == "go_astray")'

@@ -94,7 +94,7 @@ def in_torch(size: int) -> Iterator[Case]:
         "reduction": [MISMATCH, differs("reduction"), alone, c.points_to(SCRIPT, "reduction")],
         "crossed": [MISMATCH, differs("order"), alone, c.points_to(SCRIPT, "crossed")],
         "unpaired": [MISMATCH, differs("order"), alone, c.points_to(SCRIPT, "unpaired")],
-        "asleep": [c.found("hang"), blamed, c.points_to(SCRIPT, "last", "backward")],
+        "asleep": [c.found("hang"), blamed, c.points_to(SCRIPT, "asleep", "backward")],
         "fault": [c.found("kernel-fault"), blamed, c.points_to(SCRIPT, "loss")],
         "raises": [c.found("process-exited"), blamed],
         "frozen": [c.found("hang"), c.mentions("every rank entered")],

@@ -102,6 +102,25 @@ static void the_live_view_leaves_the_report_as_it_was(void **state G_GNUC_UNUSED
     assert_string_equal(fake_trace.trace->path, "trace");
 }
 
+static void a_call_with_no_work_to_wait_for_is_a_hang(void **state G_GNUC_UNUSED)
+{
+    fake_trace_add_waiter(fake_trace_add_stall(TRIGGER_SIGNAL, 12 * SECOND), "cuMemAlloc_v2", 0);
+    assert_string_equal(fake_trace_only_finding("hang")->title,
+                        "cuMemAlloc did not return for 12 s, with no GPU work to wait for");
+}
+
+static void only_a_launch_on_another_stream_waits_for_lazy_loading(void **state G_GNUC_UNUSED)
+{
+    for (uint32_t stream = STREAM; stream <= STREAM + 1; stream++) {
+        fake_trace_restart();
+        struct stall *stall = stall_in_sync(TRIGGER_SIGNAL, 12 * SECOND);
+        fake_trace_add_waiter(stall, "cuLaunchKernel", stream);
+        const struct finding *finding = fake_trace_only_finding("hang");
+        assert_int_equal(finding_has_detail(finding, "cause"), stream != STREAM);
+        assert_string_equal(finding->kernel, "spin");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +129,8 @@ int main(void)
         FAKE_TRACE_TEST(a_hang_long_before_the_dump_stays_one),
         FAKE_TRACE_TEST(a_process_killed_during_its_dump_has_no_hang_and_is_not_healthy),
         FAKE_TRACE_TEST(only_a_fault_during_the_stall_explains_it),
+        FAKE_TRACE_TEST(a_call_with_no_work_to_wait_for_is_a_hang),
+        FAKE_TRACE_TEST(only_a_launch_on_another_stream_waits_for_lazy_loading),
         FAKE_TRACE_TEST(the_live_view_leaves_the_report_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,7 +56,6 @@ static void look(unsigned times)
 static void only_a_mark_or_a_waiter_is_evidence(void **state G_GNUC_UNUSED)
 {
     queue(0, 5, false);
-    enter("cuModuleLoadData", 0);
     look(100);
     assert_true(stall->pending);
     assert_int_equal(stall->length, 0);
@@ -64,6 +63,29 @@ static void only_a_mark_or_a_waiter_is_evidence(void **state G_GNUC_UNUSED)
     look(5);
     assert_int_equal(stall->length, SECOND);
     assert_false(stall->awaited);
+}
+
+static void a_call_that_does_not_return_is_a_stall_on_the_host(void **state G_GNUC_UNUSED)
+{
+    look(1);
+    enter("cuMemAlloc_v2", 0);
+    look(8);
+    assert_true(stall->on_host);
+    assert_int_equal(stall->length, 2 * SECOND);
+    assert_int_equal(stall_timer_patience(stall, false), 10 * SECOND);
+    assert_int_equal(stall_timer_limit(stall, SECOND), 10 * SECOND);
+    queue(0, 1, false);
+    look(1);
+    assert_int_equal(stall->length, 0);
+    assert_int_equal(stall->usual, 0);
+}
+
+static void no_timeout_ends_a_compilation(void **state G_GNUC_UNUSED)
+{
+    enter("cuModuleLoadData", 0);
+    look(100);
+    assert_true(stall->on_host);
+    assert_int_equal(stall_timer_limit(stall, SECOND), UINT64_MAX);
 }
 
 static void a_wait_is_as_long_as_the_work_before_it_stands_still(void **state G_GNUC_UNUSED)
@@ -162,6 +184,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_a_mark_or_a_waiter_is_evidence),
+        TEST(a_call_that_does_not_return_is_a_stall_on_the_host),
+        TEST(no_timeout_ends_a_compilation),
         TEST(a_wait_is_as_long_as_the_work_before_it_stands_still),
         TEST(newer_work_excuses_a_kernel_only_while_nobody_waits),
         TEST(stopped_time_does_not_count),

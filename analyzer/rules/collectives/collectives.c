@@ -63,10 +63,13 @@ static bool ended_first(const struct team *team, const struct rank *rank)
         (rank->death && rank->death->signal == SIGABRT &&
          (rank_is_waiting(rank) || has_waited(team, ended))))
         return false;
-    FOR_EACH (const struct rank, other, team->ranks)
+    FOR_EACH (const struct rank, other, team->ranks) {
+        /* A timer or a scheduler ends the ranks together, in no order. */
+        bool alike = rank->death && other->death && rank->death->signal == other->death->signal;
         if (other->ended && other->trigger && !other->error &&
-            rank_time(other, other->ended) < ended)
+            rank_time(other, other->ended) < ended + (alike ? SECOND : 0))
             return false;
+    }
     return true;
 }
 

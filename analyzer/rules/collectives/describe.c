@@ -429,7 +429,7 @@ struct finding *describe_absence(const struct team *team, struct blockage blocka
         note_communicator(team, finding, wait->place.member);
     note_aftermath(team, finding);
     finding_help(finding,
-                 "see what rank %d does after that point: it may be stuck on the host, "
+                 "see what rank %d does from there: it may be stuck on the host, "
                  "have skipped the call, or need a longer timeout",
                  blockage.holder->number);
     return finding;

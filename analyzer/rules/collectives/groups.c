@@ -96,6 +96,11 @@ static struct rank_group group_on_host(struct arena *arena, const struct rank *r
     const struct process *process = rank->process;
     const char *lead = process->progress.exited ? "exited without the call" : "had not called it";
     const struct thread_call *call = process->progress.exited ? NULL : last_driver_call(process);
+    const struct stack *seen = process->collectives && !process->progress.exited
+                                   ? process_stack(process, process->collectives->silent_stack)
+                                   : NULL;
+    if (seen && !(call && call->since))
+        return (struct rank_group){.text = "had not called it, and was on the host", .stack = seen};
     if (call)
         return (struct rank_group){
             .text = arena_printf(arena, "%s; %s %.*s", lead,

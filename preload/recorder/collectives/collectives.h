@@ -59,6 +59,9 @@ void group_queued(struct group *group, const struct communicator *only, const st
 void group_failed(struct group *group, const struct communicator *only, bool refused);
 void work_give_up(const struct communicator *communicator);
 
+/* absence.c */
+void absence_watch(bool wanted);
+
 /* graphs.c */
 bool collective_captured(struct member_call call);
 /* These take the handle of a graph, or of an executable one. A copy adds to what `to` has. */

@@ -68,7 +68,10 @@ void communicator_forget(struct communicator *communicator)
     stop_awaiting(communicator);
     if (map_get(&communicators.by_handle, (uint64_t)communicator->handle) == communicator)
         map_remove(&communicators.by_handle, (uint64_t)communicator->handle);
+    bool was_last = !communicators.by_handle.count;
     pthread_mutex_unlock(&collectives_lock);
+    if (was_last)
+        absence_watch(false);
 }
 
 /* With NCCL_COMM_ID set, every id is the same. So is each shrink that leaves the same ranks out. */
@@ -155,4 +158,6 @@ void communicator_is_ready(struct communicator *communicator, const struct nccl_
     ask(call, "ncclCommCount", communicator->handle, &facts->size);
     ask(call, "ncclCommCuDevice", communicator->handle, &facts->device);
     emit_communicator(facts);
+    if (facts->size > 1)
+        absence_watch(true);
 }
