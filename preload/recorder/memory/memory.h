@@ -12,8 +12,7 @@
 struct tensor_change {
     uint64_t address;
     int64_t size;
-    uint64_t launches;
-    uint32_t site;
+    uint64_t launches : 43, site : 21;
 };
 
 /* The addresses whose tensors a snapshot is to list. All zeros is an empty list. */
@@ -32,6 +31,7 @@ struct usage_count {
 /* usage.c. Its lock guards this whole folder, except what only the allocator's hook touches. */
 void memory_lock(void);
 void memory_unlock(void);
+void usage_prefetch(int device, uint32_t site);
 void usage_add(int device, uint32_t site, uint64_t size);
 void usage_remove(int device, uint32_t site, uint64_t size);
 /* Fills in what it knows of `device`. The rows are to free(). */
@@ -43,6 +43,7 @@ void usage_describe_samples(int device, bool all); /* or else the new ones */
 uint64_t tensor_log_apply(int device);
 
 /* tensor_table.c, under the lock. */
+void tensors_prefetch(int device, const struct tensor_change *change);
 void tensors_apply(int device, const struct tensor_change *change);
 /* These take it. `when` counts the launches before the op, or before its graph was instantiated. */
 void tensors_ask(struct tensor_queries *queries, struct bytes words,

@@ -12,7 +12,8 @@
 #include "preload/recorder/python/interpreter.h"
 #include "preload/tensor_recorder_interface.h"
 
-#define LOG_ENTRIES 256
+#define LOG_ENTRIES 2048
+#define PREFETCH_AHEAD 16
 #define SITES_MIN 512
 #define SITES_MAX 16384
 /* Enough to get from inside a layer such as Linear to the line that called it. */
@@ -79,6 +80,7 @@ static COLD void learn_innermost(struct tensor_log *log, uint64_t hash, uint32_t
         enum site_kind kind = stack.count < depth ? SITE_TENSOR : SITE_SMALL_TENSOR;
         stack.count = stack.count < depth ? stack.count : depth;
         stack.hash = hash;
+        stack.forward = 0; /* which the hash does not cover */
         known.site = site_make(stack_of_script(&stack), kind);
     }
     remember(log, known);
@@ -141,6 +143,7 @@ static inline bool append(struct tensor_log *log, uint64_t address, int64_t size
         return false;
     log->changes[written % LOG_ENTRIES] =
         (struct tensor_change){address, size, LOAD(page->header.launches), site};
+    __builtin_prefetch(&log->changes[(written + 3) % LOG_ENTRIES], 1);
     STORE(log->reserved, reserved);
     STORE(log->written, written + 1);
     return true;
@@ -157,10 +160,13 @@ uint64_t tensor_log_apply(int device)
     struct tensor_log *log = LOAD(logs[device % MEMORY_DEVICES]);
     if (!log)
         return 0;
-    uint64_t at = log->applied;
-    for (uint64_t end = LOAD(log->written); at < end; at++)
+    uint64_t end = LOAD(log->written);
+    for (uint64_t at = log->applied; at < end; at++) {
+        if (at + PREFETCH_AHEAD < end)
+            tensors_prefetch(device, &log->changes[(at + PREFETCH_AHEAD) % LOG_ENTRIES]);
         tensors_apply(device, &log->changes[at % LOG_ENTRIES]);
-    STORE(log->applied, at);
+    }
+    STORE(log->applied, end);
     return LOAD(log->reserved);
 }
 

@@ -39,9 +39,14 @@ static PER_PROCESS struct {
     uint64_t forgotten; /* a tensor that is in neither may have lived until this launch */
 } tensors;
 
+static uint32_t home(uint64_t address, uint32_t capacity)
+{
+    return (uint32_t)(hash_mix(0, address) >> 32) & (capacity - 1);
+}
+
 static struct tensor *probe(struct tensor *table, uint32_t capacity, uint64_t address)
 {
-    uint32_t i = (uint32_t)(hash_mix(0, address) >> 32) & (capacity - 1);
+    uint32_t i = home(address, capacity);
     while (table[i].address && table[i].address != address)
         i = (i + 1) & (capacity - 1);
     return &table[i];
@@ -50,6 +55,12 @@ static struct tensor *probe(struct tensor *table, uint32_t capacity, uint64_t ad
 static void forget(uint64_t dropped)
 {
     tensors.forgotten = dropped > tensors.forgotten ? dropped : tensors.forgotten;
+}
+
+static struct tensor *survivor_for(const struct tensor *tensor)
+{
+    return &tensors
+                .replaced[REPLACED_MAX + home(tensor->address + tensor->made_site, SURVIVORS_MAX)];
 }
 
 static void keep_replaced(const struct tensor *tensor)
@@ -61,8 +72,9 @@ static void keep_replaced(const struct tensor *tensor)
     }
     struct tensor *place = &tensors.replaced[tensors.replaced_count++ % REPLACED_MAX];
     forget(place->dropped);
-    uint64_t key = hash_mix(place->made_site, place->address) >> 32;
-    struct tensor *survivor = &tensors.replaced[REPLACED_MAX + key % SURVIVORS_MAX];
+    __builtin_prefetch(
+        survivor_for(&tensors.replaced[(tensors.replaced_count + 4) % REPLACED_MAX]));
+    struct tensor *survivor = survivor_for(place);
     if (!survivor->address || place->dropped - place->made > survivor->dropped - survivor->made)
         *survivor = *place;
     *place = *tensor;
@@ -152,6 +164,14 @@ static void make(int device, const struct tensor_change *change)
                               .dropped = LIVE};
     tensors.live++;
     usage_add(device, change->site, size);
+}
+
+void tensors_prefetch(int device, const struct tensor_change *change)
+{
+    if (!tensors.table || change->size < 0)
+        return;
+    __builtin_prefetch(&tensors.table[home(change->address, tensors.capacity)], 1);
+    usage_prefetch(device, change->site);
 }
 
 void tensors_apply(int device, const struct tensor_change *change)

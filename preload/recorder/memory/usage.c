@@ -111,6 +111,13 @@ static COLD void take_sample(struct gpu_usage *gpu)
     gpu->samples[gpu->sample_count++] = sample;
 }
 
+void usage_prefetch(int device, uint32_t site)
+{
+    const struct gpu_usage *gpu = usage.gpus[device % MEMORY_DEVICES];
+    if (gpu)
+        __builtin_prefetch(map_get(&gpu->rows, site + 1ULL), 1);
+}
+
 void usage_add(int device, uint32_t site, uint64_t size)
 {
     struct gpu_usage *gpu = gpu_of(device);
