@@ -46,7 +46,7 @@ struct sample_row {
  * first good launch of `kernel`, or else at launch number `launch` (0 for now). `when`, `made` and
  * `dropped` count the launches before that moment, and before the tensor's start and end.
  *
- * If there was none, `is_former` is set and this is the last that is known to have been there; a
+ * If there was none, `is_former` is set and this is the last that began there, or else covered it; a
  * later one has perhaps been forgotten if `is_doubtful`. If its site had the address more than once,
  * another event follows with the last from another site.
  */

@@ -62,6 +62,31 @@ static void memory_is_accounted_for_once(void **state)
     assert_contains(fake_trace_text(), "a.c:9");
 }
 
+static void each_kind_of_shortage_has_its_own_fix(void **state)
+{
+    (void)state;
+    static const struct {
+        uint64_t asked, free, held;
+        const char *help;
+    } cases[] = {
+        {4, 1, 9, "CUDA_VISIBLE_DEVICES"},
+        {0, 0, 9, "CUDA_VISIBLE_DEVICES"},
+        {4, 1, 50, "what holds the other 29 GiB"},
+        {4, 1, 78, "smaller batch"},
+        {4, 8, 9, "that much was free"},
+        {90, 1, 9, "more than the whole GPU has"},
+        {78, 69, 10, "this one request is larger"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        fake_trace_restart();
+        fake_trace.trace->exit_code = 1;
+        fail_with("cuMemAlloc_v2", 2, STACK("app fill a.c 3"));
+        ADD(error_memory, .error = 1, .asked = cases[i].asked * GIB, .free = cases[i].free * GIB,
+            .total = 80 * GIB, .held = cases[i].held * GIB);
+        assert_contains(fake_trace_text(), cases[i].help);
+    }
+}
+
 static void pinned_memory_is_not_the_gpus(void **state)
 {
     (void)state;
@@ -298,6 +323,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         FAKE_TRACE_TEST(a_rejection_names_the_limit),
         FAKE_TRACE_TEST(memory_is_accounted_for_once),
+        FAKE_TRACE_TEST(each_kind_of_shortage_has_its_own_fix),
         FAKE_TRACE_TEST(pinned_memory_is_not_the_gpus),
         FAKE_TRACE_TEST(an_unrelated_allocation_is_no_recovery),
         FAKE_TRACE_TEST(only_a_launch_on_the_same_buffers_makes_up_for_a_rejected_one),

@@ -19,8 +19,10 @@ static void put_point(const struct plot *plot, size_t moment)
     const struct holders *holders = plot->holders;
     double last = (double)MAX(holders->moments[holders->moment_count - 1], 1);
     double share = MIN((double)plot->floor[moment] / (double)plot->top, 1);
-    fprintf(plot->html->out, " %d,%d", (int)(WIDTH * (double)holders->moments[moment] / last),
-            HEIGHT - (int)(HEIGHT * share));
+    /* Samples are denser where memory changed, so a quick leak after a long run still has room. */
+    double along = (double)holders->moments[moment] / last +
+                   (double)moment / (double)(holders->moment_count - 1);
+    fprintf(plot->html->out, " %d,%d", (int)(WIDTH * along / 2), HEIGHT - (int)(HEIGHT * share));
 }
 
 /* One band for the lines from `first` to before `end`. */
@@ -77,7 +79,7 @@ void memory_plot_write(const struct html *html, const struct holders *holders)
     }
     fprintf(html->out,
             "</svg>\n<figcaption>From the first allocation to the failure, after %" PRIu64
-            " of them</figcaption>\n<p class=\"legend\">",
+            " of them; stretched where memory changed fast</figcaption>\n<p class=\"legend\">",
             holders->moments[holders->moment_count - 1]);
     for (guint i = 0; i < legend->len; i += 2)
         HTML(html, "<span><i class=\"{}\"></i>{}</span>", legend->pdata[i], legend->pdata[i + 1]);

@@ -155,13 +155,14 @@ static void explain(const struct shortage *shortage)
 {
     struct finding *finding = shortage->finding;
     const struct event_memory_usage *usage = shortage->usage;
-    bool crowded_out = !shortage->at_limit && shortage->elsewhere > shortage->held;
+    bool was_free = !usage->by_torch && usage->asked && usage->asked <= usage->free;
+    bool others_matter =
+        !shortage->at_limit && !was_free && usage->asked <= usage->free + shortage->elsewhere;
     if (usage->asked > usage->total) {
         conclude(shortage, "too-large", NULL);
         finding_help(finding, "that is more than the whole GPU has: check how the size is "
                               "computed, or split the work");
-    } else if (crowded_out && usage->asked > usage->free &&
-               usage->asked <= usage->free + shortage->elsewhere) {
+    } else if (others_matter && shortage->elsewhere > shortage->held) {
         conclude(shortage, "other-process", "other processes probably hold most of it");
         finding_help(finding, "see what else uses the GPU with nvidia-smi, or choose another "
                               "with CUDA_VISIBLE_DEVICES");
@@ -172,7 +173,7 @@ static void explain(const struct shortage *shortage)
         explain_fragments(shortage);
     } else if (!shortage->at_limit && pool_is_in_the_way(shortage)) {
         explain_pool(shortage);
-    } else if (!usage->by_torch && usage->asked && usage->asked <= usage->free) {
+    } else if (was_free) {
         conclude(shortage, "fragmentation", NULL);
         finding_help(finding, "that much was free, so look for fragmentation, a limit on the "
                               "memory pool, or a process that has just freed memory");
@@ -182,6 +183,9 @@ static void explain(const struct shortage *shortage)
                               "how its size is computed, or split the work");
     } else {
         explain_working_set(shortage);
+        if (others_matter && shortage->elsewhere > usage->total / 8)
+            finding_help(finding, "or see with nvidia-smi what holds the other %s",
+                         finding_size(finding, shortage->elsewhere));
     }
 }
 

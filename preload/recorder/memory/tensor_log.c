@@ -16,6 +16,7 @@
 #define PREFETCH_AHEAD 16
 #define SITES_MIN 512
 #define SITES_MAX 16384
+#define STACKS_MAX 12288 /* the launches need the rest of that table */
 /* Enough to get from inside a layer such as Linear to the line that called it. */
 #define FIRST_DEPTH 4
 
@@ -29,6 +30,7 @@ struct known_frames {
 struct tensor_log {
     uint64_t written, applied, reserved;
     uint32_t site_mask, site_count;
+    uint32_t newest_stack, stack_count;
     bool has_sites;
     struct tensor_change changes[LOG_ENTRIES];
     struct known_frames sites[SITES_MAX]; /* only the part under the mask is ever paged in */
@@ -56,6 +58,16 @@ static void remember(struct tensor_log *log, struct known_frames known)
     *probe(log, known.hash) = known;
 }
 
+static uint32_t add_site(struct tensor_log *log, struct python_stack *frames, enum site_kind kind)
+{
+    uint32_t stack = log->stack_count < STACKS_MAX ? stack_of_script(frames) : 0;
+    if (stack > log->newest_stack) {
+        log->newest_stack = stack;
+        log->stack_count++;
+    }
+    return site_make(stack, kind);
+}
+
 static bool is_plumbing(const struct python_frame *frame)
 {
     struct python_place place;
@@ -81,7 +93,7 @@ static COLD void learn_innermost(struct tensor_log *log, uint64_t hash, uint32_t
         stack.count = stack.count < depth ? stack.count : depth;
         stack.hash = hash;
         stack.forward = 0; /* which the hash does not cover */
-        known.site = site_make(stack_of_script(&stack), kind);
+        known.site = add_site(log, &stack, kind);
     }
     remember(log, known);
 }
@@ -123,7 +135,7 @@ static __attribute__((noinline)) bool find_whole(struct tensor_log *log, bool ma
     if (known->hash) {
         *site = known->site;
     } else if (may_learn) {
-        *site = site_make(stack_of_script(&stack), SITE_TENSOR);
+        *site = add_site(log, &stack, SITE_TENSOR);
         remember(log, (struct known_frames){hash, *site, 0});
     } else {
         return false;

@@ -225,9 +225,12 @@ static int compare_orders(const void *left, const void *right)
            (int)((const struct tensor_query *)right)->order;
 }
 
-/* Tensors are offered oldest first where that is known, so a later one wins a tie. */
-static bool is_later(const struct tensor *tensor, const struct tensor *other)
+/* A kept address is more often a tensor's start. They come oldest first, so a later one wins a tie.
+ */
+static bool is_likelier(const struct tensor *tensor, const struct tensor *other, uint64_t pointer)
 {
+    if ((tensor->address == pointer) != (other->address == pointer))
+        return tensor->address == pointer;
     return tensor->dropped != other->dropped ? tensor->dropped > other->dropped
                                              : tensor->made >= other->made;
 }
@@ -237,12 +240,12 @@ static void offer_former(struct tensor_query *query, const struct tensor *tensor
     struct tensor *former = query->former;
     bool same_site = former[0].address && tensor->made_site == former[0].made_site;
     query->is_reused |= same_site;
-    if (is_later(tensor, &former[0])) {
+    if (is_likelier(tensor, &former[0], query->about.pointer)) {
         if (!same_site)
             former[1] = former[0];
         former[0] = *tensor;
         query->is_reused = same_site;
-    } else if (!same_site && is_later(tensor, &former[1])) {
+    } else if (!same_site && is_likelier(tensor, &former[1], query->about.pointer)) {
         former[1] = *tensor;
     }
 }
