@@ -58,7 +58,7 @@ void memory_plot_write(const struct html *html, const struct holders *holders)
 {
     if (holders->moment_count < 2)
         return;
-    g_autofree uint64_t *floor = g_new0(uint64_t, holders->moment_count);
+    uint64_t *floor = g_new0(uint64_t, holders->moment_count);
     struct plot plot = {html, holders, peak_of(holders), floor};
     g_autofree char *top = format_size(plot.top), *capacity = format_size(holders->capacity);
     guint shown = holders_shown(holders);
@@ -84,4 +84,5 @@ void memory_plot_write(const struct html *html, const struct holders *holders)
     for (guint i = 0; i < legend->len; i += 2)
         HTML(html, "<span><i class=\"{}\"></i>{}</span>", legend->pdata[i], legend->pdata[i + 1]);
     HTML(html, "</p>\n</figure>\n");
+    g_free(floor);
 }

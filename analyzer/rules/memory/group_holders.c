@@ -92,7 +92,7 @@ static void place(struct holder *holder, const struct stack *stack)
 {
     holder->site = stack_site(stack, NULL);
     guint at;
-    if (!holder->site)
+    if (!stack || !holder->site)
         return;
     if (holder->site->is_script) {
         if (g_ptr_array_find(stack->script, holder->site, &at))
@@ -232,13 +232,15 @@ static bool grew_over_calls(const struct grouping *grouping, const struct source
     if (holder->site->of_main || stack_sets_up_model(source->stack))
         return false;
     guint depth;
-    if (g_ptr_array_find(source->stack->script, holder->site, &depth) && depth <= WRAPPERS_MAX &&
-        !holder->callee && !stack_calls_module(source->stack))
+    bool is_direct = g_ptr_array_find(source->stack->script, holder->site, &depth) &&
+                     depth <= WRAPPERS_MAX && !holder->callee;
+    if ((is_direct || holder->kind == HOLDER_BUFFERS) && !stack_calls_module(source->stack))
         return true;
     const struct frame *entry = entry_of(holder);
     FOR_EACH (const struct source, other, grouping->in_order) {
         const struct frame *its = entry_of(other->holder);
-        if (its && site_kind(other->now.site) == SITE_TENSOR && other->now.latest > since &&
+        if (its && other->holder->kind == holder->kind &&
+            site_kind(other->now.site) != SITE_SMALL_TENSOR && other->now.latest > since &&
             other->now.latest < source->now.latest &&
             (its->line != entry->line || !g_str_equal(its->file, entry->file)))
             return true;

@@ -280,7 +280,7 @@ static void describe(struct event_snapshot_tensor event, const struct tensor *te
     event.is_former = is_former;
     event.address = tensor->address;
     event.size = tensor->size;
-    event.device = tensor->device;
+    event.device = (int)tensor->device;
     event.made = tensor->made;
     event.made_stack = site_stack(tensor->made_site);
     event.is_dropped = tensor->dropped != LIVE;
