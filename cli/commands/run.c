@@ -175,7 +175,8 @@ static struct report *analyse(struct run *run)
 
     if (!options->output && (kept || unsent)) {
         supervisor_release_trace(&run->supervisor);
-        trace = moved = workspace_keep_trace(&run->workspace, options->command[0], run->pid);
+        moved = workspace_keep_trace(&run->workspace, options->command[0], run->pid);
+        trace = moved;
         report_rename_trace(report, trace);
     }
     if (unsent)

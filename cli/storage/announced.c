@@ -3,6 +3,8 @@
 #include "common/json.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -32,10 +34,11 @@ void announced_unlock(void)
 static json_t *load(void)
 {
     off_t size = lseek(file, 0, SEEK_END);
-    g_autofree char *text = g_malloc((size_t)MAX(size, 0));
+    char *text = g_malloc((size_t)MAX(size, 0));
     json_t *list = size > 0 && pread(file, text, (size_t)size, 0) == size
                        ? json_loadb(text, (size_t)size, JSON_DISABLE_EOF_CHECK, NULL)
                        : NULL;
+    g_free(text);
     return list ? list : json_object();
 }
 
@@ -45,8 +48,11 @@ void announced_add(const struct finding *finding, const char *text)
     json_object_set_new(
         list, finding->fingerprint,
         json_pack("{sI so}", "count", (json_int_t)finding->count, "text", json_text_or_null(text)));
-    if (lseek(file, 0, SEEK_SET) == 0)
-        json_dumpfd(list, file, JSON_COMPACT);
+    /* If this fails, the finding is only printed again. */
+    char *stored = json_dumps(list, JSON_COMPACT);
+    if (stored && pwrite(file, stored, strlen(stored), 0) < 0)
+        perror("cutrace: cannot note what has been reported");
+    free(stored);
 }
 
 uint64_t announced_count(const struct finding *finding)

@@ -65,9 +65,9 @@ teardown() {
 type_into() {
     printf '%s\n' "${@:2}" exit >typed
     # At the end of its input, script would hang up.
-    run on login bash -c '{ cat typed; until [ -e done ]; do sleep 0.1; done; } |
-        { script -qec "$1" /dev/null; touch done; }' - "$1"
-    rm done
+    run on login bash -c '{ cat typed; until [ -e ended ]; do sleep 0.1; done; } |
+        { script -qec "$1" /dev/null; touch ended; }' - "$1"
+    rm ended
     echo "$output"
 }
 
@@ -94,8 +94,8 @@ is_single_run() {
 
 @test "a batch script is a single run, and each of its steps a job" {
     printf '%s\n' '#!/bin/sh' 'cutrace -o single -- fault store' 'srun cutrace -- faults-on 1' \
-        'srun cutrace -o job -- faults-on 0' 'true' >batch
-    on login sbatch --wait -N 2 -n 2 batch
+        'srun cutrace -o job -- faults-on 0' 'true' >job.sh
+    on login sbatch --wait -N 2 -n 2 job.sh
     cat slurm-*.out
     is_single_run single
     blames job 0 2
@@ -135,8 +135,8 @@ is_single_run() {
 }
 
 @test "a stuck job that is cancelled says what it waited for" {
-    printf '%s\n' '#!/bin/sh' 'srun cutrace -o job -- hang spin' >batch
-    id=$(on login sbatch --parsable -N 2 -n 2 batch)
+    printf '%s\n' '#!/bin/sh' 'srun cutrace -o job -- hang spin' >job.sh
+    id=$(on login sbatch --parsable -N 2 -n 2 job.sh)
     eventually bash -c '(($(compgen -G "job/*/live/*.stall.gz" | wc -l) == 2))'
     on login scancel "$id"
     eventually is_idle
