@@ -19,7 +19,7 @@ static struct report *analyse(const char *trace, const GArray *keys)
 {
     for (int attempt = 1;; attempt++) {
         g_autofree char *error = NULL;
-        struct report *report = deliver_analyse(&trace, 1, &error);
+        struct report *report = deliver_analyse_run(trace, &error);
         if (attempt == FLUSH_ATTEMPTS && !report)
             fprintf(stderr, "cutrace: GPU work is stuck, and the trace cannot be read: %s\n",
                     error);
