@@ -119,6 +119,14 @@ static bool only_asks_version(const char *program)
     return strcmp(program, "nvidia-smi") == 0;
 }
 
+/* As the Python package runs it, for a report. */
+static bool is_this_program(const char *file)
+{
+    struct stat theirs, ours;
+    return stat(file, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
 static void examine(struct untraced *untraced, struct start *start)
 {
     const struct process_event *exec = start->exec;
@@ -130,7 +138,8 @@ static void examine(struct untraced *untraced, struct start *start)
         examine_arguments(exec, &program);
     /* Such a program is like an interpreter: it may use CUDA, and be gone before anyone looks. */
     if (start->obstacle && file && !program.uses_cuda && !program.interprets)
-        program.interprets = !only_asks_version(file_name(file)) && program_names_driver(file);
+        program.interprets = !only_asks_version(file_name(file)) && !is_this_program(file) &&
+                             program_names_driver(file);
     start->interprets = program.interprets;
     struct process_event event = describe(start, program.uses_cuda);
     /* A command that is none of those that could load the driver is judged as any child is. */
