@@ -30,7 +30,16 @@ static struct entry {
 static unsigned entries_used, functions_used;
 static unsigned first_free; /* no thunk before it is */
 static uint32_t serial;
-static uintptr_t lowest, highest; /* of the functions that were just hooked */
+
+/* A filter of the functions that were just hooked. Every reference in the process is tried on it.
+ */
+#define FILTER_BITS 18
+static uint8_t just_hooked[1 << (FILTER_BITS - 3)];
+
+static unsigned filter_bit(uintptr_t function)
+{
+    return (unsigned)(function * 0x9e3779b97f4a7c15ULL >> (64 - FILTER_BITS));
+}
 
 struct wrapped hook_wrapped_by(const void *address)
 {
@@ -182,8 +191,7 @@ static bool hook_symbol(struct entry *entry, const struct object *object, ElfW(S
     if (!thunk)
         return false;
     symbol->st_value = (uintptr_t)thunk - object->info->dlpi_addr;
-    lowest = original < lowest ? original : lowest;
-    highest = original > highest ? original : highest;
+    just_hooked[filter_bit(original) / 8] |= 1U << filter_bit(original) % 8;
     entry->edited = symbol;
     entry->edited_to = thunk;
     return true;
@@ -243,7 +251,8 @@ static void forget_unloaded(void)
 
 static void *rebind_to_thunk(const char *name, void *bound)
 {
-    if ((uintptr_t)bound < lowest || (uintptr_t)bound > highest)
+    unsigned bit = filter_bit((uintptr_t)bound);
+    if (!(just_hooked[bit / 8] >> bit % 8 & 1))
         return bound;
     for (unsigned i = 0; i < functions_used; i++) {
         const struct hooked_function *function = &hooked_functions[i];
@@ -272,9 +281,9 @@ void hook_new_libraries(void)
     uint32_t known = serial;
     if (known)
         forget_unloaded();
-    lowest = UINTPTR_MAX;
-    highest = 0;
     dl_iterate_phdr(hook_if_new, NULL);
-    if (serial != known)
-        dl_iterate_phdr(rebind_object, NULL);
+    if (serial == known)
+        return;
+    dl_iterate_phdr(rebind_object, NULL);
+    memset(just_hooked, 0, sizeof just_hooked);
 }
