@@ -32,12 +32,17 @@ static bool is_framework(const char *file)
     return HAS_ANY_PART(file, packages);
 }
 
+static bool source_has(const struct stack *stack, const struct frame *frame, const char *part)
+{
+    const char *source = stack_source(stack, frame);
+    return source && strstr(source, part);
+}
+
 /* A decorator, or anything else that passes its arguments on. */
 static bool only_forwards(const struct stack *stack, const struct frame *frame)
 {
     static const char *const names[] = {"wrap", "_wrap", "decorate", "inner", "new_forward"};
-    const char *source = stack_source(stack, frame);
-    return HAS_ANY_PREFIX(frame->function, names) || (source && strstr(source, "*args"));
+    return HAS_ANY_PREFIX(frame->function, names) || source_has(stack, frame, "*args");
 }
 
 /* Such as TransformerEncoder. The line of a plain layer says no more than its operator does. */
@@ -54,8 +59,11 @@ static enum role role_of(const struct stack *stack, const struct frame *frame)
                                                 : ROLE_PLUMBING;
     if (!frame->is_script)
         return frame_is_users(frame) ? ROLE_USER : ROLE_PLUMBING;
+    /* A framework that runs from its source folder looks like the user's, decorators and all. */
     if (python_file_is_users(frame->file))
-        return ROLE_USER;
+        return source_has(stack, frame, "*args, **kwargs)") && frame != stack_script_frame(stack)
+                   ? ROLE_PLUMBING
+                   : ROLE_USER;
     if (!python_package(frame->file) || (is_framework(frame->file) && !is_torch_model(frame)) ||
         only_forwards(stack, frame))
         return ROLE_PLUMBING;
