@@ -180,6 +180,11 @@ static bool is_interpreter(const struct stack *stack, size_t index)
     return address->object && HAS_ANY_PREFIX(file_name(address->object->path), files);
 }
 
+static bool is_hook(const struct frame *frame)
+{
+    return g_str_has_prefix(file_name(frame->object), "libcutrace-");
+}
+
 GPtrArray *stack_frames(const struct stack *stack, const char *kernel)
 {
     GPtrArray *frames = g_ptr_array_new();
@@ -196,7 +201,7 @@ GPtrArray *stack_frames(const struct stack *stack, const char *kernel)
         }
         const GPtrArray *here = frames_at(stack, i);
         FOR_EACH (struct frame, frame, here)
-            if (!is_glue(&walk, frame))
+            if (!is_glue(&walk, frame) && !is_hook(frame))
                 g_ptr_array_add(frames, frame);
     }
     if (pending)
