@@ -18,7 +18,12 @@ def trainer() -> None:
     samples = [{"input_ids": ids, "labels": ids} for ids in torch.randint(500, (64, 32))]
     with tempfile.TemporaryDirectory() as folder:
         options = transformers.TrainingArguments(
-            folder, max_steps=12, disable_tqdm=True, report_to=[], gradient_checkpointing=True, save_strategy="no"
+            folder,
+            max_steps=12,
+            gradient_checkpointing=True,
+            disable_tqdm=True,
+            report_to=[],
+            save_strategy="no",
         )
         loop = transformers.Trainer(model, options, train_dataset=samples)
         loop.remove_callback(transformers.PrinterCallback)

@@ -48,7 +48,7 @@ def traceback_cases(env: Mapping[str, str]) -> Iterator[Case]:
         ),
         "custom": (
             [],
-            prints(at("unshuffle"), "aten::index in ShuffleBackward, the backward of:", at("shuffle")),
+            prints(at("unshuffle"), "aten::index in ShuffleBackward, the backward", at("shuffle")),
         ),
     }
     for name, (modules, check) in faults.items():

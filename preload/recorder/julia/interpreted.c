@@ -3,6 +3,8 @@
  * Each task keeps a list of the garbage collector's roots on its stack. An interpreter's entry in
  * it is flagged, and follows that interpreter's state.
  */
+#include <stdio.h>
+
 #include "preload/recorder/julia/julia.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/python/interpreter.h"
@@ -104,7 +106,8 @@ static void name_frame(const struct python_frame *frame, int depth, struct pytho
     if (depth || !instance ||
         !safe_read_text(safe_read_word(safe_read_word(instance)) + SYMBOL_TEXT, place->function,
                         sizeof place->function))
-        strcpy(place->function, depth ? "macro expansion" : "top-level scope");
+        snprintf(place->function, sizeof place->function, "%s",
+                 depth ? "macro expansion" : "top-level scope");
 }
 
 void julia_resolve(const struct python_stack *stack, uint64_t *ids, uint32_t *count)

@@ -1,4 +1,4 @@
-"""Usage: compiled.py CALL. Writes a cache as Inductor does, and faults in that call of its output."""
+"""Usage: compiled.py CALL. Writes a cache as Inductor does, and faults in that call."""
 
 import ctypes
 import pickle
@@ -6,9 +6,10 @@ import runpy
 import sys
 from pathlib import Path
 
+FAULTY = sys.argv[1]
 KEY = "c" + "q" * 51
 OUTPUT = """
-# Topologically Sorted Source Nodes: [ids, words, hidden], Original ATen: [aten.add, aten.embedding]
+# Topologically Sorted Source Nodes: [ids, words], Original ATen: [aten.add, aten.embedding]
 # Graph fragment:
 #   %table : Tensor = PlaceHolder[target=table]
 #   %add : Tensor = call_function[target=torch.ops.aten.add.Tensor](args = (%ids, 1), kwargs = {})
@@ -17,7 +18,7 @@ OUTPUT = """
 fused_0 = async_compile.triton()
 
 def call():
-    # Topologically Sorted Source Nodes: [ids, words, hidden], Original ATen: [aten.add, aten.embedding]
+    # Topologically Sorted Source Nodes: [ids, words], Original ATen: [aten.add, aten.embedding]
     stream0 = get_raw_stream(0)
     fused_0.run("first")
     # Topologically Sorted Source Nodes: [tags], Original ATen: [aten.embedding]
@@ -40,7 +41,7 @@ class Kernel:
         return self
 
     # As with Triton, no line of the program lies between the output and the driver.
-    run = eval('lambda self, call: suite.suite_fault() if call == sys.argv[1] else 0')
+    run = eval("lambda self, call: call == FAULTY and suite.suite_fault()")
 
 
 def write(path, data):
@@ -53,7 +54,8 @@ def write(path, data):
 model = write(Path.cwd() / "model.py", "\n".join(["import torch", *MODEL]).encode())
 listing = "class GraphModule(torch.nn.Module):\n"
 for number, node in enumerate(["add", "embedding", "relu", "embedding_1", "mm"], 1):
-    listing += f"  # File: {model}:{number} in forward, code: {MODEL[number - 1]}\n  {node}: T = f()\n"
+    listing += f"  # File: {model}:{number} in forward, code: {MODEL[number - 1]}\n"
+    listing += f"  {node}: Tensor = operator()\n"
 ends = [
     (call, f'  File "{model}", line {number}, in forward\n    {MODEL[number - 1]}\n')
     for call, number in [(11, 3), (14, 4), (16, 5)]
