@@ -1,4 +1,4 @@
-/* How LTTng-UST starts a packet of events or of metadata, on a 64-bit machine. Sizes are in bits. */
+/* How LTTng-UST starts a packet of events or of metadata on a 64-bit host. Sizes are in bits. */
 #ifndef CUTRACE_FORMAT_CTF_PACKET_H
 #define CUTRACE_FORMAT_CTF_PACKET_H
 

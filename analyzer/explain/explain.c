@@ -154,7 +154,7 @@ struct nearest {
 /* A misspelling beats a part of a name, and of equals the first that starts alike wins. */
 static void consider(struct nearest *nearest, const char *name)
 {
-    char typed[NAME_MAX_LENGTH], known[NAME_MAX_LENGTH];
+    char typed[NAME_MAX_LENGTH] = "", known[NAME_MAX_LENGTH] = "";
     if (!name)
         return;
     reduce(nearest->topic, typed);

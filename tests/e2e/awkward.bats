@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # However a program reaches or leaves the driver, it runs as it would have, and nothing is hidden.
-# shellcheck disable=SC2154  # bats sets $stderr
+# shellcheck disable=SC2016,SC2154  # jq has variables; bats sets $stderr
 load ../lib/common
 load ../lib/verdict
 

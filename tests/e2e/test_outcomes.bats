@@ -48,7 +48,7 @@ judges_by_outcome() {
     c++ -pthread -I"$ROOT" "$SUITES/provoke_googletest.cc" -lgtest_main -lgtest \
         "$BUILD/programs/libsuite.so" -o suite
     judges_by_outcome ./suite
-    FAILS=exit trace -- ./suite
+    FAILS="exit" trace -- ./suite
     blames_only_the_memory_test
 }
 
