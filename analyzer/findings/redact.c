@@ -149,8 +149,10 @@ static const struct stack *copy_stack(const struct copier *copier, const struct 
     if (traceback->forward) {
         struct traceback *forward =
             copy_traceback(copier, stack_traceback(traceback->forward, NULL));
-        folded->forward =
-            MAKE(copier, struct stack, .script = forward->frames, .traceback = forward);
+        GPtrArray *outwards = arena_list(copier->arena);
+        FOR_EACH (struct frame, frame, forward->frames)
+            g_ptr_array_insert(outwards, 0, frame);
+        folded->forward = MAKE(copier, struct stack, .script = outwards, .traceback = forward);
     }
     copy->traceback = folded;
     g_hash_table_insert(copier->copies, (void *)stack, copy);

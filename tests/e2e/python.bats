@@ -149,5 +149,5 @@ print(get("LIBDIR") + "/libpython" + get("LDVERSION") + ".so")')
     record_case "${pythons[0]}" fault
     line=$(grep -n '# culprit' "$PROGRAMS/python_lines.py" | cut -d: -f1)
     babeltrace2 trace/ctf | sed -n '/:snapshot:/,/:snapshot_end:/p' |
-        grep ":script_frame:.*\"case_fault\".*python_lines.py\", line = $line "
+        grep ":script_frame:.*\"case_fault\".*python_lines.py\", line = $line,"
 }

@@ -97,6 +97,8 @@ line_of() {
     proves_planted "(.culprits[0] | .traceback[-1].line == $(line_of backward) and (.autograd |
         .node == \"GatherBackward0\" and .exact and .forward[-1].line == $(line_of gather)))"
     [[ $stderr == *$'GatherBackward0, the backward of:\n'*" in forward "*'torch.gather(faulty == '* ]]
+    run -1 "$CUTRACE" report --redact --stacks t
+    [[ $output == *$'the backward of:\n'*$' in <module>\n'*":$(line_of gather) in forward"$'\n'* ]]
 
     python "$PROGRAMS/backward.py" view
     proves_planted "(.culprits[0].autograd | (.exact | not) and .forward[-1].line == $(line_of view))"
