@@ -17,7 +17,7 @@ void options_print_help(void)
     puts("  -o, --output DIR       keep the trace in DIR, which must be new or empty\n"
          "  --keep-in DIR          keep each trace that has a report in a new folder below DIR\n"
          "  --mode MODE            light, standard (the default) or deep\n"
-         "                         light marks every 16th launch and takes stacks only at errors\n"
+         "                         light records no arguments, and stacks only at errors\n"
          "                         deep marks every graph node and reads a GPU core dump for\n"
          "                         the thread and source line; the process ends at the fault\n"
          "  --json FILE            also write the report to FILE as JSON\n"
@@ -30,7 +30,8 @@ void options_print_help(void)
          "  --relay URL            stream the trace to an lttng-relayd, as in net://HOST\n"
          "  --max-size SIZE        keep only the newest calls, within SIZE (default: 512M)\n"
          "  --error-exitcode N     exit with N when the report has an error\n"
-         "  --marks on|off         queue progress marks behind launches (default: on)\n"
+         "  --marks auto|on|off    auto (default) marks progress only where the driver's\n"
+         "                         counters cannot tell; on uses marks alone, off neither\n"
          "  --cupti auto|on|off    record runtime calls and NVTX ranges; auto makes way for\n"
          "                         a profiler (default: off)\n"
          "  --kernel-times         record when each kernel ran; implies --cupti auto\n"
@@ -124,13 +125,12 @@ static bool settle_cupti(struct options *options, char **error)
 struct options options_default(void)
 {
     return (struct options){
-        .mode = "standard", .error_exitcode = -1, .marks = true, .max_size = MAX_SIZE_DEFAULT};
+        .mode = "standard", .error_exitcode = -1, .marks = "auto", .max_size = MAX_SIZE_DEFAULT};
 }
 
 bool options_parse(int argc, char **argv, struct options *options, char **error)
 {
     *options = options_default();
-    const char *marks = "on";
     const struct option_spec table[] = {
         {"output", take_folder, &options->output, .letter = 'o'},
         {"keep-in", take_parent, .target = &options->keep_in},
@@ -144,7 +144,7 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
         {"hang-timeout", take_seconds, .target = &options->hang_timeout},
         {"hang-kill", .target = &options->hang_kill},
         {"error-exitcode", option_number, &options->error_exitcode, .most = UINT8_MAX},
-        {"marks", option_choice, &marks, CHOICES("on", "off")},
+        {"marks", option_choice, &options->marks, CHOICES("auto", "on", "off")},
         {"cupti", option_choice, &options->cupti, CHOICES("auto", "on", "off")},
         {"kernel-times", .target = &options->kernel_times},
         {"all-calls", .target = &options->all_calls},
@@ -156,7 +156,6 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
     if (!option_table_read(table, OPTIONS_FIRST, argc, argv, &command, error))
         return false;
     options->deep = g_str_equal(options->mode, "deep");
-    options->marks = g_str_equal(marks, "on");
     if (options->help || options->version)
         return true;
     if (command == argc)

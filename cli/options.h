@@ -23,7 +23,7 @@ struct options {
     const char *cupti;      /* auto, on or off */
     int64_t error_exitcode; /* negative when not given */
     bool deep;
-    bool marks;
+    const char *marks;
     bool all_calls;
     bool kernel_times;
     bool help;

@@ -187,11 +187,13 @@ enum flag_evidence {
 /*
  * A stream with unconfirmed work. Its ops have rising indexes up to `queued`, and those up to
  * `done` are known to have finished. `unlisted` counts ops that could have started and could fault,
- * but that the snapshot has no room for, and `behind` those that a mark holds back. `marked` says
- * that a mark has yet to land, which proves that the work is unfinished.
+ * but that the snapshot has no room for, and `behind` those that have not started. `marked` says
+ * that the work is known to be unfinished: by the driver's counters if `counted`, and by a mark that
+ * has yet to land if `has_marks`.
  */
 #define FIELDS_snapshot_stream(F) F(U32, snapshot) F(U32, stream) F(U32, kind) F(U32, context) \
-    F(U64, done) F(U64, queued) F(U64, unlisted) F(U64, behind) F(U32, marked)
+    F(U64, done) F(U64, queued) F(U64, unlisted) F(U64, behind) F(U32, marked) F(U32, counted) \
+    F(U32, has_marks)
 /*
  * An op could have started only if `after` <= its stream's `done`. A few of the ops queued behind
  * those are listed too. A SNAPSHOT_FLAG also lists ops that finished since the flag was last zero.
@@ -237,8 +239,12 @@ enum flag_evidence {
 #define FIELDS_snapshot_node(F) F(U32, snapshot) F(U32, graph) F(U32, node) F(U32, kind) \
     F(U32, progress) F(U32, stack) F(U32, kernel) GEOMETRY(F) F(BYTES, args) \
     F(HEX, destination) F(HEX, source) F(U64, size) F(U32, vertex)
-/* `buffers_lost` says that the table of live buffers was full at some time. */
-#define FIELDS_snapshot_end(F) F(U32, snapshot) F(U32, streams) F(U32, ops) F(U32, buffers_lost)
+/*
+ * `buffers_lost` says that the table of live buffers was full at some time, and `misled` that work
+ * was taken for finished on the word of counters that later proved wrong.
+ */
+#define FIELDS_snapshot_end(F) F(U32, snapshot) F(U32, streams) F(U32, ops) F(U32, buffers_lost) \
+    F(U32, misled)
 
 /*
  * The flag of a SNAPSHOT_FLAG. `fields` is its first 8 words of 4 bytes (2 for an 8-byte flag):

@@ -22,7 +22,7 @@
 #define OP_ARGS_MAX 4096
 
 /* The queued ops of a stream are a list of chunks, filled with ops, each followed by its arguments
- * padded to 8 bytes. */
+ * padded to 8 bytes, and then by a `page_counter` if it has one. */
 struct page_op {
     uint64_t index, after, time, launch, occurrence;
     union {
@@ -45,6 +45,13 @@ struct page_op {
     uint16_t args_size;
     uint8_t kind, state, flags;
     uint8_t exception_flag; /* the id of the watched flag that it was given */
+    uint8_t has_counter;
+};
+
+/* Where the driver counts a launch's progress: see format/counters.h. */
+struct page_counter {
+    uint64_t address; /* in the process, or 0 if it could not be found */
+    uint32_t started; /* the value while the launch runs; it is less before and more after */
 };
 
 struct page_chunk {
@@ -56,9 +63,11 @@ struct page_chunk {
 struct page_stream {
     uint32_t number; /* 0 if the slot is free */
     uint32_t context;
-    uint16_t kind;
-    uint16_t row; /* of `marks` */
-    uint32_t first_chunk, first_offset, last_chunk;
+    uint8_t kind;
+    uint8_t counted; /* the counters show unfinished work, and no start from op `held` on */
+    uint16_t row;    /* of `marks` */
+    uint32_t first_chunk, first_offset;
+    uint32_t held;           /* the low bits of an index, or 0 */
     uint64_t queued;         /* the newest op */
     uint64_t last_faultable; /* the newest op that could fault */
     uint64_t marked;         /* the value of the newest mark: the ops before it */
@@ -98,6 +107,9 @@ struct page_header {
         uint32_t in_calls;  /* how much of its work is WORK_IN_CALL */
         uint64_t changed;   /* when a call last began or returned */
     } nccl;
+    uint64_t address; /* of the page, in its process */
+    uint32_t counters_agreed, counters_lied;
+    uint32_t counters_hidden; /* the launcher, which writes this, cannot read them */
 };
 
 /*
@@ -142,9 +154,16 @@ static inline off_t page_file_used(int file)
     return used >= sizeof(struct page) && used < (uint64_t)size ? (off_t)used : size;
 }
 
-static inline uint32_t page_op_size(uint32_t args_size)
+static inline uint32_t page_op_size(const struct page_op *op)
 {
-    return (uint32_t)sizeof(struct page_op) + ((args_size + 7) & ~7U);
+    return (uint32_t)(sizeof *op + ((op->args_size + 7U) & ~7U) +
+                      (op->has_counter ? sizeof(struct page_counter) : 0));
+}
+
+static inline void page_stream_hold(struct page_stream *stream, uint64_t held, int counted)
+{
+    stream->held = (uint32_t)held;
+    stream->counted = (uint8_t)counted;
 }
 
 /* The newest op known to have finished, given the low 32 bits that the last mark wrote. */

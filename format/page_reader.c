@@ -52,13 +52,42 @@ struct stream_progress page_stream_progress(const struct page *page, size_t slot
     uint32_t mark =
         has_marks ? __atomic_load_n(&page->marks[stream->row][slot], __ATOMIC_ACQUIRE) : 0;
     uint64_t done = has_marks ? page_stream_done(stream, mark) : stream->confirmed;
+    int32_t span =
+        stream->held || stream->counted ? (int32_t)(stream->held - (uint32_t)done - 1) : -1;
+    bool counted = stream->counted && span >= 0 && done < stream->queued;
+    bool marked = __atomic_load_n(&stream->marked, __ATOMIC_ACQUIRE) > done;
     return (struct stream_progress){.number = stream->number,
                                     .mark = mark,
                                     .done = done,
                                     .queued = stream->queued,
-                                    .marked =
-                                        __atomic_load_n(&stream->marked, __ATOMIC_ACQUIRE) > done,
+                                    .span = span > 0 ? (uint32_t)span : 0,
+                                    .marked = marked || counted,
+                                    .counted = counted,
                                     .may_fault = stream->last_faultable > done};
+}
+
+/* Stops at an op that is not the stream's: the page is damaged, or was copied as it changed. */
+void page_visit_ops(struct whole_page whole, size_t slot,
+                    bool (*visit)(void *data, const struct page_op *op), void *data)
+{
+    const struct page_stream *stream = &whole.page->streams[slot];
+    uint32_t number = stream->first_chunk, count = whole.chunk_count;
+    uint64_t last_index = 0;
+    for (uint32_t i = 0; i < count && number && number <= count; i++) {
+        const struct page_chunk *chunk = &whole.page->chunks[number - 1];
+        size_t used = chunk->used < sizeof chunk->ops ? chunk->used : sizeof chunk->ops;
+        for (size_t at = i ? 0 : stream->first_offset; at + sizeof(struct page_op) <= used;) {
+            if (at % sizeof last_index)
+                return;
+            const struct page_op *op = (const struct page_op *)(chunk->ops + at);
+            at += page_op_size(op);
+            if (at > used || op->index <= last_index || op->index > stream->queued ||
+                !visit(data, op))
+                return;
+            last_index = op->index;
+        }
+        number = chunk->next;
+    }
 }
 
 bool page_has_unfinished_work(const struct page *page)
@@ -139,6 +168,7 @@ struct listing {
     /* The rest is about the stream in hand. */
     struct event_snapshot_stream stream;
     uint64_t last_index;
+    uint64_t first_held; /* by the counters */
     uint32_t held;
     bool has_hole; /* an op that could have started may be missing from the page */
 };
@@ -150,50 +180,29 @@ static bool is_long_past(const struct listing *listing, const struct page_op *op
            listing->stream.queued - op->index >= IN_FLIGHT_MAX;
 }
 
-static void list_op(struct listing *listing, const struct page_op *op, const uint8_t *args)
+static bool list_op(void *data, const struct page_op *op)
 {
+    struct listing *listing = data;
     struct event_snapshot_stream *stream = &listing->stream;
     uint64_t previous = listing->last_index > stream->done ? listing->last_index : stream->done;
     listing->has_hole |= !listing->held && op->index > previous + 1;
     listing->last_index = op->index;
     if (op->state == OP_REFUSED || (op->index <= stream->done && !listing->sink->with_finished))
-        return;
-    bool held = op->after > stream->done, can_fault = op->kind < OP_WAIT;
+        return true;
+    uint64_t after = op->index >= listing->first_held ? op->index : op->after;
+    bool held = after > stream->done, can_fault = op->kind < OP_WAIT;
     stream->behind += held && can_fault;
     bool fits = held ? listing->held++ < HELD_PER_STREAM
                      : !is_long_past(listing, op) && listing->in_flight++ < IN_FLIGHT_MAX;
     /* A thread may have died in the call, or be blocked in it. */
     if (fits || op->state == OP_ISSUING) {
-        struct event_snapshot_op event = op_event(stream->stream, op, args);
+        struct event_snapshot_op event = op_event(stream->stream, op, (const uint8_t *)(op + 1));
+        event.after = after;
         listing->sink->op(listing->sink->data, &event, op, !held);
     } else {
         stream->unlisted += !held && can_fault;
     }
-}
-
-/* False at an op that is not the stream's: the page is damaged, or was copied as it changed. */
-static bool list_chunk(struct listing *listing, const struct page_chunk *chunk, size_t offset)
-{
-    size_t used = chunk->used < sizeof chunk->ops ? chunk->used : sizeof chunk->ops;
-    for (struct page_op op; offset + sizeof op <= used; offset += page_op_size(op.args_size)) {
-        memcpy(&op, chunk->ops + offset, sizeof op);
-        if (offset + page_op_size(op.args_size) > used || op.index <= listing->last_index ||
-            op.index > listing->stream.queued)
-            return false;
-        list_op(listing, &op, chunk->ops + offset + sizeof op);
-    }
     return true;
-}
-
-static void list_ops(struct listing *listing, const struct page_stream *slot)
-{
-    uint32_t number = slot->first_chunk, count = listing->whole.chunk_count;
-    for (uint32_t i = 0; i < count && number && number <= count; i++) {
-        const struct page_chunk *chunk = &listing->whole.page->chunks[number - 1];
-        if (!list_chunk(listing, chunk, i ? 0 : slot->first_offset))
-            break;
-        number = chunk->next;
-    }
 }
 
 /* `dropped_after` is NULL where only the page can tell whether a missing op was held back. */
@@ -209,10 +218,13 @@ static void list_stream(struct listing *listing, uint32_t index, const uint64_t 
                                                      .context = slot->context,
                                                      .done = progress.done,
                                                      .queued = progress.queued,
-                                                     .marked = progress.marked};
+                                                     .marked = progress.marked,
+                                                     .counted = progress.counted,
+                                                     .has_marks = slot->marked > progress.done};
+    listing->first_held = progress.counted ? progress.done + 1 + progress.span : UINT64_MAX;
     listing->last_index = listing->held = 0;
     listing->has_hole = false;
-    list_ops(listing, slot);
+    page_visit_ops(listing->whole, index, list_op, listing);
     bool dropped = slot->dropped > progress.done;
     bool cut_short = progress.may_fault && listing->last_index < slot->last_faultable;
     if (dropped_after)

@@ -25,12 +25,18 @@ struct stream_progress {
     uint32_t number; /* 0 if the slot is free */
     uint32_t mark;   /* the last that landed */
     uint64_t done, queued;
-    bool marked;    /* a mark has yet to land */
+    uint32_t span;  /* how many ops must finish before `done` moves, or 0 if unknown */
+    bool marked;    /* a mark has yet to land, or a counter to show an end */
+    bool counted;   /* the latter */
     bool may_fault; /* some of the unconfirmed work can */
 };
 
 struct stream_progress page_stream_progress(const struct page *page, size_t slot);
 bool page_has_unfinished_work(const struct page *page);
+
+/* Visits a stream's ops in order, until `visit` gives false. Each has its arguments behind it. */
+void page_visit_ops(struct whole_page whole, size_t slot,
+                    bool (*visit)(void *data, const struct page_op *op), void *data);
 
 /* A thread's call in progress, or else its last one. */
 struct page_call {

@@ -59,6 +59,7 @@ void *recorder_export(const char *name); /* loads it too */
 void recorder_loading(void);             /* to be called ahead of any library's constructors */
 
 /* spare_stack.c. See `struct preload`. */
+bool stack_has_room(void);
 void with_stack(void (*function)(void *data), void *data);
 
 /* driver/forward.c */
@@ -66,6 +67,8 @@ void busy_begin(void);
 void busy_end(void);
 void call_begin(struct call *call);
 int call_end(struct call *call, int result);
+void launch_call_begin(struct call *call);
+int launch_call_end(struct call *call, int result);
 int getter_end(struct call *call, int result);
 
 #pragma GCC visibility pop

@@ -25,7 +25,7 @@ enum cupti_setting { CUPTI_SETTING_OFF, CUPTI_SETTING_AUTO, CUPTI_SETTING_ON };
 /* Read at start-up, since a program may clear its environment. */
 struct settings {
     enum mode mode;
-    bool marks;
+    bool marks, counters;
     enum cupti_setting cupti;
     bool all_calls, kernel_times;
     char pages[PATH_MAX]; /* empty outside a run */
@@ -53,6 +53,7 @@ struct call {
     uint64_t *args;
     void *caller;
     unsigned entry;
+    bool repeats; /* a launch that began the shorter way */
 };
 
 struct fault_record;
@@ -80,6 +81,12 @@ struct preload {
 struct recorder {
     void (*begin)(struct call *call);
     void (*end)(struct call *call, int result);
+    /*
+     * A shorter way for most launches, on the program's stack. If the first gives false, it has
+     * done nothing. If the second does, or the launch has failed, `end` must follow.
+     */
+    bool (*repeated_launch_begin)(struct call *call, struct thread *thread);
+    bool (*repeated_launch_end)(struct thread *thread);
     /* For a call on a busy thread. Puts things right if the thread has left its earlier call. */
     void (*check_nesting)(struct call *call);
     void (*exit_begins)(void);

@@ -1,6 +1,7 @@
 /* What the launcher asked for. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "format/trace_layout.h"
 #include "preload/preload.h"
@@ -20,7 +21,8 @@ bool settings_read(void)
 {
     static bool read;
     struct settings *settings = &preload.settings;
-    if (!read) {
+    /* A library that needs no libc starts before it, and so before there is an environment. */
+    if (!read && environ) {
         read = true;
         const char *pages = getenv(ENV_PAGES), *options = getenv(ENV_OPTIONS);
         if (pages && strlen(pages) < sizeof settings->pages)
@@ -29,6 +31,7 @@ bool settings_read(void)
                          : has_option(options, "mode=deep") ? MODE_DEEP
                                                             : MODE_STANDARD;
         settings->marks = !has_option(options, "marks=off");
+        settings->counters = settings->marks && !has_option(options, "marks=on");
         settings->cupti = has_option(options, "cupti=on")     ? CUPTI_SETTING_ON
                           : has_option(options, "cupti=auto") ? CUPTI_SETTING_AUTO
                                                               : CUPTI_SETTING_OFF;

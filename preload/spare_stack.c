@@ -76,7 +76,7 @@ static void measure_stack(void)
 }
 
 /* False on a coroutine's stack, whose size cannot be known. */
-static bool has_room(void)
+bool stack_has_room(void)
 {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     return here >= this_thread.stack_start + ROOM_NEEDED && here < this_thread.stack_end;
@@ -86,7 +86,7 @@ static __attribute__((noinline)) void without_known_room(void (*function)(void *
 {
     if (!this_thread.stack_measured)
         measure_stack();
-    if (has_room() || spare.in_use || (!spare.memory && !(spare.memory = map_spare()))) {
+    if (stack_has_room() || spare.in_use || (!spare.memory && !(spare.memory = map_spare()))) {
         function(data);
         return;
     }
@@ -97,7 +97,7 @@ static __attribute__((noinline)) void without_known_room(void (*function)(void *
 
 void with_stack(void (*function)(void *data), void *data)
 {
-    if (__builtin_expect(has_room(), 1) || !sandbox_allows_recorder())
+    if (__builtin_expect(stack_has_room(), 1) || !sandbox_allows_recorder())
         function(data);
     else
         without_known_room(function, data);

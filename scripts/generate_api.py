@@ -193,7 +193,8 @@ def wrapper(f: Function) -> str:
             name if p.kind == "OPAQUE" else f"({p.type})args[{i}]"
             for i, (p, name) in enumerate(named)
         )
-        body = f"FORWARD({f.name}, ({passed}), {values or 0})"
+        macro = "FORWARD_LAUNCH" if f.role in ("LAUNCH", "LAUNCH_EX") else "FORWARD"
+        body = f"{macro}({f.name}, ({passed}), {values or 0})"
     return f"static CUresult wrap_{f.name}({declared})\n{{\n    {body};\n}}\n"
 
 

@@ -397,12 +397,17 @@ static json_t *collective_json(const struct collective *collective)
 static json_t *evidence_json(const struct finding *finding)
 {
     json_t *sources = json_array();
-    bool marks = false;
+    bool counters = false, marks = false;
     FOR_EACH (const struct culprit, culprit, finding->culprits) {
         const struct context *context =
             culprit->stream ? process_context(finding->process, culprit->stream->context) : NULL;
-        marks |= context && context->event->marks == MARKS_ON;
+        bool counted = culprit->stream && culprit->stream->counted;
+        counters |= counted;
+        marks |= context && context->event->marks == MARKS_ON &&
+                 (!counted || culprit->stream->has_marks);
     }
+    if (counters)
+        json_array_append_new(sources, json_string("counters"));
     if (marks)
         json_array_append_new(sources, json_string("marks"));
     if (finding->fault && finding->fault->from_record)

@@ -1,5 +1,6 @@
 #include "cli/hangs/process_watch.h"
 
+#include "cli/hangs/counter_watch.h"
 #include "cli/processes/process_tree.h"
 #include "format/trace_layout.h"
 
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 /* Past this many, a stall takes the place of an earlier one. */
-enum { STALLS_MAX = 16, OPS_PER_LIGHT_MARK = 16 };
+enum { STALLS_MAX = 16 };
 
 #define LIVE_INTERVAL (2 * SECOND)
 /* Other ranks may be waiting for one that has made no call of NCCL's for this long. */
@@ -57,14 +58,15 @@ struct process_watch *process_watch_create(const struct workspace *workspace, co
     if (file < 0)
         return NULL;
     close(file);
-    bool light = g_str_equal(workspace->options->mode, "light");
     struct process_watch *watched = g_new(struct process_watch, 1);
-    *watched = (struct process_watch){.workspace = workspace,
-                                      .path = g_strdup(path),
-                                      .key = page.header.process,
-                                      .pid = (pid_t)page.header.pid,
-                                      .alive = true,
-                                      .timer = stall_timer_create(light ? OPS_PER_LIGHT_MARK : 1)};
+    *watched =
+        (struct process_watch){.workspace = workspace,
+                               .path = g_strdup(path),
+                               .key = page.header.process,
+                               .pid = (pid_t)page.header.pid,
+                               .alive = true,
+                               .counters = counter_watch_create((pid_t)page.header.pid, path),
+                               .timer = stall_timer_create()};
     return watched;
 }
 
@@ -96,6 +98,7 @@ void process_watch_destroy(struct process_watch *watched)
     remove_live(watched);
     close_stall(watched);
     stall_timer_destroy(watched->timer);
+    counter_watch_destroy(watched->counters);
     g_free(watched->path);
     g_free(watched);
 }
@@ -176,7 +179,7 @@ static enum outcome outcome_of(const struct process_watch *watched)
         if (!then->unlanded)
             unmarked = FINISHED;
         else if (marked != FINISHED)
-            marked = now->mark != then->mark ? FINISHED : DISCARDED;
+            marked = now->mark != then->mark || then->counted ? FINISHED : DISCARDED;
     }
     return any_marked ? marked : unmarked;
 }
@@ -273,8 +276,13 @@ static void judge(struct process_watch *watched, int file, uint64_t others_activ
         remove_live(watched);
 }
 
-static void take_look(struct process_watch *watched, uint64_t now)
+static void take_look(struct process_watch *watched, int file, uint64_t now)
 {
+    if (is_held(file))
+        counter_watch_read(watched->counters, file, &page);
+    else
+        counter_watch_store(watched->counters, &page);
+    counter_watch_apply(watched->counters, &page);
     watched->state_events = page.header.state_events;
     stall_timer_look(watched->timer, &page, now);
     if (watched->open)
@@ -295,7 +303,7 @@ void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t ot
     if (watched->alive && watched->timer->length && process_is_stopped(watched->pid)) {
         stall_timer_skip_to(watched->timer, now);
     } else if (watched->alive) {
-        take_look(watched, now);
+        take_look(watched, file, now);
         if (!is_handling_fault(watched))
             judge(watched, file, others_active);
     }
@@ -312,7 +320,7 @@ void process_watch_interrupt(struct process_watch *watched, int signal, uint64_t
         return;
     watched->signal = signal;
     watched->signal_time = now;
-    take_look(watched, now);
+    take_look(watched, file, now);
     if (has_hang(watched) && stall_goes_on(watched))
         capture_stall(watched, file, watched->open->header.trigger, true);
     else if (!has_hang(watched) && (watched->timer->pending || watched->timer->on_host))
@@ -333,7 +341,7 @@ void process_watch_finish(struct process_watch *watched, bool asked)
     if (file < 0)
         return;
     /* The process ended at some time after the last look, so no more time is counted. */
-    take_look(watched, watched->timer->looked + 1);
+    take_look(watched, file, watched->timer->looked + 1);
     if (has_hang(watched) && stall_goes_on(watched))
         capture_stall(watched, file, watched->open->header.trigger, true);
     else if (!has_hang(watched) && ended_stuck(watched->timer, asked))

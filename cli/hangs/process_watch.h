@@ -13,6 +13,7 @@ struct process_watch {
     bool alive;
     struct page_header header; /* as of the last look */
     struct stall_timer *timer;
+    struct counter_watch *counters;
 
     int signal; /* the last that interrupted the run */
     uint64_t signal_time;

@@ -2,7 +2,7 @@
 
 #include "analyzer/model/stall.h"
 
-/* Sixteen launches, the most between marks in light mode, get two seconds. */
+/* Sixteen launches between two marks get two seconds. */
 #define PATIENCE SECOND
 #define PATIENCE_PER_OP (SECOND / 8)
 /* The stalled work may be waiting its turn, or for a peer that is still at work. */
@@ -15,10 +15,9 @@
 /* About how many ops a stream holds, so any older ones have finished. */
 enum { DRIVER_QUEUE = 1024 };
 
-struct stall_timer *stall_timer_create(uint64_t ops_per_mark)
+struct stall_timer *stall_timer_create(void)
 {
     struct stall_timer *timer = g_new0(struct stall_timer, 1);
-    timer->ops_per_mark = ops_per_mark;
     timer->streams = g_array_new(FALSE, TRUE, sizeof(struct stream_watch));
     return timer;
 }
@@ -60,6 +59,8 @@ static uint64_t look_at_stream(struct stall_timer *timer, const struct page *pag
         watch->fence_time = now;
     }
     watch->mark = stream.mark;
+    watch->span = stream.span;
+    watch->counted = stream.counted;
     watch->done = done;
     watch->queued = stream.queued;
     return floor;
@@ -120,11 +121,10 @@ static uint64_t longest_wait(const struct stall_timer *timer, const struct strea
     return longest;
 }
 
-/* A stream's marks are evenly spaced, near enough, and the page has only the newest. */
-static uint64_t ops_to_next_mark(const struct stream_watch *stream, uint64_t ops_per_mark)
+static uint64_t ops_to_next_mark(const struct stream_watch *stream)
 {
     uint64_t unconfirmed = stream->queued - stream->done;
-    return MIN(unconfirmed, stream->unlanded ? ops_per_mark : DRIVER_QUEUE);
+    return MIN(unconfirmed, stream->unlanded ? MAX(stream->span, 1) : DRIVER_QUEUE);
 }
 
 static void measure_on_host(struct stall_timer *timer, uint64_t now)
@@ -156,7 +156,7 @@ static void measure(struct stall_timer *timer, uint64_t now)
         if (stream->unlanded)
             unlanded = MAX(unlanded, now - MAX(stream->unlanded, timer->active));
         /* A wait may depend on any stream, through events. */
-        timer->unmarked = MAX(timer->unmarked, ops_to_next_mark(stream, timer->ops_per_mark));
+        timer->unmarked = MAX(timer->unmarked, ops_to_next_mark(stream));
     }
     timer->length = MAX(waited, unlanded);
     /* A launch or a call of NCCL's that is held up shows a wait as well as a sync does. */

@@ -2,7 +2,7 @@
  * Measures, from looks at a progress page, for how long a process's GPU work has stood still.
  *
  * Unconfirmed work proves nothing: it may have finished long ago with no mark behind it. Only a
- * mark that has not landed, or a thread that still waits, shows that work is unfinished.
+ * counter, a mark that has not landed, or a thread that still waits, shows that work is unfinished.
  */
 #ifndef CUTRACE_CLI_HANGS_STALL_TIMER_H
 #define CUTRACE_CLI_HANGS_STALL_TIMER_H
@@ -16,10 +16,11 @@
 enum { WAITER_POLLING = PAGE_THREADS, WAITER_NCCL, WAITERS };
 
 struct stream_watch {
-    uint32_t number, mark;
+    uint32_t number, mark, span;
+    bool counted;
     uint64_t done, queued;
     uint64_t moved;    /* when work was last seen to finish, or 0 */
-    uint64_t unlanded; /* since when a mark has been on its way with no progress, or 0 */
+    uint64_t unlanded; /* since when work is known to be unfinished, with no progress, or 0 */
     /* Unfinished ops were queued after `floor`, and those past `fence` after `fence_time`. */
     uint64_t floor, fence, fence_time;
 };
@@ -43,12 +44,12 @@ struct stall_timer {
     uint64_t unmarked; /* the most ops that could have finished unseen meanwhile */
     uint64_t usual;    /* the longest earlier stall that ended */
     uint64_t active;   /* when the process was last seen to get anything done */
-    uint64_t looked, ops_per_mark;
+    uint64_t looked;
     GArray *streams; /* struct stream_watch, by slot */
     struct waiter_watch waiters[WAITERS];
 };
 
-struct stall_timer *stall_timer_create(uint64_t ops_per_mark);
+struct stall_timer *stall_timer_create(void);
 void stall_timer_destroy(struct stall_timer *timer);
 
 void stall_timer_look(struct stall_timer *timer, const struct page *page, uint64_t now);

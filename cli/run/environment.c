@@ -196,10 +196,9 @@ char **environment_create(const struct options *options, const struct workspace 
     variables = g_environ_setenv(variables, ENV_PAGES, workspace->pages, TRUE);
     g_autofree char *self = realpath("/proc/self/exe", NULL);
     variables = set_or_unset(variables, ENV_COMMAND, self);
-    g_autofree char *words = g_strdup_printf("mode=%s,marks=%s,cupti=%s%s%s", options->mode,
-                                             options->marks ? "on" : "off", options->cupti,
-                                             options->all_calls ? ",all-calls" : "",
-                                             options->kernel_times ? ",kernel-times" : "");
+    g_autofree char *words = g_strdup_printf(
+        "mode=%s,marks=%s,cupti=%s%s%s", options->mode, options->marks, options->cupti,
+        options->all_calls ? ",all-calls" : "", options->kernel_times ? ",kernel-times" : "");
     variables = g_environ_setenv(variables, ENV_OPTIONS, words, TRUE);
     return ask_for_cupti(variables, options, workspace);
 }

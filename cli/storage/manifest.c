@@ -43,7 +43,7 @@ json_t *manifest_create(const struct options *options, pid_t pid)
     json_object_set_new(manifest, "host", json_text(g_get_host_name()));
     json_object_set_new(manifest, "pid", json_integer(pid));
     json_object_set_new(manifest, "mode", json_text(options->mode));
-    json_object_set_new(manifest, "marks", json_boolean(options->marks));
+    json_object_set_new(manifest, "marks", json_boolean(!g_str_equal(options->marks, "off")));
     json_object_set_new(manifest, "cupti", json_text(options->cupti));
     json_object_set_new(manifest, "kernel_times", json_boolean(options->kernel_times));
     json_object_set_new(manifest, "started", json_integer(time(NULL)));

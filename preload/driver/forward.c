@@ -148,6 +148,41 @@ int call_end(struct call *call, int result)
     return getter_end(call, result);
 }
 
+/* The shorter way has no cancellation point, and leaves errno alone. */
+void launch_call_begin(struct call *call)
+{
+    const struct recorder *recorder = recorder_loaded();
+    if (recorder && this_thread.thread && !this_thread.busy && !this_thread.call &&
+        stack_has_room()) {
+        this_thread.caller = call->caller;
+        this_thread.call = call;
+        this_thread.busy = true;
+        if ((call->repeats = recorder->repeated_launch_begin(call, this_thread.thread))) {
+            this_thread.in_driver = true;
+            call->link = &this_thread;
+            return;
+        }
+        this_thread.busy = false;
+        this_thread.call = NULL;
+    }
+    enter_recorder(call);
+}
+
+int launch_call_end(struct call *call, int result)
+{
+    if (call->repeats && this_thread.call == call) {
+        const struct recorder *recorder = recorder_loaded();
+        this_thread.in_driver = false;
+        if (result == 0 && recorder && recorder->repeated_launch_end(this_thread.thread)) {
+            this_thread.busy = false;
+            this_thread.call = NULL;
+            return result;
+        }
+        busy_begin();
+    }
+    return leave_recorder(call, result);
+}
+
 int getter_end(struct call *call, int result)
 {
     if (finds_function(call) || call->entry == API_cuDriverGetVersion)

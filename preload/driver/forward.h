@@ -16,6 +16,11 @@
     call_begin(&call);                                                                             \
     return call_end(&call, REAL(name) passed)
 
+#define FORWARD_LAUNCH(name, passed, ...)                                                          \
+    DECLARE_CALL(API_##name, __VA_ARGS__);                                                         \
+    launch_call_begin(&call);                                                                      \
+    return launch_call_end(&call, REAL(name) passed)
+
 /* The driver may crash on a destroyed handle, so the recorder must hear of such a getter first. */
 #define FORWARD_IF_DESTROYED(handle, ...)                                                          \
     if (__builtin_expect(may_be_destroyed(&preload, (uint64_t)(handle)), 0)) {                     \

@@ -142,6 +142,8 @@ HOOK_LIBRARY("libcudart",
     LEAVE_ALONE("cudaGetError*"),
     LEAVE_ALONE("cudaCreateChannelDesc"),
     LEAVE_ALONE("cudaGetExportTable"),
+    /* Frameworks call this fifteen times for each launch, and it fails only as the driver does. */
+    LEAVE_ALONE("cudaGetDevice"),
     HOOK("cudaLaunchKernel", launch),
     HOOK("cudaLaunchKernel_ptsz", launch),
     HOOK("cudaLaunchCooperativeKernel", launch),

@@ -113,19 +113,38 @@ static bool may_wait_long(const struct api *api)
     return api_role_syncs(api->role) && !(api->flags & API_POLLS);
 }
 
-static HOT void show_in_progress(const struct thread *thread, struct record *record)
+HOT struct record *record_start(struct thread *thread, const struct call *call)
+{
+    struct record *record = &thread->record;
+    clear(record, sizeof *record);
+    record->api = entry_api(preload, call->entry);
+    record->args = call->args;
+    record->caller = call->caller;
+    record->entry = call->entry;
+    record->began = now();
+    return record;
+}
+
+HOT void show_call(struct thread *thread, const struct record *record)
 {
     struct page_thread *slot = thread->slot;
     if (!slot)
         return;
     if (thread->shown_api != record->api)
         strncpy(slot->call, record->api->name, sizeof slot->call - 1);
+    thread->shown_api = record->api;
+    slot->stream = page->thread_stacks[slot - page->threads] = 0;
+    STORE(slot->since, record->began);
+}
+
+HOT void show_call_details(const struct thread *thread, const struct record *record)
+{
+    struct page_thread *slot = thread->slot;
+    if (!slot)
+        return;
     slot->stream =
         record->api->role == ROLE_SYNC_EVENT ? record->position.number : record->stream_number;
-    if (may_wait_long(record->api) && preload->settings.mode != MODE_LIGHT)
-        record_stack(record);
     page->thread_stacks[slot - page->threads] = record->stack;
-    STORE(slot->since, record->began);
 }
 
 /* A program that polls has no call in progress to show that it waits. */
@@ -151,29 +170,23 @@ static HOT void begin(struct call *call)
         process_report_raw_fork();
         return;
     }
-    struct record *record = &thread->record;
     if (is_in_any_cupti(call->caller)) {
-        record->api = NULL;
+        thread->record.api = NULL;
         return;
     }
-    clear(record, sizeof *record);
-    record->api = entry_api(preload, call->entry);
-    record->args = call->args;
-    record->caller = call->caller;
-    record->entry = call->entry;
-    record->began = now();
-    if (is_launch(record->api))
-        prefetch_launch_path(thread);
+    struct record *record = record_start(thread, call);
     if (is_getter(record->api)) {
         handles_begin(record);
         return;
     }
     tests_look(record);
+    show_call(thread, record);
     if (handlers[record->api->role].begin)
         handlers[record->api->role].begin(record);
     handles_begin(record);
-    show_in_progress(thread, record);
-    thread->shown_api = record->api;
+    if (may_wait_long(record->api) && preload->settings.mode != MODE_LIGHT)
+        record_stack(record);
+    show_call_details(thread, record);
     if (thread->log_size)
         stray_log_emit(thread);
     thread->logging = true;
@@ -241,6 +254,8 @@ const struct recorder *cutrace_recorder_open(const struct preload *loaded_by)
     static const struct recorder recorder = {
         .begin = begin,
         .end = end,
+        .repeated_launch_begin = repeated_launch_begin,
+        .repeated_launch_end = repeated_launch_end,
         .check_nesting = check_nesting,
         .exit_begins = threads_set_exiting,
         .before_immediate_exit = exit_check_immediate,

@@ -15,8 +15,9 @@
  */
 #define PER_PROCESS __attribute__((section("per_process")))
 
-/* Runs at every launch. It is kept together, for prefetch_launch_path(). */
-#define HOT __attribute__((hot, section("hot_code")))
+#define HOT __attribute__((hot))
+/* Takes in all that it calls, but for what is COLD, so that its code lies together. */
+#define FLAT __attribute__((hot, flatten))
 #define COLD __attribute__((cold, noinline))
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
@@ -34,15 +35,13 @@
 #define RECENT_PATH_WAYS 4
 #define RECENT_STACKS 512
 #define RECENT_KERNELS 256
+#define LAUNCH_SITES 1024
 
 /* A place in a stream's queue. It goes stale when the slot is given to another stream. */
 struct position {
     uint32_t slot, number;
     uint64_t index;
 };
-
-/* Whether a stream stands behind a wait that the host releases, or in a host function. */
-enum gating { GATING_NONE, GATING_WAIT, GATING_PROMPT };
 
 /* The call that a thread is in. Handlers keep here what they need after the driver returns. */
 struct record {
@@ -55,13 +54,13 @@ struct record {
     uint64_t value; /* the handle or address that it gave back */
     uint32_t stack; /* use record_stack() */
     bool has_stack;
-    CUstream captured; /* its stream, if that is being captured */
-    enum gating gating;
-    bool already_queued; /* too late for a mark ahead of it */
-    bool completes;      /* its op has finished when the call returns */
-    bool after_pause;    /* a launch that did not follow straight on the last */
-    bool repeated;       /* it gave the same answer as before, and is only counted */
-    bool ordered;        /* holds the stream's order lock */
+    const struct path *path; /* the places of its native frames, if they were known */
+    CUstream captured;       /* its stream, if that is being captured */
+    bool already_queued;     /* too late for a mark ahead of it */
+    bool completes;          /* its op has finished when the call returns */
+    bool borrows_stream;     /* which only its order lock keeps from being given away */
+    bool repeated;           /* it gave the same answer as before, and is only counted */
+    bool ordered;            /* holds the stream's order lock */
     bool destroys_handle;
     uint32_t stale_use;    /* the id of its event, or 0 */
     uint64_t stale_handle; /* a destroyed one among its arguments, or 0 */
@@ -92,8 +91,8 @@ struct thread {
     struct page_thread *slot;    /* or NULL */
     const struct api *shown_api; /* whose name the slot holds */
     struct stream *recent_stream;
-    const void *next_op; /* where the next op is likely to go */
-    uint64_t last_launch;
+    uint64_t missed_site; /* the key under which the launch in progress had no site, or 0 */
+    uint32_t sites_made, kernels_generation;
     struct runtime_call {
         const char *call;    /* the runtime function in progress, or NULL */
         uint32_t last_error; /* of the driver's, since that began */
@@ -125,6 +124,13 @@ struct thread {
     struct recent_function {
         uint64_t kernel, function, generation;
     } recent_functions[RECENT_KERNELS];
+    struct launch_site {
+        uint64_t key;
+        const struct path *path; /* NULL in light mode */
+        struct kernel *kernel;
+        struct stream *stream;
+        uint32_t stack, generation;
+    } sites[LAUNCH_SITES];
 };
 
 #pragma GCC visibility push(hidden)
@@ -141,6 +147,8 @@ FLOW_EVENTS(DECLARE_EMIT)
 bool emit_enabled(void);
 void flow_prepare_launch(const struct record *record);
 void flow_add_launch(const struct record *record);
+bool flow_has_room(const struct record *record); /* for a row, with no event to be written */
+void flow_add_row(const struct record *record, const uint8_t *args);
 void flow_flush(struct thread *thread); /* which is this one, or has been silenced */
 
 /* process.c */
@@ -169,8 +177,11 @@ void threads_silence_others(void);
 bool call_is_in_progress(const struct thread_link *link, const void *own_caller);
 void call_abandon(struct thread_link *link);
 
-/* prefetch.c */
-void prefetch_launch_path(struct thread *thread);
+/* dispatch.c */
+struct record *record_start(struct thread *thread, const struct call *call);
+/* In the thread's slot of the page: before anything that could block, and once more is known. */
+void show_call(struct thread *thread, const struct record *record);
+void show_call_details(const struct thread *thread, const struct record *record);
 
 /* page.c */
 bool page_create(uint64_t process);

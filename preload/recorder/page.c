@@ -84,6 +84,7 @@ bool page_create(uint64_t process)
     set_used(sizeof *page);
     page->header.process = process;
     page->header.pid = (uint32_t)getpid();
+    page->header.address = (uint64_t)page;
     page->header.format = TRACE_FORMAT_VERSION;
     page->header.magic = PAGE_MAGIC;
     return true;

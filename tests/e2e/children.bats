@@ -107,6 +107,13 @@ END
     proves_planted
 }
 
+@test "a program is recorded although a library starts before libc, as valgrind's does" {
+    echo 'int unused;' >early.c
+    cc -shared -fPIC -nodefaultlibs -Wl,-z,initfirst early.c -o early.so
+    LD_PRELOAD=$PWD/early.so trace -- fault store 7
+    proves_planted
+}
+
 @test "a musl program runs, as the command or below a static one, and its children are recorded" {
     command -v musl-gcc >/dev/null || skip "needs musl-gcc"
     echo '#include <unistd.h>

@@ -31,8 +31,12 @@ holds() {
     holds 15
 }
 
+@test "marks alone list the true launch and never prove another" {
+    holds 5 --marks on
+}
+
 @test "light mode lists the true launch and never proves another" {
-    holds 0 --mode light
+    holds 15 --mode light
 }
 
 @test "deep mode lists the true launch and never proves another" {

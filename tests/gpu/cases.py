@@ -95,7 +95,7 @@ def buried_faults() -> Iterator[Case]:
         yield exact_fault(f"fault-ends/{position}", f"buried store {position}", seen)
 
     command, any_certainty = "buried store 127", c.found("kernel-fault")
-    yield fault("fault-light", command, any_certainty, options=["--mode", "light"])
+    yield fault("fault-light", command, any_certainty, c.proven_by_counters, options=["--mode", "light"])
     yield fault("fault-marks-off", command, any_certainty, options=["--marks", "off"])
     yield exact_fault("fault-blocking", command, seen, env={"CUDA_LAUNCH_BLOCKING": "1"})
     yield exact_fault("fault-follow-on", "carry-on load 127", seen, c.counts_later_failures)
@@ -183,15 +183,15 @@ def healthy_programs() -> Iterator[Case]:
     )
 
     waits = {f"streams-{count}": f"across-streams {count}" for count in (4, 64)}
-    waits |= {f"depth-{depth}": f"behind-kernel {depth}" for depth in (200, 500)}
+    waits |= {f"depth-{depth}": f"behind-kernel {depth}" for depth in (200, 960)}
     waits |= {f"value-depth-{depth}": f"behind-value {depth}" for depth in (200, 900)}
     waits |= {"green": "green"}
     for name, command in waits.items():
         yield healthy(f"waits-released-{name}", f"waits {command}", c.last_line, lane=Lane.QUIET)
     # A mark for each launch halves the queue behind a kernel: see docs/limits.md.
-    command, light = "waits behind-kernel 900", ["--mode", "light"]
+    command, light = "waits behind-kernel 960", ["--mode", "light"]
     yield healthy(
-        "waits-released-depth-900-light", command, c.last_line, lane=Lane.QUIET, options=light
+        "waits-released-depth-960-light", command, c.last_line, lane=Lane.QUIET, options=light
     )
     command = "waits across-streams 4"
     yield healthy("waits-released-one-queue", command, c.last_line, lane=Lane.QUIET, env=ONE_QUEUE)

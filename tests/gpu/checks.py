@@ -73,11 +73,18 @@ def found(identifier: str, **fields: str) -> Check:
         if finding(evidence)["id"] != identifier:
             raise Failed(f"wanted {identifier}, got {titles([finding(evidence)])}")
         for name, wanted in fields.items():
-            expect(name, finding(evidence).get(name), wanted)
+            if name != "certainty" or evidence.setup.marks != "off":
+                expect(name, finding(evidence).get(name), wanted)
         expect("the verdict", evidence.report["verdict"], "failed")
         expect("complete", evidence.report["complete"], True)
 
     return check
+
+
+def proven_by_counters(evidence: Evidence) -> None:
+    if evidence.setup.marks == "auto":
+        expect("certainty", finding(evidence)["certainty"], "proven")
+        expect("the first source of evidence", finding(evidence)["evidence"][0], "counters")
 
 
 def error_code(code: int) -> Check:

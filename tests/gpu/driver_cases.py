@@ -102,5 +102,19 @@ def long_runs() -> Iterator[Case]:
         yield Case(f"storm/{position}", ["@programs/storm", str(position)], checks, lane=Lane.ALONE)
 
 
+def backlogs() -> Iterator[Case]:
+    listed = [c.found("kernel-fault"), c.blames_planted]
+    for before in ("warm created", "warm legacy", "cold created"):
+        yield case("backlog", f"stress backlog 700 {before}", *listed, c.proven_by_counters)
+    yield case("backlog", "stress backlog 700 warm per-thread", *listed, c.proven_by_counters)
+    yield case("backlog", "stress backlog 700 warm created overlap", *listed)
+    for mode in ("light", "standard", "deep"):
+        command, options = "stress deep-queue 960 kernel", ["--mode", mode]
+        yield healthy(f"waits-released-{mode}", command, options=options, lane=Lane.QUIET)
+    yield healthy("waits-released", "stress release-late 8", lane=Lane.QUIET)
+    two = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}
+    yield healthy("waits-released", "stress release-late 2", env=two, lane=Lane.QUIET)
+
+
 def driver_cases() -> list[Case]:
-    return [*faults(), *mismatches(), *healthy_programs(), *long_runs()]
+    return [*faults(), *mismatches(), *healthy_programs(), *backlogs(), *long_runs()]

@@ -52,7 +52,8 @@ def no_hang(evidence: Evidence) -> None:
 def hangs() -> Iterator[Case]:
     waits = [detail("waiting_threads", "1")]
     for mode, options in MODES.items():
-        marked = [*EXACT, detail("queued_behind", "5")] if mode in ("standard", "deep") else []
+        exact = {"no-marks": [], "light": [c.found("hang"), c.proven_by_counters]}
+        marked = exact.get(mode, [*EXACT, detail("queued_behind", "5")])
         line = [c.points_to("hang.cu", "spin")] if mode == "deep" else []
         checks = [*HANG, *waits, *marked]
         yield interrupted(f"signal/{mode}", "TERM", "stuck sync", options, *checks)

@@ -44,6 +44,7 @@ class Setup:
     cutrace: Path
     build: Path
     gpu: str
+    marks: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -190,6 +191,7 @@ def gather(case: Case, setup: Setup, folder: Path, caches: Path) -> Evidence:
     env = environment(case, setup.build, caches)
     report = folder / "report.json"
     tracer = [str(setup.cutrace), "-o", str(folder / "trace"), "--json", str(report)]
+    tracer += ["--marks", setup.marks]
     # The traced run goes first, so that it is the one that starts the frameworks' compilers.
     traced = execute([*tracer, *case.options, "--", *command], env, folder / "traced", case.timeout)
     untraced = execute(command, env, folder / "untraced", case.timeout) if case.compare else None

@@ -78,6 +78,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cutrace", required=True, metavar="PATH", help="the command to test")
     parser.add_argument("--build", required=True, type=Path, metavar="DIR", help="make's BUILD")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the cases that match")
+    parser.add_argument(
+        "--marks",
+        choices=["auto", "on", "off"],
+        default="auto",
+        help="cutrace's option; with off, a launch need only be among the candidates",
+    )
     parser.add_argument("--jobs", type=int, metavar="N", help="cases at once (default: up to 12)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="store traces and output here")
     arguments = parser.parse_args()
@@ -112,7 +118,7 @@ def main() -> int:
     arguments = parse_arguments()
     build = arguments.build.resolve()
     cutrace = Path(shutil.which(arguments.cutrace) or "").absolute()
-    setup = Setup(cutrace, build, find_gpu(build))
+    setup = Setup(cutrace, build, find_gpu(build), arguments.marks)
     if arguments.keep:
         arguments.keep.mkdir(parents=True, exist_ok=True)
 

@@ -8,13 +8,15 @@ enum { CHUNKS = 80 };
 
 static struct whole_page whole;
 static struct page_stream *slot;
+static uint32_t last_chunk;
 
 static int begin(void **state)
 {
     whole =
         (struct whole_page){g_malloc0(sizeof(struct page) + (size_t)CHUNKS * CHUNK_SIZE), CHUNKS};
     slot = &whole.page->streams[0];
-    *slot = (struct page_stream){.number = 1, .first_chunk = 1, .last_chunk = 1};
+    *slot = (struct page_stream){.number = 1, .first_chunk = 1};
+    last_chunk = 1;
     return fake_trace_init(state);
 }
 
@@ -28,9 +30,9 @@ static struct page_op *queue(unsigned count, bool marked)
 {
     struct page_op *op = NULL;
     for (; count; count--) {
-        struct page_chunk *chunk = &whole.page->chunks[slot->last_chunk - 1];
+        struct page_chunk *chunk = &whole.page->chunks[last_chunk - 1];
         if (chunk->used + sizeof *op > sizeof chunk->ops) {
-            chunk->next = ++slot->last_chunk;
+            chunk->next = ++last_chunk;
             chunk++;
         }
         op = (struct page_op *)(chunk->ops + chunk->used);

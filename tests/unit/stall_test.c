@@ -17,7 +17,7 @@ static uint64_t now;
 static int begin(void **state G_GNUC_UNUSED)
 {
     page = (struct page){0};
-    stall = stall_timer_create(1);
+    stall = stall_timer_create();
     now = 1000 * SECOND;
     return 0;
 }

@@ -88,10 +88,34 @@ static bool has_marks(const struct hang_work *work)
 {
     FOR_EACH (const struct event_snapshot_stream, stream, work->streams) {
         const struct context *context = process_context(work->snapshot->process, stream->context);
-        if (context && context->event->marks != MARKS_ON)
+        if (context && context->event->marks != MARKS_ON && !stream->counted)
             return false;
     }
     return true;
+}
+
+static bool shares_a_mark(const struct finding *finding)
+{
+    const struct culprit *previous = NULL;
+    FOR_EACH (const struct culprit, culprit, finding->culprits) {
+        if (previous && previous->stream == culprit->stream && previous->op != culprit->op &&
+            culprit->stream && !culprit->stream->counted)
+            return true;
+        previous = culprit;
+    }
+    return false;
+}
+
+static bool marks_fill_queue(const struct hang_work *work)
+{
+    FOR_EACH (const struct thread_call, waiter, work->waiters) {
+        const struct event_snapshot_stream *stream =
+            snapshot_stream(work->snapshot, waiter->stream);
+        if (call_waiting(waiter->call) != WAITING_FOR_WORK && stream && stream->has_marks &&
+            stream->queued - stream->done >= FULL_STREAM)
+            return true;
+    }
+    return false;
 }
 
 static void advise(struct finding *finding, const struct hang_work *work)
@@ -102,9 +126,14 @@ static void advise(struct finding *finding, const struct hang_work *work)
         runs_code |= culprit->op->kind == OP_KERNEL || culprit->op->kind == OP_GRAPH;
     if (several && !has_marks(work))
         finding_note(finding, "there were no marks, so some of these may have finished meanwhile");
-    else if (several && g_str_equal(mode, "light"))
-        finding_note(finding, "light mode marks every 16th launch, so some of these may have "
-                              "finished meanwhile");
+    else if (several && shares_a_mark(finding))
+        finding_note(finding, "no mark lay between some of these, so they may have finished "
+                              "meanwhile");
+    if (marks_fill_queue(work)) {
+        finding_note(finding, "a launch waits for room in the driver's queue, which also holds up "
+                              "to 56 of cutrace's marks: they may be the cause of this hang");
+        finding_help(finding, "to rule that out, run again with --marks off");
+    }
     if (work->resumed)
         finding_help(finding, "if it is meant to take that long, raise --hang-timeout");
     else if (runs_code && !(work->stall->killed && g_str_equal(mode, "deep")))

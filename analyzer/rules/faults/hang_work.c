@@ -5,9 +5,6 @@
 #include "analyzer/rules/faults/suspects.h"
 #include "format/api.h"
 
-/* The driver blocks a launch behind about a thousand entries, of which half may be marks. */
-enum { FULL_STREAM = 400 };
-
 /* Whether the recorder's snapshot has some of the streams just where the stall has them. */
 static bool shows_same_work(const struct snapshot *snapshot, const GPtrArray *streams)
 {

@@ -5,6 +5,9 @@
 #include "analyzer/findings/finding.h"
 #include "analyzer/model/stall.h"
 
+/* The driver blocks a launch behind about a thousand entries. In old traces half are marks. */
+enum { FULL_STREAM = 400 };
+
 struct hang_work {
     const struct stall *stall;
     const struct snapshot *snapshot; /* the stall's work, with what the recorder added later */

@@ -192,10 +192,12 @@ static void explain_marks(struct finding *finding, const struct snapshot *snapsh
 {
     const struct process *process = snapshot->process;
     const struct event_context *unmarked = NULL;
+    bool counted = false;
     FOR_EACH (const struct event_snapshot_stream, stream, snapshot->streams) {
         const struct context *context = process_context(process, stream->context);
-        if (context && context->event->marks != MARKS_ON)
+        if (context && context->event->marks != MARKS_ON && !stream->counted)
             unmarked = context->event;
+        counted |= stream->counted;
     }
     if (unmarked) {
         const char *why = unmarked->marks == MARKS_OFF ? "off" : "unavailable";
@@ -214,8 +216,8 @@ static void explain_marks(struct finding *finding, const struct snapshot *snapsh
     if (is_one_replay(finding->culprits))
         return;
     if (unmarked && unmarked->marks == MARKS_OFF)
-        finding_help(finding, "to narrow it down, run again with --marks on");
-    else if (!unmarked && strcmp(process->trace->mode, "light") == 0)
+        finding_help(finding, "to narrow it down, run again without --marks off");
+    else if (!unmarked && !counted && strcmp(process->trace->mode, "light") == 0)
         finding_help(finding, "to narrow it down, run again with --mode standard");
     else if (!process_variable(process, "CUDA_LAUNCH_BLOCKING"))
         finding_help(finding, "to narrow it down, run again with CUDA_LAUNCH_BLOCKING=1, unless "

@@ -97,6 +97,9 @@ bool finding_note_blind_spots(struct finding *finding, const struct snapshot *sn
                      unlisted, plural(unlisted));
     if (!snapshot_is_whole(snapshot) || process_lost_events(snapshot->process))
         finding_note(finding, "part of the record is lost, so the culprit may be missing from it");
+    if (snapshot->end && snapshot->end->misled)
+        finding_note(finding, "the driver's progress counters proved wrong, so the culprit may be "
+                              "an earlier launch; --marks on does without them");
     if (snapshot->event->unhooked || trace_has_gap(snapshot->process->trace, GAP_HOOKING))
         finding_note(finding, "part of the run went unrecorded, and may have launched other work");
     return finding->notes->len > before;

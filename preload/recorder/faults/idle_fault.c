@@ -54,8 +54,10 @@ void fault_heard(bool certain)
 {
     if (!process_is_this_one())
         return;
-    if (certain)
+    if (certain) {
+        queues_show_counters(); /* in case the process is killed before its snapshot */
         STORE(page->header.faulted, now());
+    }
     STORE(idle.failed, LOAD(page->header.failed));
     /* In deep mode the driver goes on to write a dump and to abort, which takes the snapshot. */
     if (preload->settings.mode == MODE_DEEP || LOAD(preload->stopped) ||

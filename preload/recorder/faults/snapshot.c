@@ -40,6 +40,7 @@ struct part {
 struct snapshot {
     uint32_t id;
     uint8_t flag;
+    bool misled;
     bool (*includes)(const struct context *context, const void *data);
     const void *data;
     int device; /* of the stream being copied */
@@ -188,6 +189,14 @@ static void copy_stream(void *data, const struct event_snapshot_stream *listed)
     part->stream.snapshot = snapshot->id;
 }
 
+static void unlock_stream(void *data, uint32_t slot)
+{
+    (void)data;
+    /* The work may go on, and the reading would then be out of date. */
+    page_stream_hold(&page->streams[slot], 0, false);
+    queue_unlock(stream_in_slot(slot));
+}
+
 static bool lock_stream(void *data, uint32_t slot, uint64_t *dropped_after)
 {
     struct snapshot *snapshot = data;
@@ -197,16 +206,13 @@ static bool lock_stream(void *data, uint32_t slot, uint64_t *dropped_after)
     queue_lock(stream);
     *dropped_after = stream->dropped_after;
     snapshot->device = stream->context->device;
-    if (snapshot->includes(stream->context, snapshot->data))
-        return true;
-    queue_unlock(stream);
-    return false;
-}
-
-static void unlock_stream(void *data, uint32_t slot)
-{
-    (void)data;
-    queue_unlock(stream_in_slot(slot));
+    if (!snapshot->includes(stream->context, snapshot->data)) {
+        unlock_stream(data, slot);
+        return false;
+    }
+    queue_show_counters(stream);
+    snapshot->misled |= counters_misled(stream);
+    return true;
 }
 
 static void add_addresses(struct snapshot *snapshot, struct bytes args, uint64_t destination,
@@ -303,6 +309,8 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     tests_describe_at(facts->time);
     emit_snapshot(facts);
 
+    /* One stream's counters may give the lie to another's. */
+    queues_show_counters();
     refresh_all();
     page_to_snapshot((struct whole_page){page, PAGE_CHUNKS},
                      &(struct snapshot_sink){.data = &snapshot,
@@ -321,7 +329,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     tensors_describe(snapshot.id, &snapshot.tensors);
     addresses_describe_host_memory(&snapshot.addresses, snapshot.id);
     EMIT(snapshot_end, .snapshot = snapshot.id, .streams = snapshot.streams, .ops = snapshot.ops,
-         .buffers_lost = !whole);
+         .buffers_lost = !whole, .misled = snapshot.misled);
     image_code_save(facts->reason == SNAPSHOT_ABORT || api_error_is_sticky(facts->code));
     addresses_deinit(&snapshot.addresses);
     free(snapshot.kernels.entries);

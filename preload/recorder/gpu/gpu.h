@@ -2,7 +2,11 @@
 #ifndef CUTRACE_PRELOAD_RECORDER_GPU_GPU_H
 #define CUTRACE_PRELOAD_RECORDER_GPU_GPU_H
 
+#include "format/counters.h"
 #include "preload/recorder/dispatch.h"
+
+#define MARKS_MAX 56 /* that have yet to land, on one connection to the GPU */
+#define COUNTER_SLOTS 8
 
 /* Never freed, since other threads may still look at one that has ended, but reused much later. */
 struct context {
@@ -29,6 +33,17 @@ struct context {
 #define DRIVER_KEY(id) ((uint64_t)(id) << 1 | 1)
 #define UNKNOWN_KEY(context) ((uint64_t)(context)->id << 1)
 
+/* What counter_layout.c has found of a stream in the driver's memory. */
+struct stream_counters {
+    const uint64_t *place; /* of the address of its newest work */
+    uint64_t newest;
+    uint32_t uses;
+    uint8_t last, filled, searches;
+    struct counter_slot {
+        uint64_t slot, address;
+    } slots[COUNTER_SLOTS];
+};
+
 /* Never freed, but given to another stream once its work is confirmed. */
 struct stream {
     uint64_t key; /* 0 while it is being given away */
@@ -43,18 +58,26 @@ struct stream {
     uint64_t last_issued;   /* the calls of all ops up to here have */
     uint64_t sync_epoch;    /* of the last call to return */
     uint64_t dropped_after; /* `after` of the oldest op that found no room */
+    uint32_t last_chunk;
+    bool wants_refresh;    /* it has taken a chunk since the last */
+    uint64_t retired;      /* the newest op that was taken out */
+    uint64_t last_counted; /* the newest op that has a counter */
+    uint64_t counted_to;   /* the newest that a counter confirmed */
+    uint64_t certain;      /* the newest that a sync or a query did */
 
     pthread_mutex_t order_lock; /* keeps a launch and its marks together, and guards this group */
     uint64_t last_mark;         /* the newest mark that is surely queued */
     uint64_t implicit_seen;
     bool ends_with_kernel;
     bool overlapping; /* its last launch may overlap the one before */
-    struct gate {
-        uint64_t index, work_before;
-        bool prompt; /* a host function, which holds the stream only if it blocks */
-    } gate, last_gate;
-    uint32_t marks_behind_gate, marks_until_ask;
+    bool counting;    /* its last launch had a counter */
+    uint32_t marks_until_ask;
+    struct stream_counters counters;
+    struct outstanding_marks {
+        uint64_t landed, queued, values[MARKS_MAX];
+    } outstanding;
 
+    CUevent last_event;          /* follows the last work of a stream that is destroyed */
     uint64_t order_timed_out_at; /* `last_issued` when a thread last gave up on the order lock */
     uint64_t polled_at;          /* `last_issued` at the last round of polls */
 };
@@ -89,20 +112,25 @@ void stream_release(struct stream *stream);
 struct stream *stream_in_slot(uint32_t slot); /* NULL past the last that was ever used */
 uint32_t stream_slot(const struct stream *stream);
 int streams_connections(void);
-int streams_alive(void); /* besides the legacy stream, used or not */
-bool streams_share_connections(void);
+int streams_alive(void);               /* besides the legacy stream, used or not */
+unsigned streams_per_connection(void); /* at worst */
+void stream_note_implicit_wait(struct stream *stream);
 void stream_created(struct record *record);
 void stream_destroying(struct record *record);
 void streams_context_ended(const struct context *context);
 void streams_thread_ending(const struct thread *thread);
 CUstream record_stream_handle(const struct record *record);
+CUstream stream_named(const struct record *record, CUstream handle); /* gives 0 its meaning */
 
 /* queue.c */
 void queue_await_lock(struct stream *stream);
 void queue_append(struct record *record);
-void queue_settle(struct record *record);
+void queue_settle(struct record *record, struct page_counter counter);
+void queue_tidy(struct stream *stream, uint64_t just_launched); /* a counter's address, or 0 */
 void queue_skip_index(struct stream *stream);
-uint64_t queue_refresh(struct stream *stream); /* returns the newest finished op */
+uint64_t queue_refresh(struct stream *stream);   /* returns the newest finished op */
+void queue_show_counters(struct stream *stream); /* in the page; with the queue locked */
+void queues_show_counters(void);
 void queue_confirm(struct position position);
 void queue_confirm_context(const struct context *context, uint64_t epoch, bool with_green);
 uint64_t queue_next_epoch(void);
@@ -115,14 +143,24 @@ bool queues_unfinished(const struct context *context);
 void op_begin(struct record *record, CUstream handle, enum op_kind kind);
 void op_begin_on(struct record *record, struct stream *stream, enum op_kind kind);
 void op_end(struct record *record);
-void op_gates_stream(struct record *record, bool prompt);
-enum gating stream_gating(struct stream *stream);
-void stream_mark_last_time(struct stream *stream);
+
+/* counter_layout.c: for the launch that has just returned, with the order lock held. */
+struct page_counter counter_of_launch(struct stream *stream);
+/* The same if it takes the slot that is next in turn. Otherwise false, and nothing is changed. */
+bool counter_as_expected(struct stream_counters *counters, struct page_counter *counter);
+
+/* counters.c. The last two need the queue locked. */
+bool counters_wanted(const struct stream *stream);
+/* All zeros unless they are to be believed. `just_launched` is a counter's address, or 0. */
+struct counter_reading counters_look(struct stream *stream, uint64_t just_launched, bool thorough);
+bool counters_misled(const struct stream *stream);
 
 /* polls.c */
 void polls_run(const struct context *context, const struct stream *except, uint64_t time);
+bool polls_due(const struct stream *except, uint64_t time);
 bool polls_see_burst(uint64_t time);
 void polls_ask(struct stream *stream);
+void polls_follow_destroyed(struct stream *stream); /* while its handle is still good */
 void polls_suspend(void);
 void polls_resume(void);
 
@@ -147,18 +185,31 @@ void sync_begin(struct record *record);
 void sync_end(struct record *record);
 
 /* launches.c, copies.c */
+CUstream launch_read(struct record *record); /* of a plain or an extended launch */
+void launch_set_kernel(struct record *record, struct kernel *kernel);
+bool kernel_is_located(const struct kernel *kernel, const struct context *context);
 void launch_begin(struct record *record);
 void launch_end(struct record *record);
 void multi_launch_end(struct record *record);
 void copy_begin(struct record *record);
 void copy_end(struct record *record);
 
+/* repeated_launches.c */
+bool repeated_launch_begin(struct call *call, struct thread *thread);
+bool repeated_launch_end(struct thread *thread);
+void launch_site_remember(const struct record *record, CUstream handle);
+
 #pragma GCC visibility pop
+
+static inline bool queue_try_lock(struct stream *stream)
+{
+    return !__atomic_exchange_n(&stream->queue_locked, true, __ATOMIC_ACQUIRE);
+}
 
 /* Taken twice at each launch, and a mutex costs twice as much. */
 static inline void queue_lock(struct stream *stream)
 {
-    if (__atomic_exchange_n(&stream->queue_locked, true, __ATOMIC_ACQUIRE))
+    if (!queue_try_lock(stream))
         queue_await_lock(stream);
 }
 

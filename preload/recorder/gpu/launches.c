@@ -47,6 +47,11 @@ static HOT CUstream read_extended(struct record *record)
     return c->hStream;
 }
 
+CUstream launch_read(struct record *record)
+{
+    return record->api->role == ROLE_LAUNCH ? read_plain(record) : read_extended(record);
+}
+
 /* Its block and arguments were set by earlier calls, which are in the flow channel. */
 static CUstream read_old(struct record *record)
 {
@@ -89,26 +94,36 @@ static COLD void locate(const struct record *record, const struct context *conte
         context_ask_stack_limit();
 }
 
+bool kernel_is_located(const struct kernel *kernel, const struct context *context)
+{
+    return LOAD(kernel->located_in) & context_bit(context);
+}
+
 static HOT void locate_once(const struct record *record, const struct context *context,
                             bool launched)
 {
-    if (!(LOAD(record->kernel->located_in) & context_bit(context)))
+    if (!kernel_is_located(record->kernel, context))
         locate(record, context, launched);
+}
+
+void launch_set_kernel(struct record *record, struct kernel *kernel)
+{
+    record->kernel = kernel;
+    record->op.subject = kernel->id;
+    record->image = kernel->image;
+    if (preload->settings.mode != MODE_LIGHT && (record->launch.params || record->launch.extra))
+        record->op.args_size = (uint16_t)kernel->args_size;
 }
 
 static HOT void kernel_begin(struct record *record, CUstream handle)
 {
-    if (record->after_pause)
-        kernel_prefetch(record->launch.function);
     struct stream *stream = stream_acquire(record, handle);
-    struct kernel *kernel = record->kernel = kernel_for(record->launch.function);
+    thread_current()->kernels_generation = (uint32_t)kernels_generation();
+    struct kernel *kernel = kernel_for(record->launch.function);
     struct page_op *op = &record->op;
     if (kernel) {
-        op->subject = kernel->id;
-        record->image = kernel->image;
+        launch_set_kernel(record, kernel);
         locate_once(record, stream ? stream->context : NULL, false);
-        if (preload->settings.mode != MODE_LIGHT && (record->launch.params || record->launch.extra))
-            op->args_size = (uint16_t)kernel->args_size;
         if (flags_possible()) {
             uint64_t first = 0;
             arguments_pack(kernel, &record->launch, (uint8_t *)&first, sizeof first);
@@ -116,19 +131,15 @@ static HOT void kernel_begin(struct record *record, CUstream handle)
         }
     }
     op_begin_on(record, stream, OP_KERNEL);
-    prefetch(thread_current()->args, op->args_size);
-    prefetch(record->queued, page_op_size(op->args_size) + sizeof *op);
-    flow_prepare_launch(record);
+    launch_site_remember(record, stream_named(record, handle));
 }
 
 HOT void launch_begin(struct record *record)
 {
     switch (record->api->role) {
     case ROLE_LAUNCH:
-        kernel_begin(record, read_plain(record));
-        break;
     case ROLE_LAUNCH_EX:
-        kernel_begin(record, read_extended(record));
+        kernel_begin(record, launch_read(record));
         break;
     case ROLE_LAUNCH_OLD:
         kernel_begin(record, read_old(record));

@@ -1,5 +1,5 @@
 /*
- * Asks the driver, without waiting, whether streams whose last op has no mark have finished. One
+ * Asks the driver, without waiting, whether streams whose last op has no counter have finished. One
  * that finished long ago would otherwise be a suspect for another stream's fault.
  */
 #include <sched.h>
@@ -39,13 +39,44 @@ static bool has_unmarked_work(const struct stream *stream)
 {
     uint64_t last_faultable = LOAD(stream->slot->last_faultable);
     return last_faultable > LOAD(stream->last_mark) &&
-           last_faultable > LOAD(stream->slot->confirmed);
+           last_faultable > LOAD(stream->slot->confirmed) &&
+           !(last_faultable == LOAD(stream->last_counted) && counters_trusted(page));
+}
+
+/* A destroyed stream runs on. An event can still be asked, and unlike a mark holds nothing up. */
+void polls_follow_destroyed(struct stream *stream)
+{
+    CUevent event;
+    if (!has_unmarked_work(stream) ||
+        DRIVER(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
+        return;
+    if (DRIVER(cuEventRecord, event, stream->handle) != CUDA_SUCCESS) {
+        DRIVER(cuEventDestroy_v2, event);
+        return;
+    }
+    STORE(stream->last_event, event);
+    STORE(polls.next_time, 0);
+}
+
+/* The event is taken meanwhile, so that no other thread destroys it. */
+static void query_last_event(struct stream *stream)
+{
+    CUevent event = __atomic_exchange_n(&stream->last_event, NULL, __ATOMIC_ACQUIRE);
+    if (!event || LOAD(stream->context->closing) || LOAD(stream->context->ended))
+        return;
+    if (DRIVER(cuEventQuery, event) != CUDA_SUCCESS) {
+        STORE(stream->last_event, event);
+        return;
+    }
+    queue_confirm(queue_end(stream));
+    DRIVER(cuEventDestroy_v2, event);
 }
 
 static void query(struct stream *stream, uint64_t key)
 {
     struct position end = queue_end(stream);
     unsigned long long id;
+    query_last_event(stream);
     /* A default stream's handle means another stream in another thread or context. */
     if (!LOAD(stream->destroyed) && DRIVER(cuStreamGetId, stream->handle, &id) == CUDA_SUCCESS &&
         DRIVER_KEY(id) == key && DRIVER(cuStreamQuery, stream->handle) == CUDA_SUCCESS)
@@ -58,9 +89,9 @@ static COLD void query_unless_captured(struct stream *stream, uint64_t key)
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     CUstreamCaptureStatus status;
     DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
-    if (!LOAD(stream->destroyed) &&
-        DRIVER(cuStreamIsCapturing, stream->handle, &status) == CUDA_SUCCESS &&
-        status == CU_STREAM_CAPTURE_STATUS_NONE)
+    if (LOAD(stream->destroyed) ||
+        (DRIVER(cuStreamIsCapturing, stream->handle, &status) == CUDA_SUCCESS &&
+         status == CU_STREAM_CAPTURE_STATUS_NONE))
         query(stream, key);
     DRIVER(cuThreadExchangeStreamCaptureMode, &mode);
 }
@@ -68,7 +99,8 @@ static COLD void query_unless_captured(struct stream *stream, uint64_t key)
 void polls_ask(struct stream *stream)
 {
     uint64_t key = LOAD(stream->key);
-    if (!has_unmarked_work(stream) || !LOAD(stream->handle) || !stream_hold(stream, key))
+    if (!(has_unmarked_work(stream) || LOAD(stream->last_event)) || !LOAD(stream->handle) ||
+        !stream_hold(stream, key))
         return;
     ADD(polls.running, 1);
     if (!__atomic_load_n(&polls.suspensions, __ATOMIC_SEQ_CST))
@@ -113,6 +145,12 @@ static COLD void run_round(const struct context *context, const struct stream *e
         STORE(polls.bursty_rounds, 0);
     else if (ADD(polls.bursty_rounds, 1) >= BURST_ROUNDS || polls_see_burst(time))
         STORE(polls.burst_until, time + BURST_AFTERMATH);
+}
+
+bool polls_due(const struct stream *except, uint64_t time)
+{
+    const struct stream *alone = LOAD(polls.alone);
+    return alone != except && (alone || time >= LOAD(polls.next_time));
 }
 
 HOT void polls_run(const struct context *context, const struct stream *except, uint64_t time)

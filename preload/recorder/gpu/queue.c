@@ -1,4 +1,5 @@
 /* Each stream's unconfirmed ops, kept in the progress page. */
+#include <errno.h>
 #include <string.h>
 
 #include "preload/recorder/gpu/gpu.h"
@@ -11,14 +12,16 @@ static PER_PROCESS uint64_t sync_epoch;
 
 COLD void queue_await_lock(struct stream *stream)
 {
-    for (unsigned tries = 0; LOAD(stream->queue_locked) ||
-                             __atomic_exchange_n(&stream->queue_locked, true, __ATOMIC_ACQUIRE);
-         tries++) {
+    int saved = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    for (unsigned tries = 0; LOAD(stream->queue_locked) || !queue_try_lock(stream); tries++) {
         if (tries < LOCK_SPINS)
             __builtin_ia32_pause();
         else
             pause_for(10 * MICROSECOND);
     }
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved;
 }
 
 static struct page_chunk *chunk_at(uint32_t number)
@@ -26,30 +29,36 @@ static struct page_chunk *chunk_at(uint32_t number)
     return &page->chunks[number - 1];
 }
 
-static void drop_first_chunk(struct page_stream *slot)
+static void drop_first_chunk(struct stream *stream)
 {
+    struct page_stream *slot = stream->slot;
     uint32_t first = slot->first_chunk;
     STORE(slot->first_chunk, chunk_at(first)->next);
     slot->first_offset = 0;
     if (!slot->first_chunk)
-        slot->last_chunk = 0;
+        stream->last_chunk = 0;
     page_chunk_give(first);
 }
 
 void queue_clear(struct stream *stream)
 {
     while (stream->slot->first_chunk)
-        drop_first_chunk(stream->slot);
+        drop_first_chunk(stream);
+    stream->retired = stream->slot->queued;
 }
 
 /* Needs no lock: indexes only rise, also when a slot changes hands. */
+static void raise_index(uint64_t *place, uint64_t index)
+{
+    uint64_t old = LOAD(*place);
+    while (old < index && !__atomic_compare_exchange_n(place, &old, index, true, __ATOMIC_SEQ_CST,
+                                                       __ATOMIC_SEQ_CST))
+        continue;
+}
+
 static void raise_confirmed(struct page_stream *slot, uint64_t index)
 {
-    uint64_t confirmed = LOAD(slot->confirmed);
-    while (confirmed < index &&
-           !__atomic_compare_exchange_n(&slot->confirmed, &confirmed, index, true, __ATOMIC_SEQ_CST,
-                                        __ATOMIC_SEQ_CST))
-        continue;
+    raise_index(&slot->confirmed, index);
 }
 
 static void retire(const struct page_op *op)
@@ -64,25 +73,59 @@ static void retire(const struct page_op *op)
         raise_confirmed(&page->streams[op->wait.slot], op->wait.index);
 }
 
-static uint64_t refresh_locked(struct stream *stream)
+static struct counter_reading look_at_counters(struct stream *stream, uint64_t just_launched,
+                                               bool thorough)
+{
+    struct counter_reading reading = counters_look(stream, just_launched, thorough);
+    if (reading.done > page_stream_progress(page, stream_slot(stream)).done) {
+        stream->counted_to = reading.done;
+        raise_confirmed(stream->slot, reading.done);
+    }
+    return reading;
+}
+
+void queue_show_counters(struct stream *stream)
+{
+    struct counter_reading reading = look_at_counters(stream, 0, true);
+    page_stream_hold(stream->slot, reading.held, reading.unfinished);
+}
+
+void queues_show_counters(void)
+{
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        /* The driver may be calling, with a lock that the holder of this one waits for. */
+        if (!queue_try_lock(stream))
+            continue;
+        queue_show_counters(stream);
+        queue_unlock(stream);
+    }
+}
+
+static uint64_t refresh_locked(struct stream *stream, uint64_t just_launched)
 {
     struct page_stream *slot = stream->slot;
+    STORE(stream->wants_refresh, false);
+    /* Marks come first, so that each op is checked against its counter before it is taken out. */
     uint64_t done = page_stream_done(slot, LOAD(page->marks[slot->row][stream_slot(stream)]));
     raise_confirmed(slot, done);
+    uint64_t counted = look_at_counters(stream, just_launched, false).done;
+    done = counted > done ? counted : done;
     /* One of the finished kernels may have set the flag, and the snapshot is yet to list them. */
     if (flags_newly_set())
         return done;
     while (slot->first_chunk) {
         const struct page_chunk *chunk = chunk_at(slot->first_chunk);
         if (slot->first_offset == chunk->used) {
-            drop_first_chunk(slot);
+            drop_first_chunk(stream);
             continue;
         }
         const struct page_op *op = (const struct page_op *)(chunk->ops + slot->first_offset);
         if (op->index > done || op->state == OP_ISSUING)
             break;
         retire(op);
-        slot->first_offset += page_op_size(op->args_size);
+        stream->retired = op->index;
+        slot->first_offset += page_op_size(op);
     }
     return done;
 }
@@ -90,26 +133,28 @@ static uint64_t refresh_locked(struct stream *stream)
 uint64_t queue_refresh(struct stream *stream)
 {
     queue_lock(stream);
-    uint64_t done = refresh_locked(stream);
+    uint64_t done = refresh_locked(stream, 0);
     queue_unlock(stream);
     return done;
 }
 
-static bool has_room(const struct page_stream *slot, uint32_t size)
+static bool has_room(const struct stream *stream, uint32_t size)
 {
-    return slot->last_chunk && chunk_at(slot->last_chunk)->used + size <= sizeof page->chunks->ops;
+    return stream->last_chunk &&
+           chunk_at(stream->last_chunk)->used + size <= sizeof page->chunks->ops;
 }
 
-/* The GPU writes the marks, so reading one is a cache miss: look only when a chunk is full. */
 static __attribute__((noinline)) bool make_room(struct stream *stream)
 {
     struct page_stream *slot = stream->slot;
-    refresh_locked(stream);
+    int saved = errno;
     uint32_t chunk = page_chunk_take();
+    errno = saved;
+    STORE(stream->wants_refresh, true);
     if (!chunk)
         return false;
-    STORE(*(slot->last_chunk ? &chunk_at(slot->last_chunk)->next : &slot->first_chunk), chunk);
-    slot->last_chunk = chunk;
+    STORE(*(stream->last_chunk ? &chunk_at(stream->last_chunk)->next : &slot->first_chunk), chunk);
+    stream->last_chunk = chunk;
     return true;
 }
 
@@ -118,7 +163,7 @@ HOT void queue_append(struct record *record)
     struct stream *stream = record->stream;
     struct page_stream *slot = stream->slot;
     struct page_op *op = &record->op;
-    uint32_t size = page_op_size(op->args_size);
+    uint32_t size = page_op_size(op);
 
     queue_lock(stream);
     op->index = ++slot->queued;
@@ -128,12 +173,11 @@ HOT void queue_append(struct record *record)
                                          stream->issuing++ ? stream->last_issued : op->index};
     if (op_can_fault(op))
         STORE(slot->last_faultable, op->index);
-    if (has_room(slot, size) || make_room(stream)) {
-        struct page_chunk *chunk = chunk_at(slot->last_chunk);
+    if (has_room(stream, size) || make_room(stream)) {
+        struct page_chunk *chunk = chunk_at(stream->last_chunk);
         record->queued = (struct page_op *)(chunk->ops + chunk->used);
         *record->queued = *op;
         STORE(chunk->used, chunk->used + size);
-        thread_current()->next_op = chunk->ops + chunk->used;
     } else if (op_can_fault(op)) {
         if (slot->dropped <= LOAD(slot->confirmed))
             stream->dropped_after = op->after;
@@ -142,12 +186,19 @@ HOT void queue_append(struct record *record)
     queue_unlock(stream);
 }
 
-HOT void queue_settle(struct record *record)
+HOT void queue_settle(struct record *record, struct page_counter counter)
 {
     struct stream *stream = record->stream;
     struct page_op *op = record->queued;
     queue_lock(stream);
+    /* With another call in progress, the counter could be that of either. */
+    if (!op || record->position.index != op->index || stream->slot->queued != op->index)
+        counter.address = 0;
+    if (counter.address)
+        STORE(stream->last_counted, op->index);
     if (op) {
+        if (op->has_counter)
+            memcpy((char *)op + page_op_size(op) - sizeof counter, &counter, sizeof counter);
         if (record->op_args)
             memcpy(op + 1, record->op_args, op->args_size);
         op->launch = record->op.launch;
@@ -159,6 +210,16 @@ HOT void queue_settle(struct record *record)
     if (--stream->issuing == 0)
         STORE(stream->last_issued, stream->slot->queued);
     stream->sync_epoch = LOAD(sync_epoch);
+    queue_unlock(stream);
+}
+
+/* The GPU writes marks and counters, so reading one is a cache miss: look once for each chunk. */
+void queue_tidy(struct stream *stream, uint64_t just_launched)
+{
+    if (!LOAD(stream->wants_refresh) && !(just_launched && !counters_trusted(page)))
+        return;
+    queue_lock(stream);
+    refresh_locked(stream, just_launched);
     queue_unlock(stream);
 }
 
@@ -180,7 +241,10 @@ struct position queue_end(struct stream *stream)
 void queue_confirm(struct position position)
 {
     struct page_stream *slot = &page->streams[position.slot];
-    if (position.number && LOAD(slot->confirmed) < position.index) {
+    if (!position.number)
+        return;
+    raise_index(&stream_in_slot(position.slot)->certain, position.index);
+    if (LOAD(slot->confirmed) < position.index) {
         raise_confirmed(slot, position.index);
         queue_refresh(stream_in_slot(position.slot));
     }
@@ -196,14 +260,15 @@ void queue_confirm_context(const struct context *context, uint64_t epoch, bool w
 {
     struct stream *stream;
     for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
-        if (LOAD(stream->slot->confirmed) == LOAD(stream->last_issued) &&
-            !LOAD(stream->slot->first_chunk))
+        if (LOAD(stream->certain) == LOAD(stream->last_issued) && !LOAD(stream->slot->first_chunk))
             continue;
         queue_lock(stream);
         if (stream->context == context) {
-            if (stream->sync_epoch < epoch && (with_green || !stream->green))
+            if (stream->sync_epoch < epoch && (with_green || !stream->green)) {
+                raise_index(&stream->certain, stream->last_issued);
                 raise_confirmed(stream->slot, stream->last_issued);
-            refresh_locked(stream);
+            }
+            refresh_locked(stream, 0);
         }
         queue_unlock(stream);
     }
@@ -217,6 +282,7 @@ void queues_discard(const struct context *context)
         queue_lock(stream);
         if (stream->context == context && !stream->issuing) {
             queue_clear(stream);
+            raise_index(&stream->certain, stream->slot->queued);
             raise_confirmed(stream->slot, stream->slot->queued);
         }
         queue_unlock(stream);

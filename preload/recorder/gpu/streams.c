@@ -31,7 +31,7 @@ uint32_t stream_slot(const struct stream *stream)
 }
 
 /* How many connections to the GPU the driver has for a context's streams. */
-HOT int streams_connections(void)
+int streams_connections(void)
 {
     if (!LOAD(streams.connections)) {
         const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
@@ -47,9 +47,25 @@ int streams_alive(void)
     return LOAD(streams.alive);
 }
 
-HOT bool streams_share_connections(void)
+unsigned streams_per_connection(void)
 {
-    return 1 + LOAD(streams.alive) >= streams_connections();
+    int alive = LOAD(streams.alive);
+    return 1 + (unsigned)((alive > 0 ? alive : 0) / streams_connections());
+}
+
+/* The legacy stream and the blocking ones wait for each other without a call that says so. */
+HOT void stream_note_implicit_wait(struct stream *stream)
+{
+    struct context *context = stream->context;
+    if (!stream->blocking)
+        return;
+    bool legacy = stream->slot->kind == STREAM_LEGACY;
+    uint64_t others = legacy ? LOAD(context->blocking_ops) : LOAD(context->legacy_ops);
+    if (others != stream->implicit_seen)
+        queue_skip_index(stream);
+    stream->implicit_seen = others;
+    uint64_t *own = legacy ? &context->legacy_ops : &context->blocking_ops;
+    STORE(*own, LOAD(*own) + 1); /* a lost increment still changes it */
 }
 
 void stream_release(struct stream *stream)
@@ -73,14 +89,17 @@ static bool settled(struct stream *stream)
 {
     const struct page_stream *slot = stream->slot;
     return (LOAD(stream->context->ended) && !LOAD(stream->context->abandoned)) ||
-           (queue_refresh(stream) >= slot->last_faultable &&
+           (!LOAD(stream->last_event) && queue_refresh(stream) >= slot->last_faultable &&
             LOAD(page->marks[slot->row][stream_slot(stream)]) == (uint32_t)stream->last_mark);
 }
 
 static bool take_back(struct stream *stream)
 {
     uint64_t key = __atomic_exchange_n(&stream->key, 0, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&stream->users, __ATOMIC_SEQ_CST) || !settled(stream)) {
+    bool borrowed = pthread_mutex_trylock(&stream->order_lock) != 0;
+    if (!borrowed)
+        pthread_mutex_unlock(&stream->order_lock);
+    if (borrowed || __atomic_load_n(&stream->users, __ATOMIC_SEQ_CST) || !settled(stream)) {
         STORE(stream->key, key);
         return false;
     }
@@ -123,8 +142,11 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     stream->blocking = facts->blocking;
     stream->green = facts->green;
     STORE(stream->destroyed, false);
-    STORE(stream->overlapping, false);
-    stream->ends_with_kernel = false;
+    stream->overlapping = stream->ends_with_kernel = stream->counting = false;
+    stream->counters = (struct stream_counters){0};
+    STORE(stream->last_event, NULL);
+    STORE(stream->certain, slot->queued);
+    page_stream_hold(slot, 0, false);
     stream->implicit_seen = 0;
     STORE(slot->confirmed, slot->queued);
     STORE(slot->marked, slot->queued);
@@ -132,7 +154,7 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     STORE(stream->last_issued, slot->queued);
     slot->number = ++streams.numbered;
     slot->context = facts->context->id;
-    slot->kind = (uint16_t)kind;
+    slot->kind = (uint8_t)kind;
     slot->row = (uint16_t)(facts->context->row < 0 ? 0 : facts->context->row);
     page->marks[slot->row][stream_slot(stream)] = (uint32_t)slot->queued;
     queue_unlock(stream);
@@ -204,12 +226,16 @@ static bool may_be_captured(const struct stream *recent, CUstream handle)
            LOAD(page->header.failed);
 }
 
+CUstream stream_named(const struct record *record, CUstream handle)
+{
+    return handle ?: record->api->flags & API_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
 /* NULL inside a capture, or if the driver will refuse the program's call too. */
 HOT struct stream *stream_acquire(struct record *record, CUstream handle)
 {
-    if (!handle)
-        handle = record->api->flags & API_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    else if (handle_is_destroyed(handle))
+    handle = stream_named(record, handle);
+    if (handle_is_destroyed(handle))
         return NULL;
     struct thread *thread = thread_current();
     struct stream *stream = thread->recent_stream;
@@ -293,7 +319,7 @@ void stream_destroying(struct record *record)
         polls_suspend();
         STORE(stream->destroyed, true);
         polls_resume();
-        stream_mark_last_time(stream);
+        polls_follow_destroyed(stream);
     }
     stream_release(stream);
 }
@@ -311,10 +337,10 @@ void streams_thread_ending(const struct thread *thread)
     CUstreamCaptureStatus capture;
     unsigned long long id;
     if (stream->slot->number == thread->own_stream.number) {
-        if (LOAD(stream->slot->last_faultable) > stream->last_mark && !LOAD(page->header.exited) &&
+        if (!LOAD(page->header.exited) &&
             DRIVER(cuStreamIsCapturing, stream->handle, &capture) == CUDA_SUCCESS && !capture &&
             DRIVER(cuStreamGetId, stream->handle, &id) == CUDA_SUCCESS && DRIVER_KEY(id) == key)
-            stream_mark_last_time(stream);
+            polls_follow_destroyed(stream);
         STORE(stream->destroyed, true);
     }
     stream_release(stream);

@@ -6,7 +6,6 @@
 
 struct event {
     struct position follows;
-    enum gating gating;
     bool in_graph; /* which records it again unseen, so it confirms nothing */
 };
 
@@ -42,7 +41,6 @@ void event_recording(struct record *record)
     if (!stream)
         return;
     record->position = queue_end(stream);
-    record->gating = stream_gating(stream);
     stream_release(stream);
 }
 
@@ -67,7 +65,6 @@ void event_recorded(struct record *record)
     if (event) {
         event->in_graph |= is_for_graph(record);
         event->follows = event->in_graph ? (struct position){0} : record->position;
-        event->gating = record->gating;
     }
     pthread_mutex_unlock(&events.lock);
 }
@@ -79,15 +76,12 @@ void wait_event_begin(struct record *record)
     record->op.wait.slot = event.follows.slot;
     record->op.wait.index = event.follows.index;
     op_begin(record, record_stream_handle(record), OP_WAIT);
-    if (event.gating != GATING_NONE)
-        op_gates_stream(record, event.gating == GATING_PROMPT);
 }
 
 void wait_host_begin(struct record *record)
 {
     bool function = record->api->role == ROLE_HOST_FUNCTION;
     op_begin(record, record_stream_handle(record), function ? OP_HOST_FUNCTION : OP_WAIT);
-    op_gates_stream(record, function);
 }
 
 static void sync_context_begin(struct record *record)

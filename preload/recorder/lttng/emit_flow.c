@@ -90,9 +90,9 @@ static enum row_call row_call_of(unsigned entry)
     }
 }
 
-static uint32_t flow_args_size(const struct record *record)
+static uint32_t flow_args_size(const struct record *record, const uint8_t *args)
 {
-    uint32_t size = record->op_args ? record->op.args_size : 0;
+    uint32_t size = args ? record->op.args_size : 0;
     return size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX;
 }
 
@@ -109,7 +109,8 @@ static COLD void emit_alone(const struct record *record)
          .launch = record->result == CUDA_SUCCESS ? op->launch : 0,
          .kernel = graph ? 0 : op->subject, .graph = graph ? op->subject : 0,
          .stream = record->stream_number, GEOMETRY_OF(op), .flags = flow_flags(record),
-         .stack = record->stack, .args = {record->op_args, flow_args_size(record)});
+         .stack = record->stack,
+         .args = {record->op_args, flow_args_size(record, record->op_args)});
 }
 
 static bool fits_row(const struct record *record)
@@ -119,10 +120,10 @@ static bool fits_row(const struct record *record)
            (grid[1] | grid[2] | block[0] | block[1]) <= UINT16_MAX;
 }
 
-static uint32_t write_row(struct launch_row *row, const struct record *record, enum row_call call)
+static uint32_t write_row(struct launch_row *row, const struct record *record, const uint8_t *args)
 {
     const struct page_op *op = &record->op;
-    uint32_t args_size = flow_args_size(record), size = row_size(args_size);
+    uint32_t args_size = flow_args_size(record, args), size = row_size(args_size);
     ((uint64_t *)row)[size / sizeof(uint64_t) - 1] = 0; /* the padding */
     *row = (struct launch_row){.time = record->began,
                                .launch = op->launch,
@@ -136,20 +137,43 @@ static uint32_t write_row(struct launch_row *row, const struct record *record, e
                                .block_x = (uint16_t)op->kernel.block[0],
                                .block_y = (uint16_t)op->kernel.block[1],
                                .block_z = (uint8_t)op->kernel.block[2],
-                               .call = (uint8_t)call,
+                               .call = (uint8_t)row_call_of(record->entry),
                                .flags = flow_flags(record),
                                .args_size = (uint8_t)args_size};
     if (args_size)
-        memcpy(row + 1, record->op_args, args_size);
+        memcpy(row + 1, args, args_size);
     return size;
 }
 
-HOT void flow_add_launch(const struct record *record)
+static bool may_wait(const struct thread *thread, const struct record *record)
+{
+    return record->began - thread->batch_began < BATCH_AGE &&
+           row_call_of(record->entry) != ROW_CALL_COUNT && fits_row(record) && thread->slot &&
+           !LOAD(page->header.exited);
+}
+
+HOT bool flow_has_room(const struct record *record)
+{
+    const struct thread *thread = thread_current();
+    return may_wait(thread, record) && thread->batch_chunk &&
+           thread->batch_used + row_size(FLOW_ARGS_MAX) <= sizeof page->chunks->ops;
+}
+
+HOT void flow_add_row(const struct record *record, const uint8_t *args)
 {
     struct thread *thread = thread_current();
-    enum row_call call = row_call_of(record->entry);
-    bool waits = record->began - thread->batch_began < BATCH_AGE && call != ROW_CALL_COUNT &&
-                 fits_row(record) && thread->slot && !LOAD(page->header.exited);
+    if (!thread_begin_event(thread))
+        return;
+    thread->batch_used += write_row(next_in_batch(thread), record, args);
+    thread->batch_count++;
+    STORE(batch_of(thread)->used, thread->batch_used);
+    thread_end_event(thread);
+}
+
+void flow_add_launch(const struct record *record)
+{
+    struct thread *thread = thread_current();
+    bool waits = may_wait(thread, record);
     if (waits && !thread->batch_chunk)
         thread->slot->launch_chunk = thread->batch_chunk = page_chunk_take();
     if (!waits || !thread->batch_chunk) {
@@ -157,14 +181,12 @@ HOT void flow_add_launch(const struct record *record)
         emit_alone(record);
         return;
     }
-    if (!thread_begin_event(thread))
-        return;
-    thread->batch_used += write_row(next_in_batch(thread), record, call);
-    thread->batch_count++;
-    STORE(batch_of(thread)->used, thread->batch_used);
-    if (thread->batch_used + row_size(FLOW_ARGS_MAX) > sizeof page->chunks->ops) {
+    if (!flow_has_room(record)) {
+        if (!thread_begin_event(thread))
+            return;
         flow_flush(thread);
         thread->batch_began = record->began;
+        thread_end_event(thread);
     }
-    thread_end_event(thread);
+    flow_add_row(record, record->op_args);
 }

@@ -1,4 +1,6 @@
 /* Finds the interpreter among the loaded objects, and notices when it is unloaded. */
+#include <errno.h>
+
 #include "preload/elf/loaded_object.h"
 #include "preload/recorder/julia/julia.h"
 #include "preload/recorder/map.h"
@@ -159,6 +161,27 @@ void python_read(struct python_stack *stack)
 HOT uint64_t python_hash_innermost(uint32_t depth)
 {
     return LOAD(search.presence) == PERMANENT && python_watch() ? python_hash_own(depth) : 0;
+}
+
+static __attribute__((noinline)) uint64_t identity_by_reading(void)
+{
+    struct python_stack stack;
+    int saved = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    python_read(&stack);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved;
+    return stack.hash;
+}
+
+uint64_t python_identity(void)
+{
+    uint64_t forward = python_thread_link()->forward_stack, own = 0;
+    if (LOAD(search.presence) == PERMANENT)
+        own = python_own_identity();
+    else if (LOAD(search.presence) != UNLOADABLE && !LOAD(julia_runtime.found))
+        return forward;
+    return own ? own + forward : identity_by_reading();
 }
 
 uint64_t python_handled_exception(void)

@@ -75,6 +75,7 @@ static const struct script_frame *resolve(const struct python_frame *point)
     struct python_place place;
     place.is_julia = false;
     enum python_place_status status = python_place_read(point, &place);
+    STORE(python_changes.recorded[python_deaths(point->code) - python_changes.deaths], true);
     if (python_life(point->code) != point->life)
         return NULL;
     frame = status == PLACE_FOUND ? intern(&place) : status == PLACE_HIDDEN ? &hidden : &unknown;

@@ -108,6 +108,28 @@ HOT uint64_t python_hash_own(uint32_t depth)
     return hash;
 }
 
+/* From 3.11 on, a frame's instruction is an address in its code, and so stands for both. */
+uint64_t python_own_identity(void)
+{
+    const struct python_layout *layout = &python.layout;
+    if (layout->minor == 10 || python_finalizer() ||
+        python_word(python.runtime + layout->runtime.main_thread) != (uint64_t)pthread_self() ||
+        !python_watch())
+        return 0;
+    uint64_t thread = python.this_thread();
+    uint64_t at = thread ? python_word(thread + layout->thread.frame) : 0, hash = 0;
+    if (at && layout->thread.has_cframe)
+        at = python_word(at + layout->thread.in_cframe);
+    const unsigned previous = layout->frame.previous, owner = layout->frame.owner,
+                   instruction = layout->frame.instruction;
+    for (unsigned count = 0; at && count < LINKS_MAX; count++, at = *(uint64_t *)(at + previous))
+        if (*(const uint8_t *)(at + owner) < PYTHON_OWNED_BY_C)
+            hash = (hash + *(const uint64_t *)(at + instruction)) * 0x9e3779b97f4a7c15ULL;
+    uint64_t changes =
+        (uint64_t)LOAD(python_changes.era) << 32 | LOAD(python_changes.recorded_deaths);
+    return hash ? hash_mix(hash, changes) : 0;
+}
+
 /* Each running generator adds an entry to the stack, which is empty unless it handles one. */
 uint64_t python_read_handled(void)
 {

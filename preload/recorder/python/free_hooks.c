@@ -63,7 +63,10 @@ static void release_arena(void *context, void *block, size_t size)
 
 static void destroy_code(void *code)
 {
-    ADD(*python_deaths((uint64_t)code), 1);
+    uint32_t *deaths = python_deaths((uint64_t)code);
+    ADD(*deaths, 1);
+    if (LOAD(python_changes.recorded[deaths - python_changes.deaths]))
+        ADD(python_changes.recorded_deaths, 1);
     if (python_finalizer() && __atomic_exchange_n(&watch.arenas, false, __ATOMIC_SEQ_CST)) {
         /* The main thread's state goes soon, and a restart may reset the allocator. */
         int saved = errno;

@@ -53,8 +53,10 @@ struct python_interpreter {
 
 struct python_changes {
     uint32_t era;                  /* goes up when the interpreter ends or may have been replaced */
+    uint32_t recorded_deaths;      /* of code objects that may be in a recorded stack */
     uint32_t unmaps;               /* goes up before it gives memory back */
     uint32_t deaths[PYTHON_LIVES]; /* of code objects, by address */
+    bool recorded[PYTHON_LIVES];
 };
 
 enum { PYTHON_OWNED_BY_THREAD = 0, PYTHON_OWNED_BY_C = 3 /* and above */ };
@@ -88,6 +90,7 @@ void python_read_frames(struct python_stack *stack);
 void python_read_main_frames(struct python_stack *stack);
 uint64_t python_read_handled(void);
 uint64_t python_hash_own(uint32_t depth);
+uint64_t python_own_identity(void); /* 0 unless this is the main thread, and it has frames */
 
 /* frame_table.c: 0 if there is no room. */
 uint32_t script_frame_id(const struct python_place *place);

@@ -39,6 +39,9 @@ uint64_t python_hash_innermost(uint32_t depth);
 /* stacks/stacks.c: the id of a stack that has only these frames. */
 uint32_t stack_of_script(struct python_stack *stack);
 
+/* Equal values mean that python_read() would give equal stacks; 0 if that has no frames. */
+uint64_t python_identity(void);
+
 /* The main thread's, whichever thread asks. False if they cannot be read just now. */
 bool python_read_main(struct python_stack *stack);
 

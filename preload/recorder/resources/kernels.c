@@ -240,9 +240,9 @@ static COLD struct kernel *look_up(uint64_t key)
     return kernel;
 }
 
-HOT void kernel_prefetch(uint64_t key)
+uint64_t kernels_generation(void)
 {
-    prefetch(thread_current()->recent_kernels[recent_place(key)].kernel, sizeof(struct kernel));
+    return LOAD(kernels.generation);
 }
 
 HOT struct kernel *kernel_for(uint64_t key)

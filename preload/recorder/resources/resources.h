@@ -59,7 +59,7 @@ void image_retire(uint32_t id);
 void kernel_found(struct record *record);
 void kernel_function_found(struct record *record);
 struct kernel *kernel_for(uint64_t handle);
-void kernel_prefetch(uint64_t handle);
+uint64_t kernels_generation(void); /* changes when a handle loses its meaning */
 bool kernel_is_known(uint64_t handle);
 uint32_t kernel_image(uint64_t handle);
 struct kernel *kernel_by_id(uint32_t id);

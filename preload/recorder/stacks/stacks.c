@@ -140,7 +140,7 @@ static uint32_t find_by_key(uint64_t stack_key)
     return id;
 }
 
-static uint32_t capture(const struct record *record)
+static uint32_t capture(struct record *record)
 {
     struct python_stack python;
     python_read(&python);
@@ -151,6 +151,7 @@ static uint32_t capture(const struct record *record)
 
     uint64_t frames[FRAMES_MAX];
     uint32_t count;
+    record->path = NULL;
     forks_hold_off();
     hash = unwind(record, frames, &count);
     if (!(id = find_by_key(hash_mix(hash, python.hash))))

@@ -32,11 +32,10 @@ static PER_PROCESS struct {
 /* Stands for a path seen once. Finding the places is slow, and most stacks never come again. */
 static struct path seen_once;
 
-static bool is_on_stack(const struct path *path, const uint64_t *place)
+bool unwind_is_at(const struct path *path, const uint64_t *args, uint32_t frames)
 {
-    for (uint32_t i = 8; i < path->count; i += 8)
-        __builtin_prefetch(&path->steps[i]);
-    for (uint32_t i = 0; i < path->count; i++) {
+    const uint64_t *place = args;
+    for (uint32_t i = 0, count = frames < path->count ? frames : path->count; i < count; i++) {
         place += path->steps[i] >> ADDRESS_BITS;
         if (*place != (path->steps[i] & ADDRESS_MASK))
             return false;
@@ -56,13 +55,14 @@ static struct recent_path *recent_paths(uint64_t key)
     return thread_current()->recent_paths[(key >> 32) % RECENT_PATH_SETS];
 }
 
-uint64_t unwind_recall(const struct record *record)
+uint64_t unwind_recall(struct record *record)
 {
     uint64_t key = recall_key(record);
     const struct recent_path *recent = recent_paths(key);
     for (unsigned i = 0; i < RECENT_PATH_WAYS; i++)
-        if (recent[i].key == key && recent[i].path && is_on_stack(recent[i].path, record->args))
-            return recent[i].path->hash;
+        if (recent[i].key == key && recent[i].path &&
+            unwind_is_at(recent[i].path, record->args, FRAMES_MAX))
+            return (record->path = recent[i].path)->hash;
     return 0;
 }
 
@@ -127,7 +127,7 @@ static void keep_at_hand(const struct record *record, const struct path *path)
     const struct thread_link *link = preload->link();
     uintptr_t start = (uintptr_t)record->args;
     if (start < link->stack_start || start + path->span >= link->stack_end ||
-        !is_on_stack(path, record->args))
+        !unwind_is_at(path, record->args, FRAMES_MAX))
         return;
     for (unsigned i = RECENT_PATH_WAYS - 1; i > 0; i--)
         recent[i] = recent[i - 1];

@@ -8,8 +8,14 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Returns their hash, which is 0 if this thread has not lately been the same way. Takes no lock. */
-uint64_t unwind_recall(const struct record *record);
+/*
+ * Returns their hash, which is 0 if this thread has not lately been the same way, and sets the
+ * record's `path`. Takes no lock.
+ */
+uint64_t unwind_recall(struct record *record);
+
+/* Whether its innermost `frames` are above `args`, which is where the path was recalled before. */
+bool unwind_is_at(const struct path *path, const uint64_t *args, uint32_t frames);
 
 /* Returns their hash, and how many there are in `count`. */
 uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32_t *count);

@@ -157,9 +157,14 @@ __attribute__((noinline)) static void look(uint64_t time)
         ask(reader);
 }
 
+bool tests_due(uint64_t time)
+{
+    return time >= LOAD(watch.next_look);
+}
+
 void tests_look(struct record *record)
 {
-    if (record->began < LOAD(watch.next_look))
+    if (!tests_due(record->began))
         return;
     look(record->began);
     /* A call's time is what ties it to its test, which may have been noticed only just now. */

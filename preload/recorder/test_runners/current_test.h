@@ -9,6 +9,7 @@
 #pragma GCC visibility push(hidden)
 
 /* Before each call that is not a getter, and after each that failed. It must be quick. */
+bool tests_due(uint64_t time); /* whether tests_look() has anything to do */
 void tests_look(struct record *record);
 void tests_note_error(struct record *record);
 

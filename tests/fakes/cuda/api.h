@@ -117,6 +117,7 @@ enum kind {
     KINDS
 };
 struct object {
+    void *body; /* of a stream: see counter.c */
     enum kind kind;
     CUcontext context; /* dies with this, if set */
     struct object *next, *next_free;

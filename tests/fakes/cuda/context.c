@@ -77,6 +77,7 @@ static void context_init(CUcontext context, unsigned flags)
     context->active = true;
     context->fault = CUDA_SUCCESS;
     context->legacy = stream_create(context, CU_STREAM_DEFAULT);
+    counters_show_legacy(context);
     context->join = queue_create(context, false);
     debugger_create(context);
 }

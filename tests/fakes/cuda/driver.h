@@ -34,9 +34,12 @@ struct CUctx_st {
     uint64_t fault_known_at;
     CUstream legacy;
     struct queue *join;
-    CUcontext root; /* itself, or the primary context of a green one */
+    CUcontext root;      /* itself, or the primary context of a green one */
+    void *bodies[2];     /* the legacy stream's: the second if the layout has moved */
+    uint64_t *last_link; /* of its list of streams */
     CUcontext next;
 };
+_Static_assert(offsetof(struct CUctx_st, bodies) == 0x68, "not where the real one is");
 CUcontext context_current(void);
 CUresult context_usable(CUcontext context);
 /* The sticky error, once the host has heard of it. */
@@ -77,7 +80,7 @@ struct CUfunc_st {
     const struct ptx_kernel *code;
     CUfunction function, kernel; /* the two handles of a library's kernel */
     int max_dynamic_shared;
-    char padding[36];
+    char padding[28];
     uint64_t code_address;
 };
 _Static_assert(offsetof(struct CUfunc_st, code_address) == 0x68, "not where the real one is");
@@ -117,6 +120,8 @@ struct op {
         CUdeviceptr freed;
         CUevent event;
     };
+    bool alone, overlaps; /* a launch outside any graph; which asks to overlap the one before */
+    uint32_t *counter, counter_base;
     size_t progress;
     struct ptx_thread *thread;
     struct op *next;
@@ -134,6 +139,7 @@ struct queue {
     bool blocking;
     uint64_t submitted, completed;
     uint64_t last_value_op;
+    struct counters *counters;
     struct op *head, *tail;
     struct queue *next_busy, *next;
 };
@@ -174,6 +180,12 @@ CUresult stream_submit(CUstream stream, struct op op);
 CUresult stream_make_room(CUstream stream);
 void stream_push(CUstream stream, struct op op);
 CUresult stream_drain(CUstream stream);
+
+enum { LAUNCH_SLOTS = 8, COUNTER_STARTED = 1, COUNTER_ENDED = 2 };
+void counters_create(CUstream stream);
+void counters_show_legacy(CUcontext context);
+void counters_note(struct queue *queue, struct op *op); /* before it is queued */
+void counter_raise(const struct op *op, uint32_t by);
 
 struct CUevent_st {
     struct object object;

@@ -58,6 +58,7 @@ struct op op_copy(const struct op *op)
 
 void queue_push(struct queue *queue, struct op op)
 {
+    counters_note(queue, &op);
     struct op *queued = duplicate(&op, sizeof op);
     if (queue->head) {
         queue->tail->next = queued;
@@ -240,6 +241,7 @@ static CUresult run(struct queue *queue)
     case OP_AFTER:
         return reached(op->after) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
     case OP_KERNEL:
+        counter_raise(op, COUNTER_STARTED);
         if (!op->thread)
             op->thread = ptx_thread_create(op->kernel.func->code, &op->kernel, op->data);
         return ptx_thread_run(op->thread);
@@ -275,6 +277,7 @@ static enum round run_round(void)
         if (!queue->context->fault) {
             CUresult result = run(queue);
             if (result == CUDA_SUCCESS) {
+                counter_raise(queue->head, COUNTER_ENDED);
                 queue_pop(queue);
                 round = ADVANCED;
             } else if (result != CUDA_ERROR_NOT_READY) {

@@ -122,6 +122,11 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction function, void *
         TRY(check_attribute(&params, &config->attrs[i], context->device));
     struct op op;
     TRY(op_init_kernel(&op, &params, context));
+    op.alone = !stream->capture;
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        op.overlaps |=
+            config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+            config->attrs[i].value.programmaticStreamSerializationAllowed;
     TRY(stream_submit(stream, op));
     const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
     return blocking && *blocking == '1' && !stream->capture ? stream_drain(stream) : CUDA_SUCCESS;

@@ -12,6 +12,7 @@ CUstream stream_create(CUcontext context, unsigned flags)
 {
     CUstream stream = object_create(STREAM, sizeof *stream, context);
     stream->queue = queue_create(context, !(flags & CU_STREAM_NON_BLOCKING));
+    counters_create(stream);
     return stream;
 }
 

@@ -143,6 +143,21 @@ static int release(void)
     return report_gate(count - waiters - 1);
 }
 
+/* The waiting kernels come first, so nothing tells that their streams will have to share. */
+static int release_late(void)
+{
+    long waiters = number(0, "8");
+    gpu_open();
+    CUdeviceptr address = new_gate();
+    for (long i = 0; i < waiters; i++) {
+        CUstream stream = new_stream();
+        launch(WAIT_FOR, stream, address, PATIENCE_MS * 1000000);
+        CHECK(cuStreamDestroy(stream));
+    }
+    launch(FILL, new_stream(), address, 1);
+    return report_gate(0);
+}
+
 static void *open_gate_late(void *unused)
 {
     for (long i = 0; i < PATIENCE_MS / 10 && !gate[0]; i++)
@@ -159,18 +174,56 @@ static int deep_queue(void)
     gpu_open();
     CUdeviceptr address = new_gate();
     pthread_t watchdog = start_thread(open_gate_late, NULL);
-    CHECK(cuStreamWaitValue32(gpu.stream, address, 1, CU_STREAM_WAIT_VALUE_GEQ));
+    if (strcmp(option(1, "value"), "kernel") == 0)
+        launch(WAIT_FOR, gpu.stream, address, 2 * PATIENCE_MS * 1000000);
+    else
+        CHECK(cuStreamWaitValue32(gpu.stream, address, 1, CU_STREAM_WAIT_VALUE_GEQ));
     healthy_work(gpu.stream, (int)count);
     gate[0] = 1;
     pthread_join(watchdog, NULL);
     return report_gate(count);
 }
 
+static void launch_in_backlog(enum kernel kernel, CUstream stream, long value)
+{
+    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                 .value.programmaticStreamSerializationAllowed = 1};
+    unsigned attributes = strcmp(option(3, "plain"), "overlap") == 0;
+    CUlaunchConfig config = {8, 1, 1, 128, 1, 1, 0, stream, &overlap, attributes};
+    CHECK(cuLaunchKernelEx(&config, gpu.kernels[kernel], (void *[]){&gpu.data, &value}, NULL));
+}
+
+/* A fault among launches that are all queued before the first can run. */
+static int backlog(void)
+{
+    enum { BACKLOG = 900, WARM = 20, LONG = 150 };
+    long position = number(0, "700");
+    const char *before = option(1, "warm");
+    int earlier = strcmp(before, "cold") == 0 ? 0 : strcmp(before, "long") == 0 ? LONG : WARM;
+    gpu_open();
+    const char *kind = option(2, "created");
+    CUstream stream = strcmp(kind, "legacy") == 0       ? CU_STREAM_LEGACY
+                      : strcmp(kind, "per-thread") == 0 ? CU_STREAM_PER_THREAD
+                                                        : gpu.stream;
+    CUdeviceptr address = new_gate();
+    healthy_work(stream, earlier);
+    CHECK(cuStreamSynchronize(stream));
+    launch(WAIT_FOR, stream, address, PATIENCE_MS * 1000000);
+    for (long i = 1; i <= BACKLOG; i++)
+        launch_in_backlog(SCATTER, stream, i == position ? WILD_INDEX : 0);
+    printf("planted: launch %ld\n", earlier + 1 + position);
+    gate[0] = 1;
+    CHECK(cuStreamSynchronize(stream));
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"launches", launches}, {"streams", streams},       {"threads", threads}, {"forks", forks},
-        {"release", release},   {"deep-queue", deep_queue}, {"killed", killed},   {NULL, NULL},
+        {"launches", launches}, {"streams", streams},           {"threads", threads},
+        {"forks", forks},       {"release", release},           {"deep-queue", deep_queue},
+        {"killed", killed},     {"release-late", release_late}, {"backlog", backlog},
+        {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
 }

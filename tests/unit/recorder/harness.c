@@ -9,7 +9,7 @@
 #include "preload/fault_record_interface.h"
 #include "preload/recorder/lttng/ust_attach.h"
 
-#define MARKS_MAX 4096
+#define MARKS_KEPT 4096
 
 extern char __start_per_process[], __stop_per_process[];
 
@@ -46,13 +46,20 @@ IGNORE(ust_after_fork_in_parent, void)
 IGNORE(ust_after_fork_in_child, void)
 IGNORE(flow_prepare_launch, __attribute__((unused)) const struct record *record)
 IGNORE(flow_add_launch, __attribute__((unused)) const struct record *record)
+IGNORE(flow_add_row, __attribute__((unused)) const struct record *record,
+       __attribute__((unused)) const uint8_t *args)
 IGNORE(flow_flush, __attribute__((unused)) struct thread *thread)
+
+bool flow_has_room(const struct record *record)
+{
+    return record;
+}
 
 /* ---- In place of the driver ---- */
 
 static struct mark {
     uint32_t *place, value;
-} marks[MARKS_MAX];
+} marks[MARKS_KEPT];
 static unsigned marks_landed;
 
 static CUresult succeed(void)
@@ -112,15 +119,15 @@ static CUresult get_parameter(uint64_t kernel, size_t index, size_t *offset, siz
 static CUresult write_value(uint64_t stream, uint32_t *place, uint32_t value)
 {
     (void)stream;
-    marks[marks_queued++ % MARKS_MAX] = (struct mark){place, value};
+    marks[marks_queued++ % MARKS_KEPT] = (struct mark){place, value};
     return CUDA_SUCCESS;
 }
 
 void land_marks(unsigned count)
 {
-    assert_in_range(marks_queued - marks_landed, count, MARKS_MAX);
+    assert_in_range(marks_queued - marks_landed, count, MARKS_KEPT);
     for (; count; count--, marks_landed++)
-        *marks[marks_landed % MARKS_MAX].place = marks[marks_landed % MARKS_MAX].value;
+        *marks[marks_landed % MARKS_KEPT].place = marks[marks_landed % MARKS_KEPT].value;
 }
 
 /* ---- In place of the preload ---- */
@@ -229,7 +236,7 @@ int harness_set_up(void **state)
 void begin_call(unsigned entry, const uint64_t *args)
 {
     memcpy(call_args, args, sizeof call_args);
-    call = (struct call){&this_link, call_args, (void *)harness_set_up, entry};
+    call = (struct call){&this_link, call_args, (void *)harness_set_up, entry, false};
     recorder->begin(&call);
 }
 
@@ -287,7 +294,7 @@ unsigned listed_ops(uint64_t handle)
     for (uint32_t number = slot->first_chunk, at = slot->first_offset; number; at = 0) {
         const struct page_chunk *chunk = &page->chunks[number - 1];
         for (; at < chunk->used; count++)
-            at += page_op_size(((const struct page_op *)(chunk->ops + at))->args_size);
+            at += page_op_size((const struct page_op *)(chunk->ops + at));
         number = chunk->next;
     }
     return count;

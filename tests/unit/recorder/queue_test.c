@@ -16,11 +16,13 @@ static void a_mark_confirms_only_the_ops_before_it(void **state)
 static void marks_are_read_rightly_where_their_32_bits_wrap(void **state)
 {
     (void)state;
-    launch_many(300, STREAM);
+    launch_many(10, STREAM);
+    for (int i = 0; i < 300; i++) {
+        launch_many(1, STREAM);
+        land_marks(1);
+        assert_int_equal(unconfirmed_ops(STREAM), 10);
+    }
     assert_true(stream_of(STREAM)->slot->queued > UINT32_MAX);
-    for (unsigned left = 300; left > 0; left--, land_marks(1))
-        assert_int_equal(unconfirmed_ops(STREAM), left);
-    assert_int_equal(unconfirmed_ops(STREAM), 0);
 }
 
 static void only_a_successful_sync_confirms_and_only_its_stream(void **state)
@@ -80,9 +82,9 @@ static void the_page_does_not_grow_while_the_gpu_keeps_up(void **state)
     (void)state;
     launch_many(1, STREAM);
     uint64_t used = page->used;
-    for (int round = 0; round < 100; round++) {
-        land_marks(round ? 100 : 1);
-        launch_many(100, STREAM);
+    for (int round = 0; round < 500; round++) {
+        launch_many(20, STREAM);
+        land_marks(20);
     }
     assert_int_equal(page->used, used);
 }
@@ -106,7 +108,7 @@ static void more_busy_streams_than_slots_are_a_gap(void **state)
     assert_int_equal(emitted.gaps, 0);
     launch_many(1, STREAM + PAGE_STREAMS);
     assert_int_equal(emitted.gaps, 1);
-    land_marks(1);
+    CALL(CUDA_SUCCESS, cuStreamSynchronize, STREAM);
     launch_many(1, STREAM + PAGE_STREAMS);
     assert_int_equal(emitted.gaps, 1);
     assert_int_equal(unconfirmed_ops(STREAM + PAGE_STREAMS), 1);

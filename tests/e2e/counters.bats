@@ -1,0 +1,93 @@
+#!/usr/bin/env bats
+# The driver's progress counters, and the marks that stand in where they are missing or lie.
+# shellcheck disable=SC2016,SC2154  # $planted is jq's; bats sets $stderr
+load ../lib/common
+load ../lib/verdict
+
+BY_COUNTERS='.evidence | index("counters") and (index("marks") | not)'
+BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
+
+@test "counters name the exact launch deep in a backlog, in every mode" {
+    for mode in light standard deep; do
+        trace --mode $mode -- stress backlog 700
+        proves_planted "($BY_COUNTERS)"
+    done
+}
+
+@test "the default streams have counters too" {
+    for stream in legacy per-thread; do
+        trace -- stress backlog 700 warm $stream
+        proves_planted "($BY_COUNTERS)"
+    done
+}
+
+@test "a fault in a process's first backlog is exact, with a few marks to check the counters by" {
+    trace -- stress backlog 700 cold
+    proves_planted '(.evidence | index("counters"))'
+}
+
+@test "counters are found where another driver keeps them" {
+    for stream in created legacy; do
+        FAKE_CUDA_COUNTERS=moved trace -- stress backlog 700 warm $stream
+        proves_planted "($BY_COUNTERS)"
+    done
+}
+
+@test "marks take over where there are no counters, and with --marks on" {
+    FAKE_CUDA_COUNTERS=none trace -- stress backlog 20
+    proves_planted "($BY_MARKS)"
+    trace --marks on -- stress backlog 20
+    proves_planted "($BY_MARKS)"
+    trace --marks on -- stress backlog 700
+    lists_planted kernel-fault '(.culprits | length) <= 80'
+}
+
+@test "marks take over from counters that lie from the start" {
+    for lie in stuck ahead; do
+        FAKE_CUDA_COUNTERS=$lie trace -- stress backlog 5
+        proves_planted "($BY_MARKS)"
+        FAKE_CUDA_COUNTERS=$lie trace -- stress backlog 700 cold
+        lists_planted kernel-fault
+    done
+}
+
+@test "counters that begin to lie never prove another launch" {
+    for lie in stops slips; do
+        for position in 300 301; do
+            FAKE_CUDA_COUNTERS=$lie trace -- stress backlog $position
+            only_error kernel-fault '.certainty != "proven" or .culprits[0].launch == $planted'
+        done
+    done
+}
+
+@test "counters that a sync has caught lying are not used again" {
+    FAKE_CUDA_COUNTERS=stops trace -- stress backlog 20 long
+    proves_planted "($BY_MARKS)"
+}
+
+@test "overlapping launches give their chain, from the oldest" {
+    trace -- stress backlog 700 warm created overlap
+    lists_planted kernel-fault '(.culprits | length) <= 8 and all(.culprits[]; .launch >= $planted)'
+}
+
+@test "960 launches behind a waiting kernel finish in every mode, with counters or with marks" {
+    for options in "--mode light" "--mode standard" "--mode deep" "--marks on" "--marks on --mode deep"; do
+        # shellcheck disable=SC2086  # several words
+        trace $options -- stress deep-queue 960 kernel
+        ((status == 0))
+    done
+}
+
+@test "no mark holds up the stream that releases the others" {
+    for marks in auto on; do
+        trace --marks $marks -- stress release-late 8
+        ((status == 0))
+        CUDA_DEVICE_MAX_CONNECTIONS=2 trace --marks $marks -- stress release-late 2
+        ((status == 0))
+    done
+}
+
+@test "a hang that marks could have caused says so" {
+    trace --marks on --hang-timeout 0.3 --hang-kill -- stress deep-queue 1000 kernel
+    only_error hang 'any(.notes[]; contains("may be the cause of this hang"))'
+}
