@@ -47,8 +47,9 @@ static inline const struct logged_call *run_call(const struct series *series,
                                                  const struct call_run *run, uint64_t sequence)
 {
     uint64_t offset = sequence - run->first;
-    return &run->entries[series->picks[run->picks +
-                                       (offset < run->period ? offset : offset % run->period)]];
+    g_assert(series && run->period);
+    offset = offset < run->period ? offset : offset % run->period;
+    return &run->entries[series->picks[run->picks + offset]];
 }
 
 /* For g_ptr_array_sort(): struct nccl_work, oldest first. */

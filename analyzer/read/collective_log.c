@@ -85,6 +85,7 @@ static void withdraw_from(struct series *series, uint64_t sequence)
         series->run_count--;
     if (run)
         run->length = MIN(run->length, sequence - run->first);
+    series->pick_count = run ? run->picks + run->period : 0;
     series->length = sequence - 1;
 }
 
@@ -94,7 +95,7 @@ static bool add_repeat(struct decoder *decoder, uint64_t length, uint64_t distan
     if (!distance || distance >= LOG_WINDOW || distance > decoder->calls - decoder->block_began ||
         length >= SEQUENCE_MAX)
         return false;
-    uint8_t period[LOG_WINDOW];
+    uint8_t period[LOG_WINDOW] = {0};
     uint64_t began = decoder->calls, first = MIN(length, distance);
     for (uint64_t i = 0; i < first; i++)
         period[i] = decoder->recent[(began - distance + i) % LOG_WINDOW];

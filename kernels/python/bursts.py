@@ -70,8 +70,8 @@ def make_ddp() -> Callable[[], float]:
         command = [sys.executable, __file__, "ddp", "0"]
         env = {**os.environ, "RANK": "1", "WORLD_SIZE": "2"}
         peer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=env)
-    store = f"file://{os.getcwd()}/store"
-    dist.init_process_group("nccl", store, rank=rank, world_size=2, device_id=torch.device("cuda:0"))
+    store, device = f"file://{os.getcwd()}/store", torch.device("cuda:0")
+    dist.init_process_group("nccl", store, rank=rank, world_size=2, device_id=device)
     train = make_burst(1024, 2048, 3, ddp=True)
 
     @atexit.register

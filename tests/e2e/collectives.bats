@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Ranks that disagree or wait for each other, on the fake NCCL. Hangs take seconds, so each test
 # runs its jobs side by side. For more random jobs: SEED=100 SCHEDULES=700 make test TESTS=...
-# shellcheck disable=SC2016,SC2154  # jq and inner shells expand; bats sets $output
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154  # jq expands; bats runs each test in a subshell
 load ../lib/common
 
 setup() {
@@ -74,7 +74,7 @@ is_silent() {
 
 @test "a skipped call is the verdict, however the job ends" {
     start signal -- collectives skip 3
-    WATCHDOG=comm start abort --hang-timeout 1 -- collectives skip 3
+    WATCHDOG='comm' start abort --hang-timeout 1 -- collectives skip 3
     WATCHDOG=none start killed --hang-timeout 1 --hang-kill -- collectives skip 3
     UNRANKED=1 start unranked -- collectives skip 3 empty
     start leaves -- collectives absent 3 leaves
@@ -91,7 +91,7 @@ is_silent() {
 @test "ranks that wait for each other in different calls are a mismatch" {
     start queued -- collectives crossed 3
     start synced -- collectives crossed 3 sync
-    WATCHDOG=comm start order -- collectives transfers 2 order
+    WATCHDOG='comm' start order -- collectives transfers 2 order
     start unpaired -- collectives transfers 3 unpaired
     finish
     for name in queued synced; do
@@ -105,7 +105,7 @@ is_silent() {
     start sleeps -- collectives absent 3 sleeps
     start chain -- collectives chain 4 sleeps
     start init -- collectives never-joins 3 sleeps
-    WATCHDOG=comm start non-blocking -- collectives non-blocking 3 sleeps
+    WATCHDOG='comm' start non-blocking -- collectives non-blocking 3 sleeps
     start python -- python3 "$ROOT/tests/programs/collectives/stuck_loading.py"
     finish
     has python hang '$ranks == [[1], [0]] and $call.groups[0].script_site.function == "next_batch"'
@@ -134,7 +134,7 @@ is_silent() {
 @test "a call that every rank entered is no mismatch, and has NCCL's own text" {
     export FAKE_NCCL_BREAK=5
     start quiet -- collectives slow 3 0
-    FAKE_NCCL_TELLS=1 WATCHDOG=comm start told -- collectives slow 3 0
+    FAKE_NCCL_TELLS=1 WATCHDOG='comm' start told -- collectives slow 3 0
     finish
     for name in quiet told; do
         has $name hang '.class == "environment" and $call.sequence == 5 and $ranks == [[0, 1, 2]]'

@@ -63,8 +63,8 @@ def hangs() -> Iterator[Case]:
         yield case(f"waiting/{way}", f"stuck {way}", [*MODES["light"], *KILL], *HANG, *waits)
     node = [c.found("hang"), c.kernel_is("^spin"), c.points_to("hang.cu", "spin")]
     yield case("graph", "graph", [*MODES["deep"], *KILL], *node)
-    lazy = [c.found("hang"), c.points_to("hang.cu", "first launch"), c.mentions("newcomer", "EAGER")]
-    yield interrupted("lazy-load", "INT", "lazy-load", [], *lazy)
+    lazy = [c.points_to("hang.cu", "first launch"), c.mentions("newcomer", "EAGER")]
+    yield interrupted("lazy-load", "INT", "lazy-load", [], c.found("hang"), *lazy)
     lines = [c.points_to("hang.cu", "barrier", "others"), c.mentions("128 of 384 threads")]
     yield case("barrier", "barrier", [*MODES["deep"], *KILL], c.found("hang"), *lines)
     finished = detail("finished_after_seconds", r"[\d.]+")

@@ -1,4 +1,6 @@
 /* hang: queued GPU work made no progress while the launcher watched. */
+#include <string.h>
+
 #include "analyzer/findings/device_place.h"
 #include "analyzer/rules/faults/dump_match.h"
 #include "analyzer/rules/faults/hang_host.h"
@@ -134,6 +136,9 @@ static void advise(struct finding *finding, const struct hang_work *work)
                               "to 56 of cutrace's marks: they may be the cause of this hang");
         finding_help(finding, "to rule that out, run again with --marks off");
     }
+    if (finding->kernel && strstr(finding->kernel, "nccl") && !finding->process->collectives)
+        finding_note(finding, "NCCL's calls were not recorded, as when it is linked statically, so "
+                              "the ranks cannot be compared");
     if (work->resumed)
         finding_help(finding, "if it is meant to take that long, raise --hang-timeout");
     else if (runs_code && !(work->stall->killed && g_str_equal(mode, "deep")))

@@ -61,10 +61,8 @@ static void make_wrongly(struct call call, enum mistake mistake)
     call.argument ^= mistake == ARGUMENT_OFF;
     if (mistake == OPERATION_OFF)
         call.operation = (call.operation + 1) % PASS_ON;
-    while (mistake == STAYS_AWAY) {
-        feed_watchdog();
-        sleep_ms(100);
-    }
+    if (mistake == STAYS_AWAY)
+        stay_away();
     if (mistake != SKIPPED)
         make(call);
 }
@@ -79,7 +77,7 @@ int main(int argc, char **argv)
     int odd_rank = below(size), odd_step = below(steps - 1), odd_call = below(length);
     enum mistake mistake = seed % MISTAKES;
     bool varies = below(2), syncs = below(2), one_stream = below(2);
-    struct call calls[CALLS_MAX];
+    struct call calls[CALLS_MAX] = {0};
     for (int i = 0; i < length; i++) {
         calls[i] = (struct call){.operation = below(i == odd_call ? PASS_ON : OPERATIONS),
                                  .count = (size_t)ELEMENTS * (i + 1),

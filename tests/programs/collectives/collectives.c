@@ -207,10 +207,7 @@ static void go_astray(void)
     if (!variant_is("sleeps"))
         return;
     CHECK(cuStreamSynchronize(gpu.stream));
-    for (long slept = 0; slept < FOREVER_MS; slept += 100) {
-        feed_watchdog();
-        sleep_ms(100);
-    }
+    stay_away();
 }
 
 static int absent(void)

@@ -93,7 +93,7 @@ static void *watch(void *unused)
 {
     const char *action = getenv("WATCHDOG") ? getenv("WATCHDOG") : "signal";
     long limit = strcmp(action, "none") == 0 ? LONGEST_MS : variable("WATCHDOG_MS", 3000);
-    for (int state = 0; (waited_ms += TICK_MS) < limit; sleep_ms(TICK_MS))
+    for (int state = 0; atomic_fetch_add(&waited_ms, TICK_MS) < limit; sleep_ms(TICK_MS))
         if (job.world)
             ncclCommGetAsyncError(job.world, &state);
     if (strcmp(action, "comm") != 0 || !job.world)
@@ -114,6 +114,14 @@ void feed_watchdog(void)
     waited_ms = 0;
     while (giving_up)
         pause();
+}
+
+void stay_away(void)
+{
+    for (long slept = 0; slept < LONGEST_MS; slept += TICK_MS) {
+        feed_watchdog();
+        sleep_ms(TICK_MS);
+    }
 }
 
 void join_world(void)

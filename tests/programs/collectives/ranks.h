@@ -28,6 +28,8 @@ void join_world(void);
  * calls abort(), `comm` aborts the communicator and exits with 1, and `none` waits for 20 s.
  */
 void feed_watchdog(void);
+/* For 20 s, and keeps its watchdog fed. */
+void stay_away(void);
 /* Exits with 1 on a failure. */
 void must(int result);
 int leave_world(void);
