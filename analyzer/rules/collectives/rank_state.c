@@ -71,9 +71,21 @@ static bool stall_has(const struct stall *stall, const struct nccl_work *work)
     return work->time < stall->time && (!work->stream || (stream && stream->done < work->index));
 }
 
+/* The launcher reads the driver's counters, so it knows more than a live process's page does. */
+static void drop_finished(struct rank *rank, const struct stall *latest)
+{
+    for (guint i = rank->unfinished->len; i-- > 0;) {
+        const struct nccl_work *work = rank->unfinished->pdata[i];
+        if (work->time + SECOND < latest->time && !stall_has(latest, work))
+            g_ptr_array_remove_index(rank->unfinished, i);
+    }
+}
+
 static void read_stall(struct arena *arena, struct rank *rank)
 {
     const GPtrArray *stalls = rank->process->stalls;
+    if (stalls->len && !rank->gave_up)
+        drop_finished(rank, stalls->pdata[stalls->len - 1]);
     for (guint i = stalls->len; i-- > 0 && !rank->stall;) {
         const struct stall *stall = stalls->pdata[i];
         FOR_EACH (const struct nccl_work, work, rank->unfinished)

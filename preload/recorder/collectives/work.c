@@ -197,8 +197,10 @@ void work_give_up(const struct communicator *communicator)
     for (uint32_t place = 0; place < WORK_MAX; place++) {
         if (!copy_if_unfinished(place, &work, false))
             continue;
-        if (work.stream && work.stream != asked)
+        if (work.stream && work.stream != asked) {
             polls_ask(stream_in_slot(work.slot));
+            queue_refresh(stream_in_slot(work.slot));
+        }
         asked = work.stream;
         any |=
             work.communicator == communicator->facts.id && copy_if_unfinished(place, &work, false);
