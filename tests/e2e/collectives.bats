@@ -47,8 +47,9 @@ is_silent() {
     start slow -- collectives slow 3 1500
     start non-blocking -- collectives non-blocking 2
     start recovers -- collectives refused 2 recovers
+    FAKE_CUDA_DEVICES=sm_90,sm_90 start gpus -- collectives one-process
     finish
-    for name in all slow non-blocking recovers; do
+    for name in all slow non-blocking recovers gpus; do
         is_silent $name
     done
 }
@@ -78,7 +79,11 @@ is_silent() {
     WATCHDOG=none start killed --hang-timeout 1 --hang-kill -- collectives skip 3
     UNRANKED=1 start unranked -- collectives skip 3 empty
     start leaves -- collectives absent 3 leaves
+    start alike -- collectives look-alike 3
+    FAKE_CUDA_DEVICES=sm_90,sm_90 start gpus -- collectives one-process 2 forgets
     finish
+    has alike collective-mismatch '$call.sequence == 10 and .details.parted_at == "6"'
+    has gpus hang '$call.sequence == 3 and $ranks == [[1], [0]]'
     for name in signal abort killed unranked; do
         has $name collective-mismatch '$call.sequence == 4 and $ranks == [[2], [0, 1]] and
             [$call.groups[].site.function] == ["sum", "skip"]'

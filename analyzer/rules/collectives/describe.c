@@ -191,11 +191,11 @@ static bool note_shift(struct finding *finding, const struct member *ahead,
         return false;
     struct rank_group extra =
         group_of_call(finding->arena, (struct call_place){ahead, NCCL_AllReduce, 0, at});
-    finding_note(finding,
-                 "they probably parted at collective %" PRIu64 ": rank %d %s%s, which rank %d left "
-                 "out, and NCCL paired it with a call that looks the same",
-                 at, ahead->rank->number, extra.text, finding_place(finding, extra.stack),
-                 behind->rank->number);
+    finding_note_stack(finding, extra.stack,
+                       "they probably parted at collective %" PRIu64 ": rank %d left out rank %d's "
+                       "call%s, and NCCL paired that with one that looks the same",
+                       at, behind->rank->number, ahead->rank->number,
+                       finding_place(finding, extra.stack));
     finding_detail(finding, "parted_at", arena_printf(finding->arena, "%" PRIu64, at));
     return true;
 }

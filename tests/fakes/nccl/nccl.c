@@ -76,8 +76,7 @@ int ncclGetUniqueId(struct unique_id *id)
     return 0;
 }
 
-int ncclCommInitRankConfig(comm_t *made, int size, struct unique_id id, int rank,
-                           struct config *config)
+static int join(comm_t *made, int size, struct unique_id id, int rank, const struct config *config)
 {
     comm_t comm = *made = calloc(1, sizeof *comm);
     int file = open(id.bytes, O_RDWR | O_CREAT, 0600);
@@ -93,9 +92,29 @@ int ncclCommInitRankConfig(comm_t *made, int size, struct unique_id id, int rank
         cuModuleLoadData(&module, ptx) ||
         cuModuleGetFunction(&comm->kernel, module, "ncclDevKernel_Generic"))
         return 1;
-    for (comm->shared->arrivals++; comm->shared->arrivals < (uint64_t)size;)
+    comm->shared->arrivals++;
+    return 0;
+}
+
+int ncclCommInitRankConfig(comm_t *made, int size, struct unique_id id, int rank,
+                           struct config *config)
+{
+    int result = join(made, size, id, rank, config);
+    while (!result && (*made)->shared->arrivals < (uint64_t)size)
         usleep(POLL_US);
-    return comm->blocking ? 0 : NCCL_BUSY;
+    return result || (*made)->blocking ? result : NCCL_BUSY;
+}
+
+int ncclCommInitAll(comm_t *made, int size, const int *devices)
+{
+    struct unique_id id;
+    CUcontext context;
+    int result = ncclGetUniqueId(&id);
+    for (int rank = 0; rank < size && !result; rank++)
+        result = cuDevicePrimaryCtxRetain(&context, devices ? devices[rank] : rank) ||
+                 cuCtxPushCurrent(context) || join(&made[rank], size, id, rank, NULL) ||
+                 cuCtxPopCurrent(&context);
+    return result;
 }
 
 int ncclCommInitRank(comm_t *made, int size, struct unique_id id, int rank)
@@ -188,8 +207,11 @@ static void launch(const struct task *task, uint64_t step, uint64_t peers)
     CUdeviceptr base = comm->on_gpu - (CUdeviceptr)comm->shared;
     CUdeviceptr own = base + (CUdeviceptr)task->own, theirs = base + (CUdeviceptr)task->theirs,
                 aborted = base + (CUdeviceptr)&comm->shared->aborted[comm->rank];
+    CUcontext context;
+    cuCtxPushCurrent(comm->context);
     cuLaunchKernel(comm->kernel, 1, 1, 1, 1, 1, 1, 0, task->stream,
                    (void *[]){&own, &step, &theirs, &peers, &aborted}, NULL);
+    cuCtxPopCurrent(&context);
 }
 
 /* The calls of a group all start before any waits. */
@@ -204,7 +226,6 @@ static void launch_all(const struct group *all)
 static void *launch_in_background(void *data)
 {
     struct group *all = data;
-    cuCtxSetCurrent(all->tasks[0].comm->context);
     launch_all(all);
     all->tasks[0].comm->state = 0;
     free(all);

@@ -31,6 +31,7 @@ int ncclCommInitRankConfig(comm_t *made, int size, struct unique_id id, int rank
                            struct config *config);
 int ncclCommInitRankScalable(comm_t *made, int size, int rank, int id_count, struct unique_id *ids,
                              struct config *config);
+int ncclCommInitAll(comm_t *made, int size, const int *devices);
 int ncclCommSplit(comm_t comm, int color, int key, comm_t *made, struct config *config);
 int ncclCommShrink(comm_t comm, int *excluded, int count, comm_t *made, struct config *config,
                    int flags);

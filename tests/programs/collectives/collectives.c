@@ -257,6 +257,42 @@ static int non_blocking(void)
     return carry_on();
 }
 
+/* One thread drives two GPUs. With `forgets`, it once leaves the second out. */
+static int one_process(void)
+{
+    comm_t comms[2];
+    CUstream streams[2];
+    CUcontext second;
+    gpu_open();
+    streams[0] = gpu.stream;
+    CHECK(cuDevicePrimaryCtxRetain(&second, 1));
+    CHECK(cuCtxSetCurrent(second));
+    streams[1] = new_stream();
+    must(ncclCommInitAll(comms, 2, NULL));
+    for (int step = 0; step < STEPS; step++) {
+        feed_watchdog();
+        must(ncclGroupStart());
+        for (int i = 0; i < (step == 2 && variant_is("forgets") ? 1 : 2); i++)
+            sum(comms[i], ELEMENTS, streams[i]);
+        must(ncclGroupEnd());
+        for (int i = 0; i < 2; i++)
+            CHECK(cuStreamSynchronize(streams[i]));
+    }
+    return 0;
+}
+
+/* Each rank sums one loss a step, and all but the odd one once sum another that looks the same. */
+static int look_alike(void)
+{
+    warm_up();
+    for (int step = 0; step < 2 * STEPS; step++) {
+        sum(job.world, 1, gpu.stream);
+        if (step == 1 && !is_odd())
+            sum(job.world, 1, gpu.stream);
+    }
+    return leave_world();
+}
+
 /* On the real NCCL: the odd rank stops once its kernel runs, and so does its end of the link. */
 static int frozen(void)
 {
@@ -299,6 +335,8 @@ int main(int argc, char **argv)
                                                 {"chain", chain},
                                                 {"never-joins", never_joins},
                                                 {"non-blocking", non_blocking},
+                                                {"one-process", one_process},
+                                                {"look-alike", look_alike},
                                                 {"frozen", frozen},
                                                 {"long-run", long_run},
                                                 {NULL, NULL}};
