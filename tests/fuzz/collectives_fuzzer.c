@@ -11,8 +11,8 @@ static void visit(void *key, void *value, void *unused)
 {
     (void)key, (void)unused;
     const struct series *series = value;
-    for (const struct call_run *run = series->runs; run != series->runs + series->run_count;
-         run++) {
+    for (uint32_t i = 0; i < series->run_count; i++) {
+        const struct call_run *run = &series->runs[i];
         uint32_t digest;
         uint64_t last = run->first + run->length - 1;
         if (series_run_from(series, last) != run ||
