@@ -25,7 +25,7 @@ static struct origin next_origin(struct thread *thread)
 
 static struct page_chunk *batch_of(const struct thread *thread)
 {
-    return thread->batch_chunk ? &page->chunks[thread->batch_chunk - 1] : NULL;
+    return &page->chunks[thread->batch_chunk - 1];
 }
 
 COLD void flow_flush(struct thread *thread)
@@ -67,15 +67,15 @@ FLOW_EVENTS(DEFINE_EMIT)
 
 static struct launch_row *next_in_batch(const struct thread *thread)
 {
-    struct page_chunk *batch = batch_of(thread);
-    return batch ? (struct launch_row *)(batch->ops + thread->batch_used) : NULL;
+    return (struct launch_row *)(batch_of(thread)->ops + thread->batch_used);
 }
 
 HOT void flow_prepare_launch(const struct record *record)
 {
     uint32_t size = record->op.args_size;
-    prefetch(next_in_batch(thread_current()),
-             row_size(size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX));
+    const struct thread *thread = thread_current();
+    if (thread->batch_chunk)
+        prefetch(next_in_batch(thread), row_size(size < FLOW_ARGS_MAX ? size : FLOW_ARGS_MAX));
 }
 
 static enum row_call row_call_of(unsigned entry)
