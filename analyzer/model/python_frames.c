@@ -90,12 +90,24 @@ bool python_file_is_users(const char *file)
            !inductor_is_output(file);
 }
 
-/* For an installed application: the innermost frame of the package that was entered first. */
+bool python_file_is_framework(const char *file)
+{
+    static const char *const packages[] = {
+        "-packages/torch/", "-packages/triton/",     "-packages/cupy",  "-packages/jax",
+        "-packages/cuda/",  "-packages/tensorflow/", "-packages/numba", "-packages/pycuda/",
+    };
+    return HAS_ANY_PART(file, packages);
+}
+
+/*
+ * For an installed application: the innermost frame of the package that was entered first. A
+ * framework can be outermost too, in a thread of its own or in a stack that was cut short.
+ */
 static const struct frame *application_frame(const GPtrArray *script)
 {
     const char *entry = NULL;
     FOR_EACH (const struct frame, frame, script)
-        if (package_length(frame->file))
+        if (package_length(frame->file) && (!entry || !python_file_is_framework(frame->file)))
             entry = frame->file;
     if (!entry)
         return NULL;

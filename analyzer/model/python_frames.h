@@ -11,6 +11,9 @@ void script_attach(const struct process *process);
 /* Whether the file is neither installed, nor the standard library's, nor generated. */
 bool python_file_is_users(const char *file);
 
+/* Whether it is a part of PyTorch, JAX or the like. */
+bool python_file_is_framework(const char *file);
+
 /* The end of an installed file's path, from its top-level package on; or NULL. */
 const char *python_package(const char *file);
 

@@ -23,15 +23,6 @@ const char *stack_source(const struct stack *stack, const struct frame *frame)
     return sources_statement(symbols_sources(stack->symbols), frame);
 }
 
-static bool is_framework(const char *file)
-{
-    static const char *const packages[] = {
-        "-packages/torch/", "-packages/triton/",     "-packages/cupy",  "-packages/jax",
-        "-packages/cuda/",  "-packages/tensorflow/", "-packages/numba", "-packages/pycuda/",
-    };
-    return HAS_ANY_PART(file, packages);
-}
-
 static bool source_has(const struct stack *stack, const struct frame *frame, const char *part)
 {
     const char *source = stack_source(stack, frame);
@@ -64,12 +55,13 @@ static enum role role_of(const struct stack *stack, const struct frame *frame)
         return source_has(stack, frame, "*args, **kwargs)") && frame != stack_script_frame(stack)
                    ? ROLE_PLUMBING
                    : ROLE_USER;
-    if (!python_package(frame->file) || (is_framework(frame->file) && !is_torch_model(frame)) ||
+    if (!python_package(frame->file) ||
+        (python_file_is_framework(frame->file) && !is_torch_model(frame)) ||
         only_forwards(stack, frame))
         return ROLE_PLUMBING;
     bool is_model =
         strcmp(frame->function, "forward") == 0 || strcmp(frame->function, "backward") == 0;
-    return is_model && !is_framework(frame->file) ? ROLE_MODEL : ROLE_LIBRARY;
+    return is_model && !python_file_is_framework(frame->file) ? ROLE_MODEL : ROLE_LIBRARY;
 }
 
 static bool is_same_line(const struct frame *a, const struct frame *b)

@@ -55,6 +55,7 @@ static void an_installed_application_is_told_from_its_framework(void **state)
     assert_site(from_torch(FILES(TORCH, APP "model.py", APP "__main__.py", "<frozen runpy>")),
                 "f at model.py:2");
     assert_site(from_torch(FILES(TORCH, APP "model.py", "/venv/bin/myapp")), "f at model.py:2");
+    assert_site(from_torch(FILES(TORCH, APP "model.py", TORCH)), "f at model.py:2");
     assert_site(from_torch(FILES(TORCH, "/me/bin/train")), "f at train:2");
 }
 

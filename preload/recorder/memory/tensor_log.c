@@ -76,8 +76,10 @@ static bool is_plumbing(const struct python_frame *frame)
     const char *package = strstr(place.file, "-packages/");
     if (package)
         return strncmp(package, "-packages/torch/", strlen("-packages/torch/")) == 0;
+    enum { INDUCTOR_NAME_LENGTH = 55 }; /* of its output, wherever its cache is */
+    const char *name = basename(place.file);
     return place.file[0] == '<' || strstr(place.file, "/lib/python3") ||
-           strstr(place.file, "/torchinductor_");
+           (*name == 'c' && strlen(name) == INDUCTOR_NAME_LENGTH);
 }
 
 static COLD void learn_innermost(struct tensor_log *log, uint64_t hash, uint32_t depth)
