@@ -148,7 +148,7 @@ bool emit_enabled(void);
 void flow_prepare_launch(const struct record *record);
 void flow_add_launch(const struct record *record);
 bool flow_has_room(const struct record *record); /* for a row, with no event to be written */
-void flow_add_row(const struct record *record, const uint8_t *args);
+void flow_add_row(const struct record *record, const uint8_t *args); /* within an event */
 void flow_flush(struct thread *thread); /* which is this one, or has been silenced */
 
 /* process.c */
@@ -170,6 +170,8 @@ void threads_emit_counts(void);
 /* Around an event. False once another thread is ending the process. */
 bool thread_begin_event(struct thread *thread);
 void thread_begin_state_event(struct thread *thread); /* rare, and never refused */
+bool thread_may_write(
+    const struct thread *thread); /* once `writing` is set, and a barrier passed */
 void thread_end_event(struct thread *thread);
 void threads_silence_others(void);
 

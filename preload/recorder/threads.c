@@ -142,11 +142,16 @@ void thread_begin_state_event(struct thread *thread)
         __atomic_store_n(&thread->writing, true, __ATOMIC_SEQ_CST);
 }
 
-HOT bool thread_begin_event(struct thread *thread)
+HOT bool thread_may_write(const struct thread *thread)
+{
+    pid_t only = __atomic_load_n(&threads.last_writer, __ATOMIC_SEQ_CST);
+    return !only || only == (pid_t)thread->id;
+}
+
+bool thread_begin_event(struct thread *thread)
 {
     thread_begin_state_event(thread);
-    pid_t only = __atomic_load_n(&threads.last_writer, __ATOMIC_SEQ_CST);
-    if (!only || only == (pid_t)thread->id)
+    if (thread_may_write(thread))
         return true;
     thread_end_event(thread);
     return false;

@@ -65,8 +65,10 @@ struct stream {
     uint64_t counted_to;   /* the newest that a counter confirmed */
     uint64_t certain;      /* the newest that a sync or a query did */
 
-    pthread_mutex_t order_lock; /* keeps a launch and its marks together, and guards this group */
-    uint64_t last_mark;         /* the newest mark that is surely queued */
+    /* Keeps a launch with its mark and counter, and guards this group. Set with the queue locked.
+     */
+    bool order_locked;
+    uint64_t last_mark; /* the newest mark that is surely queued */
     uint64_t implicit_seen;
     bool ends_with_kernel;
     bool overlapping; /* its last launch may overlap the one before */
@@ -112,9 +114,9 @@ void stream_release(struct stream *stream);
 struct stream *stream_in_slot(uint32_t slot); /* NULL past the last that was ever used */
 uint32_t stream_slot(const struct stream *stream);
 int streams_connections(void);
-int streams_alive(void);               /* besides the legacy stream, used or not */
-unsigned streams_per_connection(void); /* at worst */
-void stream_note_implicit_wait(struct stream *stream);
+int streams_alive(void);                              /* besides the legacy stream, used or not */
+unsigned streams_per_connection(void);                /* at worst */
+bool stream_has_implicit_wait(struct stream *stream); /* ahead of the op that is being queued */
 void stream_created(struct record *record);
 void stream_destroying(struct record *record);
 void streams_context_ended(const struct context *context);
@@ -123,7 +125,9 @@ CUstream record_stream_handle(const struct record *record);
 CUstream stream_named(const struct record *record, CUstream handle); /* gives 0 its meaning */
 
 /* queue.c */
+void back_off(unsigned tries); /* between looks at a lock */
 void queue_await_lock(struct stream *stream);
+/* These three need the queue locked. */
 void queue_append(struct record *record);
 void queue_settle(struct record *record, struct page_counter counter);
 void queue_tidy(struct stream *stream, uint64_t just_launched); /* a counter's address, or 0 */

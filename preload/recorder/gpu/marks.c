@@ -20,21 +20,31 @@
 /* The holder is then blocked in the driver, perhaps until this thread has made its own call. */
 #define ORDER_TIMEOUT (100 * MILLISECOND)
 
+static bool try_order(struct stream *stream)
+{
+    queue_lock(stream);
+    bool taken = !stream->order_locked;
+    STORE(stream->order_locked, true);
+    queue_unlock(stream);
+    return taken;
+}
+
 /* `last_issued` stands still while the holder's call does, so each such call is awaited once. */
 static COLD bool await_order(struct stream *stream)
 {
-    uint64_t issued = LOAD(stream->last_issued);
-    if (LOAD(stream->order_timed_out_at) == issued)
-        return false;
-    if (lock_by(&stream->order_lock, now() + ORDER_TIMEOUT))
-        return true;
-    STORE(stream->order_timed_out_at, LOAD(stream->last_issued));
+    uint64_t issued = LOAD(stream->last_issued), since = now();
+    for (unsigned tries = 0; LOAD(stream->order_timed_out_at) != issued; tries++) {
+        if (!LOAD(stream->order_locked) && try_order(stream))
+            return true;
+        back_off(tries);
+        if (LOAD(stream->last_issued) != issued) {
+            issued = LOAD(stream->last_issued);
+            since = now();
+        } else if (now() - since > ORDER_TIMEOUT) {
+            STORE(stream->order_timed_out_at, issued);
+        }
+    }
     return false;
-}
-
-static HOT bool take_order(struct stream *stream)
-{
-    return pthread_mutex_trylock(&stream->order_lock) == 0 || await_order(stream);
 }
 
 static uint64_t unmarked_ops(const struct stream *stream)
@@ -166,22 +176,25 @@ HOT void op_begin_on(struct record *record, struct stream *stream, enum op_kind 
     if (op_can_fault(op))
         polls_run(stream->context, stream, record->began);
 
-    record->ordered = take_order(stream);
+    record->ordered = try_order(stream) || await_order(stream);
     if (record->ordered) {
         op->has_counter = kind == OP_KERNEL && !record->already_queued && counters_wanted(stream);
         bool counter_tells = op->has_counter && stream->counting && counters_replace_marks(page);
-        stream_note_implicit_wait(stream);
+        if (stream_has_implicit_wait(stream))
+            queue_skip_index(stream);
         if (!counter_tells && !record->already_queued && stream->handle &&
             LOAD(stream->context->marks))
             mark_if_due(stream, op);
         stream->ends_with_kernel = kind == OP_KERNEL;
     }
+    queue_lock(stream);
     queue_append(record);
     /* A copy may block for long, and other threads' launches must not wait for it. */
     if (record->ordered && kind == OP_COPY) {
-        pthread_mutex_unlock(&stream->order_lock);
+        STORE(stream->order_locked, false);
         record->ordered = false;
     }
+    queue_unlock(stream);
 }
 
 void op_begin(struct record *record, CUstream handle, enum op_kind kind)
@@ -199,12 +212,14 @@ HOT void op_end(struct record *record)
         counter = counter_of_launch(stream);
         stream->counting = counter.address;
     }
+    queue_lock(stream);
     queue_settle(record, counter);
     queue_tidy(stream, counter.address);
+    if (record->ordered)
+        STORE(stream->order_locked, false);
+    queue_unlock(stream);
     if (record->completes && record->result == CUDA_SUCCESS)
         queue_confirm(record->position);
-    if (record->ordered)
-        pthread_mutex_unlock(&stream->order_lock);
     if (!record->borrows_stream)
         stream_release(stream);
 }

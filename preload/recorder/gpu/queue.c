@@ -10,16 +10,20 @@
 
 static PER_PROCESS uint64_t sync_epoch;
 
+void back_off(unsigned tries)
+{
+    if (tries < LOCK_SPINS)
+        __builtin_ia32_pause();
+    else
+        pause_for(10 * MICROSECOND);
+}
+
 COLD void queue_await_lock(struct stream *stream)
 {
     int saved = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    for (unsigned tries = 0; LOAD(stream->queue_locked) || !queue_try_lock(stream); tries++) {
-        if (tries < LOCK_SPINS)
-            __builtin_ia32_pause();
-        else
-            pause_for(10 * MICROSECOND);
-    }
+    for (unsigned tries = 0; LOAD(stream->queue_locked) || !queue_try_lock(stream); tries++)
+        back_off(tries);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved;
 }
@@ -165,7 +169,6 @@ HOT void queue_append(struct record *record)
     struct page_op *op = &record->op;
     uint32_t size = page_op_size(op);
 
-    queue_lock(stream);
     op->index = ++slot->queued;
     op->after = LOAD(stream->last_mark);
     /* With another call in progress, the order of the two on the stream is not known. */
@@ -183,14 +186,12 @@ HOT void queue_append(struct record *record)
             stream->dropped_after = op->after;
         slot->dropped = op->index;
     }
-    queue_unlock(stream);
 }
 
 HOT void queue_settle(struct record *record, struct page_counter counter)
 {
     struct stream *stream = record->stream;
     struct page_op *op = record->queued;
-    queue_lock(stream);
     /* With another call in progress, the counter could be that of either. */
     if (!op || record->position.index != op->index || stream->slot->queued != op->index)
         counter.address = 0;
@@ -210,17 +211,13 @@ HOT void queue_settle(struct record *record, struct page_counter counter)
     if (--stream->issuing == 0)
         STORE(stream->last_issued, stream->slot->queued);
     stream->sync_epoch = LOAD(sync_epoch);
-    queue_unlock(stream);
 }
 
 /* The GPU writes marks and counters, so reading one is a cache miss: look once for each chunk. */
 void queue_tidy(struct stream *stream, uint64_t just_launched)
 {
-    if (!LOAD(stream->wants_refresh) && !(just_launched && !counters_trusted(page)))
-        return;
-    queue_lock(stream);
-    refresh_locked(stream, just_launched);
-    queue_unlock(stream);
+    if (stream->wants_refresh || (just_launched && !counters_trusted(page)))
+        refresh_locked(stream, just_launched);
 }
 
 /* Gives a wait that the program did not spell out an index, for a mark to confirm. */

@@ -84,18 +84,23 @@ static bool all_is_usual(const struct thread *thread)
            !captures_possible() && !flags_possible();
 }
 
-/* A handle may have come to mean another stream, and a default one does with each context. */
+/*
+ * Takes both of its locks. A handle may have come to mean another stream, and a default one does
+ * with each context.
+ */
 static bool take_stream(struct stream *stream, CUstream handle)
 {
     unsigned long long id;
     if (may_be_destroyed(preload, (uint64_t)handle) ||
-        DRIVER(cuStreamGetId, handle, &id) != CUDA_SUCCESS ||
-        pthread_mutex_trylock(&stream->order_lock) != 0)
+        DRIVER(cuStreamGetId, handle, &id) != CUDA_SUCCESS || !queue_try_lock(stream))
         return false;
-    if (__atomic_load_n(&stream->key, __ATOMIC_SEQ_CST) == DRIVER_KEY(id) && stream->counting)
-        return true;
-    pthread_mutex_unlock(&stream->order_lock);
-    return false;
+    if (stream->order_locked || stream->issuing || LOAD(stream->key) != DRIVER_KEY(id) ||
+        !stream->counting) {
+        queue_unlock(stream);
+        return false;
+    }
+    STORE(stream->order_locked, true);
+    return true;
 }
 
 static void queue_launch(struct thread *thread, const struct launch_site *site)
@@ -118,8 +123,9 @@ static void queue_launch(struct thread *thread, const struct launch_site *site)
         record->stack = op->stack = site->stack;
         autograd_note_stack(site->stack);
     }
-    stream_note_implicit_wait(stream);
+    stream->slot->queued += stream_has_implicit_wait(stream);
     queue_append(record);
+    queue_unlock(stream);
     prefetch(site->kernel->layout, 1);
     prefetch(record->queued, page_op_size(op) + sizeof *op);
     flow_prepare_launch(record);
@@ -157,15 +163,20 @@ FLAT bool repeated_launch_end(struct thread *thread)
         !counter_as_expected(&stream->counters, &counter))
         return false;
     thread->logging = false;
-    /* The op stays where it is until it is settled. */
+    /* An atomic operation waits for the stores before it, so all three come first. */
+    STORE(thread->writing, true);
+    op->launch = ADD(page->header.launches, 1);
+    op->occurrence = ADD(record->kernel->launches, 1);
+    queue_lock(stream);
     uint8_t *args = (uint8_t *)(record->queued + 1);
     if (op->args_size)
         arguments_pack(record->kernel, &record->launch, args, op->args_size);
-    op->launch = ADD(page->header.launches, 1);
-    op->occurrence = ADD(record->kernel->launches, 1);
-    flow_add_row(record, args);
+    if (thread_may_write(thread))
+        flow_add_row(record, args);
+    thread_end_event(thread);
     queue_settle(record, counter);
-    pthread_mutex_unlock(&stream->order_lock);
+    STORE(stream->order_locked, false);
+    queue_unlock(stream);
     STORE(thread->slot->since, 0);
     return true;
 }

@@ -54,18 +54,18 @@ unsigned streams_per_connection(void)
 }
 
 /* The legacy stream and the blocking ones wait for each other without a call that says so. */
-HOT void stream_note_implicit_wait(struct stream *stream)
+HOT bool stream_has_implicit_wait(struct stream *stream)
 {
     struct context *context = stream->context;
     if (!stream->blocking)
-        return;
+        return false;
     bool legacy = stream->slot->kind == STREAM_LEGACY;
     uint64_t others = legacy ? LOAD(context->blocking_ops) : LOAD(context->legacy_ops);
-    if (others != stream->implicit_seen)
-        queue_skip_index(stream);
+    bool waits = others != stream->implicit_seen;
     stream->implicit_seen = others;
     uint64_t *own = legacy ? &context->legacy_ops : &context->blocking_ops;
     STORE(*own, LOAD(*own) + 1); /* a lost increment still changes it */
+    return waits;
 }
 
 void stream_release(struct stream *stream)
@@ -96,9 +96,9 @@ static bool settled(struct stream *stream)
 static bool take_back(struct stream *stream)
 {
     uint64_t key = __atomic_exchange_n(&stream->key, 0, __ATOMIC_SEQ_CST);
-    bool borrowed = pthread_mutex_trylock(&stream->order_lock) != 0;
-    if (!borrowed)
-        pthread_mutex_unlock(&stream->order_lock);
+    queue_lock(stream);
+    bool borrowed = stream->order_locked;
+    queue_unlock(stream);
     if (borrowed || __atomic_load_n(&stream->users, __ATOMIC_SEQ_CST) || !settled(stream)) {
         STORE(stream->key, key);
         return false;

@@ -162,12 +162,9 @@ HOT bool flow_has_room(const struct record *record)
 HOT void flow_add_row(const struct record *record, const uint8_t *args)
 {
     struct thread *thread = thread_current();
-    if (!thread_begin_event(thread))
-        return;
     thread->batch_used += write_row(next_in_batch(thread), record, args);
     thread->batch_count++;
     STORE(batch_of(thread)->used, thread->batch_used);
-    thread_end_event(thread);
 }
 
 void flow_add_launch(const struct record *record)
@@ -181,12 +178,12 @@ void flow_add_launch(const struct record *record)
         emit_alone(record);
         return;
     }
+    if (!thread_begin_event(thread))
+        return;
     if (!flow_has_room(record)) {
-        if (!thread_begin_event(thread))
-            return;
         flow_flush(thread);
         thread->batch_began = record->began;
-        thread_end_event(thread);
     }
     flow_add_row(record, record->op_args);
+    thread_end_event(thread);
 }
