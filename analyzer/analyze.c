@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "analyzer/device_code/store.h"
 #include "analyzer/findings/merge.h"
 #include "analyzer/model/job.h"
 #include "analyzer/read/job_traces.h"
@@ -11,8 +12,10 @@
 #include "analyzer/rules/rules.h"
 #include "analyzer/symbols/symbols.h"
 #include "common/text.h"
+#include "format/cuda_codes.h"
+#include "format/trace_layout.h"
 
-enum { FLUSH_PAUSE_US = 50 * 1000, FLUSH_PATIENCE_US = 2 * G_USEC_PER_SEC };
+enum { FLUSH_PAUSE_US = 25 * 1000, FLUSH_PATIENCE_US = 2 * G_USEC_PER_SEC };
 
 static struct report *create_empty(void)
 {
@@ -124,6 +127,23 @@ static bool has_caught_up(const struct report *later, const struct report *first
     return true;
 }
 
+/* An assertion tells its own line, so it need not wait for the instructions to be read. */
+static void add_device_code(struct trace *trace)
+{
+    bool has_assertion = false, has_other = false;
+    FOR_EACH (const struct process, process, trace->processes) {
+        FOR_EACH (const struct snapshot, snapshot, process->snapshots) {
+            has_assertion |= snapshot->event->code == ERROR_ASSERT;
+            has_other |= snapshot->event->code != ERROR_ASSERT;
+        }
+    }
+    /* Until the end, the pages are a link into the scratch folder, which has the saved code. */
+    g_autofree char *scratch = g_build_filename(trace->path, TRACE_PAGES, "..", NULL);
+    g_autofree char *ignored = NULL;
+    if (device_code_store(scratch, trace->path, has_assertion && !has_other, &ignored))
+        trace_read_device_code(trace);
+}
+
 struct report *report_create_live(const char *path, const struct suppressions *suppressions,
                                   bool as_failed, char **error)
 {
@@ -140,6 +160,8 @@ struct report *report_create_live(const char *path, const struct suppressions *s
     if (!report)
         return NULL;
     struct trace *trace = report->traces->pdata[0];
+    if (!trace->finished)
+        add_device_code(trace);
     if (as_failed && !trace->finished)
         trace->exit_code = EXIT_FAILURE;
     return analyse(report);

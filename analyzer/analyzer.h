@@ -20,8 +20,9 @@ struct report *report_create_with(const char *const *traces, size_t count,
 struct report *report_create_for_run(const char *path, const struct suppressions *suppressions,
                                      char **error);
 /*
- * For one that is being recorded here. It waits for the events that have been written so far. With
- * `as_failed`, errors are weighed as if the command had just exited with a failure.
+ * For one that is being recorded here. It waits for the events that have been written so far, and
+ * stores the facts of any faulty device code. With `as_failed`, errors are weighed as if the
+ * command had just exited with a failure.
  */
 struct report *report_create_live(const char *path, const struct suppressions *suppressions,
                                   bool as_failed, char **error);

@@ -15,6 +15,9 @@
 /* The first two are for a whole run, and the last for one process. */
 enum { SECONDS_MAX = 10, FACTS_SIZE_MAX = 8 << 20, UNPACKED_MAX = 512 << 20 };
 
+/* No disassembler is started with less than a second left. */
+enum { HASTE_US = 300 * 1000 };
+
 struct reader {
     struct arena *arena;
     struct surroundings surroundings;
@@ -113,9 +116,10 @@ void device_code_add_saved(json_t *facts, uint64_t process, struct cursor saved,
     arena_destroy(arena);
 }
 
-bool device_code_store(const char *folder, const char *trace, char **error)
+bool device_code_store(const char *folder, const char *trace, bool in_haste, char **error)
 {
-    gint64 deadline = g_get_monotonic_time() + (gint64)SECONDS_MAX * G_USEC_PER_SEC;
+    gint64 deadline =
+        g_get_monotonic_time() + (in_haste ? HASTE_US : (gint64)SECONDS_MAX * G_USEC_PER_SEC);
     struct arena *arena = arena_create();
     json_t *facts = json_object();
     const GPtrArray *paths = list_folder(arena, folder);

@@ -4,12 +4,14 @@
 
 #include "analyzer/analyzer.h"
 #include "analyzer/output/html/html.h"
+#include "analyzer/output/text.h"
+#include "analyzer/symbols/symbols.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/latest_trace.h"
-#include "cli/live/live_analysis.h"
 #include "common/spinner.h"
 #include "common/text.h"
 #include "format/time_units.h"
+#include "format/trace_layout.h"
 
 static const int exit_statuses[] = {
     [VERDICT_HEALTHY] = 0, [VERDICT_FAILED] = 1, [VERDICT_UNKNOWN] = 3};
@@ -77,6 +79,17 @@ static void name_latest(const struct latest_trace *latest)
     fprintf(stderr, "cutrace report: reading %s, of %s\n", path, date);
 }
 
+/* A notebook's cells are files only for a moment. */
+static void store_sources(const struct report *report)
+{
+    const struct trace *trace = report->traces->pdata[0];
+    FOR_EACH (const struct finding, finding, report->findings)
+        g_free(text_of_finding(report, finding));
+    g_autofree char *path = g_build_filename(trace->path, TRACE_SOURCES, NULL), *ignored = NULL;
+    if (!trace->finished)
+        sources_save(symbols_sources(trace->symbols), path, &ignored);
+}
+
 static struct report *analyse_latest(const struct suppressions *suppressions, bool as_failed,
                                      char **error)
 {
@@ -88,10 +101,10 @@ static struct report *analyse_latest(const struct suppressions *suppressions, bo
     if (!latest.encloses_us)
         name_latest(&latest);
     struct report *report =
-        latest.running ? live_analyse(latest.path, suppressions, as_failed, error)
+        latest.running ? report_create_live(latest.path, suppressions, as_failed, error)
                        : analyse((const char *const *)&latest.path, 1, suppressions, error);
     if (report && latest.encloses_us)
-        live_store_sources(report);
+        store_sources(report);
     if (report)
         arena_adopt(report->arena, latest.path, g_free);
     else

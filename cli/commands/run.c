@@ -124,7 +124,7 @@ static void finish_trace(struct run *run)
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!process_monitor_store(&run->workspace, &error))
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
-    if (!device_code_store(run->workspace.scratch, run->workspace.trace, &error))
+    if (!device_code_store(run->workspace.scratch, run->workspace.trace, false, &error))
         complain(&error);
     json_object_set_new(run->manifest, "files", checksums_create(run->workspace.trace));
     manifest_finish(run->manifest, run->status);

@@ -15,6 +15,8 @@
 
 #define LONGEST_PERIOD (SECOND / 4)
 #define SHORTEST_PERIOD (SECOND / 50)
+/* How soon a fault is noticed. */
+#define GLANCE_PERIOD (SECOND / 16)
 /* A command that the signal ends gets only the final report. */
 #define SIGNAL_GRACE (SECOND / 2)
 /* A folder's time is coarse, and a page gets its header after its name. */
@@ -120,6 +122,20 @@ static void look(struct hang_monitor *watch, uint64_t now)
     }
 }
 
+/* Returns whether there is any process to look at. */
+static bool glance(struct hang_monitor *watch, uint64_t now)
+{
+    bool any = false;
+    FOR_EACH (struct process_watch, watched, watch->processes) {
+        if (!watched->alive)
+            continue;
+        process_watch_glance(watched);
+        fatal_watch_note(watch->fatal, &watched->header, true, now);
+        any = true;
+    }
+    return any;
+}
+
 static bool any_timed_out(const struct hang_monitor *watch)
 {
     FOR_EACH (const struct process_watch, watched, watch->processes)
@@ -185,9 +201,10 @@ struct timespec hang_monitor_step(struct hang_monitor *watch)
     if (!watch->kill) {
         if (now >= watch->looked + watch->period)
             look(watch, now);
+        bool any_alive = glance(watch, now);
         fatal_watch_step(watch->fatal, now);
         act(watch, now);
-        pause = watch->looked + watch->period - now;
+        pause = MIN(watch->looked + watch->period - now, any_alive ? GLANCE_PERIOD : UINT64_MAX);
     }
     if (watch->kill)
         hang_kill_step(watch->kill);

@@ -311,6 +311,17 @@ void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t ot
         close(file);
 }
 
+void process_watch_glance(struct process_watch *watched)
+{
+    struct page_header header;
+    int file = open(watched->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return;
+    if (pread(file, &header, sizeof header, 0) == sizeof header && header.process == watched->key)
+        watched->header = header;
+    close(file);
+}
+
 /* A signal to the group may have ended the process already. Its page still says how it was. */
 void process_watch_interrupt(struct process_watch *watched, int signal, uint64_t now,
                              uint64_t others_active)

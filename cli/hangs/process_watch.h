@@ -38,6 +38,8 @@ void process_watch_destroy(struct process_watch *watched);
 
 /* `others_active` is when any process last got something done. */
 void process_watch_look(struct process_watch *watched, uint64_t now, uint64_t others_active);
+/* Reads only the page's header. */
+void process_watch_glance(struct process_watch *watched);
 void process_watch_interrupt(struct process_watch *watched, int signal, uint64_t now,
                              uint64_t others_active);
 /* Once the process or the command has ended. `asked` is for an end by SIGINT or SIGTERM. */

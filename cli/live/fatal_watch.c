@@ -4,7 +4,6 @@
 #include "analyzer/output/text.h"
 #include "analyzer/rules/job/rank_root_cause.h"
 #include "cli/live/announce.h"
-#include "cli/live/live_analysis.h"
 #include "cli/live/on_error.h"
 #include "cli/storage/announced.h"
 #include "cli/storage/deliver.h"
@@ -18,9 +17,10 @@
 
 /* A command that the fault ends within this time gets only the final report, below its own output.
  */
-#define HOLD (400 * MILLISECOND)
-/* For the recorder to follow the kernel driver's word with a snapshot. */
-#define SNAPSHOT_PATIENCE (500 * MILLISECOND)
+#define HOLD (500 * MILLISECOND)
+/* For the recorder to follow the kernel driver's word with a snapshot. On a crowded GPU, the
+ * driver has taken over a second to return a trap's error. */
+#define SNAPSHOT_PATIENCE (3 * SECOND)
 /* For the process log to say how a process ended. */
 #define DEATH_DELAY (250 * MILLISECOND)
 #define DEADLINE (120 * SECOND)
@@ -111,8 +111,9 @@ static int report_fatal(const struct fatal_watch *watch)
 {
     const struct workspace *workspace = watch->workspace;
     g_autofree char *ignored = NULL; /* the final analysis will say so */
-    struct report *report = live_analyse(workspace->named ? workspace->named : workspace->trace,
-                                         deliver_suppressions(), false, &ignored);
+    struct report *report =
+        report_create_live(workspace->named ? workspace->named : workspace->trace,
+                           deliver_suppressions(), false, &ignored);
     if (!report)
         return EXIT_NOTHING;
     GPtrArray *fatal = arena_list(report->arena);

@@ -19,7 +19,7 @@ def announced_once(evidence: Evidence) -> str:
 
 def live_cases(faults: Mapping[str, tuple[str, int]], env: Mapping[str, str]) -> Iterator[Case]:
     fault = [c.found("kernel-fault"), announced_once]
-    checks = [*fault, c.launched_at("python/server.py", "launch"), c.exits(0)]
+    checks = [*fault, c.points_to("python/server.py", "launch"), c.exits(0)]
     yield Case("live-server", ["server.py"], checks, ON_ERROR, env, ["torch"], lane=Lane.QUIET)
     for way in ("idle", "told"):
         for kind, (_, code) in faults.items():

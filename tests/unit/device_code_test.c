@@ -138,7 +138,7 @@ static const struct kernel_code *fault_in_image(uint32_t image, const char *kern
     recording_fault(image, kernel, arch);
     g_setenv("PATH", first_path, true);
     char *error = NULL;
-    assert_true(device_code_store(folder, folder, &error));
+    assert_true(device_code_store(folder, folder, false, &error));
     fake_trace.trace->path = folder;
     trace_read_device_code(fake_trace.trace);
     add_launch(kernel);

@@ -8,8 +8,8 @@
 #include "preload/recorder/gpu/gpu.h"
 
 /* A busy program gets the error within one pause, and then no question of ours is needed. */
-#define PAUSE (100 * MILLISECOND)
-#define ATTEMPTS 20
+#define PAUSE (50 * MILLISECOND)
+#define ATTEMPTS 200
 
 static PER_PROCESS struct {
     bool watching, stopped, told_unheard;
