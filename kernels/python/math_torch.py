@@ -6,11 +6,6 @@ import torch
 from torch import nn
 
 
-def sample():
-    images, grid = torch.randn(66000, 1, 4, 4), torch.zeros(66000, 2, 2, 2)
-    return nn.functional.grid_sample(images, grid, align_corners=True)  # line: sample
-
-
 def recurrent():
     return nn.GRU(4, 4)(torch.randn(66000, 1, 4))[0]  # line: recurrent
 

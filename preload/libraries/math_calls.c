@@ -189,11 +189,13 @@ HOOK_LIBRARY("libcublas",
 /* This one passes each call on to one of cuDNN's parts. */
 HOOK_LIBRARY("libcudnn.so",
     HOOK("cudnnSetCallback", math_program_sets_log),
+    HOOK("cudnnGetCallback", math_program_gets_dnn_log),
     HOOK("cudnnGetLastErrorString", math_program_takes_last_error),
     HOOK("cudnnBackendSetAttribute", set_attribute),
     HOOK_CHOSEN("cudnn*", choose_handler));
 
 HOOK_LIBRARY("libcudnn_graph.so",
+    HOOK("cudnnGetCallback", math_program_gets_dnn_log),
     HOOK("cudnnGetLastErrorString", math_program_takes_last_error));
 
 HOOK_LIBRARY("libcufft.so",

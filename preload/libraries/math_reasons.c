@@ -1,7 +1,6 @@
 /*
- * Each library gives its reasons in its own way. cuBLASLt and cuSPARSE have a log, which is ours
- * until the program wants it. cuBLAS prints a line. cuDNN keeps a last error that reading clears,
- * so it is read here and handed to the program when that asks. The others say nothing.
+ * Each library gives its reasons in its own way. cuBLASLt, cuSPARSE and cuDNN have a log, which is
+ * ours until the program wants it. cuBLAS prints a line. The others say nothing.
  */
 #include "preload/libraries/math_reasons.h"
 
@@ -16,7 +15,9 @@
 
 #include "preload/elf/loaded_object.h"
 
-#define LOG_ERRORS 1 /* a bit of the logs' masks */
+#define LOG_ERRORS 1 /* a bit of the masks of cuBLASLt and cuSPARSE */
+/* To cuDNN, "not supported" is only a warning, which its last error lacks. */
+#define DNN_ERRORS_AND_WARNINGS 6
 
 /* The `state` of a copy. */
 enum log_owner { LOG_UNDECIDED, LOG_CHANGING, LOG_OURS, LOG_PROGRAMS };
@@ -75,24 +76,24 @@ static bool is_copy_of(const struct hooked_copy *copy, const char *soname)
 
 /* ---- cuBLAS ---- */
 
-static int print_and_listen(const char *format, ...)
+static int print_and_listen(FILE *file, const char *format, ...)
 {
     char line[256];
     va_list arguments;
     va_start(arguments, format);
     bool is_reason = strstr(format, "** On entry to");
-    int result =
-        is_reason ? vsnprintf(line, sizeof line, format, arguments) : vprintf(format, arguments);
+    int result = is_reason ? vsnprintf(line, sizeof line, format, arguments)
+                           : vfprintf(file, format, arguments);
     va_end(arguments);
     if (!is_reason)
         return result;
     add_reason(line);
-    return printf("%s", line);
+    return fprintf(file, "%s", line);
 }
 
 static void *rebind_printf(const char *name, void *bound)
 {
-    return strcmp(name, "printf") == 0 ? (void *)print_and_listen : bound;
+    return strcmp(name, "fprintf") == 0 ? (void *)print_and_listen : bound;
 }
 
 /* ---- cuBLASLt and cuSPARSE ---- */
@@ -116,6 +117,42 @@ static void set_log(const struct hooked_copy *copy, const char *setting, uintptr
 static bool has_callback_log(const struct hooked_copy *copy)
 {
     return is_copy_of(copy, "libcublasLt") || is_copy_of(copy, "libcusparse");
+}
+
+/* ---- cuDNN's log ---- */
+
+/* Each line of the message ends with a NUL, and an empty one ends it. */
+static void hear_dnn_log(int severity, void *data, const void *context, const char *message)
+{
+    static const char heading[] = "; Reason: ";
+    (void)severity, (void)data, (void)context;
+    for (const char *line = message; line && *line; line += strlen(line) + 1) {
+        const char *reason = strstr(line, heading);
+        if (reason)
+            add_reason(reason + sizeof heading - 1);
+    }
+}
+
+static void take_dnn_log(const struct hooked_copy *copy)
+{
+    int (*get)(unsigned *, void **, void **) = hooked_copy_function(copy, "cudnnGetCallback");
+    int (*set)(unsigned, void *, void *) = hooked_copy_function(copy, "cudnnSetCallback");
+    unsigned mask = 0;
+    void *data = NULL, *callback = NULL;
+    if (get && set && get(&mask, &data, &callback) == 0 && !mask && !callback)
+        set(DNN_ERRORS_AND_WARNINGS, NULL, (void *)hear_dnn_log);
+}
+
+/* The program's own call of cudnnSetCallback replaces all of ours, so only this must pretend. */
+int math_program_gets_dnn_log(unsigned *mask, void **data, void **callback)
+{
+    struct hooked_call call = HOOKED_CALL;
+    int result = ORIGINAL(call, math_program_gets_dnn_log)(mask, data, callback);
+    if (!result && mask && callback && *callback == (void *)hear_dnn_log) {
+        *mask = 0;
+        *callback = NULL;
+    }
+    return result;
 }
 
 /* ---- Who has the log ---- */
@@ -155,6 +192,8 @@ static void take_log(struct hooked_copy *copy)
         set_log(copy, "File", 0);
         set_log(copy, "Callback", (uintptr_t)hear_log);
         set_log(copy, "Mask", LOG_ERRORS);
+    } else if (is_copy_of(copy, "libcudnn")) {
+        take_dnn_log(copy);
     } else if (is_copy_of(copy, "libcublas") && object_init(&object, &copy->info)) {
         object_rebind(&object, rebind_printf);
     }
@@ -206,7 +245,7 @@ int math_program_sets_log(ANY_PARAMETERS)
     return ORIGINAL(call, math_program_sets_log)(ANY_ARGUMENTS);
 }
 
-/* ---- cuDNN ---- */
+/* ---- cuDNN's graphs ---- */
 
 void math_graph_add_tensor(const int64_t *sizes, int64_t count)
 {
@@ -239,7 +278,12 @@ const char *math_graph_tensors(void)
     return texts ? texts->tensors : "";
 }
 
-/* cuDNN 8 has no last error. */
+/*
+ * ---- cuDNN's last error, which cuDNN 8 lacks ----
+ * A question of ours that fails would replace it, and reading clears it. So it is read at each
+ * failure, and handed to the program when that asks.
+ */
+
 static void read_last_error(const struct hooked_copy *copy, char *text, size_t size)
 {
     void (*get)(char *, size_t) = is_copy_of(copy, "libcudnn") && !math_has_own_log(copy)
@@ -258,12 +302,8 @@ const char *math_reason_take(const struct hooked_copy *copy)
         char *fresh = calloc(1, sizeof texts->last_error);
         if (fresh)
             read_last_error(copy, fresh, sizeof texts->last_error);
-        if (fresh && *fresh) {
+        if (fresh && *fresh)
             memcpy(texts->last_error, fresh, strlen(fresh) + 1);
-            /* Anything that cuBLASLt logged was about an engine that cuDNN tried. */
-            math_reason_size = 0;
-            add_reason(fresh);
-        }
         free(fresh);
     }
     return math_reason_size ? texts->reason : "";

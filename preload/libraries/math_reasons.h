@@ -25,8 +25,9 @@ void math_graph_add_tensor(const int64_t *sizes, int64_t count);
 void math_graph_close(void);
 const char *math_graph_tensors(void);
 
-/* Handlers, for the calls that set up a log and for cudnnGetLastErrorString. */
+/* Handlers, for the calls that set up or read back a log, and for cudnnGetLastErrorString. */
 int math_program_sets_log(ANY_PARAMETERS);
+int math_program_gets_dnn_log(unsigned *mask, void **data, void **callback);
 void math_program_takes_last_error(char *text, size_t size);
 
 #pragma GCC visibility pop

@@ -114,6 +114,15 @@ traces_unchanged() {
     [[ $output == *"n <= 0"* ]]
 }
 
+@test "cuDNN's reason for not supporting something is heard, and its log stays the program's" {
+    use_real cudnn
+    traces_unchanged "${REAL[@]}" dnn-too-long
+    only_error library-error '.details.reason | startswith("maxSeqLength >")'
+    [[ $stderr == error* && $stderr == *"the 70000 in maxSeqLength is probably too large"* ]]
+    traces_unchanged "${REAL[@]}" dnn-logs-late
+    [[ $output == *"c_int(0), c_void_p(None), c_void_p(None)"*cudnnSetRNNDataDescriptor* ]]
+}
+
 @test "descriptors are shown by what they hold" {
     use_real cudnn
     trace -- "${REAL[@]}" dnn-shapes-differ

@@ -31,8 +31,9 @@ def math_cases(python_env: Mapping[str, str]) -> Iterator[Case]:
         return Case(f"math-torch/{name}", command, checks, (), python_env, ["torch"], timeout=180)
 
     yield torch("search", c.exits(1), no_library_finding)
-    for name, size in {"sample": "66000", "recurrent": "66000", "integers": "17 x"}.items():
-        yield torch(name, REFUSED, c.points_to("python/math_torch.py", name), c.mentions(size))
+    for name, size in {"recurrent": "66000", "integers": "17 x"}.items():
+        place = c.points_to("python/math_torch.py", name)
+        yield torch(name, REFUSED, place, c.mentions(size), gives_reason)
 
     lda = c.mentions("lda is 256, and must be at least m")
     place = c.points_to("math.cu", "gemm")

@@ -72,18 +72,6 @@ void math_note_reason(struct finding *finding, const struct math_call *call)
     }
 }
 
-static const char *log_setting(const struct math_call *call)
-{
-    static const char *const settings[][2] = {
-        {"cuDNN", "CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr"},
-        {"cuSOLVER", "CUSOLVERDN_LOG_LEVEL=1"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
-        if (g_str_equal(call->library, settings[i][0]))
-            return settings[i][1];
-    return NULL;
-}
-
 static bool is_from_pytorch(const struct finding *finding)
 {
     const struct stack *stack = finding->first_seen.stack;
@@ -139,8 +127,8 @@ static void give_help(struct finding *finding, const struct math_call *call)
         else
             finding_help(finding, "compare the arguments with what %s's manual asks", library);
     }
-    if (!*call->event->reason && !call->event->has_own_log && log_setting(call))
-        finding_help(finding, "for %s's reason, run again with %s", library, log_setting(call));
+    if (g_str_equal(library, "cuSOLVER"))
+        finding_help(finding, "for cuSOLVER's reason, run again with CUSOLVERDN_LOG_LEVEL=1");
 }
 
 static const char *summary(const struct math_call *call)

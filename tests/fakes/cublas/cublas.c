@@ -45,7 +45,8 @@ static int multiply(const struct blas *handle, int transa, int transb, int m, in
                 : leading[2] < m                          ? 13
                                                           : 0;
     if (wrong) {
-        printf(" ** On entry to %s parameter number %d had an illegal value\n", "SGEMM ", wrong);
+        fprintf(stdout, " ** On entry to %s parameter number %d had an illegal value\n", "SGEMM ",
+                wrong);
         return INVALID;
     }
     if (algorithm >= 0 && algorithm < BLAS_FIRST_ALGORITHM_THAT_WORKS)

@@ -41,6 +41,21 @@ def dnn_last_error():
     return status
 
 
+def dnn_too_long():
+    dnn, sequences = ctypes.CDLL("libcudnn.so"), c_void_p()
+    dnn.cudnnCreateRNNDataDescriptor(byref(sequences))
+    return dnn.cudnnSetRNNDataDescriptor(sequences, 0, 0, 70000, 1, 8, byref(c_int(70000)), None)
+
+
+def dnn_logs_late():
+    dnn, log = ctypes.CDLL("libcudnn.so"), [c_int(), c_void_p(), c_void_p()]
+    dnn_too_long()
+    print(dnn.cudnnGetCallback(*map(byref, log)), log)
+    hear = CFUNCTYPE(None, c_int, c_void_p, c_void_p, c_char_p)(lambda *words: print(words[3]))
+    dnn.cudnnSetCallback(14, None, hear)
+    return dnn_too_long()
+
+
 def dnn_shapes_differ():
     dnn = ctypes.CDLL("libcudnn.so")
     weights, convolution, sizes = c_void_p(), c_void_p(), [c_int() for _ in range(4)]
