@@ -22,8 +22,19 @@ gencode = -gencode arch=$(subst sm_,compute_,$(TARGET_$(1))),code=$(TARGET_$(1))
 NVCC_FLAGS := -std=c++17 -O2 -g -lineinfo -I. -Xcompiler -Wall,-Wextra,-Werror
 NVCC_NATIVE = $(BEGIN); $(NVCC) $(NVCC_FLAGS) $(call gencode,native) $(NVCC_EXTRA) $< -o $@
 
-HAVE_LIBRARIES := $(and $(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h), \
-                        $(wildcard $(CUDA_INCLUDE)/nccl.h /usr/include/nccl.h))
+# A toolkit comes without cuDNN and NCCL, which are then taken from Python's packages.
+ifeq ($(wildcard $(CUDA_INCLUDE)/cudnn.h /usr/include/cudnn.h),)
+WHEELS := $(if $(filter kernels gpu-% $(KERNELS)/%,$(MAKECMDGOALS)),\
+               $(shell $(PYTHON) -c 'import nvidia; print(*nvidia.__path__)' 2>/dev/null))
+endif
+WHEEL_INCLUDES := $(wildcard $(WHEELS:%=%/*/include))
+has_header = $(wildcard $(addsuffix /$(1),$(CUDA_INCLUDE) /usr/include $(WHEEL_INCLUDES)))
+HAVE_LIBRARIES := $(and $(call has_header,cudnn.h),$(call has_header,nccl.h))
+in_wheel = $(firstword $(wildcard $(WHEELS:%=%/*/lib/lib$(1).so.*)))
+link_to = $(WHEEL_INCLUDES:%=-Xcompiler -idirafter,%) -Xcompiler -Wno-deprecated-declarations \
+    $(foreach name,$(1),$(if $(call in_wheel,$(name)),\
+        -Xlinker $(call in_wheel,$(name)),-l$(name))) \
+    $(patsubst %,-Xlinker -rpath=%,$(wildcard $(WHEELS:%=%/*/lib)))
 KERNEL_PROGRAMS := $(addprefix $(KERNELS)/,faults exception images healthy waits causes bursts \
                                graphs hang tracer mistakes overruns refusals \
                                $(if $(HAVE_LIBRARIES),libraries math))
@@ -34,10 +45,8 @@ KERNEL_IMAGES := $(MISMATCHES:%=$(KERNELS)/%.fatbin) $(KERNELS)/future.ptx \
 
 $(KERNELS)/mistakes: NVCC_EXTRA := -lcublas
 $(KERNELS)/images: NVCC_EXTRA := -lcuda
-$(KERNELS)/libraries: NVCC_EXTRA := -cudart shared -lcublas -lcufft -lcudnn -lnccl \
-                                    -Xcompiler -Wno-deprecated-declarations
-$(KERNELS)/math: NVCC_EXTRA := -lcublas -lcublasLt -lcudnn -lcufft -lcurand -lcusolver -lcusparse \
-                               -Xcompiler -Wno-deprecated-declarations
+$(KERNELS)/libraries: NVCC_EXTRA := -cudart shared $(call link_to,cublas cufft cudnn nccl)
+$(KERNELS)/math: NVCC_EXTRA := $(call link_to,cublas cublasLt cudnn cufft curand cusolver cusparse)
 $(KERNELS)/tracer: NVCC_EXTRA := -ldl
 $(KERNELS)/healthy-shared $(KERNELS)/refusals-shared: NVCC_EXTRA := -cudart shared
 $(KERNELS)/healthy-per-thread: NVCC_EXTRA := --default-stream per-thread
