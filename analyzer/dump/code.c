@@ -17,6 +17,41 @@ static uint64_t symbol_address(const struct sections *cubin, const Elf64_Sym *sy
     return text.sh_addr ? text.sh_addr + symbol->st_value : 0;
 }
 
+static struct cursor instructions_of(const struct sections *cubin, const Elf64_Sym *symbol)
+{
+    struct section text = section_at(cubin, symbol->st_shndx);
+    uint64_t start = symbol->st_value < text.header.sh_size
+                         ? symbol->st_value
+                         : symbol->st_value - text.header.sh_addr;
+    return start < text.data.left
+               ? (struct cursor){.at = text.data.at + start, .left = text.data.left - start}
+               : (struct cursor){0};
+}
+
+/* From Volta on, an instruction begins with its operation. */
+static unsigned operation_at(const struct dump_code *code, uint64_t address)
+{
+    return cursor_u32_at(code->instructions, address - code->start) & 0x1ff;
+}
+
+/* A barrier lets arithmetic go on, and holds a thread at the next access or jump. */
+struct barrier code_barrier_before(const struct dump_code *code, uint64_t address)
+{
+    enum { BAR = 0x11d, FIRST_JUMP = 0x141, EXIT = 0x14d, REACH = 64 * INSTRUCTION_SIZE };
+    for (uint64_t at = address; code->function && at > code->start && address - at < REACH;) {
+        unsigned operation = operation_at(code, at -= INSTRUCTION_SIZE);
+        if (operation >= FIRST_JUMP)
+            break;
+        if (operation != BAR)
+            continue;
+        uint64_t end = address;
+        while (end - at < REACH && operation_at(code, end) != EXIT)
+            end += INSTRUCTION_SIZE;
+        return (struct barrier){at, end};
+    }
+    return (struct barrier){0};
+}
+
 static struct dump_code search_cubin(const struct sections *cubin, uint64_t address)
 {
     struct dump_code code = {0};
@@ -41,6 +76,7 @@ static struct dump_code search_cubin(const struct sections *cubin, uint64_t addr
         if (name && start > code.start) {
             code.function = code_plain_name(name);
             code.start = start;
+            code.instructions = instructions_of(cubin, &symbol);
         }
     }
     if (code.function) {

@@ -13,10 +13,19 @@ struct dump_code {
     const char *kernel; /* NULL for a function that several kernels may call */
     uint64_t kernel_start;
     uint64_t module;
+    struct cursor instructions; /* from `start` */
     struct cursor lines, line_names;
 };
 
 struct dump_code code_find(const struct sections *core, struct row device, uint64_t address);
+
+/* The addresses of one, and of the end of the code that follows it. */
+struct barrier {
+    uint64_t at, end;
+};
+
+/* The one that could be holding a thread at that address, or all zeros. */
+struct barrier code_barrier_before(const struct dump_code *code, uint64_t address);
 
 /* A kernel's own copy of a function lies inside it, and is called $kernel$function. */
 const char *code_plain_name(const char *symbol);

@@ -180,6 +180,20 @@ static void release_dump(void *dump)
     dump_destroy(dump);
 }
 
+/* Threads that stand at several places past a barrier are in a loop there, and not held by it. */
+static uint64_t find_barrier(const struct sections *core, const GArray *stands,
+                             const struct stand *stand)
+{
+    struct dump_code code = code_find(core, stand->place.device, stand->place.pc);
+    struct barrier barrier = code_barrier_before(&code, stand->place.pc);
+    for (guint i = 0; i < stands->len; i++) {
+        const struct stand *other = &g_array_index(stands, struct stand, i);
+        if (other != stand && other->place.pc > barrier.at && other->place.pc <= barrier.end)
+            return 0;
+    }
+    return stands->len > 1 ? barrier.at : 0;
+}
+
 static struct dump *describe_running(const struct sections *core)
 {
     g_autoptr(GArray) stands = stands_find(core);
@@ -190,9 +204,14 @@ static struct dump *describe_running(const struct sections *core)
         all_threads += stand->threads;
         if (i >= STAND_LIMIT)
             continue;
-        struct dump *here = describe(core, &stand->place), *line = here;
+        struct fault place = stand->place;
+        uint64_t barrier = find_barrier(core, stands, stand);
+        bool waits = barrier;
+        place.pc = waits ? barrier : place.pc;
+        struct dump *here = describe(core, &place), *line = here;
+        here->at_barrier = waits;
         FOR_EACH (struct dump, known, lines)
-            line = is_same_line(known, here) ? known : line;
+            line = is_same_line(known, here) && known->at_barrier == waits ? known : line;
         line->threads += stand->threads;
         if (line == here)
             g_ptr_array_add(lines, here);

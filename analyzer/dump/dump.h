@@ -50,6 +50,7 @@ struct dump {
 
     /* Only from dump_create_running(): the threads on this line of the kernel, and in all. */
     unsigned threads, all_threads;
+    bool at_barrier;
     GPtrArray *elsewhere; /* a struct dump for each other line, most threads first */
 
     struct arena *arena;

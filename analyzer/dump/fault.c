@@ -2,7 +2,7 @@
 
 #include "format/cuda_codes.h"
 
-enum { INSTRUCTION_SIZE = 16, WARP_SIZE = 32 };
+enum { WARP_SIZE = 32 };
 enum { EXCEPTION_DEVICE_ADDRESS = 10, EXCEPTION_ASSERT = 12 };
 
 /* By the debugger's exception number. A result is given only where one clearly corresponds. */

@@ -32,6 +32,8 @@ enum { WARP_ERROR_PC = 0, WARP_ACTIVE_LANES = 16, WARP_AT_TRAP = 20, WARP_HAS_ER
 enum { LANE_PC = 0, LANE_NUMBER = 16, LANE_THREAD = 20, LANE_EXCEPTION = 32 };
 enum { CALLER_RETURN_PC = 8, CALLER_LEVEL = 16 };
 
+enum { INSTRUCTION_SIZE = 16 };
+
 /* All zeros when there is no such row. */
 struct row {
     size_t table; /* the section's index */

@@ -35,6 +35,8 @@ static const char *describe_threads(struct arena *arena, const struct dump *line
 {
     GString *text = g_string_new(NULL);
     g_string_printf(text, "%u of %u thread%s", line->threads, all, plural(all));
+    if (line->at_barrier)
+        g_string_append(text, " wait at a barrier");
     append_place(text, line);
     const struct dump_frame *outermost =
         line->frames->len ? line->frames->pdata[line->frames->len - 1] : NULL;
@@ -58,6 +60,13 @@ void hang_dump_describe(struct finding *finding)
             finding, "also running: %s",
             describe_threads(finding->arena, dump->elsewhere->pdata[i], dump->all_threads));
     note_missing_lines(finding);
+    bool some_wait = dump->at_barrier;
+    FOR_EACH (const struct dump, line, dump->elsewhere)
+        some_wait |= line->at_barrier;
+    if (some_wait && dump->elsewhere->len)
+        finding_help(finding,
+                     "__syncthreads() waits for every thread of the block that has not "
+                     "exited; for a part of them, use a named barrier or a cooperative group");
 }
 
 void fault_dump_describe(struct finding *finding)

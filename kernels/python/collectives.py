@@ -1,8 +1,10 @@
 """A job for torchrun on one GPU, whose last rank goes wrong in the way that the argument names."""
 
+import contextlib
 import datetime
 import os
 import signal
+import socket
 import sys
 import time
 
@@ -15,8 +17,8 @@ import torch.distributed as dist  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.distributed.fsdp import fully_shard  # noqa: E402
 
-LONGEST_SECONDS = 20
-TIMEOUT = datetime.timedelta(seconds=4)
+LONGEST_SECONDS = 15
+TIMEOUT = datetime.timedelta(seconds=3)
 ODD = RANK == SIZE - 1
 
 
@@ -38,6 +40,15 @@ def load_batch() -> None:
     time.sleep(LONGEST_SECONDS)  # line: asleep
 
 
+def cut_links() -> None:
+    """All of this rank's own connections but that to the job's store."""
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(int(name))) as link:
+            peer = link.getpeername()
+            if link.family != socket.AF_UNIX and peer[1] != int(os.environ["MASTER_PORT"]):
+                link.shutdown(socket.SHUT_RDWR)
+
+
 def go_wrong(how: str, model: nn.Module, other: dist.ProcessGroup) -> None:
     data = torch.ones(1024, device="cuda")
     if how == "skip" and not ODD:
@@ -57,13 +68,8 @@ def go_wrong(how: str, model: nn.Module, other: dist.ProcessGroup) -> None:
         train(model, bad_label=ODD).item()
     elif how == "raises" and ODD:
         raise KeyError("learning_rate")
-    elif how == "frozen":
-        large = data.repeat(1 << 14)
-        time.sleep(0 if ODD else 0.5)
-        dist.all_reduce(large)  # line: frozen
-        if ODD:
-            signal.raise_signal(signal.SIGSTOP)
-        large[0].item()
+    elif how == "broken-link" and ODD:
+        cut_links()
 
 
 def main() -> None:

@@ -1,5 +1,9 @@
-"""Jobs with the real NCCL on one GPU: a C program, and PyTorch under torchrun."""
+"""Jobs with the real NCCL on one GPU: a C program, and PyTorch under torchrun.
 
+ALL_JOBS=1 gives every scenario, on two ranks and on four.
+"""
+
+import os
 import sys
 from collections.abc import Iterator
 
@@ -9,12 +13,17 @@ from running import ROOT, Case, Check, Evidence, Lane
 ENV = {
     "NCCL_SOCKET_IFNAME": "lo",
     "NCCL_NET": "Socket",
+    "NCCL_RAS_ENABLE": "0",
     "OMP_NUM_THREADS": "1",
     "PYTHONWARNINGS": "ignore",
     # By default the watchdog waits a minute for Flight Recorder before it aborts.
     "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "100",
 }
 SCRIPT = "python/collectives.py"
+SAMPLE = {
+    *("nccl-torch-ddp/2", "nccl-torch-skip/2", "nccl-torch-asleep/4", "nccl-torch-crossed/2"),
+    *("nccl-c-healthy/4", "nccl-c-skip/4", "nccl-c-broken-link/2"),
+}
 MISMATCH = c.found("collective-mismatch")
 
 
@@ -67,12 +76,12 @@ def in_c(size: int) -> Iterator[Case]:
         "absent faults": [c.found("kernel-fault"), blamed],
         "non-blocking sleeps": [c.found("hang"), at_call(4), blamed],
         "never-joins sleeps": [c.found("hang"), blamed],
-        "frozen": [c.found("hang"), at_call(4), c.mentions("every rank entered")],
+        "broken-link": [c.found("hang"), at_call(4), c.mentions("every rank entered")],
         "refused": [c.found("library-error"), blamed, c.mentions("invalid type")],
     }
     for scenario, checks in scenarios.items():
         name, *variant = scenario.split()
-        watchdog = "comm" if variant in (["count"], ["order"]) or name == "frozen" else "signal"
+        watchdog = "comm" if variant in (["count"], ["order"]) else "signal"
         yield Case(
             f"nccl-c-{scenario.replace(' ', '-')}/{size}",
             ["@programs/collectives", name, str(size), *variant],
@@ -97,7 +106,7 @@ def in_torch(size: int) -> Iterator[Case]:
         "asleep": [c.found("hang"), blamed, c.points_to(SCRIPT, "asleep", "backward")],
         "fault": [c.found("kernel-fault"), blamed, c.points_to(SCRIPT, "loss")],
         "raises": [c.found("process-exited"), blamed],
-        "frozen": [c.found("hang"), c.mentions("every rank entered")],
+        "broken-link": [c.found("hang"), c.mentions("every rank entered")],
     }
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
     torchrun += ["--local-addr=127.0.0.1", f"--nproc-per-node={size}"]
@@ -114,4 +123,6 @@ def in_torch(size: int) -> Iterator[Case]:
 
 
 def collective_cases() -> list[Case]:
-    return [case for make in (in_torch, in_c) for size in (2, 4) for case in make(size)]
+    """Each job takes seconds and most of the GPU, so by default only a sample runs."""
+    cases = [case for make in (in_torch, in_c) for size in (2, 4) for case in make(size)]
+    return [case for case in cases if os.environ.get("ALL_JOBS") or case.name in SAMPLE]

@@ -65,7 +65,7 @@ def hangs() -> Iterator[Case]:
     yield case("graph", "graph", [*MODES["deep"], *KILL], *node)
     lazy = [c.points_to("hang.cu", "first launch"), c.mentions("newcomer", "EAGER")]
     yield interrupted("lazy-load", "INT", "lazy-load", [], c.found("hang"), *lazy)
-    lines = [c.points_to("hang.cu", "barrier", "others"), c.mentions("128 of 384 threads")]
+    lines = [c.points_to("hang.cu", "barrier", "others"), c.mentions("128 of 384 threads wait")]
     yield case("barrier", "barrier", [*MODES["deep"], *KILL], c.found("hang"), *lines)
     finished = detail("finished_after_seconds", r"[\d.]+")
     yield case("goes-on", "slow 3", ["--hang-timeout", "1"], *HANG, finished, c.exits(0))

@@ -166,9 +166,11 @@ static struct finding *judge_blockage(const struct team *team, struct blockage b
     if (blockage.kind == BLOCKAGE_CALL)
         return only_failed ? NULL : describe_endless_call(team, blockage);
     struct finding *trouble = blockage.holder->trouble;
+    if (!trouble && has_left(blockage))
+        return describe_surplus(team, waiter->wait->place, blockage.holder);
+    /* An error that comes at once is not for want of a rank that was still on its way. */
     if (!trouble)
-        return has_left(blockage) ? describe_surplus(team, blockage.waiter->wait->place)
-                                  : describe_absence(team, blockage);
+        return waiter->error && waiter->waited < SECOND ? NULL : describe_absence(team, blockage);
     if (finding_is(trouble, FINDING_UNFINISHED_WORK))
         promote_to_hang(trouble, blockage.holder);
     describe_victims(team, blockage, trouble);
@@ -212,7 +214,7 @@ static void judge_team(const struct judge *judge, const struct team *team)
     else if (blockage.kind)
         verdict = judge_blockage(team, blockage);
     else if ((surplus = team_find_surplus(team)).member)
-        verdict = describe_surplus(team, surplus);
+        verdict = describe_surplus(team, surplus, NULL);
     if (!verdict)
         return;
     absorb(judge, team, verdict);

@@ -322,10 +322,21 @@ static const char *ranks_that(const struct finding *finding, bool called)
     return rank_set_describe(ranks);
 }
 
-struct finding *describe_surplus(const struct team *team, struct call_place place)
+static void put_first(struct collective *collective, const struct rank *rank)
+{
+    for (guint i = 0; i < collective->groups->len; i++)
+        if (rank_set_has(((struct rank_group *)collective->groups->pdata[i])->ranks, rank->number))
+            g_ptr_array_insert(collective->groups, 0,
+                               g_ptr_array_steal_index(collective->groups, i));
+}
+
+struct finding *describe_surplus(const struct team *team, struct call_place place,
+                                 const struct rank *leaver)
 {
     struct collective *collective = collective_at(team, place);
     collective->is_partial = false;
+    if (leaver)
+        put_first(collective, leaver);
     struct finding *finding = create(team, FINDING_COLLECTIVE_MISMATCH,
                                      rank_in(team, collective->groups->pdata[0]), collective);
     finding_title(finding, "%s left without joining %s in %s", ranks_that(finding, false),
@@ -404,14 +415,6 @@ static struct collective *collective_of_wait(const struct team *team, const stru
     return collective;
 }
 
-static void put_first(struct collective *collective, const struct rank *rank)
-{
-    for (guint i = 0; i < collective->groups->len; i++)
-        if (rank_set_has(((struct rank_group *)collective->groups->pdata[i])->ranks, rank->number))
-            g_ptr_array_insert(collective->groups, 0,
-                               g_ptr_array_steal_index(collective->groups, i));
-}
-
 struct finding *describe_absence(const struct team *team, struct blockage blockage)
 {
     const struct wait *wait = blockage.waiter->wait;
@@ -457,9 +460,12 @@ struct finding *describe_endless_call(const struct team *team, struct blockage b
         finding_title(finding, "%s made no progress for %s", call, length);
     } else {
         finding->class = CLASS_ENVIRONMENT;
-        finding_title(finding, "%s %s %s, and it made no progress for %s",
-                      nccl_is_transfer(wait->place.function) ? "both ranks" : "every rank",
-                      "entered", call, length);
+        const char *who = nccl_is_transfer(wait->place.function) ? "both ranks" : "every rank";
+        if (longest_waiting(team)->waited < SECOND)
+            finding_title(finding, "%s entered %s, and NCCL could not finish it", who, call);
+        else
+            finding_title(finding, "%s entered %s, and it made no progress for %s", who, call,
+                          length);
         finding_note(finding, "the ranks' calls agree, so the network or a GPU is suspect");
     }
     note_communicator(team, finding, wait->place.member);

@@ -26,7 +26,8 @@ const char *place_describe_call(struct arena *arena, struct call_place place);
 
 struct finding *describe_mismatch(const struct team *team, struct mismatch mismatch);
 /* Some ranks made the call, and the others went on to end the communicator or to exit. */
-struct finding *describe_surplus(const struct team *team, struct call_place place);
+struct finding *describe_surplus(const struct team *team, struct call_place place,
+                                 const struct rank *leaver); /* which may be NULL */
 struct finding *describe_cycle(const struct team *team, struct blockage blockage);
 struct finding *describe_absence(const struct team *team, struct blockage blockage);
 struct finding *describe_endless_call(const struct team *team, struct blockage blockage);

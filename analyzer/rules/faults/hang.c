@@ -165,10 +165,9 @@ static struct finding *add_hang(struct report *report, const struct hang_work *w
     }
     finding_weigh_culprits(finding, doubt);
     give_title(finding, work);
-    bool explained = hang_describe_lazy_load(finding, work);
+    hang_describe_lazy_load(finding, work);
     describe_ending(finding, work);
-    if (!explained)
-        advise(finding, work);
+    advise(finding, work);
     return finding;
 }
 

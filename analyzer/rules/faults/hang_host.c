@@ -1,8 +1,11 @@
 #include "analyzer/rules/faults/hang_host.h"
 
-#include "analyzer/rules/failed_call.h"
+#include <string.h>
+
 #include "analyzer/rules/faults/suspects.h"
+#include "analyzer/symbols/symbols.h"
 #include "common/text.h"
+#include "format/api.h"
 
 /* A launch on a stream that holds this much may be waiting for room. */
 enum { CROWDED_STREAM = 200 };
@@ -72,42 +75,107 @@ static const struct thread_call *find_loading(const struct hang_work *work)
     return NULL;
 }
 
-static bool is_behind_culprit(const struct finding *finding, uint32_t stream)
+static const struct culprit *oldest_kernel(const struct finding *finding)
 {
+    const struct culprit *oldest = NULL;
     FOR_EACH (const struct culprit, culprit, finding->culprits)
-        if (culprit->op->stream == stream)
-            return true;
-    return false;
+        if (culprit->op->kind <= OP_GRAPH && (!oldest || culprit->op->time < oldest->op->time))
+            oldest = culprit;
+    return oldest;
 }
 
-bool hang_describe_lazy_load(struct finding *finding, const struct hang_work *work)
+/* For a module that is already loaded, the launch returns, and the GPU waits instead. */
+static const struct event_snapshot_op *find_first_launch(const struct hang_work *work,
+                                                         const struct culprit *resident)
 {
+    const char *loading = process_variable(work->snapshot->process, "CUDA_MODULE_LOADING");
+    if (g_strcmp0(loading, "EAGER") == 0 || !resident->stream || !resident->stream->counted)
+        return NULL;
+    FOR_EACH (const struct event_snapshot_op, op, work->snapshot->ops) {
+        const struct event_snapshot_stream *stream = snapshot_stream(work->snapshot, op->stream);
+        if (op->kind == OP_KERNEL && op->occurrence == 1 && op->time > resident->op->time &&
+            stream && op->index == stream->done + 1 &&
+            !(stream->counted && op->after <= stream->done))
+            return op;
+    }
+    return NULL;
+}
+
+/* The runtime loads a kernel before it launches it, and then only nvcc's stub has its name. */
+static const char *symbol_in_stub(struct arena *arena, const struct stack *stack)
+{
+    static const char stub[] = "__device_stub_";
+    for (size_t i = 0; stack && i < stack->count; i++) {
+        const GPtrArray *frames = symbols_resolve(stack->symbols, &stack->addresses[i]);
+        FOR_EACH (const struct frame, frame, frames)
+            if (g_str_has_prefix(frame->function, stub))
+                return arena_text(arena, frame->function + strlen(stub));
+    }
+    return NULL;
+}
+
+struct blocked_launch {
+    const char *call, *symbol;
+    const struct stack *stack;
+    uint32_t thread, stream;
+    uint64_t time;
+};
+
+static struct blocked_launch find_blocked(struct arena *arena, const struct hang_work *work,
+                                          const struct culprit *resident)
+{
+    const struct process *process = work->snapshot->process;
     const struct thread_call *call = find_loading(work);
-    const struct culprit *running = finding->culprits->len ? finding->culprits->pdata[0] : NULL;
+    const struct event_snapshot_op *op =
+        call ? op_in_call(work, call) : find_first_launch(work, resident);
+    const struct event_kernel *kernel = op ? process_kernel(process, op->kernel) : NULL;
+    if (op)
+        return (struct blocked_launch){op->call,
+                                       kernel ? kernel->name : NULL,
+                                       process_stack(process, op->stack),
+                                       op->issued_by,
+                                       op->stream,
+                                       op->time};
+    if (!call)
+        return (struct blocked_launch){0};
+    const struct stack *stack = process_stack(process, call->stack);
+    return (struct blocked_launch){
+        call->call, symbol_in_stub(arena, stack), stack, call->thread, call->stream, call->since};
+}
+
+void hang_describe_lazy_load(struct finding *finding, const struct hang_work *work)
+{
+    struct arena *arena = finding->arena;
+    const struct culprit *resident = oldest_kernel(finding);
+    struct blocked_launch launch =
+        resident ? find_blocked(arena, work, resident) : (struct blocked_launch){0};
     /* On the stuck kernel's own stream, the launch could not have released it. */
-    if (!call || !running || running->op->kind > OP_GRAPH ||
-        is_behind_culprit(finding, call->stream))
-        return false;
-    const struct event_snapshot_op *op = op_in_call(work, call);
-    const struct culprit *blocked = op ? culprit_create(finding->arena, work->snapshot, op) : NULL;
-    const char *name =
-        blocked && blocked->symbol ? finding_keep(finding, shorten(blocked->name)) : "a kernel";
-    const char *resident = finding_keep(finding, shorten(running->name));
-    finding->certainty = MAX(finding->certainty, CERTAINTY_LIKELY);
+    if (!launch.call || launch.stream == resident->op->stream || launch.time < resident->op->time)
+        return;
+    for (guint i = finding->culprits->len; i-- > 0;)
+        if (((struct culprit *)finding->culprits->pdata[i])->op->time >= launch.time &&
+            finding->culprits->len > 1)
+            g_ptr_array_remove_index(finding->culprits, i);
+    finding_weigh_culprits(finding, true);
+    g_autofree char *whole = launch.symbol ? demangle_without_parameters(launch.symbol) : NULL;
+    const char *name = whole ? finding_keep(finding, shorten(whole)) : "a kernel";
+    const char *other = finding_keep(finding, shorten(resident->name));
+    uint64_t waited =
+        MIN(work->stall->stalled, work->stall->time - MIN(launch.time, work->stall->time));
     finding->first_seen.call =
-        arena_printf(finding->arena, "%.*s", api_stem_length(call->call), call->call);
-    finding->first_seen.subject = arena_printf(finding->arena, "the blocked launch of %s", name);
-    finding->first_seen.symbol = blocked ? blocked->symbol : NULL;
-    finding->first_seen.stack = process_stack(finding->process, call->stack);
-    finding->first_seen.thread = call->thread;
-    finding_title(finding, "the launch of %s waited %s for %s to end, probably for lazy loading",
-                  name, length_of(finding, work->stall, call), resident);
+        arena_printf(arena, "%.*s", api_stem_length(launch.call), launch.call);
+    finding->first_seen.subject = arena_printf(arena, "the blocked launch of %s", name);
+    finding->first_seen.symbol = launch.symbol;
+    finding->first_seen.stack = launch.stack;
+    finding->first_seen.thread = launch.thread;
+    finding_title(finding,
+                  "the first launch of %s waited %s for %s to end, probably for lazy loading", name,
+                  finding_keep(finding, format_duration(waited)), other);
     finding_detail(finding, "cause", "lazy-loading");
     finding_note(finding, "a kernel is loaded at its first launch; that waits for running kernels, "
-                          "and holds up the CUDA calls of other threads");
+                          "and holds up what comes after it on any stream or thread");
     finding_help(finding,
-                 "if %s waits for that launch or a later call, set "
+                 "if the running kernel waits for that launch or for later work, set "
                  "CUDA_MODULE_LOADING=EAGER, or launch %s once beforehand",
-                 resident, name);
-    return true;
+                 name);
 }

@@ -11,6 +11,6 @@ const struct thread_call *hang_on_host(const struct hang_work *work);
 void hang_describe_on_host(struct finding *finding, const struct hang_work *work);
 
 /* Says so if a launch is waiting for the finding's kernel to end, so that its own can be loaded. */
-bool hang_describe_lazy_load(struct finding *finding, const struct hang_work *work);
+void hang_describe_lazy_load(struct finding *finding, const struct hang_work *work);
 
 #endif

@@ -48,7 +48,8 @@ bool finding_may_follow_rank(const struct finding *finding)
     if (finding->collective)
         return finding->collective->is_partial;
     if (g_strcmp0(finding->api, "nccl") == 0)
-        return finding->class == CLASS_ENVIRONMENT;
+        return finding->class == CLASS_ENVIRONMENT ||
+               g_strcmp0(finding->first_seen.call, "ncclCommGetAsyncError") == 0;
     if (finding_is(finding, FINDING_PROCESS_KILLED))
         return !detail_is(finding, "cause", "host-memory");
     if (finding_is(finding, FINDING_PROCESS_CRASHED))

@@ -103,8 +103,11 @@ void image_loading(struct record *record)
 {
     enum api_role role = record->api->role;
     if (role == ROLE_GET_MODULE || role == ROLE_GET_FUNCTION) {
+        record_stack(record); /* lazy loading can block here */
         show_loading(image_of(record->args[1]), NULL);
     } else if (role == ROLE_KERNEL_FUNCTION) {
+        if (!kernel_function_was_asked_for(record->args[1]))
+            record_stack(record);
         show_kernels_image(record->args[1]);
     } else {
         record_stack(record);

@@ -104,6 +104,11 @@ static bool asked_before(uint64_t kernel, uint64_t function)
     return same;
 }
 
+bool kernel_function_was_asked_for(uint64_t kernel)
+{
+    return thread_current()->recent_functions[recent_place(kernel)].kernel == kernel;
+}
+
 void kernel_function_found(struct record *record)
 {
     record->value = record_output(record, 0);

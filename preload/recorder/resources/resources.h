@@ -57,6 +57,7 @@ void image_retire(uint32_t id);
 
 /* kernels.c */
 void kernel_found(struct record *record);
+bool kernel_function_was_asked_for(uint64_t kernel); /* lately, by this thread */
 void kernel_function_found(struct record *record);
 struct kernel *kernel_for(uint64_t handle);
 uint64_t kernels_generation(void); /* changes when a handle loses its meaning */

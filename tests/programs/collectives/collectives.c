@@ -3,6 +3,8 @@
  * last rank is the odd one. It runs on the fake NCCL and on the real one.
  */
 #include <signal.h>
+#include <sys/select.h>
+#include <sys/socket.h>
 
 #include "tests/programs/collectives/ranks.h"
 
@@ -293,17 +295,17 @@ static int look_alike(void)
     return leave_world();
 }
 
-/* On the real NCCL: the odd rank stops once its kernel runs, and so does its end of the link. */
-static int frozen(void)
+/* On the real NCCL, over sockets: the odd rank cuts its own links. */
+static int broken_link(void)
 {
     warm_up();
-    if (!is_odd())
-        sleep_ms(500);
-    sum(job.world, LARGE, gpu.stream);
-    if (is_odd())
-        raise(SIGSTOP);
-    await_gpu();
-    return leave_world();
+    for (int file = STDERR_FILENO + 1; is_odd() && file < FD_SETSIZE; file++) {
+        struct sockaddr_storage peer;
+        if (getpeername(file, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
+            peer.ss_family != AF_UNIX)
+            shutdown(file, SHUT_RDWR);
+    }
+    return carry_on();
 }
 
 /* VARIANT is the number of steps, and the odd rank differs in the one that ODD_STEP gives. */
@@ -337,7 +339,7 @@ int main(int argc, char **argv)
                                                 {"non-blocking", non_blocking},
                                                 {"one-process", one_process},
                                                 {"look-alike", look_alike},
-                                                {"frozen", frozen},
+                                                {"broken-link", broken_link},
                                                 {"long-run", long_run},
                                                 {NULL, NULL}};
     return run_scenario(argc, argv, scenarios);

@@ -33,8 +33,8 @@ static void supervise(pid_t *children, int size)
         for (int rank = 0; rank < size; rank++)
             if (children[rank] == ended)
                 children[rank] = 0;
-            else if (children[rank] && status && !failed && kill(children[rank], SIGTERM) == 0)
-                kill(children[rank], SIGCONT);
+            else if (children[rank] && status && !failed)
+                kill(children[rank], SIGTERM);
     }
     exit(failed);
 }
@@ -99,6 +99,7 @@ static void *watch(void *unused)
     if (strcmp(action, "comm") != 0 || !job.world)
         abort();
     giving_up = true;
+    alarm(LONGEST_MS / 1000); /* an abort can hang too */
     ncclCommAbort(job.world);
     sleep_ms(2L * LAUNCHER_LAG_MS);
     _exit(1);
