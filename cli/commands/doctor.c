@@ -52,6 +52,12 @@ static void put_driver(const json_t *doctor_checks)
     else
         put("driver", "none");
     put("kernel module", "%s", text_at(doctor_checks, "kernel_module", "not seen"));
+    const char *counters = text_at(doctor_checks, "counters", "");
+    put("counters", "%s%s", counters,
+        g_str_equal(counters, "expected") ? ": launches need no marks"
+        : g_str_equal(counters, "untried")
+            ? " with this driver; they are used if they pass their checks"
+            : " without the kernel module");
     const char *record = text_at(doctor_checks, "fault_record", "");
     put("fault record", "%s%s", record,
         g_str_equal(record, "expected")  ? ": a report gives a fault's address"

@@ -43,7 +43,6 @@ static void add_problem(struct doctor_checks *doctor_checks, const char *id, con
         json_pack("{sssoso}", "id", id, "title", json_text(title), "help", json_text(help)));
 }
 
-/* A real driver library that is not the one in use, and goes with the kernel module if known. */
 /* Only a fault can show that the record is there, so this goes by the kernel module's release. */
 static const char *fault_record(const char *module)
 {
@@ -54,6 +53,15 @@ static const char *fault_record(const char *module)
                                                                     : "untried";
 }
 
+/* Likewise, only a launch can show the counters. */
+static const char *counters(const char *module)
+{
+    enum { CHECKED = 580 };
+    guint64 release = g_ascii_strtoull(module, NULL, 10);
+    return !release ? "unavailable" : release == CHECKED ? "expected" : "untried";
+}
+
+/* A real driver library that is not the one in use, and goes with the kernel module if known. */
 static const char *command_for_other_driver(struct doctor_checks *doctor_checks)
 {
     FOR_EACH (const struct library_copy, copy, doctor_checks->copies) {
@@ -334,6 +342,7 @@ json_t *doctor_checks_create(void)
     json_t *root = json_pack("{si}", "schema", SCHEMA);
     json_object_set_new(root, "driver", driver_json(doctor_checks));
     json_object_set_new(root, "kernel_module", json_text_or_null(doctor_checks->module));
+    json_object_set_new(root, "counters", json_string(counters(doctor_checks->module)));
     json_object_set_new(root, "fault_record", json_string(fault_record(doctor_checks->module)));
     json_object_set_new(root, "gpus", gpus_json(&doctor_checks->gpus));
     json_object_set_new(root, "hidden_gpus", json_integer(hidden));

@@ -40,7 +40,7 @@ def make_burst(width: int, batch: int, steps: int, ddp: bool = False) -> Callabl
 
 
 def make_generation() -> Callable[[], float]:
-    """Twelve tokens from a small Llama with random weights, at batch 1."""
+    """Six tokens from a small Llama with random weights, at batch 1."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config = LlamaConfig(
@@ -50,7 +50,7 @@ def make_generation() -> Callable[[], float]:
         model = LlamaForCausalLM(config).to(torch.bfloat16).eval()
         prompt = torch.randint(0, config.vocab_size, (1, 32))
     generate = functools.partial(
-        model.generate, max_new_tokens=12, min_new_tokens=12, do_sample=False, pad_token_id=0
+        model.generate, max_new_tokens=6, min_new_tokens=6, do_sample=False, pad_token_id=0
     )
 
     def burst() -> float:
