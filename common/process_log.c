@@ -56,13 +56,14 @@ static void read_abandoned_ring(const char *path, struct destination *to)
     int file = open_regular(path);
     if (file < 0)
         return;
-    g_autofree struct event_ring *ring = g_malloc0(sizeof *ring);
+    struct event_ring *ring = g_malloc0(sizeof *ring);
     if (flock(file, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
         ring->lost += read(file, ring, sizeof *ring) != sizeof *ring;
         event_ring_read(ring, add_copy, to);
     }
     if (ring->lost)
         add_copy(&(struct process_event){.kind = PROC_LOST, .lost.events = ring->lost}, to);
+    g_free(ring);
     close(file);
 }
 

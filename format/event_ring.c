@@ -5,6 +5,7 @@
 
 #define STAMP_WRITTEN(position) ((position) ^ UINT64_C(0xc07e4ace5eed0e17))
 #define STAMP_READ(position) (~STAMP_WRITTEN(position))
+#define STAMP_GIVEN_UP(position) (STAMP_WRITTEN(position) ^ UINT64_C(1) << 63)
 
 enum {
     WORD = sizeof(uint64_t),
@@ -61,17 +62,17 @@ bool event_ring_write(struct event_ring *ring, struct process_event *event)
     for (size_t i = 0; i < PROCESS_EVENT_PARTS; offset += parts[i++].iov_len)
         copy_in(ring, offset, parts[i].iov_base, parts[i].iov_len);
     /* If the reader has given this hole up, it is too late to stamp it. */
-    if (__atomic_load_n(&ring->tail, __ATOMIC_ACQUIRE) > position)
+    if (__atomic_load_n(&ring->tail, __ATOMIC_ACQUIRE) > position ||
+        __atomic_exchange_n(word_at(ring, position), STAMP_WRITTEN(position), __ATOMIC_ACQ_REL) ==
+            STAMP_GIVEN_UP(position))
         count_loss(ring);
-    else
-        __atomic_store_n(word_at(ring, position), STAMP_WRITTEN(position), __ATOMIC_RELEASE);
     return true;
 }
 
 static void read_event(struct event_ring *ring, uint64_t position, size_t size,
                        process_event_handler *handle, void *data)
 {
-    char *bytes = malloc(size);
+    char *bytes = size ? malloc(size) : NULL;
     struct process_event event;
     if (bytes)
         copy_out(ring, (position + 1) * WORD, bytes, size);
@@ -100,8 +101,15 @@ void event_ring_read(struct event_ring *ring, process_event_handler *handle, voi
         if (stamp == STAMP_WRITTEN(position))
             read_event(ring, position, size, handle, data);
         next = position + 1 + size / WORD;
-        if (tail == position && (stamped || head - position > HOLE_PATIENCE))
+        if (tail != position || (!stamped && head - position <= HOLE_PATIENCE))
+            continue;
+        /* Its writer may be stamping it just now, and one of the two must notice the other. */
+        if (stamped ||
+            __atomic_compare_exchange_n(word_at(ring, position), &stamp, STAMP_GIVEN_UP(position),
+                                        false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED))
             tail = next;
+        else
+            next = position;
     }
     __atomic_store_n(&ring->tail, tail, __ATOMIC_RELEASE);
     __atomic_store_n(&ring->unread, 0, __ATOMIC_RELAXED);

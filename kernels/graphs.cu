@@ -342,6 +342,7 @@ static int programmatic(char **)
 }
 
 // A node waits for a kernel that is launched later, behind work on that many other streams.
+// A graph whose kernels were warmed up is marked however many streams there are.
 static int waits(char **arguments)
 {
     Folding f;
@@ -350,6 +351,11 @@ static int waits(char **arguments)
     for (cudaStream_t &stream : others)
         stream = new_stream();
     load(fold, raise_signal, await);
+    if (choice(arguments[1], {"cold", "warm"})) {
+        await<<<1, 1, 0, f.stream>>>(0, mapped_page<Signal>());
+        f.folds(0, 1);
+        MUST(cudaDeviceSynchronize());
+    }
     cudaGraphExec_t exec = instantiate(capture(f.stream, [&] {
         await<<<1, 1, 0, f.stream>>>(PATIENCE, signal);
         f.folds(0);
@@ -494,7 +500,7 @@ int main(int argc, char **argv)
         {"flags", "", 0, flags},
         {"user-objects", "", 0, user_objects},
         {"programmatic", "", 0, programmatic},
-        {"waits", "STREAMS", 1, waits},
+        {"waits", "STREAMS cold|warm", 2, waits},
         {"branches", "SIDES", 1, branches},
         {"fault", "chain|forked|child|updated|overlapping NODES POSITION", 3, fault},
         {"early-free", "unordered|ordered", 1, early_free},

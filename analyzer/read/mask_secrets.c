@@ -37,7 +37,7 @@ void event_pass_masked(const struct event *event, void (*handle)(const struct ev
         return;
     }
     struct event copy = *event;
-    g_autofree const void *text = NULL, *log = NULL;
+    const void *text = NULL, *log = NULL;
     switch (event->type) {
     case EVENT_process:
         text = mask_words(&copy.as.process.command);
@@ -62,6 +62,8 @@ void event_pass_masked(const struct event *event, void (*handle)(const struct ev
         break;
     }
     handle(&copy, data);
+    g_free((void *)text);
+    g_free((void *)log);
 }
 
 static const char *masked(struct arena *arena, const char *text)

@@ -233,8 +233,8 @@ void announce_shell(const char *command)
     if (obstacle)
         send_exec(&(struct start){"/bin/sh", words, environ, .search = false}, 0, obstacle, 0);
     /* For good: neither a root nor a filter is left again. */
-    if (harmful) {
-        const char *theirs = getenv(PRELOAD_VARIABLE);
+    const char *theirs = harmful ? getenv(PRELOAD_VARIABLE) : NULL;
+    if (theirs) {
         char ours[strlen(theirs) + 1];
         remove_preload(memcpy(ours, theirs, sizeof ours));
         setenv(PRELOAD_VARIABLE, ours, true);

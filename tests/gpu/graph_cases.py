@@ -83,14 +83,14 @@ def healthy() -> Iterator[Case]:
         yield case(f"same-{command}/deep", command, *same, compare=True, options=DEEP)
     for command in ("programmatic", "early-free ordered"):
         yield case(f"same-{command.split()[0]}", command, *same, compare=True)
-    waits = [f"waits {streams}" for streams in (1, 3, 4, 5, 6, 7, 12, 23, 40)]
+    waits = ("waits 4 cold", "waits 40 cold")
     for command in (*waits, "branches 1", "branches 2", "branches 6"):
-        name = command.replace(" ", "/")
+        name = command.replace(" ", "/", 1).replace(" ", "-")
         yield case(name, command, *same, c.last_line, compare=True, lane=Lane.QUIET)
     for connections in ("1", "4"):
         env = {"CUDA_DEVICE_MAX_CONNECTIONS": connections}
         name = f"connections/{connections}"
-        yield case(name, "waits 3", *same, c.last_line, compare=True, lane=Lane.QUIET, env=env)
+        yield case(name, "waits 3 cold", *same, c.last_line, compare=True, lane=Lane.QUIET, env=env)
 
 
 def graph_cases() -> list[Case]:

@@ -20,7 +20,7 @@ sanitized: all fake $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*_test
            $(patsubst tests/unit/recorder/%.c,$(BUILD)/unit/recorder_%, \
                       $(wildcard tests/unit/recorder/*_test.c))
 # The preload goes into shells too, where AddressSanitizer cannot start. It keeps UBSan.
-$(PRELOAD_OBJECTS) $(OBJ)/format/api.o $(OBJ)/gen/api_table.o: \
+$(PRELOAD_OBJECTS) $(PRELOAD_FORMAT_OBJECTS) $(OBJ)/gen/api_table.o: \
     override CFLAGS += -fno-sanitize=address
 $(LIB)/libcutrace-preload.so: override LDFLAGS += -fno-sanitize=address
 # A thread that is cancelled would leave its frames marked as out of bounds.
@@ -29,6 +29,7 @@ endif
 
 ifeq ($(SANITIZER),thread)
 sanitized: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so \
+           $(addprefix $(BUILD)/,$(PRELOAD_LINKS)) \
            $(addprefix $(BUILD)/programs/,stress sticky healthy schedule)
 $(LIB)/libcutrace-recorder.so: $(OBJ)/tests/sanitize/clock_waits.o
 $(LIB)/libcutrace-recorder.so: override LDFLAGS += \

@@ -35,7 +35,14 @@ static int64_t value_of(const GPtrArray *arguments, const char *name)
 static int64_t element_bits(const GPtrArray *arguments)
 {
     static const uint8_t bits[] = {8, 16, 32, 32, 64, 64, 16, 32, 64, 16, 32, 32, 32, 4, 8, 8};
-    return ARG(tensorDataType) < (int64_t)G_N_ELEMENTS(bits) ? bits[ARG(tensorDataType)] : 0;
+    uint64_t type = (uint64_t)ARG(tensorDataType);
+    return type < G_N_ELEMENTS(bits) ? bits[type] : 0;
+}
+
+/* NO_BOUND, too, if there is nothing to divide by. */
+static int64_t divide(int64_t whole, int64_t part)
+{
+    return part && whole != NO_BOUND ? whole / part : NO_BOUND;
 }
 
 static bool is_padded_type(const GPtrArray *arguments)
@@ -66,10 +73,9 @@ BOUND(interleaved_rank, ARG(interleave) != INTERLEAVE_NONE, 3)
 BOUND(packed_width, is_padded_type(arguments) || ARG(tensorDataType) == TYPE_U4_ALIGN8,
       is_padded_type(arguments) ? 128 : 2)
 BOUND(padded_box, is_padded_type(arguments), 128)
-BOUND(box_step, ARG(interleave) == INTERLEAVE_NONE && element_bits(arguments),
-      128 / element_bits(arguments))
-BOUND(swizzled_box, ARG(interleave) == INTERLEAVE_NONE && ARG(swizzle) && element_bits(arguments),
-      (128 << MIN(ARG(swizzle), 3)) / element_bits(arguments))
+BOUND(box_step, ARG(interleave) == INTERLEAVE_NONE, divide(128, element_bits(arguments)))
+BOUND(swizzled_box, ARG(interleave) == INTERLEAVE_NONE && ARG(swizzle),
+      divide(ARG(swizzle) == 1 ? 256 : ARG(swizzle) == 2 ? 512 : 1024, element_bits(arguments)))
 BOUND(interleaved_swizzle, ARG(interleave) == INTERLEAVE_32B, SWIZZLE_32B)
 BOUND(six_bit_interleave, ARG(tensorDataType) == TYPE_U6_ALIGN16, INTERLEAVE_NONE)
 BOUND(integer_fill, is_integer_type(arguments), 0)
@@ -94,7 +100,7 @@ BOUND(row_of_8, ARG(Height) > 1, ARG(Width))
 BOUND(row_of_16, ARG(Height) > 1, ARG(Width) * 2)
 BOUND(row_of_32, ARG(Height) > 1, ARG(Width) * 4)
 BOUND(node_row, ARG(height) > 1 && ARG(elementSize) <= 4, ARG(width) * ARG(elementSize))
-BOUND(block_width, ARG(blockDimY) && ARG(blockDimZ), 1024 / ARG(blockDimY) / ARG(blockDimZ))
+BOUND(block_width, true, divide(divide(1024, ARG(blockDimY)), ARG(blockDimZ)))
 BOUND(plain_channels, ARG(Format) <= LAST_PLAIN_FORMAT, 1)
 /* clang-format on */
 
@@ -119,9 +125,9 @@ enum elements { NO_ARRAY, EVERY_ELEMENT, FIRST_ELEMENT };
 static const struct limit {
     const char *calls, *name;
     enum test test;
+    enum elements elements;
     int64_t bound;                                /* unless there is a `bound_for` */
     int64_t (*bound_for)(const GPtrArray *arguments);
-    enum elements elements;
     const char *why;  /* follows the bound in a sentence */
     const char *help; /* besides the nearest value that fits */
 } limits[] = {

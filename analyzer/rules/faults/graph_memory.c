@@ -114,7 +114,7 @@ static bool position_move(struct position *position, const struct snapshot *snap
 {
     if (!culprit->node)
         return false;
-    if (position->in.graph != culprit->graph) {
+    if (!position->in.nodes || position->in.graph != culprit->graph) {
         position_deinit(position);
         memory_graph_init(&position->in, snapshot, culprit->graph);
     }

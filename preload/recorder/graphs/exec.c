@@ -362,7 +362,8 @@ static uint8_t find_flag(const struct graph *graph)
         const struct node *node = &graph->nodes[v];
         const struct kernel *kernel =
             node->args && node->op.kind == OP_KERNEL ? kernel_by_id(node->op.subject) : NULL;
-        uint64_t first = node->op.args_size >= sizeof first ? *(const uint64_t *)node->args : 0;
+        uint64_t first =
+            kernel && node->op.args_size >= sizeof first ? *(const uint64_t *)node->args : 0;
         uint8_t flag = kernel ? flag_for_launch(first, kernel->image) : 0;
         if (flag)
             return flag;

@@ -149,7 +149,7 @@ struct outcome {
     bool from_cupti; /* `params` may then be invalid, and two ints share a word there */
     uint32_t cause;
     struct record record;
-    char symbol[SYMBOL_SIZE];
+    char symbol[SYMBOL_SIZE], address[24];
 };
 
 static const struct shape *shape_of(const char *call)
@@ -236,14 +236,13 @@ static void record_outcome(void *data)
 {
     struct outcome *outcome = data;
     /* A launch is retried by one of the same kernel, whether or not that has a name here. */
-    char address[24];
     uint64_t function = *outcome->symbol ? 0 : function_of(outcome);
     const struct kernel *kernel =
         function && kernel_is_known(function) ? kernel_for(function) : NULL;
     if (kernel)
         snprintf(outcome->symbol, sizeof outcome->symbol, "%s", kernel->name);
-    snprintf(address, sizeof address, "%" PRIx64, function);
-    outcome->record.name = function && !kernel ? address : outcome->symbol;
+    snprintf(outcome->address, sizeof outcome->address, "%" PRIx64, function);
+    outcome->record.name = function && !kernel ? outcome->address : outcome->symbol;
     if (outcome->record.result)
         record_failure(thread_current(), outcome);
     else

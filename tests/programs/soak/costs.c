@@ -32,7 +32,8 @@ static int start_processes(void)
 /* Prints the time at which it ends, so that what cutrace does afterwards can be timed. */
 static int run_workers(void)
 {
-    int count = getenv("WORKERS") ? (int)strtol(getenv("WORKERS"), NULL, 10) : WORKERS, status;
+    const char *wanted = getenv("WORKERS");
+    int count = wanted ? (int)strtol(wanted, NULL, 10) : WORKERS, status;
     for (int i = 0; i < count + WORKERS_AT_ONCE; i++) {
         expect(i < WORKERS_AT_ONCE || (wait(&status) > 0 && status == 0), "a worker succeeds");
         if (i < count && fork() == 0) {

@@ -51,7 +51,7 @@ static const char *target_text(const struct access *access)
     case TARGET_FREED_EARLY:
         return pointer->tensor ? "a dropped tensor" : "freed memory";
     case TARGET_HOST:
-        return host_place(pointer->buffer);
+        return pointer->buffer ? host_place(pointer->buffer) : "host memory";
     case TARGET_OTHER_GPU:
         return "another GPU's memory";
     case TARGET_BUFFER:
@@ -78,7 +78,7 @@ static const char *help_for_target(const struct access *access)
     case TARGET_OTHER_GPU:
         return "launch on the GPU that holds the memory, or call cudaDeviceEnablePeerAccess";
     case TARGET_BUFFER:
-        return pointer->buffer->kind == BUFFER_MAPPED
+        return pointer->buffer && pointer->buffer->kind == BUFFER_MAPPED
                    ? "give this GPU that access with cuMemSetAccess"
                    : "allocate or register the memory for that access";
     case TARGET_NOWHERE:

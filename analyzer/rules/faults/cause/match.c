@@ -111,7 +111,7 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
         learn_from_instruction(finding->fault, instruction, snapshot->exception->status);
     }
     const GPtrArray *culprits = finding->culprits;
-    g_autofree double *weights = g_new(double, culprits->len);
+    double *weights = arena_adopt(finding->arena, g_new(double, culprits->len), g_free);
     double best = 0;
     for (guint i = 0; i < culprits->len; i++) {
         struct culprit *culprit = culprits->pdata[i];
