@@ -60,6 +60,16 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
     done
 }
 
+@test "counters that leave a fault no culprit are not believed" {
+    FAKE_CUDA_COUNTERS=stops trace -- stress backlog 300
+    lists_planted kernel-fault 'any(.notes[]; contains("counters proved wrong"))'
+}
+
+@test "a process that is killed still tells which launch was running" {
+    trace -- sh -c 'hang spin nothing & until [ -e ready ]; do sleep 0.05; done; sleep 2; kill -SEGV $!; wait $!'
+    report_has '.findings | tostring | contains("wait_for") and contains("launch 4")'
+}
+
 @test "counters that a sync has caught lying are not used again" {
     FAKE_CUDA_COUNTERS=stops trace -- stress backlog 20 long
     proves_planted "($BY_MARKS)"

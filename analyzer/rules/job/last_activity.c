@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/faults/suspects.h"
 #include "common/text.h"
 
 enum { OTHER_THREADS_SHOWN = 3 };
@@ -10,6 +11,19 @@ enum { OTHER_THREADS_SHOWN = 3 };
 static const char *stem_of(const struct finding *finding, const struct thread_call *thread)
 {
     return arena_printf(finding->arena, "%.*s", api_stem_length(thread->call), thread->call);
+}
+
+static const char *oldest_launch(struct finding *finding, const struct snapshot *work)
+{
+    const struct event_snapshot_op *oldest = NULL;
+    FOR_EACH (const struct event_snapshot_op, op, work ? work->ops : arena_list(finding->arena))
+        if (op->launch && (!oldest || op->launch < oldest->launch))
+            oldest = op;
+    if (!oldest)
+        return "";
+    const struct culprit *culprit = culprit_create(finding->arena, work, oldest);
+    return arena_printf(finding->arena, ", from %.80s (launch %" PRIu64 "%s) on", culprit->name,
+                        oldest->launch, finding_place(finding, culprit->stack));
 }
 
 /* The call that began last; or with none in progress, the first thread's. */
@@ -130,7 +144,8 @@ const char *finding_note_last_activity(struct finding *finding, bool identify)
                      call, finding_place(finding, stack));
     }
     if (progress->busy_streams && !progress->exited)
-        finding_note(finding, "work on %u stream%s had not been seen to finish",
-                     progress->busy_streams, plural(progress->busy_streams));
+        finding_note(finding, "work on %u stream%s had not been seen to finish%s",
+                     progress->busy_streams, plural(progress->busy_streams),
+                     oldest_launch(finding, progress->work));
     return thread->since ? arena_printf(finding->arena, " during %s", call) : "";
 }

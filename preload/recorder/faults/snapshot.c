@@ -312,6 +312,8 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     /* One stream's counters may give the lie to another's. */
     queues_show_counters();
     refresh_all();
+    if (api_error_is_sticky(facts->code))
+        queues_check_counters_at_fault();
     page_to_snapshot((struct whole_page){page, PAGE_CHUNKS},
                      &(struct snapshot_sink){.data = &snapshot,
                                              .with_finished = flag,

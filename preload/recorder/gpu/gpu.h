@@ -135,6 +135,7 @@ void queue_skip_index(struct stream *stream);
 uint64_t queue_refresh(struct stream *stream);   /* returns the newest finished op */
 void queue_show_counters(struct stream *stream); /* in the page; with the queue locked */
 void queues_show_counters(void);
+void queues_check_counters_at_fault(void);
 void queue_confirm(struct position position);
 void queue_confirm_context(const struct context *context, uint64_t epoch, bool with_green);
 uint64_t queue_next_epoch(void);

@@ -215,6 +215,9 @@ HOT void op_end(struct record *record)
     queue_lock(stream);
     queue_settle(record, counter);
     queue_tidy(stream, counter.address);
+    /* A quick fault is heard before its launch has returned. */
+    if (LOAD(page->header.faulted) && !LOAD(page->header.failed))
+        queue_show_counters(stream);
     if (record->ordered)
         STORE(stream->order_locked, false);
     queue_unlock(stream);

@@ -106,6 +106,23 @@ void queues_show_counters(void)
     }
 }
 
+/* A fault needs a culprit, so counters that hold all the work back and leave none are lying. */
+void queues_check_counters_at_fault(void)
+{
+    bool held_back = false, has_suspect = false;
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        queue_lock(stream);
+        queue_show_counters(stream);
+        struct stream_progress progress = page_stream_progress(page, i);
+        queue_unlock(stream);
+        held_back |= progress.counted;
+        has_suspect |= progress.counted ? progress.span > 0 : progress.may_fault;
+    }
+    if (held_back && !has_suspect)
+        STORE(page->header.counters_lied, 1);
+}
+
 static uint64_t refresh_locked(struct stream *stream, uint64_t just_launched)
 {
     struct page_stream *slot = stream->slot;

@@ -158,8 +158,8 @@ FLAT bool repeated_launch_end(struct thread *thread)
     struct stream *stream = record->stream;
     struct page_op *op = &record->op;
     struct page_counter counter;
-    if (!record->queued || LOAD(stream->wants_refresh) || thread->log_size ||
-        retries_concern(record) || !flow_has_room(record) ||
+    if (!record->queued || LOAD(page->header.faulted) || LOAD(stream->wants_refresh) ||
+        thread->log_size || retries_concern(record) || !flow_has_room(record) ||
         !counter_as_expected(&stream->counters, &counter))
         return false;
     thread->logging = false;

@@ -138,7 +138,7 @@ struct queue {
     unsigned long long id;
     bool blocking;
     uint64_t submitted, completed;
-    uint64_t last_value_op;
+    uint64_t last_waiting_op;
     struct counters *counters;
     struct op *head, *tail;
     struct queue *next_busy, *next;

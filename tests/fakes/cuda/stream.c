@@ -62,18 +62,18 @@ static void order_with_legacy(struct queue *queue)
     }
 }
 
-/* A value operation that waits for its turn holds one of the GPU's connections. When all are
- * held, the work of other streams lines up behind one of them. */
+/* A value operation or a launch that waits for its turn holds one of the GPU's connections. When
+ * all are held, the work of other streams lines up behind one of them. */
 static void share_connection(struct queue *queue)
 {
     const char *text = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
     long available = text ? strtol(text, NULL, 10) : DEFAULT_CONNECTIONS;
-    if (queue->last_value_op > queue->completed)
+    if (queue->last_waiting_op > queue->completed)
         return;
     for (struct queue *other = busy_queues; other; other = other->next_busy) {
-        if (other->context == queue->context && other->last_value_op > other->completed &&
+        if (other->context == queue->context && other->last_waiting_op > other->completed &&
             --available == 0) {
-            queue_follow(queue, (struct point){other, other->last_value_op});
+            queue_follow(queue, (struct point){other, other->last_waiting_op});
             return;
         }
     }
@@ -93,9 +93,10 @@ void stream_push(CUstream stream, struct op op)
     struct queue *queue = stream->queue;
     order_with_legacy(queue);
     share_connection(queue);
+    bool waits = queue->head && op.kind == OP_KERNEL && !op.overlaps;
     queue_push(queue, op);
-    if (op.kind == OP_VALUES)
-        queue->last_value_op = queue->submitted;
+    if (op.kind == OP_VALUES || waits)
+        queue->last_waiting_op = queue->submitted;
 }
 
 CUresult stream_submit(CUstream stream, struct op op)

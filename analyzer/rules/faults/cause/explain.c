@@ -95,7 +95,10 @@ struct explanation fault_explain(struct finding *finding, const struct snapshot 
     struct fault *fault = finding->fault;
     if (!fault)
         return (struct explanation){.is_open = true};
-    struct culprit *culprit = finding->culprits->len ? finding->culprits->pdata[0] : NULL;
+    /* After counters that lied, the best fit among the suspects may be far from the culprit. */
+    bool misled = snapshot->end && snapshot->end->misled;
+    struct culprit *culprit =
+        finding->culprits->len && !misled ? finding->culprits->pdata[0] : NULL;
     const struct event_snapshot_exception *exception = snapshot->exception;
     if (culprit && exception && exception->kernel && exception->kernel == culprit->op->kernel) {
         fault->has_pc = true;

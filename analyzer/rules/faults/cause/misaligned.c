@@ -60,9 +60,11 @@ static void explain_offset(struct finding *finding, const struct culprit *culpri
                            uint32_t width)
 {
     struct fault *fault = finding->fault;
-    if (width && fault->pointer->address % width) {
-        finding_note(finding, "%s itself lies %" PRIu64 " bytes past a multiple of %u", name,
-                     fault->pointer->address % width, width);
+    uint64_t start = fault->pointer->address;
+    if (width ? start % width : fault->address == start) {
+        if (width)
+            finding_note(finding, "%s itself lies %" PRIu64 " bytes past a multiple of %u", name,
+                         start % width, width);
         finding_help(finding, "pass an aligned pointer (copy a slice that starts mid-way), or use "
                               "a narrower access for one that is not");
         fault->cause = "misaligned-pointer";
