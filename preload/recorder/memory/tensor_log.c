@@ -3,7 +3,6 @@
  * only finds the Python line and appends to a log, whose entries reach the tables in batches. The
  * allocator's own lock keeps other writers out.
  */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,28 +119,27 @@ static inline bool find_innermost(struct tensor_log *log, bool may_learn, uint32
     return true;
 }
 
-/* Under a thread without frames, such as that of the backward pass, these are the main thread's. */
-static __attribute__((noinline)) bool find_whole(struct tensor_log *log, bool may_learn,
-                                                 uint32_t *site)
+static COLD void learn_whole(struct tensor_log *log, uint64_t hash)
 {
-    if (LOAD(preload->stopped))
-        return true;
-    int saved = errno;
     struct python_stack stack;
     python_read(&stack);
-    errno = saved;
-    if (!stack.count)
+    uint32_t site = stack.count ? add_site(log, &stack, SITE_TENSOR) : site_make(0, SITE_TENSOR);
+    remember(log, (struct known_frames){hash, site, 0});
+}
+
+/* Under a thread without frames, such as that of the backward pass, these are the main thread's. */
+static inline bool find_whole(struct tensor_log *log, bool may_learn, uint32_t *site)
+{
+    uint64_t identity = LOAD(preload->stopped) ? 0 : python_identity();
+    if (!identity)
         return true;
-    uint64_t hash = hash_mix(stack.hash, 1) | 1;
-    const struct known_frames *known = probe(log, hash);
-    if (known->hash) {
-        *site = known->site;
-    } else if (may_learn) {
-        *site = add_site(log, &stack, SITE_TENSOR);
-        remember(log, (struct known_frames){hash, *site, 0});
-    } else {
-        return false;
+    uint64_t hash = hash_mix(identity, 1) | 1;
+    if (!probe(log, hash)->hash) {
+        if (!may_learn)
+            return false;
+        learn_whole(log, hash);
     }
+    *site = probe(log, hash)->site;
     return true;
 }
 
