@@ -215,6 +215,20 @@ static int capture_invalidated(char **)
     return saw_error;
 }
 
+// Each pass takes a new workspace, and frees only its output.
+static int leak(char **)
+{
+    size_t available = 0, total = 0;
+    cudaMemGetInfo(&available, &total);
+    while (!saw_error) {
+        void *output = nullptr, *workspace = nullptr;
+        CARELESS(cudaMalloc, &output, available / 20);
+        CARELESS(cudaMalloc, &workspace, available / 50); // line: leak
+        cudaFree(output);
+    }
+    return saw_error;
+}
+
 int main(int argc, char **argv)
 {
     const Scenario scenarios[] = {
@@ -225,6 +239,7 @@ int main(int argc, char **argv)
         {"free-overtakes", "", 0, free_overtakes},
         {"rejected", "threads|registers|shared|no-grid|huge-grid", 1, rejected},
         {"no-context", "", 0, no_context},
+        {"leak", "", 0, leak},
         {"forked", "", 0, forked},
         {"capture-invalidated", "", 0, capture_invalidated},
     };

@@ -99,25 +99,11 @@ static int starved(char **)
     return saw_error;
 }
 
-// Not healthy: each pass takes a new workspace, and frees only its output.
-static int leak(char **)
-{
-    size_t available = 0, total = 0;
-    cudaMemGetInfo(&available, &total);
-    while (!saw_error) {
-        void *output = nullptr, *workspace = nullptr;
-        CARELESS(cudaMalloc, &output, available / 20);
-        CARELESS(cudaMalloc, &workspace, available / 50); // line: leak
-        cudaFree(output);
-    }
-    return saw_error;
-}
-
 int main(int argc, char **argv)
 {
     const Scenario scenarios[] = {
         {"cublas", "", 0, blas},     {"cufft", "", 0, fft},       {"cudnn", "", 0, dnn},
-        {"nccl", "", 0, collective}, {"starved", "", 0, starved}, {"leak", "", 0, leak},
+        {"nccl", "", 0, collective}, {"starved", "", 0, starved},
     };
     return run_scenario(scenarios, argc, argv);
 }

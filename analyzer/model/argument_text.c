@@ -19,7 +19,9 @@ static void append_buffer(GString *text, const struct pointer *pointer)
 {
     const struct event_snapshot_buffer *buffer = pointer->buffer;
     uint64_t offset = pointer->address - buffer->address;
-    g_autofree char *size = format_size(buffer->size);
+    g_autofree char *size = pointer->tensor && buffer->size < 1024
+                                ? g_strdup_printf("%" PRIu64 "-byte", buffer->size)
+                                : format_size(buffer->size);
     const char *freed = pointer->target != TARGET_FREED ? ""
                         : pointer->tensor               ? "dropped "
                                                         : "freed ";

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "common/text.h"
+
 static const char *pool_owner_of_object(const char *path)
 {
     static const struct {
@@ -18,11 +20,12 @@ static const char *pool_owner_of_object(const char *path)
 
 const char *pool_owner_of_stack(const struct stack *stack)
 {
+    static const char *const libraries[] = {"libcublas",   "libcudnn",    "libcufft", "libcurand",
+                                            "libcusolver", "libcusparse", "libnccl"};
     for (size_t i = 0; stack && i < stack->count; i++) {
         const struct event_object *object = stack->addresses[i].object;
         /* A library allocates for itself, whichever framework called it. */
-        if (object && strstr(object->path, "/nvidia/") && !strstr(object->path, "/libcudart") &&
-            !strstr(object->path, "/libcuda.so"))
+        if (object && HAS_ANY_PREFIX(file_name(object->path), libraries))
             return NULL;
         if (object && pool_owner_of_object(object->path))
             return pool_owner_of_object(object->path);
@@ -108,6 +111,21 @@ static bool is_believable(const struct event_snapshot_tensor *tensor,
     return released || (op && (is_whole_argument || !(tensor->is_former || tensor->kernel)));
 }
 
+/* An expandable segment is given back in pieces, and a tensor's first may be shared and stay. */
+static void find_released_piece(struct pointer *pointer, struct event_snapshot_buffer *tensor,
+                                const struct snapshot *snapshot, const struct event_snapshot_op *op)
+{
+    const struct event_snapshot_access *access = snapshot->access;
+    if (!access || !access->has_address || access->address - tensor->address >= tensor->size)
+        return;
+    struct pointer piece = {.address = access->address};
+    pointer_join(&piece, snapshot, op);
+    if (piece.target == TARGET_FREED) {
+        tensor->freed = piece.buffer->freed;
+        pointer->release_stack = piece.free_stack;
+    }
+}
+
 void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapshot,
                          const struct event_snapshot_op *op, bool is_whole_argument)
 {
@@ -132,7 +150,6 @@ void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapsho
                          (op && tensor->graph && tensor->is_dropped &&
                           (!op->launch || tensor->dropped < op->launch));
     pointer->block = pointer->buffer;
-    pointer->buffer = arena_copy(process->trace->arena, &buffer, sizeof buffer);
     pointer->tensor = tensor;
     pointer->earlier_tensor = answers.earlier;
     pointer->is_block = pointer->ends_live_buffer = false;
@@ -140,6 +157,9 @@ void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapsho
     pointer->release_stack = released ? pointer->free_stack : NULL;
     pointer->free_stack =
         dropped_first || released ? process_stack(process, tensor->dropped_stack) : NULL;
+    if (dropped_first && !released && op)
+        find_released_piece(pointer, &buffer, snapshot, op);
+    pointer->buffer = arena_copy(process->trace->arena, &buffer, sizeof buffer);
     if (dropped_first)
         pointer->target = TARGET_FREED;
 }

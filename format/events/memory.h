@@ -26,10 +26,11 @@ static inline enum site_kind site_kind(uint32_t site)
     return (enum site_kind)(site & 3);
 }
 
-/* `latest` is the number of the site's last allocation, among all on that GPU. */
+/* `latest` and `previous` are the numbers of the site's last two allocations, among all on that
+ * GPU. */
 struct usage_row {
     uint32_t site, count;
-    uint64_t bytes, latest;
+    uint64_t bytes, latest, previous;
 };
 
 struct sample_row {

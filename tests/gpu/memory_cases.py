@@ -52,11 +52,11 @@ def memory_cases(python_env: Mapping[str, str]) -> Iterator[Case]:
     scripts: dict[str, list[Check]] = {
         "stale": [faulted, tensor_lived("temporary", "temporary")],
         "stale-graph": [faulted, tensor_lived("cache", "regrow")],
-        "leak 0.05": [*leaks, c.mentions("its own limit")],
-        "leak": leaks,
     }
     plain_only: dict[str, list[Check]] = {
+        "leak 0.05": [*leaks, c.mentions("its own limit")],
         "training-leak 0.05": [caused_by("leak"), most_is_held_by(SOURCE, "history")],
+        "leak": [*leaks, c.mentions("PyTorch could not get")],
         "deep 0.05": [caused_by("working-set")],
         "fragments 0.05": [caused_by("fragmentation")],
     }
@@ -73,9 +73,8 @@ def memory_cases(python_env: Mapping[str, str]) -> Iterator[Case]:
             )
     yield Case(
         "full-gpu-plain-leak",
-        ["@kernels/libraries", "leak"],
-        [caused_by("leak"), most_is_held_by("libraries.cu", "leak")],
-        needs_libraries=True,
+        ["@kernels/causes", "leak"],
+        [caused_by("leak"), most_is_held_by("causes.cu", "leak")],
         lane=Lane.ALONE,
     )
     yield Case(

@@ -87,6 +87,32 @@ static void each_kind_of_shortage_has_its_own_fix(void **state)
     }
 }
 
+static void pytorchs_two_tries_are_one_failure(void **state)
+{
+    (void)state;
+    fake_trace.trace->exit_code = 1;
+    for (uint32_t id = 1; id <= 2; id++) {
+        fail_with("cuMemAlloc_v2", 2, STACK("/lib/libc10_cuda.so malloc", "app main a.c 3"));
+        ADD(error_memory, .error = id, .asked = GIB, .total = 80 * GIB, .held = 79 * GIB);
+    }
+    ADD(memory_usage, .error = 2, .asked = GIB, .total = 80 * GIB, .by_torch = true);
+    assert_int_equal(fake_trace_only_finding("out-of-memory")->follow_on, 0);
+    assert_contains(fake_trace_text(), "PyTorch could not get 1 GiB");
+}
+
+static void a_starved_librarys_clean_up_is_no_recovery(void **state)
+{
+    (void)state;
+    fake_trace.trace->exit_code = 1;
+    uint32_t inside = STACK("libcudnn.so.9 cudnnCreate", "app main a.c 3");
+    fail_with("cuStreamCreate", 2, inside);
+    ADD(math_error, .id = 2, .call = "cudnnCreate", .code = 4000, .path = "/lib/libcudnn.so.9",
+        .stack = STACK("app main a.c 3"));
+    ADD(retry, .error = 1, .count = 1, .stack = STACK("app main a.c 3"));
+    ADD(error_passed, .error = 2, .count = 1, .call = "cuStreamCreate");
+    assert_int_equal(fake_trace_only_finding("out-of-memory")->severity, SEVERITY_ERROR);
+}
+
 static void pinned_memory_is_not_the_gpus(void **state)
 {
     (void)state;
@@ -324,6 +350,8 @@ int main(void)
         FAKE_TRACE_TEST(a_rejection_names_the_limit),
         FAKE_TRACE_TEST(memory_is_accounted_for_once),
         FAKE_TRACE_TEST(each_kind_of_shortage_has_its_own_fix),
+        FAKE_TRACE_TEST(pytorchs_two_tries_are_one_failure),
+        FAKE_TRACE_TEST(a_starved_librarys_clean_up_is_no_recovery),
         FAKE_TRACE_TEST(pinned_memory_is_not_the_gpus),
         FAKE_TRACE_TEST(an_unrelated_allocation_is_no_recovery),
         FAKE_TRACE_TEST(only_a_launch_on_the_same_buffers_makes_up_for_a_rejected_one),

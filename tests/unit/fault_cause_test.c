@@ -70,6 +70,29 @@ static void an_overrun_has_its_access_argument_distance_and_buffer(void **state)
                     "read just before the start of argument 1");
 }
 
+/* As on an H100: the segment's last piece holds the end of one tensor and the start of the next. */
+static void a_dropped_tensor_that_is_partly_unmapped_is_no_overrun_of_its_neighbour(void **state)
+{
+    (void)state;
+    const uint64_t stale = OTHER + 128 * MIB, edge = OTHER + 140 * MIB;
+    ADD(object, .path = "/torch/lib/libc10_cuda.so");
+    begin(ILLEGAL_ADDRESS, MIB);
+    BUFFER(OTHER, 140 * MIB, .kind = BUFFER_MAPPED);
+    BUFFER(edge, 20 * MIB, .kind = BUFFER_MAPPED, .freed = 1,
+           .free_stack = STACK("app main a.cu 23"));
+    ADD(snapshot_tensor, .snapshot = 1, .launch = 1, .pointer = stale - 64 * MIB,
+        .address = stale - 64 * MIB, .size = 64 * MIB);
+    ADD(snapshot_tensor, .snapshot = 1, .launch = 1, .pointer = stale, .address = stale,
+        .size = 64 * MIB, .is_former = true, .is_dropped = true);
+    launch(1, WORDS(stale - 64 * MIB, stale, 16 << 20), 0);
+    ADD(snapshot_access, .snapshot = 1, .type = MMU_NO_PAGE, .access = MMU_READ,
+        .has_address = true, .address = edge, .buffer_below = edge - 20 * MIB, .row_start = OTHER,
+        .row_end = edge);
+    fake_trace_end_snapshot(1);
+    assert_contains(fake_trace_text(), "read a dropped tensor through argument 1");
+    assert_contains(fake_trace_text(), "back to the driver at a.cu:23");
+}
+
 static void each_mistake_has_its_own_help(void **state)
 {
     (void)state;
@@ -196,6 +219,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FAKE_TRACE_TEST(an_overrun_has_its_access_argument_distance_and_buffer),
+        FAKE_TRACE_TEST(a_dropped_tensor_that_is_partly_unmapped_is_no_overrun_of_its_neighbour),
         FAKE_TRACE_TEST(each_mistake_has_its_own_help),
         FAKE_TRACE_TEST(a_mistake_is_not_named_without_its_evidence),
         FAKE_TRACE_TEST(an_address_far_from_everything_names_no_argument),

@@ -239,9 +239,11 @@ static bool grew_over_calls(const struct grouping *grouping, const struct source
     const struct frame *entry = entry_of(holder);
     FOR_EACH (const struct source, other, grouping->in_order) {
         const struct frame *its = entry_of(other->holder);
+        uint64_t turn =
+            other->now.latest < source->now.latest ? other->now.latest : other->now.previous;
         if (its && other->holder->kind == holder->kind &&
-            site_kind(other->now.site) != SITE_SMALL_TENSOR && other->now.latest > since &&
-            other->now.latest < source->now.latest &&
+            site_kind(other->now.site) != SITE_SMALL_TENSOR && turn > since &&
+            turn < source->now.latest &&
             (its->line != entry->line || !g_str_equal(its->file, entry->file)))
             return true;
     }

@@ -1,7 +1,9 @@
 /* out-of-memory: a call ran out of GPU memory, or of host memory that can be pinned. */
 #include <inttypes.h>
 
+#include "analyzer/model/error_history.h"
 #include "analyzer/model/frames.h"
+#include "analyzer/model/tensors.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/memory/group_holders.h"
 #include "analyzer/rules/memory/shortage_cause.h"
@@ -52,6 +54,38 @@ static bool did_without(const struct error *error)
              (worked_on && is_from_same_function(error, retry))))
             return true;
     return false;
+}
+
+static bool is_inside(const struct stack *stack, const char *path)
+{
+    for (size_t i = 0; stack && i < stack->count; i++)
+        if (stack->addresses[i].object &&
+            g_str_equal(file_name(stack->addresses[i].object->path), file_name(path)))
+            return true;
+    return false;
+}
+
+/* A library's call failed for it, for good. What that cleans up then is no sign of recovery. */
+static bool stopped_library(const struct error *error)
+{
+    const struct process *process = error->process;
+    if (process->launches > error->event->launches || !process_failed_with_command(process))
+        return false;
+    FOR_EACH (const struct event, event, process_events(process, EVENT_math_error)) {
+        const struct event_math_error *call = &event->as.math_error;
+        const struct error_history *history = process_error_history(process, call->id);
+        if (event->thread == error->thread && event->time >= error->time && history &&
+            !history->retried_closely &&
+            is_inside(process_stack(process, error->event->stack), call->path))
+            return true;
+    }
+    return false;
+}
+
+static bool is_from_torch(const struct error *error)
+{
+    const char *owner = pool_owner_of_stack(process_stack(error->process, error->event->stack));
+    return error->event->code == ERROR_OUT_OF_MEMORY && !g_strcmp0(owner, POOL_OF_TORCH);
 }
 
 static bool had_context_on(const struct process *process, const char *uuid, uint64_t time)
@@ -187,6 +221,15 @@ static struct finding *add_shortage(struct report *report, struct error *error)
     return finding;
 }
 
+/* PyTorch asks the driver, empties its cache, and asks again. Only the last answer counts. */
+static bool is_first_try(const struct error *error, const struct error *next)
+{
+    return next && next->thread == error->thread &&
+           next->event->launches == error->event->launches && error->memory && next->memory &&
+           next->memory->asked == error->memory->asked && is_from_torch(error) &&
+           is_from_torch(next) && !find_moment(error).times_raised;
+}
+
 static void note_later(struct finding *finding, const struct error *error)
 {
     const struct event_error_memory *memory = error->memory;
@@ -207,13 +250,18 @@ void rule_out_of_memory(struct report *report, const struct process *process)
         struct finding *finding;
         unsigned later;
     } shortages[2] = {0};
-    FOR_EACH (struct error, error, process->errors) {
+    const GPtrArray *errors = process->errors;
+    for (guint i = 0; i < errors->len; i++) {
+        struct error *error = errors->pdata[i];
         if (error->claimed || error->event->code != ERROR_OUT_OF_MEMORY)
+            continue;
+        error->claimed = is_first_try(error, i + 1 < errors->len ? errors->pdata[i + 1] : NULL);
+        if (error->claimed)
             continue;
         bool host = wants_host_memory(error);
         bool recovered = error_was_retried(error, true);
         bool expected = error_was_in_passing_tests(process, error->event->id);
-        if (recovered || expected || did_without(error)) {
+        if (expected || ((recovered || did_without(error)) && !stopped_library(error))) {
             struct finding *finding = add_shortage(report, error);
             finding->severity = SEVERITY_WARNING;
             if (recovered || expected)
@@ -225,7 +273,7 @@ void rule_out_of_memory(struct report *report, const struct process *process)
                 !error_may_have_failed_command(process, error->event->id)) {
                 shortages[host].finding->severity = SEVERITY_WARNING;
                 shortages[host].finding = NULL;
-            } else if (error_was_retried(error, false)) {
+            } else if (error_was_retried(error, false) && !stopped_library(error)) {
                 shortages[host].finding->certainty = CERTAINTY_LIKELY;
                 finding_note(shortages[host].finding,
                              "no later allocation is known to have made up for it");

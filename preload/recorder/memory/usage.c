@@ -126,6 +126,7 @@ void usage_add(int device, uint32_t site, uint64_t size)
         return;
     row->count++;
     row->bytes += size;
+    row->previous = row->latest;
     row->latest = ++gpu->allocations;
     gpu->bytes += size;
     gpu->count.changes++;

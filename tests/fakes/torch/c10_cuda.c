@@ -12,6 +12,7 @@ void report(uint64_t address, int64_t size, uint64_t reserved);
 void report_failure(int64_t size, uint64_t reserved);
 int64_t time_report(uint64_t address, int64_t size);
 void run(uint64_t kernel, uint64_t data, int64_t value);
+void work(void);
 void begin_capture(void);
 void end_capture(void);
 void replay(void);
@@ -59,6 +60,11 @@ int64_t time_report(uint64_t address, int64_t size)
 void run(uint64_t kernel, uint64_t data, int64_t value)
 {
     launch((enum kernel)kernel, gpu.stream, data, value);
+}
+
+void work(void)
+{
+    launch(COUNT, gpu.stream, gpu.counter, 0);
 }
 
 void begin_capture(void)

@@ -109,7 +109,7 @@ def leak():
 
 
 def limit():
-    torch.limit = 20 * GIB
+    torch.limit = 20 * GIB + 300 * MIB  # so the last pass gets its batch, and nothing more
     leak()
 
 

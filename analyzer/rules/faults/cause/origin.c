@@ -246,6 +246,9 @@ static void try_pointer(struct trial *trial)
     bool inside = buffer && trial->page + FAULT_PAGE_SIZE > buffer->address &&
                   trial->page < buffer->address + buffer->size;
     double near = far_chance(apart(trial->page, page_of(pointer->address)));
+    /* A loop through a dropped tensor runs on for as long as its start is still mapped. */
+    if (inside && pointer->tensor && pointer->target == TARGET_FREED && !pointer->block->freed)
+        near = MAX(near, sweep_chance(trial));
     if (!buffer || buffer->kind == BUFFER_PAGEABLE)
         consider(trial, SHARE_BAD_POINTER * near, (struct origin){.mistake = MISTAKE_POINTER});
     else if (inside && (pointer->target != TARGET_BUFFER ||
