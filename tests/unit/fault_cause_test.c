@@ -195,6 +195,11 @@ static void a_misaligned_access_has_its_byte(void **state)
     launch(1, WORDS(OUT, IN, 0), 0);
     assert_contains(raise_exception(WARP_MISALIGNED, IN + 4002),
                     "long) made a misaligned access at byte 4002 of argument 1 (716)");
+
+    fake_trace_restart();
+    begin(MISALIGNED, 8 * MIB);
+    launch(1, WORDS(OUT, IN + 2, 0), 0);
+    assert_contains(raise_exception(WARP_MISALIGNED, IN + 2), "pass an aligned pointer");
 }
 
 static void shared_memory_and_the_stack_are_told_apart(void **state)

@@ -168,7 +168,8 @@ static uint64_t counter_of_slot(struct stream_counters *counters, uint64_t slot,
 static const volatile struct newest_work *newest_launch(const struct stream_counters *counters)
 {
     const volatile struct newest_work *work = (const struct newest_work *)counters->newest;
-    return work && *counters->place == counters->newest && holds_one_launch(work, counters->newest)
+    return counters->place && work && *counters->place == counters->newest &&
+                   holds_one_launch(work, counters->newest)
                ? work
                : NULL;
 }
@@ -188,7 +189,7 @@ HOT bool counter_as_expected(struct stream_counters *counters, struct page_count
 struct page_counter counter_of_launch(struct stream *stream)
 {
     struct stream_counters *counters = &stream->counters;
-    if ((!counters->newest || *counters->place != counters->newest) && !search(stream))
+    if ((!counters->place || *counters->place != counters->newest) && !search(stream))
         return (struct page_counter){0};
     const volatile struct newest_work *work = newest_launch(counters);
     if (!work)
