@@ -69,12 +69,14 @@ void capture_begun(struct record *record)
     struct capture *capture = malloc(sizeof *capture);
     if (!capture)
         return;
-    int mode = record->api->capture_mode;
+    const struct api *api = record->api;
     *capture = (struct capture){
         .stream = (CUstream)record->args[0],
         .facts = {.begun_by = thread_current()->id,
                   .stack = record_stack(record),
-                  .mode = mode == API_NO_ARG ? 0 : (uint32_t)record->args[mode]},
+                  .mode = api->capture_mode == API_NO_ARG
+                              ? 0
+                              : (uint32_t)record->args[api->capture_mode]},
     };
     pthread_mutex_lock(&captures.lock);
     capture->facts.capture = ++captures.count;
