@@ -44,13 +44,13 @@ struct dump {
     bool offset_known;
     uint64_t offset;  /* of the PC in `function`, or else in the kernel */
     bool approximate; /* the PC and line are where the thread stopped, at or after the fault */
+    bool at_barrier;  /* for a dump that was asked for: it is that of a barrier, which holds them */
 
     GPtrArray *frames; /* of struct dump_frame, innermost first; empty without line info */
     const struct dump_frame *user_frame; /* the first outside libraries' sources */
 
     /* Only from dump_create_running(): the threads on this line of the kernel, and in all. */
     unsigned threads, all_threads;
-    bool at_barrier;
     GPtrArray *elsewhere; /* a struct dump for each other line, most threads first */
 
     struct arena *arena;

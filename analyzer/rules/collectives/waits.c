@@ -164,6 +164,22 @@ static bool is_direct(const struct wait *wait)
     return true;
 }
 
+/* Whether the rank made the other's call too, after the one that it waits in. */
+static bool waits_earlier(const struct rank *rank, const struct rank *other)
+{
+    struct call_place theirs = other->wait->place;
+    FOR_EACH (const struct member, member, rank->members) {
+        const struct nccl_work *work =
+            member->communicator == theirs.member->communicator &&
+                    nccl_is_collective(theirs.function)
+                ? member_work(member, theirs.function, 0, theirs.sequence)
+                : NULL;
+        if (work && work->time > rank->wait->work->time)
+            return true;
+    }
+    return false;
+}
+
 static void find_holder(GPtrArray *queue, struct blockage *found)
 {
     g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
@@ -173,13 +189,15 @@ static void find_holder(GPtrArray *queue, struct blockage *found)
         if (!g_hash_table_add(followed, (void *)waiter->wait->blockers))
             continue;
         bool direct = is_direct(waiter->wait);
+        bool earlier = found->waiter && waits_earlier(waiter, found->waiter);
         FOR_EACH (struct rank, blocker, waiter->wait->blockers) {
             if (is_blocked(blocker) && !blocker->visited) {
                 blocker->visited = true;
                 g_ptr_array_add(queue, blocker);
-            } else if (!is_blocked(blocker) && 2 * suspicion(blocker) + direct > best) {
+            } else if (!is_blocked(blocker) && 2 * suspicion(blocker) + direct + earlier > best) {
                 best = 2 * suspicion(blocker) + direct;
                 *found = (struct blockage){BLOCKAGE_RANK, waiter, .holder = blocker};
+                earlier = false;
             }
         }
     }

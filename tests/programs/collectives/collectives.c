@@ -300,7 +300,7 @@ static int broken_link(void)
 {
     warm_up();
     for (int file = STDERR_FILENO + 1; is_odd() && file < FD_SETSIZE; file++) {
-        struct sockaddr_storage peer;
+        struct sockaddr_storage peer = {0};
         if (getpeername(file, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
             peer.ss_family != AF_UNIX)
             shutdown(file, SHUT_RDWR);

@@ -41,7 +41,7 @@ static void supervise(pid_t *children, int size)
 
 void start_ranks(int size)
 {
-    pid_t children[RANKS_MAX];
+    pid_t children[RANKS_MAX] = {0};
     expect(size > 0 && size <= RANKS_MAX, "1 to 8 ranks");
     job.rank = (int)variable("RANK", -1);
     job.size = (int)variable("WORLD_SIZE", size);
@@ -91,7 +91,7 @@ struct unique_id share_id(void)
 
 static void *watch(void *unused)
 {
-    const char *action = getenv("WATCHDOG") ? getenv("WATCHDOG") : "signal";
+    const char *given = getenv("WATCHDOG"), *action = given ? given : "signal";
     long limit = strcmp(action, "none") == 0 ? LONGEST_MS : variable("WATCHDOG_MS", 3000);
     for (int state = 0; atomic_fetch_add(&waited_ms, TICK_MS) < limit; sleep_ms(TICK_MS))
         if (job.world)
