@@ -63,7 +63,7 @@ def main() -> int:
 
     results: list[tuple[str, str]] = []
     seeds = iter(islice(count(arguments.seed), 4 * arguments.trials))
-    with tempfile.TemporaryDirectory(prefix="overruns-") as scratch, ThreadPoolExecutor(10) as pool:
+    with tempfile.TemporaryDirectory(prefix="overruns-") as scratch, ThreadPoolExecutor(14) as pool:
         work = (arguments.keep or Path(scratch)).resolve()
         work.mkdir(parents=True, exist_ok=True)
         while batch := list(islice(seeds, arguments.trials - len(results))):
