@@ -24,8 +24,8 @@ struct dump {
     int result;            /* the CUresult that the program would have got; 0 if unknown */
 
     unsigned device; /* the driver's id, which need not be the program's ordinal */
-    const char *device_name;
     unsigned pci_bus;
+    const char *device_name;
 
     const char *kernel; /* mangled */
     bool grid_known;    /* if not, the fields from here to the parameters are zero */
@@ -41,8 +41,8 @@ struct dump {
     unsigned suspect_threads;
 
     const char *function; /* the device function that holds the PC; NULL if it is the kernel */
+    uint64_t offset;      /* of the PC in `function`, or else in the kernel */
     bool offset_known;
-    uint64_t offset;  /* of the PC in `function`, or else in the kernel */
     bool approximate; /* the PC and line are where the thread stopped, at or after the fault */
     bool at_barrier;  /* for a dump that was asked for: it is that of a barrier, which holds them */
 

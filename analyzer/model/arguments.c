@@ -66,7 +66,8 @@ static void read_word(const struct reader *reader, struct argument *argument, ui
                               .typed = argument->parameter.kind == TYPE_POINTER,
                               .novelty = compare(reader, at, WORD)};
     pointer_join(&pointer, reader->snapshot, reader->op);
-    pointer.never_varied = pointer.novelty == NOVELTY_SAME && !word_at(reader->history->varied, at);
+    pointer.never_varied =
+        reader->history && pointer.novelty == NOVELTY_SAME && !word_at(reader->history->varied, at);
     uint64_t before = reader->history ? word_at(reader->history->args, at) : 0;
     bool became_null = !pointer.address && pointer.novelty == NOVELTY_NEW &&
                        before >= LIKELY_ADDRESS_MIN && before < LIKELY_ADDRESS_MAX;

@@ -95,7 +95,8 @@ def buried_faults() -> Iterator[Case]:
         yield exact_fault(f"fault-ends/{position}", f"buried store {position}", seen)
 
     command, any_certainty = "buried store 127", c.found("kernel-fault")
-    yield fault("fault-light", command, any_certainty, c.proven_by_counters, options=["--mode", "light"])
+    light = ["--mode", "light"]
+    yield fault("fault-light", command, any_certainty, c.proven_by_counters, options=light)
     yield fault("fault-marks-off", command, any_certainty, options=["--marks", "off"])
     yield exact_fault("fault-blocking", command, seen, env={"CUDA_LAUNCH_BLOCKING": "1"})
     yield exact_fault("fault-follow-on", "carry-on load 127", seen, c.counts_later_failures)
