@@ -22,6 +22,17 @@ guint holders_shown(const struct holders *holders)
     return count;
 }
 
+uint64_t holders_bytes_not_shown(const struct holders *holders)
+{
+    uint64_t rest = 0, total = 0;
+    for (guint i = 0, shown = holders_shown(holders); i < holders->lines->len; i++) {
+        uint64_t bytes = ((const struct holder *)holders->lines->pdata[i])->bytes;
+        total += bytes;
+        rest += i < shown ? 0 : bytes;
+    }
+    return rest > total / SHARE_SHOWN ? rest : 0;
+}
+
 char *holder_name(const struct holder *holder)
 {
     if (holder->owner)

@@ -36,6 +36,8 @@ bool holder_is_growing(const struct holder *holder);
 
 /* How many of the first lines are worth showing. */
 guint holders_shown(const struct holders *holders);
+/* What the other lines hold, or 0 if that is next to nothing. */
+uint64_t holders_bytes_not_shown(const struct holders *holders);
 
 /* "evaluate at eval.py:12" or "JAX's pool". g_free() it. */
 char *holder_name(const struct holder *holder);

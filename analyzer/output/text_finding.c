@@ -216,6 +216,10 @@ static void put_holders(FILE *out, const struct holders *holders)
         g_autofree char *text = holder_describe(holders->lines->pdata[i]);
         text_put(out, NULL, "  held: %s", text);
     }
+    uint64_t rest = holders ? holders_bytes_not_shown(holders) : 0;
+    g_autofree char *size = format_size(rest);
+    if (rest)
+        text_put(out, NULL, "  held: %s from other lines, which the JSON report lists", size);
 }
 
 static void put_rank_groups(FILE *out, const struct report *report, const GPtrArray *groups)

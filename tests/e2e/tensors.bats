@@ -137,7 +137,14 @@ pool_of() {
     trace -- hoard leak
     only_error out-of-memory "[.holders[:3][] | [.caller.line, .growing]] == [[$(line lost hoard.c), true],
         [$(line table hoard.c), false], [$(line scratch hoard.c), false]]"
-    [[ $stderr == *"help: free what hoard.c:$(line lost hoard.c) allocates"* ]]
+    [[ $stderr == *"help: free what hoard.c:$(line allocate hoard.c) (under hoard.c:$(line lost hoard.c)) allocates"* ]]
+}
+
+@test "a leak from the driver's pool is found beside large weights, and building layers is none" {
+    trace -- hoard pooled
+    only_error out-of-memory '.details.cause == "leak" and [.holders[:2][].growing] == [false, true]'
+    trace -- hoard layers
+    only_error out-of-memory '.details.cause == "working-set"'
 }
 
 @test "a forked child that drops a tensor gets no record" {

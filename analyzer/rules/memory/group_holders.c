@@ -95,8 +95,12 @@ static void place(struct holder *holder, const struct stack *stack)
     if (!stack || !holder->site)
         return;
     if (holder->site->is_script) {
-        if (g_ptr_array_find(stack->script, holder->site, &at))
-            place_in_script(holder, stack->script, at);
+        if (!g_ptr_array_find(stack->script, holder->site, &at))
+            return;
+        place_in_script(holder, stack->script, at);
+        /* A script that calls the driver itself does so through a helper. */
+        if (holder->kind == HOLDER_BUFFERS && !at && !holder->caller && stack->script->len > 1)
+            holder->caller = stack->script->pdata[1];
         return;
     }
     /* A program may allocate everything through one function of its own. */
@@ -250,8 +254,19 @@ static bool grew_over_calls(const struct grouping *grouping, const struct source
     return false;
 }
 
+/* A program that has neither run nor freed anything is still building its data. */
+static bool is_setting_up(const struct grouping *grouping)
+{
+    const struct error *error = process_error(grouping->process, grouping->usage->error);
+    uint64_t live = 0;
+    FOR_EACH (const struct source, source, grouping->in_order)
+        live += source->now.count;
+    return error && !error->event->launches && live == grouping->usage->allocations;
+}
+
 static void add_up(const struct grouping *grouping)
 {
+    bool may_leak = !is_setting_up(grouping);
     FOR_EACH (const struct source, source, grouping->in_order) {
         struct holder *holder = source->holder;
         holder->bytes += source->now.bytes;
@@ -260,7 +275,7 @@ static void add_up(const struct grouping *grouping)
         for (size_t i = 0; i < grouping->holders->moment_count; i++)
             holder->history[i] += source->history[i];
         uint64_t since = growing_since(grouping->holders, source);
-        if (since && grew_over_calls(grouping, source, since))
+        if (may_leak && since && grew_over_calls(grouping, source, since))
             holder->leaked += source->now.bytes;
     }
 }
@@ -275,15 +290,6 @@ static void take_tensors_out(struct holder *cache, const struct grouping *groupi
     cache->bytes = usage->reserved - MIN(usage->tensors, usage->reserved);
     cache->history[holders->moment_count - 1] = cache->bytes;
     cache->count = cache->leaked = 0;
-}
-
-static bool shares_site(const struct holders *holders, const struct holder *holder)
-{
-    FOR_EACH (const struct holder, other, holders->lines)
-        if (other != holder && other->site && other->site->line == holder->site->line &&
-            g_str_equal(other->site->file, holder->site->file))
-            return true;
-    return false;
 }
 
 static int compare_holders(const void *left, const void *right)
@@ -307,8 +313,6 @@ struct holders *holders_group(struct arena *arena, const struct process *process
     FOR_EACH (struct holder, holder, holders->lines) {
         if (holder->kind == HOLDER_CACHE)
             take_tensors_out(holder, &grouping);
-        if (holder->caller && !holder->site->is_script && !shares_site(holders, holder))
-            holder->caller = NULL;
         knows_any |= holder->bytes && (holder->site || holder->owner);
     }
     g_ptr_array_sort(holders->lines, compare_holders);

@@ -12,7 +12,7 @@
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
-enum { LATER_SHOWN = 2, NEIGHBOURS_SHOWN = 4 };
+enum { LATER_SHOWN = 2, NEIGHBOURS_SHOWN = 4, WORTH_A_NOTE = 1 << 20 };
 
 static bool wants_host_memory(const struct error *error)
 {
@@ -169,10 +169,11 @@ static void account_for_gpu(struct finding *finding, const struct error *error,
                                     finding_size(finding, usage->tensors),
                                     finding_size(finding, cached))
                      : "");
-    finding_note(
-        finding,
-        "other processes, and this one's context, code and memory pools, held the other %s",
-        finding_size(finding, rest));
+    if (rest >= WORTH_A_NOTE)
+        finding_note(
+            finding,
+            "other processes, and this one's context, code and memory pools, held the other %s",
+            finding_size(finding, rest));
     detail_bytes(finding, "free", usage->free);
     detail_bytes(finding, "total", usage->total);
     detail_bytes(finding, "held", held);
@@ -197,6 +198,8 @@ static struct finding *add_shortage(struct report *report, struct error *error)
                        : by_torch || call_allocates(error->event->call) ? "GPU memory"
                                                                         : "memory";
     uint64_t asked = moment.usage.asked;
+    if (error_is_torch_limit(error))
+        finding->first_seen.subject = "PyTorch's allocator";
     /* The allocator asks the driver again after it has emptied its cache. */
     if (moment.times_raised == 1)
         finding->count = 1;

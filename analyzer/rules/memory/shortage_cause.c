@@ -1,9 +1,12 @@
 #include "analyzer/rules/memory/shortage_cause.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/model/tensors.h"
 #include "analyzer/rules/memory/group_holders.h"
+
+enum { MANY_BUFFERS = 8 };
 
 struct shortage {
     struct finding *finding;
@@ -40,8 +43,12 @@ static void explain_leak(const struct shortage *shortage)
                      "does not show which lines made them");
         return;
     }
-    const struct frame *line = leak->caller ? leak->caller : leak->site;
-    const char *place = finding_keep(finding, frame_place(line));
+    const char *place = finding_keep(finding, frame_place(leak->site));
+    if (leak->caller && leak->kind == HOLDER_TENSORS)
+        place = finding_keep(finding, frame_place(leak->caller));
+    else if (leak->caller) /* the site may be a wrapper, or the loop itself */
+        place = arena_printf(finding->arena, "%s (under %s)", place,
+                             finding_keep(finding, frame_place(leak->caller)));
     conclude(
         shortage, "leak",
         arena_printf(finding->arena, "probably a leak, as the memory from %s kept growing", place));
@@ -119,6 +126,9 @@ static void explain_working_set(const struct shortage *shortage)
     else if (of_tensors && stack_calls_module(largest->stack))
         help = "the model's activations take the most: use a smaller batch or checkpointing, "
                "evaluate under torch.no_grad(), and keep no results of earlier calls";
+    else if (largest && !of_tensors && largest->count >= MANY_BUFFERS)
+        help = "the largest holder has many buffers: free those that are no longer needed, or make "
+               "them smaller";
     else if (of_tensors)
         help = "drop tensors that are no longer needed, or use a smaller batch";
     conclude(shortage, "working-set", NULL);
@@ -151,6 +161,14 @@ static bool pool_is_in_the_way(const struct shortage *shortage)
                                g_strcmp0(pool_owner_of_stack(shortage->stack), pool->owner) != 0);
 }
 
+/* Weights may take most of the GPU, so what grew is weighed against the request too. */
+static bool is_leak(const struct shortage *shortage)
+{
+    uint64_t leaked = shortage->leaked, asked = shortage->usage->asked;
+    return leaked > shortage->cached && (leaked > MAX(shortage->held, asked) / 4 ||
+                                         (leaked > shortage->held / 20 && leaked / 4 > asked));
+}
+
 static void explain(const struct shortage *shortage)
 {
     struct finding *finding = shortage->finding;
@@ -158,7 +176,12 @@ static void explain(const struct shortage *shortage)
     bool was_free = !usage->by_torch && usage->asked && usage->asked <= usage->free;
     bool others_matter =
         !shortage->at_limit && !was_free && usage->asked <= usage->free + shortage->elsewhere;
-    if (usage->asked > usage->total) {
+    if (usage->asked > INT64_MAX) {
+        conclude(shortage, "too-large",
+                 arena_printf(finding->arena, "probably a negative size, %" PRId64,
+                              (int64_t)usage->asked));
+        finding_help(finding, "check how the size is computed, and whether an int overflows");
+    } else if (usage->asked > usage->total) {
         conclude(shortage, "too-large", NULL);
         finding_help(finding, "that is more than the whole GPU has: check how the size is "
                               "computed, or split the work");
@@ -166,7 +189,7 @@ static void explain(const struct shortage *shortage)
         conclude(shortage, "other-process", "other processes probably hold most of it");
         finding_help(finding, "see what else uses the GPU with nvidia-smi, or choose another "
                               "with CUDA_VISIBLE_DEVICES");
-    } else if (shortage->leaked > MAX(MAX(shortage->held, usage->asked) / 4, shortage->cached)) {
+    } else if (is_leak(shortage)) {
         explain_leak(shortage);
     } else if (usage->by_torch && shortage->cached >= usage->asked &&
                shortage->cached > usage->reserved / 10) {

@@ -13,6 +13,7 @@
 struct buffer {
     struct event_snapshot_buffer facts;
     const struct context *context; /* the one that it ends with, if any */
+    int gpu;                       /* whose memory it takes, or -1 */
     char name[];
 };
 
@@ -24,19 +25,26 @@ static PER_PROCESS struct {
     bool lost;
 } buffers;
 
-static bool takes_gpu_memory(const struct event_snapshot_buffer *facts)
+/* Where the driver will not say, a pool is the current GPU's. A captured allocation takes none yet.
+ */
+static int gpu_charged(const struct event_snapshot_buffer *facts, const struct record *record)
 {
-    return facts->device >= 0 && facts->kind != BUFFER_MANAGED && facts->kind != BUFFER_IPC;
+    if (facts->kind == BUFFER_MANAGED || facts->kind == BUFFER_IPC)
+        return -1;
+    const struct context *context =
+        facts->device < 0 && facts->kind == BUFFER_POOLED && !record->captured ? context_current()
+                                                                               : NULL;
+    return context ? context->device : facts->device;
 }
 
 static void account(const struct buffer *buffer, __typeof__(usage_add) *change)
 {
     const struct event_snapshot_buffer *facts = &buffer->facts;
-    if (!takes_gpu_memory(facts))
+    if (buffer->gpu < 0)
         return;
     memory_lock();
-    tensor_log_apply(facts->device); /* which came first */
-    change(facts->device, site_make(facts->allocation_stack, SITE_DRIVER), facts->size);
+    tensor_log_apply(buffer->gpu); /* which came first */
+    change(buffer->gpu, site_make(facts->allocation_stack, SITE_DRIVER), facts->size);
     memory_unlock();
 }
 
@@ -103,6 +111,7 @@ static void add(struct record *record, enum buffer_kind kind, uint64_t address, 
         .allocated = now(),
         .allocation_stack = record->stack,
     };
+    buffer->gpu = gpu_charged(&buffer->facts, record);
 
     pthread_mutex_lock(&buffers.lock);
     struct buffer *old = map_get(&buffers.live, address);
@@ -223,7 +232,7 @@ uint64_t buffers_held(int device)
     const struct buffer *buffer;
     pthread_mutex_lock(&buffers.lock);
     for (size_t cursor = 0; (buffer = map_next(&buffers.live, &cursor));)
-        if (buffer->facts.device == device && takes_gpu_memory(&buffer->facts))
+        if (buffer->gpu == device)
             held += buffer->facts.size;
     pthread_mutex_unlock(&buffers.lock);
     return held;

@@ -23,7 +23,27 @@ static int leak(void)
     return 0;
 }
 
+static int pooled(void)
+{
+    CUdeviceptr buffer;
+    gpu_open();
+    allocate((size_t)60 << 30);
+    while (cuMemAllocAsync(&buffer, 200 * MIB, gpu.stream) == CUDA_SUCCESS)
+        healthy_work(gpu.stream, 1);
+    return 1;
+}
+
+static int layers(void)
+{
+    gpu_open();
+    for (int layer = 0; layer < 100; layer++)
+        allocate((size_t)1 << 30);
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
-    return run_scenario(argc, argv, (const struct scenario[]){{"leak", leak}, {0}});
+    return run_scenario(
+        argc, argv,
+        (const struct scenario[]){{"leak", leak}, {"pooled", pooled}, {"layers", layers}, {0}});
 }
