@@ -205,7 +205,8 @@ static int lives_on(char **arguments)
     printf("faulted at: %ld.%09ld\n", now.tv_sec, now.tv_nsec);
     if (told)
         finish(job.stream);
-    sleep(3);
+    for (int naps = 0; naps < 160 && access("announced", F_OK) != 0; naps++)
+        usleep(50000);
     printf("announced in time: %s\n", access("announced", F_OK) == 0 ? "yes" : "no");
     return finish(job.stream);
 }

@@ -41,6 +41,7 @@ const struct report *report_of_findings(const struct report *report, GPtrArray *
     g_ptr_array_add(view->traces, trace);
     view->findings = findings;
     view->suppressed = arena_list(arena);
+    view->paths = arena_list(arena);
     return view;
 }
 

@@ -24,7 +24,7 @@ bool text_has_traceback(const struct report *report, const struct stack *stack, 
 void text_put_traceback(FILE *out, const struct report *report, const struct stack *stack,
                         const char *kernel, unsigned limit);
 
-/* text_update.c. For g_free(): the lines of `text` that `earlier` lacks, under a reference. */
+/* text_update.c. For g_free(): the lines of `text` that `earlier` lacks, if any. */
 char *text_of_update(const struct finding *finding, const char *text, const char *earlier);
 
 /* A stream that appends to the string. */

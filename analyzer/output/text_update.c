@@ -10,11 +10,17 @@ char *text_of_update(const struct finding *finding, const char *text, const char
     /* The rest would mislead under a title that no longer holds. */
     if (g_strcmp0(lines[0], known[0]) != 0)
         return g_strdup(text);
-    GString *update = g_string_new(NULL);
-    g_string_printf(update, "earlier: the %s that was reported above, while the command ran\n",
-                    finding->id);
-    for (char **line = lines; *line; line++)
-        if (!g_strv_contains((const char *const *)known, *line))
-            g_string_append_printf(update, "%s\n", *line);
-    return g_string_free(update, FALSE);
+    g_autoptr(GString) news = g_string_new(NULL);
+    bool is_new = false;
+    for (char **line = lines; *line; line++) {
+        /* A traceback goes with the line above it. */
+        if (!g_str_has_prefix(*line, TRACEBACK_INDENT))
+            is_new = !g_strv_contains((const char *const *)known, *line);
+        if (is_new)
+            g_string_append_printf(news, "%s\n", *line);
+    }
+    if (!news->len)
+        return g_strdup("");
+    return g_strdup_printf("earlier: the %s that was reported above, while the command ran\n%s",
+                           finding->id, news->str);
 }

@@ -51,6 +51,32 @@ static char *enclosing_trace(void)
     return scratch ? stale_runs_trace_of(scratch) : NULL;
 }
 
+static char *link_path(void)
+{
+    return g_build_filename(g_get_user_cache_dir(), "cutrace", "latest", NULL);
+}
+
+void latest_trace_remember(const char *trace)
+{
+    g_autofree char *link = link_path(), *folder = g_path_get_dirname(link);
+    g_mkdir_with_parents(folder, 0700);
+    unlink(link);
+    G_GNUC_UNUSED int ignored = symlink(trace, link);
+}
+
+static void consider_remembered(struct latest_trace *latest, const char *here)
+{
+    g_autofree char *link = link_path(), *trace = g_file_read_link(link, NULL);
+    if (!trace)
+        return;
+    consider_trace(latest, trace, here, false);
+    g_autofree char *parent = g_path_get_dirname(trace);
+    if (g_strcmp0(latest->path, trace) == 0 && job_folder_is_one(parent)) {
+        g_free(latest->path);
+        latest->path = g_steal_pointer(&parent);
+    }
+}
+
 struct latest_trace latest_trace_find(void)
 {
     struct latest_trace latest = {.path = enclosing_trace()};
@@ -72,6 +98,7 @@ struct latest_trace latest_trace_find(void)
     FOR_EACH (const char, path, temporary)
         if (g_str_has_prefix(file_name(path), "cutrace-") && is_ours(path))
             consider_trace(&latest, path, here, false);
+    consider_remembered(&latest, here);
     FOR_EACH (const char, path, running)
         consider_trace(&latest, path, here, true);
     FOR_EACH (const char, path, running) {

@@ -15,4 +15,7 @@ struct latest_trace {
 /* Inside a run, its own. Otherwise the newest that lies in the working folder or was made there. */
 struct latest_trace latest_trace_find(void);
 
+/* For a trace of -o that does not lie in the working folder. Failures are ignored. */
+void latest_trace_remember(const char *trace);
+
 #endif

@@ -3,6 +3,7 @@
 #include "analyzer/analyzer.h"
 #include "analyzer/device_code/store.h"
 #include "analyzer/read/checksums.h"
+#include "cli/commands/latest_trace.h"
 #include "cli/job/rank_compare.h"
 #include "cli/job/rank_report.h"
 #include "cli/job/relay.h"
@@ -24,6 +25,7 @@
 
 #include <fcntl.h>
 #include <glib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,6 +91,9 @@ static bool start(struct run *run, const struct child *child, char **error)
     if (!manifest_write(run->manifest, run->workspace.trace, error))
         return false;
 
+    const char *output = run->options->output;
+    if (output && strchr(output, '/') && run->workspace.job.membership.rank <= 0)
+        latest_trace_remember(run->workspace.trace);
     process_monitor_note_command(child->pid, program);
     deliver_release_descriptors(run->options);
     run->exec_error = child_start(child);

@@ -51,13 +51,18 @@ static void act(const struct workspace *workspace, const struct job_folder *job,
 }
 
 /* In one write, and on a line of its own whatever the command was in the middle of. */
-static void print(const struct report *report, GPtrArray *findings, const char *repeats)
+static void print(const struct workspace *workspace, const struct report *report,
+                  GPtrArray *findings, const char *repeats)
 {
+    const struct report *view = report_of_findings(report, findings);
+    /* A temporary folder may be gone by the time that anybody reads of it. */
+    if (!workspace->named)
+        ((struct trace *)view->traces->pdata[0])->path = "";
     static char buffer[1 << 16];
     setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
     fputc('\n', stderr);
     if (findings->len)
-        report_write_text(report_of_findings(report, findings), stderr);
+        report_write_text(view, stderr);
     fputs(repeats, stderr);
     fputs("cutrace: the command is still running\n", stderr);
     fflush(stderr);
@@ -94,7 +99,7 @@ void announce_fatal(const struct workspace *workspace, const struct report *repo
                       earlier ? earlier : finding_keep(finding, text_of_finding(report, finding)));
     }
     if (fresh->len || repeats->len) {
-        print(report, fresh, repeats->str);
+        print(workspace, report, fresh, repeats->str);
         act(workspace, &job, report);
     }
     announced_unlock();

@@ -18,9 +18,8 @@
 /* A command that the fault ends within this time gets only the final report, below its own output.
  */
 #define HOLD (500 * MILLISECOND)
-/* For the recorder to follow the kernel driver's word with a snapshot. On a crowded GPU, the
- * driver has taken over a second to return a trap's error. */
-#define SNAPSHOT_PATIENCE (3 * SECOND)
+/* For a snapshot to follow the kernel driver's word. A trap's error takes the driver seconds. */
+#define SNAPSHOT_PATIENCE (10 * SECOND)
 /* For the process log to say how a process ended. */
 #define DEATH_DELAY (250 * MILLISECOND)
 #define DEADLINE (120 * SECOND)

@@ -139,9 +139,14 @@ static int overheard_vfprintf(FILE *stream, const char *format, va_list argument
         va_list copy;
         va_copy(copy, arguments);
         pthread_mutex_lock(&heard.lock);
+        bool had_assertion = heard.record.assertions;
         note_printed(format, copy);
+        bool is_first = heard.record.assertions && !had_assertion;
         pthread_mutex_unlock(&heard.lock);
         va_end(copy);
+        /* For an assertion the driver asks the kernel nothing, so this is the only word of it. */
+        if (is_first && recorder_loaded())
+            recorder_loaded()->fault_heard(true);
     }
     return next_vfprintf(stream, format, arguments);
 }

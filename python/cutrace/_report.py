@@ -99,14 +99,18 @@ def _finding(data: dict[str, Any], cells: Iterable[_cells.Cell]) -> Finding:
 
 
 def report(
-    trace: StrPath | None = None, *, as_failed: bool = False, suppress: Iterable[StrPath] = ()
+    trace: StrPath | None = None,
+    *,
+    as_failed: bool = False,
+    suppress: StrPath | Iterable[StrPath] = (),
 ) -> Report:
     """The findings of the current run so far, or those of a stored trace.
 
     Most refused calls are errors only if the command fails after them. With `as_failed`, they are
     weighed as if it had failed just now. `suppress` names files of suppressions.
     """
-    arguments = [f"--suppress={os.fspath(file)}" for file in suppress]
+    files = [suppress] if isinstance(suppress, str | os.PathLike) else suppress
+    arguments = [f"--suppress={os.fspath(file)}" for file in files]
     if as_failed:
         arguments.append("--as-failed")
     if trace is not None:

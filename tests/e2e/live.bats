@@ -63,6 +63,14 @@ has_failed() {
     [[ $stderr == *'has not been told yet'*'earlier: '*'first reported by cuStreamSynchronize'* ]]
 }
 
+@test "an assertion in an idle program is heard too, and is no hang" {
+    start --hang-timeout 0.3 -- "${SERVER[@]}" work assert until-go
+    eventually has_printed
+    finish
+    proves_planted '.error.code == 710'
+    [[ $stderr != *'no progress'* && $(count_in 'trace: ' "$stderr") == 1 ]]
+}
+
 @test "a worker's crash is reported at once, and a worker's second fault in one line" {
     start --on-error 'echo >>called' -- "${SERVER[@]}" worker-work-crash until-next \
         worker-fault-sync until-again worker-fault-sync until-go
@@ -167,4 +175,7 @@ END
     finish
     run -1 "$CUTRACE" report
     [[ $output == *"trace: $(echo cutrace-python3-*)" ]]
+    XDG_CACHE_HOME=$PWD/cache trace -o other/elsewhere -- fault trap
+    XDG_CACHE_HOME=$PWD/cache run -1 "$CUTRACE" report
+    [[ $output == *'/other/elsewhere' ]]
 }

@@ -33,7 +33,7 @@ report = cutrace.report()
 assert (report.verdict, fault.id, fault.certainty) == ("failed", "kernel-fault", "proven")
 assert fault.data["fault"]["access"] == "write" and fault.title in str(report)
 open("rules", "w").write("id=kernel-fault")
-assert cutrace.report(suppress=["rules"]).errors == ()'
+assert cutrace.report(suppress=["rules"]).errors == cutrace.report(suppress="rules").errors == ()'
     ((status == 0))
     proves_planted
     PATH=$BUILD/bin:$PATH run -1 $PYTHON -c '

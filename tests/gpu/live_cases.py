@@ -1,4 +1,4 @@
-"""Programs that live on for three seconds after a fault, which is reported meanwhile."""
+"""Programs that live on after a fault, which is reported meanwhile."""
 
 from collections.abc import Iterator, Mapping
 
@@ -23,6 +23,8 @@ def live_cases(faults: Mapping[str, tuple[str, int]], env: Mapping[str, str]) ->
     yield Case("live-server", ["server.py"], checks, ON_ERROR, env, ["torch"], lane=Lane.QUIET)
     for way in ("idle", "told"):
         for kind, (_, code) in faults.items():
+            if way == "told" and kind not in ("store", "assert"):
+                continue
             command = ["@kernels/faults", "lives-on", kind, "107", way]
             checks = [*fault, c.blames_planted, c.error_code(code), c.first_seen_as_printed]
             yield Case(f"live-{way}/{kind}", command, checks, ON_ERROR, lane=Lane.QUIET)

@@ -281,7 +281,7 @@ static enum round run_round(void)
                 queue_pop(queue);
                 round = ADVANCED;
             } else if (result != CUDA_ERROR_NOT_READY) {
-                if (queue->head->thread)
+                if (queue->head->thread && result != CUDA_ERROR_ASSERT)
                     debugger_read(queue->context, ptx_thread_fault(queue->head->thread));
                 core_dump_at_fault();
                 context_fault(queue->context, result, false);

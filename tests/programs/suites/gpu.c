@@ -35,6 +35,14 @@ int suite_fault(void)
     return fflush(stdout);
 }
 
+int suite_assert(void)
+{
+    open_once();
+    launch(CHECK_INDEX, gpu.stream, gpu.data, WILD_INDEX);
+    planted();
+    return fflush(stdout);
+}
+
 int suite_ask(void)
 {
     size_t available, total;

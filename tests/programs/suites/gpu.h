@@ -13,6 +13,7 @@ int suite_ask(void);  /* a getter */
 
 /* These pass, since they do not wait. */
 int suite_fault(void);
+int suite_assert(void);
 int suite_fault_in_thread(void);
 
 int suite_refused_launch(void);
