@@ -92,6 +92,7 @@ struct thread {
     const struct api *shown_api; /* whose name the slot holds */
     struct stream *recent_stream;
     uint64_t missed_site; /* the key under which the launch in progress had no site, or 0 */
+    struct launch_site *last_site;
     uint32_t sites_made, kernels_generation;
     struct runtime_call {
         const char *call;    /* the runtime function in progress, or NULL */
@@ -130,6 +131,7 @@ struct thread {
         struct kernel *kernel;
         struct stream *stream;
         uint32_t stack, generation;
+        struct launch_site *next; /* the one that last followed it, or NULL */
     } sites[LAUNCH_SITES];
 };
 

@@ -65,13 +65,16 @@ static void raise_confirmed(struct page_stream *slot, uint64_t index)
     raise_index(&slot->confirmed, index);
 }
 
-static void retire(const struct page_op *op)
+static void retire(const struct page_op *op, bool *holds_histories)
 {
     if (op->state != OP_QUEUED)
         return;
-    if (op->kind == OP_KERNEL)
-        kernel_finished(op, op_args(op));
-    else if (op->kind == OP_GRAPH)
+    if (op->kind == OP_KERNEL) {
+        kernel_finished(op, op_args(op), holds_histories);
+        return;
+    }
+    kernel_histories_release(holds_histories);
+    if (op->kind == OP_GRAPH)
         graph_finished(op);
     else if (op->kind == OP_WAIT && op->wait.stream)
         raise_confirmed(&page->streams[op->wait.slot], op->wait.index);
@@ -135,19 +138,22 @@ static uint64_t refresh_locked(struct stream *stream, uint64_t just_launched)
     /* One of the finished kernels may have set the flag, and the snapshot is yet to list them. */
     if (flags_newly_set())
         return done;
+    bool holds_histories = false;
     while (slot->first_chunk) {
         const struct page_chunk *chunk = chunk_at(slot->first_chunk);
         if (slot->first_offset == chunk->used) {
+            kernel_histories_release(&holds_histories);
             drop_first_chunk(stream);
             continue;
         }
         const struct page_op *op = (const struct page_op *)(chunk->ops + slot->first_offset);
         if (op->index > done || op->state == OP_ISSUING)
             break;
-        retire(op);
+        retire(op, &holds_histories);
         stream->retired = op->index;
         slot->first_offset += page_op_size(op);
     }
+    kernel_histories_release(&holds_histories);
     return done;
 }
 

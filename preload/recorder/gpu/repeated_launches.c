@@ -37,12 +37,12 @@ static uint64_t script_identity(void)
     return preload->settings.mode == MODE_LIGHT ? 0 : python_identity();
 }
 
-static const struct launch_site *find_site(struct thread *thread, CUstream handle)
+static struct launch_site *find_site(struct thread *thread, CUstream handle)
 {
     uint64_t script = script_identity(), key = site_key(&thread->record, handle, script);
     thread->missed_site = key;
     for (unsigned way = 0; way < SITE_WAYS; way++) {
-        const struct launch_site *site = site_at(thread, key, way);
+        struct launch_site *site = site_at(thread, key, way);
         if (site->key == key && site->generation == (uint32_t)kernels_generation() &&
             (!site->path || unwind_is_at(site->path, thread->record.args,
                                          script ? FRAMES_UNDER_SCRIPT : FRAMES_MAX)))
@@ -67,7 +67,8 @@ void launch_site_remember(const struct record *record, CUstream handle)
                                record->kernel,
                                record->stream,
                                record->stack,
-                               thread->kernels_generation};
+                               thread->kernels_generation,
+                               NULL};
     struct launch_site *place = site_at(thread, key, ++thread->sites_made % SITE_WAYS);
     for (unsigned way = SITE_WAYS; way-- > 0;) {
         struct launch_site *each = site_at(thread, key, way);
@@ -137,10 +138,14 @@ FLAT bool repeated_launch_begin(struct call *call, struct thread *thread)
         return false;
     struct record *record = record_start(thread, call);
     CUstream handle = stream_named(record, launch_read(record));
-    const struct launch_site *site = find_site(thread, handle);
+    struct launch_site *site = find_site(thread, handle);
     if (!site)
         return false;
     thread->missed_site = 0;
+    if (thread->last_site)
+        thread->last_site->next = site;
+    thread->last_site = site;
+    prefetch(site->next, sizeof *site);
     if (tests_due(record->began) || polls_due(site->stream, record->began))
         return false;
     show_call(thread, record);
@@ -150,6 +155,16 @@ FLAT bool repeated_launch_begin(struct call *call, struct thread *thread)
     show_call_details(thread, record);
     thread->logging = true;
     return true;
+}
+
+/* A model launches in the same order each time, which leaves the time to fetch what comes next. */
+static void fetch_ahead(const struct launch_site *site)
+{
+    const struct launch_site *next = site->next;
+    if (!next || next == site)
+        return;
+    prefetch(next->kernel, sizeof *next->kernel + 1);
+    prefetch(next->path, FRAMES_UNDER_SCRIPT * sizeof(uint64_t) + 1);
 }
 
 FLAT bool repeated_launch_end(struct thread *thread)
@@ -178,5 +193,6 @@ FLAT bool repeated_launch_end(struct thread *thread)
     STORE(stream->order_locked, false);
     queue_unlock(stream);
     STORE(thread->slot->since, 0);
+    fetch_ahead(thread->last_site);
     return true;
 }

@@ -80,14 +80,9 @@ HOT void flow_prepare_launch(const struct record *record)
 
 static enum row_call row_call_of(unsigned entry)
 {
-#define ROW_CALL_CASE(name)                                                                        \
-    case API_##name:                                                                               \
-        return ROW_##name;
-    switch (entry) {
-        ROW_CALLS(ROW_CALL_CASE)
-    default:
-        return ROW_CALL_COUNT;
-    }
+#define ROW_CALL_ENTRY(name) [API_##name] = ROW_CALL_COUNT - ROW_##name,
+    static const uint8_t from_end[ENTRY_COUNT] = {ROW_CALLS(ROW_CALL_ENTRY)};
+    return ROW_CALL_COUNT - from_end[entry];
 }
 
 static uint32_t flow_args_size(const struct record *record, const uint8_t *args)

@@ -122,9 +122,19 @@ uint64_t python_own_identity(void)
         at = python_word(at + layout->thread.in_cframe);
     const unsigned previous = layout->frame.previous, owner = layout->frame.owner,
                    instruction = layout->frame.instruction;
-    for (unsigned count = 0; at && count < LINKS_MAX; count++, at = *(uint64_t *)(at + previous))
+    /* Most frames are where they were last time, and asking for those at once overlaps the misses.
+     */
+    static uint64_t walked[LINKS_MAX];
+    static unsigned count;
+    for (unsigned i = 0; i < count; i++)
+        __builtin_prefetch((const void *)(walked[i] + instruction));
+    unsigned links = 0;
+    for (; at && links < LINKS_MAX; at = *(const uint64_t *)(at + previous)) {
+        walked[links++] = at;
         if (*(const uint8_t *)(at + owner) < PYTHON_OWNED_BY_C)
             hash = (hash + *(const uint64_t *)(at + instruction)) * 0x9e3779b97f4a7c15ULL;
+    }
+    count = links;
     uint64_t changes =
         (uint64_t)LOAD(python_changes.era) << 32 | LOAD(python_changes.recorded_deaths);
     return hash ? hash_mix(hash, changes) : 0;

@@ -19,7 +19,7 @@ struct handle {
 };
 
 static PER_PROCESS struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock, history_lock;
     struct map handles, by_name;
     uint64_t generation;   /* changes when a handle loses its meaning */
     struct kernel **by_id; /* readers need no lock */
@@ -357,14 +357,23 @@ static void note_differences(uint64_t *varied, const uint64_t *last, const uint6
         varied[count - 1] |= last[count - 1] ^ words[count - 1];
 }
 
-void kernel_finished(const struct page_op *op, const uint8_t *args)
+void kernel_histories_release(bool *held)
+{
+    if (*held)
+        pthread_mutex_unlock(&kernels.history_lock);
+    *held = false;
+}
+
+void kernel_finished(const struct page_op *op, const uint8_t *args, bool *held)
 {
     struct kernel *kernel = op->args_size ? kernel_by_id(op->subject) : NULL;
     if (!kernel)
         return;
     uint32_t count = (op->args_size + 7U) / 8;
     prefetch(kernel->last_args, 2 * sizeof(uint64_t) * count);
-    pthread_mutex_lock(&kernel->history_lock);
+    if (!*held)
+        pthread_mutex_lock(&kernels.history_lock);
+    *held = true;
     if (kernel->finished)
         note_differences(kernel->varied, kernel->last_args, (const uint64_t *)args, count);
     else
@@ -373,16 +382,15 @@ void kernel_finished(const struct page_op *op, const uint8_t *args)
     kernel->finished++;
     if (op->time > kernel->last_finished)
         kernel->last_finished = op->time;
-    pthread_mutex_unlock(&kernel->history_lock);
 }
 
 void kernel_describe_history(struct kernel *kernel, uint32_t snapshot)
 {
-    pthread_mutex_lock(&kernel->history_lock);
+    pthread_mutex_lock(&kernels.history_lock);
     if (kernel->finished)
         EMIT(snapshot_history, .snapshot = snapshot, .kernel = kernel->id,
              .launches = kernel->finished, .last_finished = kernel->last_finished,
              .args = {(const uint8_t *)kernel->last_args, kernel->args_size},
              .varied = {(const uint8_t *)kernel->varied, kernel->args_size});
-    pthread_mutex_unlock(&kernel->history_lock);
+    pthread_mutex_unlock(&kernels.history_lock);
 }

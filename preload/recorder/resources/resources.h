@@ -14,7 +14,7 @@ struct kernel {
     uint64_t launches;
     uint32_t located_in; /* a bit for each context in which kernel_locate() has run */
 
-    pthread_mutex_t history_lock;
+    /* Under the lock of the histories. */
     uint64_t first_launch; /* the number of the first that finished */
     uint64_t finished, last_finished;
     uint64_t *last_args, *varied;
@@ -69,7 +69,9 @@ void kernels_forget_functions(void);
 void kernel_describe(const struct kernel *kernel);
 void kernel_describe_late(const struct kernel *kernel); /* if that was put off */
 void kernel_describe_history(struct kernel *kernel, uint32_t snapshot);
-void kernel_finished(const struct page_op *op, const uint8_t *args);
+/* Takes the lock of the histories unless it is `held`, and keeps it for the next. */
+void kernel_finished(const struct page_op *op, const uint8_t *args, bool *held);
+void kernel_histories_release(bool *held);
 /* Learns the function behind a library's kernel, which the driver will not tell after a fault. */
 void kernel_locate(uint64_t handle);
 /* The launched kernel whose code begins closest before the PC, or 0. */
