@@ -9,7 +9,7 @@ load ../lib/verdict
         trace -- fault "${pair%:*}" 107
         proves_planted "(.fault | [.kind, .access, .exact, .argument, .offset, .cause]) ==
             [\"unmapped\", \"${pair#*:}\", false, 0, -4398046511104, \"index\"] and
-            .evidence == [\"marks\", \"fault-record\"]"
+            .evidence - [\"marks\"] == [\"counters\", \"fault-record\"]"
         [[ $stderr == *" 4.0 TiB before the start of "* && $stderr != *compute-sanitizer* ]]
     done
 }
@@ -51,7 +51,7 @@ load ../lib/verdict
 @test "without a record, or with one of another layout, the report says only where" {
     for system in none other-layout; do
         FAKE_CUDA_FAULT_RECORD=$system trace -- fault store 107
-        proves_planted '.fault == null and .evidence == ["marks"]'
+        proves_planted '.fault == null and .evidence - ["marks"] == ["counters"]'
         [[ $stderr == *"made an illegal memory access (700)"* && $stderr == *compute-sanitizer* ]]
     done
 }

@@ -93,7 +93,7 @@ void stream_push(CUstream stream, struct op op)
     struct queue *queue = stream->queue;
     order_with_legacy(queue);
     share_connection(queue);
-    bool waits = queue->head && op.kind == OP_KERNEL && !op.overlaps;
+    bool waits = queue->head && op.alone && !op.overlaps;
     queue_push(queue, op);
     if (op.kind == OP_VALUES || waits)
         queue->last_waiting_op = queue->submitted;
