@@ -68,7 +68,7 @@ has_failed() {
     eventually has_printed
     finish
     proves_planted '.error.code == 710'
-    [[ $stderr != *'no progress'* && $(count_in 'trace: ' "$stderr") == 1 ]]
+    [[ $stderr != *'no progress'* && $(grep -c '^trace: ' err) == 1 ]]
 }
 
 @test "a worker's crash is reported at once, and a worker's second fault in one line" {
