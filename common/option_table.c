@@ -44,6 +44,17 @@ static const struct option_spec *find_spec(const struct option_spec *table, int 
     return table;
 }
 
+static bool is_option(const struct option_spec *table, const char *word)
+{
+    size_t length = strcspn(word, "=");
+    for (; table->name; table++)
+        if (g_str_has_prefix(word, "--")
+                ? length == 2 + strlen(table->name) && g_str_has_prefix(word + 2, table->name)
+                : table->letter && g_str_equal(word, ((char[]){'-', table->letter, 0})))
+            return true;
+    return false;
+}
+
 /* `word` is the argument that getopt_long() has finished last. */
 static bool apply(const struct option_spec *table, int code, const char *word, char **error)
 {
@@ -56,6 +67,9 @@ static bool apply(const struct option_spec *table, int code, const char *word, c
         return *(bool *)spec->target = true;
     if (code == ':' || g_str_equal(optarg, "--"))
         return FAIL(error, "--%s needs a value", spec->name);
+    if (optarg == word && is_option(table, word))
+        return FAIL(error, "--%s needs a value, and %.*s is an option", spec->name,
+                    (int)strcspn(word, "="), word);
     return spec->take(spec, optarg, error);
 }
 

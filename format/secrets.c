@@ -61,7 +61,7 @@ struct scanner {
     unsigned brackets; /* that are open there */
 };
 
-enum name_kind { NAME_PLAIN, NAME_MAYBE_KEY, NAME_TOKEN, NAME_PASSWORD };
+enum name_kind { NAME_PLAIN, NAME_MAYBE_KEY, NAME_TOKEN, NAME_PASSWORD, NAME_PASSWORD_OR_FOLDER };
 
 /* Not ctype.h, whose answers depend on the program's locale. */
 static bool is_digit(char c)
@@ -180,6 +180,8 @@ static enum name_kind kind_of_part(const char *name, struct span part)
     if (length)
         return is_in(last_part(name, part.end - length), MODEL_QUALIFIERS) ? NAME_PLAIN
                                                                            : NAME_TOKEN;
+    if (is_in(part, "pwd ") && !ending_in(last_part(name, part.start), KEY_QUALIFIERS))
+        return NAME_PASSWORD_OR_FOLDER;
     if (is_in(part, SHORT_TOKEN_WORDS))
         return NAME_TOKEN;
     length = ending_in(part, KEY_WORDS);
@@ -216,6 +218,14 @@ static bool looks_random(const char *at, const char *end)
                    (is_upper(c[0]) && is_digit(c[1])) || (is_lower(c[0]) && is_digit(c[1])) ||
                    (is_lower(c[0]) && is_upper(c[1]));
     return end - at >= RANDOM_MIN && changes * 6 >= (size_t)(end - at);
+}
+
+/* A word, a number or a path could as well be an ordinary argument. */
+static bool is_telling(struct span value)
+{
+    return length_of(value) >= TELLING_MIN && *value.start != '/' &&
+           skip_any(value.start, value.end, "abcdefghijklmnopqrstuvwxyz_-") != value.end &&
+           skip_any(value.start, value.end, "0123456789.") != value.end;
 }
 
 /* $NAME and ${NAME} only say where the shell will find the secret. */
@@ -315,6 +325,8 @@ static void mask_value(struct scanner *scanner, enum name_kind kind, enum value_
     bool quoted = start < end && is_one_of(*start, "'\"");
     if (kind == NAME_MAYBE_KEY && !looks_random(start + quoted, end))
         return;
+    if (kind == NAME_PASSWORD_OR_FOLDER && start + quoted < end && is_one_of(start[quoted], "/.~"))
+        return;
     if (extent == VALUE_TO_BLANK && !quoted)
         end = find_any(start, end, " \t\n");
     else if (extent != VALUE_TO_END)
@@ -347,12 +359,26 @@ static bool reach_option_value(struct scanner *scanner)
         scanner->at == end ? end + (end < scanner->end) : skip_any(scanner->at, end, ", \t\\\n");
     if (value == scanner->at || value == scanner->end || starts_with(value, scanner->end, "--"))
         return false;
-    /* A short option, which a token that begins with a dash is longer than. */
-    if (*value == '-' &&
-        skip_word(value, nearby(value, scanner->end).end, "-_") - value < RANDOM_MIN)
+    /* A short option, unless it is as long or as mixed as a token that begins with a dash. */
+    struct span word = {value, skip_word(value, nearby(value, scanner->end).end, "-_")};
+    if (*value == '-' && length_of(word) < RANDOM_MIN && !is_telling(word))
         return false;
     keep_until(scanner, value);
     return true;
+}
+
+/* As in --api-keys A B. The list ends at an argument that could be anything else. */
+static void mask_further_values(struct scanner *scanner)
+{
+    while (scanner->at == scanner->argument.end && scanner->at < scanner->end) {
+        const char *start = scanner->at + 1;
+        struct span word = {start, skip_word(start, scanner->end, "_-+=*")};
+        bool is_masked = length_of(word) == strlen(MASK) && starts_with(start, word.end, MASK);
+        if ((word.end < scanner->end && *word.end) ||
+            (!is_masked && (!is_telling(word) || *start == '-')))
+            return;
+        mask(scanner, word);
+    }
 }
 
 /* Reads a name, and masks the value that follows it if that is a secret. */
@@ -389,6 +415,8 @@ static void read_name(struct scanner *scanner, struct span name)
         mask_value(scanner, in_prose ? NAME_MAYBE_KEY : kind, VALUE_OF_HEADER);
     } else if ((is_option || is_scheme) && reach_option_value(scanner)) {
         mask_value(scanner, kind, scanner->previous ? VALUE_INNER : VALUE_TO_END);
+        if (kind >= NAME_TOKEN && ending_in(name, "keys tokens passwords "))
+            mask_further_values(scanner);
     }
 }
 
@@ -481,14 +509,6 @@ size_t secrets_mask(char *text, size_t size)
             read_name(&scanner, name);
     }
     return (size_t)(scanner.out - text);
-}
-
-/* A word, a number or a path could as well be an ordinary argument. */
-static bool is_telling(struct span value)
-{
-    return length_of(value) >= TELLING_MIN && *value.start != '/' &&
-           skip_any(value.start, value.end, "abcdefghijklmnopqrstuvwxyz_-") != value.end &&
-           skip_any(value.start, value.end, "0123456789.") != value.end;
 }
 
 static size_t mask_each(char *text, size_t size, struct span secret)

@@ -267,3 +267,10 @@ END
             LD_PRELOAD="$BUILD/lib/cutrace/libcutrace-daemon.so" ./lttng-consumerd
     done
 }
+
+@test "an option is not taken for the value of the one before it" {
+    run -125 "$CUTRACE" --json --mode=light -- true
+    [[ $output == *"--json needs a value, and --mode is an option"* && ! -e --mode=light ]]
+    run -125 "$CUTRACE" --junit -o t -- true
+    run -0 "$CUTRACE" --json=--mode -- true
+}

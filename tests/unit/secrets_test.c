@@ -43,6 +43,8 @@ static const char *const named_forms[] = {
     "env^HF_TOKEN=<>^python",
     "PGPASSWORD=<>",
     "MYSQL_PWD=<>",
+    "--pwd^<>",
+    "Server=x;Pwd=<>;",
     "DB_PASS=<>",
     "AWS_SECRET_ACCESS_KEY=<>",
     "SECRET_KEY_BASE=<>",
@@ -100,6 +102,7 @@ static const char *const ordinary[] = {
     "--author^ann",
     "TOKENIZERS_PARALLELISM=false",
     "PWD=/home/ann/work",
+    "apptainer^exec^--pwd^/data^image.sif",
     "sh^-c^./app --token $HF_TOKEN --api-key \"${API_KEY}\"",
     "docker^-u^1000:1000^org/auth:latest",
     "python^-u^test_auth.py::test_token",
@@ -205,9 +208,18 @@ static void random_commands_lose_their_secrets_and_nothing_else(void **state)
     }
 }
 
+static void a_list_of_keys_and_one_that_begins_with_a_dash(void **state)
+{
+    (void)state;
+    assert_masked_as("--api-keys^Alpha1^Beta22^Gamma3^train.py", "--api-keys^***^***^***^train.py");
+    assert_masked_as("--api-keys^Alpha1^--Steps1^Run123", "--api-keys^***^--Steps1^Run123");
+    assert_masked_as("--token^-Alpha1^--auth^-v", "--token^***^--auth^-v");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_list_of_keys_and_one_that_begins_with_a_dash),
         cmocka_unit_test(only_the_value_goes),
         cmocka_unit_test(ordinary_arguments_stay),
         cmocka_unit_test(a_secret_with_awkward_characters_goes_whole),
