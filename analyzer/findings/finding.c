@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyzer/model/frames.h"
+#include "analyzer/model/traceback.h"
 #include "common/text.h"
 #include "format/api.h"
 
@@ -175,8 +175,16 @@ const char *finding_place(const struct finding *finding, const struct stack *sta
 const char *finding_first_call(const struct finding *finding)
 {
     const char *call = finding_runtime_call(finding);
-    return arena_printf(finding->arena, "%s%s", call ? call : finding->first_seen.call,
-                        place_of(finding, finding->first_seen.stack, finding->first_seen.symbol));
+    const struct stack *stack = finding->first_seen.stack;
+    const char *place = place_of(finding, stack, finding->first_seen.symbol);
+    /* A line such as `trainer.train()` is the user's line of every call. */
+    const GPtrArray *frames = stack_traceback(stack, finding->first_seen.symbol)->frames;
+    const struct frame *inner = frames->len ? frames->pdata[frames->len - 1] : NULL;
+    if (inner && inner->is_script && !inner->is_julia && inner != stack_script_frame(stack) &&
+        g_str_has_prefix(place, " at "))
+        place = arena_printf(finding->arena, " at %s, under %s",
+                             finding_keep(finding, frame_place(inner)), place + strlen(" at "));
+    return arena_printf(finding->arena, "%s%s", call ? call : finding->first_seen.call, place);
 }
 
 const char *finding_trace(const struct finding *finding)

@@ -31,7 +31,8 @@ static enum owner owner_of_object(const char *path)
         return OWNER_RUNTIME;
     if (HAS_ANY_PREFIX(name, libraries) || HAS_ANY_PART(path, packages))
         return OWNER_LIBRARY;
-    return HAS_ANY_PREFIX(name, system) ? OWNER_SYSTEM : OWNER_USER;
+    return HAS_ANY_PREFIX(name, system) || strstr(path, "/lib-dynload/") ? OWNER_SYSTEM
+                                                                         : OWNER_USER;
 }
 
 static const GPtrArray *jit_frames_at(const struct stack *stack, size_t index)

@@ -276,7 +276,8 @@ void text_write_finding(const struct report *report, const struct finding *findi
         put_call(out, report, finding);
     else if (report->whole_stacks && finding->first_seen.stack)
         put_place(out, report,
-                  (struct place){"the call that was told", .stack = finding->first_seen.stack,
+                  (struct place){"the first call that reported it",
+                                 .stack = finding->first_seen.stack,
                                  .symbol = finding->first_seen.symbol});
     if (finding->collective && !finding->collective->is_consequence)
         put_rank_groups(out, report, finding->collective->groups);

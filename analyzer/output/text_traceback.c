@@ -131,13 +131,17 @@ static void add_compiled(GArray *rows, const struct stack *stack, const struct c
 
 static glong width_of(const char *text)
 {
-    return g_utf8_strlen(text, (gssize)strlen(text));
+    g_autofree char *shown = printable(text);
+    glong width = 0;
+    for (const char *at = shown; *at; at = g_utf8_next_char(at))
+        width += 1 + g_unichar_iswide(g_utf8_get_char(at));
+    return width;
 }
 
 static char *fit_source(const struct row *row, glong column)
 {
     glong room = MAX(ROW_WIDTH - column, SOURCE_WIDTH_MIN);
-    if (row->is_whole || width_of(row->source) <= room)
+    if (row->is_whole || g_utf8_strlen(row->source, -1) <= room)
         return g_strdup(row->source);
     g_autofree char *start = g_utf8_substring(row->source, 0, room - width_of("..."));
     return g_strconcat(start, "...", NULL);

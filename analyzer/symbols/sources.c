@@ -94,12 +94,34 @@ static bool is_unchanged(const struct sources *sources, const struct frame *fram
     return modified(path) - CLOCK_SLACK <= (used ? *used : modified(frame->object));
 }
 
+/* As UTF-8 with plain line ends. Python lets a comment at the top name another encoding. */
+static char *decode(const char *bytes, size_t size)
+{
+    g_autoptr(GRegex) comment =
+        g_regex_new("^(?:.*\n)?[ \t]*#.*coding[:=][ \t]*([-\\w.]+)", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    g_autofree char *name = NULL, *converted = NULL;
+    if (!g_utf8_validate(bytes, -1, NULL) && g_regex_match(comment, bytes, 0, &match)) {
+        name = g_match_info_fetch(match, 1);
+        converted = g_convert(bytes, (gssize)size, "UTF-8",
+                              strcmp(name, "latin-1") ? name : "latin1", NULL, NULL, NULL);
+    }
+    static const char mark[] = "\xef\xbb\xbf";
+    GString *text = g_string_new(
+        converted ? converted : bytes + (g_str_has_prefix(bytes, mark) ? strlen(mark) : 0));
+    for (char *at = text->str; (at = strchr(at, '\r')); at++)
+        *at = at[1] == '\n' ? '\r' : '\n';
+    return g_string_free(text, FALSE);
+}
+
 static GPtrArray *read_lines(struct sources *sources, const char *file)
 {
     size_t size;
-    char *text = read_bounded(file, SOURCE_FILE_MAX, &size);
-    if (!text)
+    g_autofree char *bytes = read_bounded(file, SOURCE_FILE_MAX, &size);
+    if (!bytes)
         return NULL;
+    char *text = decode(bytes, size);
+    statement_blank_long_strings(text);
     sources->bytes_read += size;
     GPtrArray *lines = arena_list(sources->arena);
     for (char *rest = arena_adopt(sources->arena, text, g_free); rest;)

@@ -58,6 +58,7 @@ line_of() {
     [[ $stderr == *"$traceback"* ]]
     proves_planted '[.culprits[0].traceback[] | [.line, .qualified_name, .source[:5]]] ==
         [[2, "<module>", "model"], [8, "Model.forward", "token"]]'
+    [[ $stderr == *'by cuStreamSynchronize at __init__.py:13, under train.py:2'* ]]
     run -1 grep -r hunter22 t report.json
 
     rm -r train.py lib
@@ -90,6 +91,16 @@ line_of() {
     sed -i '$i import time; models.suite.suite_work(); time.sleep(0.3); open(__file__, "w").write("edited\\n" * 9)' train.py
     python train.py
     [[ $stderr == *$'train.py:3 in <module>\n'*'token = suite'* && $stderr != *edited* ]]
+}
+
+@test "a byte order mark, another encoding and other line ends give the same text" {
+    local start
+    write_training
+    for start in '\xef\xbb\xbfimport models; café' '# coding: latin-1\nimport models; caf\xe9' 'import models\rcafé'; do
+        printf '%b = models.fit(models.Model())\r\n' "$start" >train.py
+        python train.py
+        only_error kernel-fault '.culprits[0].traceback[0].source | test("^(import models; )?café = .*[)]$")'
+    done
 }
 
 @test "a fault in backward has its node and the forward line that made it" {

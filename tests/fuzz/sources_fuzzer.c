@@ -12,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct inductor_graph *graph = inductor_graph_parse(arena, data, size);
 
     g_autofree char *text = g_strndup(size ? (const char *)data : "", size);
+    statement_blank_long_strings(text);
     g_auto(GStrv) split = g_strsplit(text, "\n", 64);
     GPtrArray *lines = arena_list(arena);
     for (char **line = split; *line; line++)

@@ -20,6 +20,8 @@ static void a_call_is_joined_into_one_line(void **state)
     assert_reads_as("h = f(\n    x[\n 0], # (\n    y=\")\",\n)\nnext()", "h = f(x[0], y=\")\")");
     assert_reads_as("    g(x),\n)", "g(x),");
     assert_reads_as("k<<<n / 2, 32>>>(a); // why", "k<<<n / 2, 32>>>(a);");
+    assert_reads_as("out: Tuple[A, B] = f(x)", "out = f(x)");
+    assert_reads_as("else: x = f()", NULL);
     assert_reads_as("half = n // 2", NULL);
     assert_reads_as("f(\"\"\"first\npassword=hunter22\"\"\")", "f(\"\"\"first");
 }
@@ -29,6 +31,8 @@ static void code_that_only_names_a_token_stays(void **state)
     (void)state;
     assert_reads_as("token = tokens[key] + secret", NULL);
     assert_reads_as("attend(key=key, password=read_password())", NULL);
+    assert_reads_as("get(auth=(\"a\", \"b\"), name=\"c\")",
+                    "get(auth=(\"***\", \"***\"), name=\"c\")");
     assert_reads_as("pad(eos_token=\"</s>\", text=secrets[\"name\"])", NULL);
 }
 
@@ -48,6 +52,10 @@ static void no_secret_in_a_string_or_comment_is_kept(void **state)
         "run([\"tool\", \"--password\", \"<>\"])",
         "connect(secret=\"a\\\"<>\")",
         "connect(secret=\"first\"\n  \"<>\")",
+        "get(url, auth=(\"bob\", \"<>\"))",
+        "get(url, auth=BasicAuth(user, \"<>\"))",
+        "api_keys = [\"first\", \"<>\"]",
+        "f(pwd='<>')",
         "train()  # the password is <>",
         "f(a, /* <> */ b);",
         "y = x' * f(password=\"<>\")",
@@ -63,6 +71,14 @@ static void no_secret_in_a_string_or_comment_is_kept(void **state)
         g_autofree char *statement = read_text(text->str);
         assert_lacks(statement, secret);
     }
+}
+
+static void the_rest_of_a_long_string_is_not_code(void **state)
+{
+    (void)state;
+    char source[] = "a = \"'''\" # '''\ns = '''x\nkey\ny #'''; f()\ng()";
+    statement_blank_long_strings(source);
+    assert_string_equal(source, "a = \"'''\" # '''\ns = '''x\n   \n   ...; f()\ng()");
 }
 
 static void a_long_line_is_cut_at_a_character(void **state)
@@ -82,6 +98,7 @@ int main(void)
         cmocka_unit_test(a_call_is_joined_into_one_line),
         cmocka_unit_test(code_that_only_names_a_token_stays),
         cmocka_unit_test(no_secret_in_a_string_or_comment_is_kept),
+        cmocka_unit_test(the_rest_of_a_long_string_is_not_code),
         cmocka_unit_test(a_long_line_is_cut_at_a_character),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
