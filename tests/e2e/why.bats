@@ -84,5 +84,5 @@ END
     PYTHONPATH=$PWD/site-packages trace -- python3 train.py "$ROOT/tests/programs/core/kernels.ptx"
     only_error kernel-fault '[.culprits[0].stack[] | select(.language == "python") | .function] ==
         ["scatter", "step", "<module>"]'
-    [[ $stderr == *"train.py:3 in step"* && $stderr == *"by cuCtxSynchronize at train.py:5"* ]]
+    [[ $stderr == *"train.py:3 in step"* && $stderr == *"at framework.py:12, under train.py:5"* ]]
 }
