@@ -25,7 +25,7 @@ struct series {
 struct collectives {
     GHashTable *series;    /* by key */
     GPtrArray *unfinished; /* struct nccl_work */
-    GPtrArray *finished;   /* likewise, the last few, oldest first */
+    GPtrArray *finished;   /* likewise, oldest first: the last few, and those beside a pause */
     GPtrArray *calls;      /* struct thread_call: each thread's latest to the driver */
     uint64_t last_call;    /* when it last communicated or made a communicator */
     uint32_t silent_stack; /* where its main thread was, a second or more after that; or 0 */

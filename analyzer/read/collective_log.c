@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analyzer/read/page_model.h"
+#include "format/time_units.h"
 
 #define SEQUENCE_MAX (UINT64_C(1) << 40)
 #define FINISHED_KEPT 64
@@ -205,9 +206,11 @@ static void read_work(struct arena *arena, struct collectives *collectives, stru
         }
     }
     g_ptr_array_sort(finished, nccl_work_compare);
-    for (guint i = finished->len - MIN(finished->len, FINISHED_KEPT); i < finished->len; i++)
-        g_ptr_array_add(collectives->finished,
-                        arena_copy(arena, finished->pdata[i], sizeof(struct nccl_work)));
+    struct nccl_work *const *all = (struct nccl_work *const *)finished->pdata;
+    for (guint i = 0; i < finished->len; i++)
+        if (finished->len - i <= FINISHED_KEPT ||
+            all[i + 1]->time - all[i - (i > 0)]->time >= SECOND / 2)
+            g_ptr_array_add(collectives->finished, arena_copy(arena, all[i], sizeof **all));
 }
 
 static guint hash_key(const void *key)

@@ -79,9 +79,11 @@ is_silent() {
     WATCHDOG=none start killed --hang-timeout 1 --hang-kill -- collectives skip 3
     UNRANKED=1 start unranked -- collectives skip 3 empty
     start leaves -- collectives absent 3 leaves
+    WATCHDOG_MS=1500 start soon -- collectives absent 3 leaves
     start alike -- collectives look-alike 3
     FAKE_CUDA_DEVICES=sm_90,sm_90 start gpus -- collectives one-process 2 forgets
     finish
+    has soon collective-mismatch '$ranks == [[2], [0, 1]]'
     has alike collective-mismatch '$call.sequence == 10 and .details.parted_at == "6"'
     has gpus hang '$call.sequence == 3 and $ranks == [[1], [0]]'
     for name in signal abort killed unranked; do
@@ -120,6 +122,13 @@ is_silent() {
     done
     has chain hang '$ranks == [[3], [2]] and $call.communicator == 2'
     grep -F 'ranks 0-1 waited in turn, in ncclAllReduce' chain/err
+}
+
+@test "a wait that outlasts --hang-timeout and ends names the rank that came late" {
+    WATCHDOG=none start late --hang-timeout 1 -- collectives slow 3 2500
+    finish
+    has late hang '$ranks == [[2]] and $call.sequence == 4 and .details.finished_after_seconds'
+    run ! grep -F 'exited without' late/err
 }
 
 @test "a rank's own failure is the cause of the others' wait" {

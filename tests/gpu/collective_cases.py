@@ -22,7 +22,9 @@ ENV = {
 SCRIPT = "python/collectives.py"
 SAMPLE = {
     *("nccl-torch-ddp/2", "nccl-torch-skip/2", "nccl-torch-asleep/4", "nccl-torch-crossed/2"),
-    *("nccl-c-healthy/4", "nccl-c-skip/4", "nccl-c-broken-link/2"),
+    *("nccl-torch-broken-link/2", "nccl-torch-reduction/4", "nccl-torch-raises/2"),
+    *("nccl-c-healthy/4", "nccl-c-skip/4", "nccl-c-broken-link/2", "nccl-c-crossed/4"),
+    *("nccl-c-absent-sleeps/4", "nccl-c-absent-leaves/2", "nccl-c-graphs/2"),
 }
 MISMATCH = c.found("collective-mismatch")
 

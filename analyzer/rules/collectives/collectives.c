@@ -66,7 +66,9 @@ static bool ended_first(const struct team *team, const struct rank *rank)
     FOR_EACH (const struct rank, other, team->ranks) {
         /* A timer or a scheduler ends the ranks together, in no order. */
         bool alike = rank->death && other->death && rank->death->signal == other->death->signal;
-        if (other->ended && other->trigger && !other->error &&
+        bool was_left = other->process->progress.exited && rank->unfinished->len && rank->death &&
+                        rank->death->signal == SIGABRT;
+        if (other->ended && (was_left || (other->trigger && !other->error)) &&
             rank_time(other, other->ended) < ended + (alike ? SECOND : 0))
             return false;
     }
@@ -129,7 +131,7 @@ static bool has_left(struct blockage blockage)
     left = rank_time(holder, left);
     uint64_t began = rank_time(waiter, waiter->wait->work->time);
     bool interrupted = waiter->stall && waiter->stall->signal;
-    return left < began + waiter->waited / 2 || waiter->error ||
+    return !waiter->trigger || left < began + waiter->waited / 2 || waiter->error ||
            (!interrupted && left + SECOND < began + waiter->waited);
 }
 
@@ -201,10 +203,21 @@ static void absorb(const struct judge *judge, const struct team *team, struct fi
     }
 }
 
+static void explain_slow_waits(const struct judge *judge, const struct team *team)
+{
+    FOR_EACH (const struct rank, rank, team->ranks) {
+        const GPtrArray *findings = findings_of(judge, rank);
+        FOR_EACH (struct finding, finding, findings)
+            if (finding_has_detail(finding, "finished_after_seconds"))
+                describe_late_arrival(team, rank, finding);
+    }
+}
+
 static void judge_team(const struct judge *judge, const struct team *team)
 {
     FOR_EACH (struct rank, rank, team->ranks)
         find_trouble(judge, team, rank);
+    explain_slow_waits(judge, team);
     struct blockage blockage = team_find_blockage(team);
     struct mismatch mismatch = team_find_mismatch(team);
     struct call_place surplus;

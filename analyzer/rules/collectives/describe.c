@@ -160,8 +160,12 @@ static void note_hung(const struct team *team, struct finding *finding)
             rank_set_add(hung, rank->number);
     if (!longest || !rank_set_count(hung))
         return;
-    finding_note(finding, "%s then hung for %s", rank_set_describe(hung),
-                 duration(finding, longest->waited));
+    bool elsewhere = longest->wait &&
+                     longest->wait->place.sequence != finding->collective->sequence &&
+                     finding->certainty == CERTAINTY_PROVEN;
+    finding_note(finding, "%s then hung for %s%s%s", rank_set_describe(hung),
+                 duration(finding, longest->waited), elsewhere ? ", in " : "",
+                 elsewhere ? place_describe(finding->arena, longest->wait->place) : "");
     finding_detail(finding, "ranks_hung", strchr(rank_set_describe(hung), ' ') + 1);
 }
 
@@ -192,10 +196,10 @@ static bool note_shift(struct finding *finding, const struct member *ahead,
     struct rank_group extra =
         group_of_call(finding->arena, (struct call_place){ahead, NCCL_AllReduce, 0, at});
     finding_note_stack(finding, extra.stack,
-                       "they probably parted at collective %" PRIu64 ": rank %d left out rank %d's "
-                       "call%s, and NCCL paired that with one that looks the same",
-                       at, behind->rank->number, ahead->rank->number,
-                       finding_place(finding, extra.stack));
+                       "they probably parted at collective %" PRIu64 ": rank %d made a call%s that "
+                       "rank %d did not, and NCCL paired it with one that looks the same",
+                       at, ahead->rank->number, finding_place(finding, extra.stack),
+                       behind->rank->number);
     finding_detail(finding, "parted_at", arena_printf(finding->arena, "%" PRIu64, at));
     return true;
 }
@@ -208,6 +212,20 @@ static bool is_repeated_next(const struct member *ahead, const struct member *be
     return next && own && !calls_differ_in(next, own) &&
            is_same_place(process_stack(ahead->rank->process, next->stack),
                          process_stack(behind->rank->process, own->stack));
+}
+
+static bool are_alike(const struct member *a, uint64_t at, const struct member *b, uint64_t other)
+{
+    const struct logged_call *x = series_call(a->collectives, at),
+                             *y = series_call(b->collectives, other);
+    return x && y && !calls_differ_in(x, y);
+}
+
+static bool is_swap(const struct member *a, const struct member *b, uint64_t at)
+{
+    return are_alike(a, at, b, at + 1) && are_alike(a, at + 1, b, at) &&
+           (are_alike(a, at + 2, b, at + 2) ||
+            (a->collectives->length == at + 1 && b->collectives->length == at + 1));
 }
 
 static void explain_collective(struct finding *finding, struct mismatch mismatch, const char *what)
@@ -226,8 +244,16 @@ static void explain_collective(struct finding *finding, struct mismatch mismatch
     }
     finding_title(finding, "the ranks made different calls as %s",
                   place_describe(finding->arena, mismatch.place));
+    /* In a loop of two calls, each side makes the other's next. Only the totals tell them apart. */
     bool a_leads = is_repeated_next(a, b, sequence), b_leads = is_repeated_next(b, a, sequence);
-    if (a_leads && b_leads)
+    if (a_leads && b_leads) {
+        a_leads = a->collectives->length > b->collectives->length;
+        b_leads = a->collectives->length < b->collectives->length;
+    }
+    if (x->flags & y->flags & LOG_REPLAYED)
+        finding_note(finding,
+                     "they probably launched different graphs; the lines are the captures'");
+    else if (is_swap(a, b, sequence))
         finding_note(finding, "they make these two calls in opposite orders");
     else if (!note_shift(finding, a, b, sequence) && !note_shift(finding, b, a, sequence) &&
              (a_leads || b_leads))
@@ -365,10 +391,10 @@ struct finding *describe_cycle(const struct team *team, struct blockage blockage
         FOR_EACH (const struct rank, blocker, wait->blockers)
             rank_set_add(blockers, blocker->number);
         struct rank_group group = group_of_call(arena, wait->place);
-        group.text =
-            arena_printf(arena, "waited in %s, which %s %s",
-                         place_describe_call(arena, wait->place), rank_set_describe(blockers),
-                         wait->are_behind ? "had queued behind another call" : "had not called");
+        group.text = arena_printf(
+            arena, "waited for %s, which had %s, in %s", rank_set_describe(blockers),
+            wait->are_behind ? "queued its part behind a stuck call" : "not called its part",
+            place_describe_call(arena, wait->place));
         FOR_EACH (const struct rank, rank, team->ranks) {
             if (rank->wait && rank->wait->blockers == wait->blockers) {
                 collective_add(arena, collective, rank, group);
@@ -379,7 +405,8 @@ struct finding *describe_cycle(const struct team *team, struct blockage blockage
     struct finding *finding =
         create(team, FINDING_COLLECTIVE_MISMATCH, blockage.waiter, collective);
     finding->certainty = CERTAINTY_LIKELY;
-    finding_title(finding, "%s wait for each other in different calls", rank_set_describe(ranks));
+    finding_title(finding, "%s wait for each other, in calls that do not pair",
+                  rank_set_describe(ranks));
     finding_detail(finding, "differs", "order");
     bool transfers = false, collectives = false;
     g_autoptr(GPtrArray) noted = g_ptr_array_new();
@@ -493,9 +520,10 @@ void describe_victims(const struct team *team, struct blockage blockage, struct 
             rank_set_add(waiting, rank->number);
     collective->is_consequence = true;
     cause->collective = collective;
-    finding_note(cause, "%s waited for rank %d in %s%s", rank_set_describe(waiting),
-                 blockage.holder->number, place_describe_call(team->arena, wait->place),
-                 finding_place(cause, group_of_call(team->arena, wait->place).stack));
+    finding_note_stack(cause, group_of_call(team->arena, wait->place).stack,
+                       "%s waited for rank %d in %s%s", rank_set_describe(waiting),
+                       blockage.holder->number, place_describe_call(team->arena, wait->place),
+                       finding_place(cause, group_of_call(team->arena, wait->place).stack));
     finding_detail(cause, "ranks_hung", strchr(rank_set_describe(waiting), ' ') + 1);
     note_other_waits(team, cause);
     note_watchdogs(team, cause);

@@ -22,6 +22,9 @@ const char *place_describe(struct arena *arena, struct call_place place);
 /* "ncclAllReduce (collective 7 of communicator 1)" */
 const char *place_describe_call(struct arena *arena, struct call_place place);
 
+/* late.c: rewords a rank's hang that ended, if another rank made the call that much later. */
+void describe_late_arrival(const struct team *team, const struct rank *rank, struct finding *hang);
+
 /* describe.c */
 
 struct finding *describe_mismatch(const struct team *team, struct mismatch mismatch);

@@ -58,6 +58,8 @@ static void describe(struct finding *finding, const struct event *error)
                               "network with NCCL_DEBUG=INFO");
     } else if (!*told->text) {
         finding_help(finding, "for NCCL's reason, run again with NCCL_DEBUG=WARN");
+    } else if (told->code == NCCL_INVALID_ARGUMENT || told->code == NCCL_INVALID_USAGE) {
+        finding_help(finding, "compare the call's arguments with that reason");
     }
 }
 

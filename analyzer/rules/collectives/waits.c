@@ -233,6 +233,15 @@ static struct blockage follow(const struct team *team, bool only_hung)
     return found;
 }
 
+static bool has_exited_before(const struct rank *rank, const struct rank *waiter)
+{
+    return rank->process->progress.exited && !rank->death && waiter->wait->place.sequence &&
+           !process_exits_find(rank->process->trace->process_exits->exits, rank->process) &&
+           !waiter->process->progress.exited && !waiter->trigger &&
+           (!waiter->ended ||
+            rank_time(rank, rank->ended) + SECOND / 4 < rank_time(waiter, waiter->ended));
+}
+
 struct blockage team_find_blockage(const struct team *team)
 {
     struct arena *arena = team->arena;
@@ -240,9 +249,9 @@ struct blockage team_find_blockage(const struct team *team)
                             arena_table(arena, NULL, NULL)};
     FOR_EACH (struct rank, rank, team->ranks)
         rank->wait = find_wait(&finder, rank);
-    /* For a rank that has failed, even a short wait is an endless one. */
+    /* For a rank that has failed or gone, even a short wait is an endless one. */
     struct blockage found = follow(team, false);
-    if (found.holder && found.holder->trouble)
+    if (found.holder && (found.holder->trouble || has_exited_before(found.holder, found.waiter)))
         return found;
     found = follow(team, true);
     FOR_EACH (struct rank, rank, team->ranks)

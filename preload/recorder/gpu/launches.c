@@ -118,6 +118,10 @@ void launch_set_kernel(struct record *record, struct kernel *kernel)
 static HOT void kernel_begin(struct record *record, CUstream handle)
 {
     struct stream *stream = stream_acquire(record, handle);
+    /* A question about a new kernel loads it, and so can block in the launch's place. */
+    if (preload->settings.mode != MODE_LIGHT)
+        record_stack(record);
+    show_call_details(thread_current(), record);
     thread_current()->kernels_generation = (uint32_t)kernels_generation();
     struct kernel *kernel = kernel_for(record->launch.function);
     struct page_op *op = &record->op;
