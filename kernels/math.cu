@@ -108,15 +108,12 @@ static int convolve(char **arguments)
     return status != 0;
 }
 
-// The plan's status is ignored, and so is that of its use.
 static int fft(char **)
 {
-    auto *signal = reinterpret_cast<cufftComplex *>(worked_on());
-    int sizes[] = {256, 0};
+    worked_on();
+    int sizes[] = {256, -8};
     cufftHandle plan = 0;
-    cufftPlanMany(&plan, 2, sizes, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 4); // line: plan
-    cufftExecC2C(plan, signal, signal, CUFFT_FORWARD);
-    return 0;
+    return cufftPlanMany(&plan, 2, sizes, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 4); // line: plan
 }
 
 static int normal(char **)

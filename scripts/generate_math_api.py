@@ -117,7 +117,8 @@ def enumerate_values(body: str, constants: dict[str, int]) -> dict[int, str]:
         except ValueError:
             break
         constants[name] = value
-        names.setdefault(value, name)
+        if "DFALT" not in name:  # an old spelling, which comes first
+            names.setdefault(value, name)
     return names
 
 

@@ -128,7 +128,8 @@ static void hear_dnn_log(int severity, void *data, const void *context, const ch
     (void)severity, (void)data, (void)context;
     for (const char *line = message; line && *line; line += strlen(line) + 1) {
         const char *reason = strstr(line, heading);
-        if (reason)
+        /* Its first call also warns of the mode that it has chosen. */
+        if (reason && !strstr(line, "STATUS_SUCCESS") && !strstr(line, "configuration is set"))
             add_reason(reason + sizeof heading - 1);
     }
 }

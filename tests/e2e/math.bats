@@ -59,6 +59,20 @@ traces_unchanged() {
     report_has '[.findings[] | [.id, .severity, .incidental]] == [["library-error", "warning", true]]'
 }
 
+@test "work that was not supported, and that nothing can have replaced, is an error" {
+    trace -- blas unsupported
+    only_error library-error '.error.code == 15'
+    [[ $status == 0 && $stderr == *"the program carried on"* ]]
+}
+
+@test "every leading dimension that is too small is named, and clean-up is no carrying on" {
+    require_headers cublas
+    trace -- blas all-too-small
+    only_error library-error '.details.argument == "lda"'
+    [[ $stderr == *"likewise, ldb is 8, and must be at least k, which is 16; ldc is 8"* ]]
+    [[ $stderr != *"carried on"* ]]
+}
+
 @test "a search that at last finds nothing is one error, even if the program aborts" {
     trace -- blas search-in-vain
     report_has '[.findings[] | select(.id == "library-error") | [.severity, .error.code]] == [["error", 15]]'

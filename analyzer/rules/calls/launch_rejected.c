@@ -106,6 +106,13 @@ static bool exceeds_kernel_threads(const struct rejection *r)
     return true;
 }
 
+/* Its user chooses the input, and not the grid. */
+static bool is_frameworks_kernel(const struct rejection *r)
+{
+    static const char *const namespaces[] = {"at::native::", "pytorch_flash::", "at_cuda_detail::"};
+    return HAS_ANY_PART(r->kernel, namespaces);
+}
+
 static bool has_bad_size(const struct rejection *r, const char *part, const uint32_t sizes[AXES],
                          const int32_t limits[AXES])
 {
@@ -127,6 +134,9 @@ static bool has_bad_size(const struct rejection *r, const char *part, const uint
         if (size > INT32_MAX)
             finding_help(r->finding, "as an int that is %d: check how the size is computed",
                          (int32_t)size);
+        else if (is_frameworks_kernel(r))
+            finding_help(r->finding, "split the input along its dimension of %u, often the batch",
+                         size);
         else if (axis && limits[0] > 0 && size <= (uint32_t)limits[0])
             finding_help(r->finding, "put the long dimension in %s.x, which can be up to %d", part,
                          limits[0]);

@@ -35,6 +35,7 @@ struct math_call {
 struct math_mistake {
     const char *argument; /* NULL if none was found */
     const char *what, *help;
+    const char *also; /* what is wrong with the others, or NULL */
 };
 
 /* math_call.c. NULL if the event names no library that is known. */

@@ -19,17 +19,24 @@ static char *shorten_constants(const char *value)
     return g_regex_replace_literal(prefixes, value, -1, 0, "", 0, NULL);
 }
 
-/* Addresses say little, unless the refusal is about their alignment. */
+/* Addresses say little, unless the refusal is about their alignment or a null one. */
 static bool is_shown(const struct math_call *call, const struct math_argument *argument)
 {
-    return !g_str_has_prefix(argument->value, "0x") || strstr(call->event->status, "ALIGNED") ||
-           strstr(call->event->reason, "align");
+    static const char *const optional[] = {"algo", "stream", "workspace", "workSpace",
+                                           "paddingFill"};
+    const char *reason = call->event->reason;
+    if (g_str_equal(argument->value, "NULL"))
+        return call->status != STATUS_UNSUPPORTED && !HAS_ANY_PREFIX(argument->name, optional);
+    if (!g_str_has_prefix(argument->value, "0x"))
+        return true;
+    bool of_alignment = strstr(call->event->status, "ALIGNED") ||
+                        memmem(reason, strcspn(reason, "\n"), "align", strlen("align"));
+    return of_alignment && !g_str_has_suffix(argument->name, "andle");
 }
 
 static void note_arguments(struct finding *finding, const struct math_call *call)
 {
     g_autoptr(GString) all = g_string_new(NULL), line = g_string_new(NULL);
-    const char *start = "with";
     FOR_EACH (const struct math_argument, argument, call->arguments) {
         g_string_append_printf(all, "%s%s = %s", all->len ? ", " : "", argument->name,
                                argument->value);
@@ -37,14 +44,13 @@ static void note_arguments(struct finding *finding, const struct math_call *call
             continue;
         g_autofree char *value = shorten_constants(argument->value);
         if (line->len && line->len + strlen(argument->name) + strlen(value) > LINE_WIDTH) {
-            finding_note(finding, "%s %s", start, line->str);
+            finding_note(finding, "with %s", line->str);
             g_string_truncate(line, 0);
-            start = "and ";
         }
         g_string_append_printf(line, "%s%s = %s", line->len ? ", " : "", argument->name, value);
     }
     if (line->len)
-        finding_note(finding, "%s %s", start, line->str);
+        finding_note(finding, "with %s", line->str);
     if (all->len)
         finding_detail(finding, "arguments", arena_text(finding->arena, all->str));
     if (!call->event->is_declared)
@@ -177,6 +183,8 @@ void math_describe(struct finding *finding, const struct math_call *call)
                      call->library);
     if (of_set_up)
         finding_note(finding, "the library is %s", event->path);
+    if (mistake.also)
+        finding_note(finding, "likewise, %s", mistake.also);
     if (mistake.argument) {
         finding_detail(finding, "argument", mistake.argument);
         finding_help(finding, "%s", mistake.help);

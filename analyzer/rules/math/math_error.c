@@ -5,6 +5,7 @@
 #include "analyzer/model/error_history.h"
 #include "analyzer/model/frames.h"
 #include "analyzer/rules/failed_call.h"
+#include "analyzer/rules/job/death_cause.h"
 #include "analyzer/rules/math/math_call.h"
 #include "analyzer/rules/rules.h"
 #include "analyzer/rules/survival.h"
@@ -184,6 +185,12 @@ static bool is_search(struct arena *arena, const struct math_call *call)
     return names_algorithm(call) && !math_find_mistake(arena, call).argument;
 }
 
+static bool does_work(const struct math_call *call)
+{
+    return !math_call_prepares(call) && !math_call_asks(call) && !strstr(call->name, "Set") &&
+           call->status != STATUS_ANSWER;
+}
+
 static enum outcome outcome_of(const struct judge *judge, const struct math_call *call)
 {
     const struct process *process = call->process;
@@ -198,16 +205,25 @@ static enum outcome outcome_of(const struct judge *judge, const struct math_call
     if (redone || call->event->exiting || error_was_in_passing_tests(process, id))
         return searches ? OUTCOME_SEARCHED : OUTCOME_SURVIVED;
     bool was_overtaken = searches && judge->last_error > call->time;
-    if (process_failed_with_command(process) && !error_was_survived(process, id) && !was_overtaken)
+    /* A program that is about to die of it may still make a stream or an event. */
+    bool worked_on = process->launches > call->event->launches;
+    bool ended_at_once = !searches && !worked_on && process->init &&
+                         process_end_time(process) < call->time + AFTERMATH;
+    if (process_failed_with_command(process) && !was_overtaken &&
+        (ended_at_once || !error_was_survived(process, id)))
         return OUTCOME_FATAL;
+    /* With no later work on the GPU before the exit, nothing can have taken its place. */
+    if (searches && !worked_on && !was_overtaken && does_work(call) &&
+        process_events(process, EVENT_exit)->len)
+        return OUTCOME_IGNORED;
     /* Where the call was to do the work itself, the JSON keeps it in case nothing else did. */
     if (searches)
         return math_call_asks(call) || call->status == STATUS_ANSWER ||
                        g_str_has_prefix(call->name, "cudnnBackend")
                    ? OUTCOME_SEARCHED
                    : OUTCOME_SURVIVED;
-    bool loses_work = !math_call_prepares(call) && !strstr(call->name, "Set") &&
-                      call->status != STATUS_NO_MEMORY && call->status != STATUS_UNKNOWN;
+    bool loses_work =
+        does_work(call) && call->status != STATUS_NO_MEMORY && call->status != STATUS_UNKNOWN;
     return loses_work ? OUTCOME_IGNORED : OUTCOME_SURVIVED;
 }
 
@@ -272,7 +288,7 @@ static void judge_call(const struct judge *judge, const struct math_call *call)
         follow(judge, cause, call, severity);
         return;
     }
-    bool searched_in_vain = outcome == OUTCOME_FATAL && is_search(judge->report->arena, call);
+    bool searched_in_vain = severity == SEVERITY_ERROR && is_search(judge->report->arena, call);
     if (searched_in_vain && join_search(judge, call))
         return;
     struct finding *finding = add_finding(judge->report, call);

@@ -25,12 +25,13 @@ static struct math_mistake find_bad_value(struct arena *arena, const struct math
             continue;
         if (number < 0)
             return (struct math_mistake){
-                name,
+                .argument = name,
                 arena_printf(arena, "%s is %" PRId64 ", and cannot be negative", name, number),
                 "check how it is computed: a count above 2^31 - 1 turns negative in an int"};
         if (!number && refuses_zero)
             return (struct math_mistake){
-                name, arena_printf(arena, "%s is 0, and must be at least 1", name),
+                .argument = name,
+                arena_printf(arena, "%s is 0, and must be at least 1", name),
                 "skip the call when the input is empty"};
     }
     return (struct math_mistake){0};
@@ -70,12 +71,12 @@ static struct math_mistake check_leading(struct arena *arena, const struct math_
         return (struct math_mistake){0};
     if (rows < 1)
         return (struct math_mistake){
-            rule->leading,
+            .argument = rule->leading,
             arena_printf(arena, "%s is %" PRId64 ", and must be at least 1", rule->leading,
                          leading),
             "skip the call when a matrix is empty, or pass 1 as its leading dimension"};
     return (struct math_mistake){
-        rule->leading,
+        .argument = rule->leading,
         arena_printf(arena, "%s is %" PRId64 ", and must be at least %s, which is %" PRId64,
                      rule->leading, leading, size, rows),
         arena_printf(
@@ -89,13 +90,20 @@ struct math_mistake math_find_mistake(struct arena *arena, const struct math_cal
     const struct math_argument *first = call->arguments->len ? call->arguments->pdata[0] : NULL;
     if (first && g_str_has_suffix(first->name, "andle") && g_str_equal(first->value, "NULL") &&
         !math_call_prepares(call))
-        return (struct math_mistake){first->name, "the handle is NULL",
+        return (struct math_mistake){.argument = first->name,
+                                     "the handle is NULL",
                                      "create the handle first, and check that call's status"};
     if (call->status != STATUS_INVALID)
         return (struct math_mistake){0};
     struct math_mistake mistake = find_bad_value(arena, call);
-    for (size_t i = 0; !mistake.argument && i < G_N_ELEMENTS(leading_rules); i++)
-        mistake = check_leading(arena, call, &leading_rules[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(leading_rules); i++) {
+        struct math_mistake next = check_leading(arena, call, &leading_rules[i]);
+        if (!mistake.argument)
+            mistake = next;
+        else if (next.argument)
+            mistake.also =
+                mistake.also ? arena_printf(arena, "%s; %s", mistake.also, next.what) : next.what;
+    }
     return mistake;
 }
 
@@ -118,6 +126,21 @@ static bool guess_grid_limit(struct finding *finding, const struct math_call *ca
     return false;
 }
 
+/* The first that is no multiple, as an argument or in a layout; or 0. */
+static int64_t odd_leading_dimension(const char *arguments, int multiple)
+{
+    g_autoptr(GRegex) leading = g_regex_new("\\bld[ab]?[ =](\\d+)", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    for (g_regex_match(leading, arguments, 0, &match); g_match_info_matches(match);
+         g_match_info_next(match, NULL)) {
+        g_autofree char *digits = g_match_info_fetch(match, 1);
+        int64_t value = g_ascii_strtoll(digits, NULL, 10);
+        if (value % multiple)
+            return value;
+    }
+    return 0;
+}
+
 bool math_guess_limit(struct finding *finding, const struct math_call *call)
 {
     const char *arguments = call->event->arguments;
@@ -128,9 +151,18 @@ bool math_guess_limit(struct finding *finding, const struct math_call *call)
     bool is_float = strstr(arguments, "CUDA_R_8F");
     if (!g_str_has_prefix(call->library, "cuBLAS") || !(is_float || strstr(arguments, "CUDA_R_8I")))
         return false;
-    finding_help(finding,
-                 "8-bit products are supported best with transa = T, transb = N, and sizes and "
-                 "leading dimensions that are multiples of %d: pad or transpose the matrices",
-                 is_float ? 16 : 4);
-    return true;
+    int multiple = is_float ? 16 : 4;
+    bool has_other_layout =
+        strstr(arguments, "transa CUBLAS_OP_N") || strstr(arguments, "transa=CUBLAS_OP_N") ||
+        strstr(arguments, "transb CUBLAS_OP_T") || strstr(arguments, "transb=CUBLAS_OP_T");
+    int64_t leading = odd_leading_dimension(arguments, multiple);
+    if (leading)
+        finding_help(finding,
+                     "a leading dimension is %" PRId64 ", and 8-bit products probably need a "
+                     "multiple of %d: pad the matrix, or make it contiguous",
+                     leading, multiple);
+    if (has_other_layout)
+        finding_help(finding, "8-bit products are supported best with transa = T and transb = N: "
+                              "store the matrices so");
+    return leading || has_other_layout;
 }

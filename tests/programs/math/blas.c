@@ -84,6 +84,22 @@ static int fall_back(void)
     return multiply_by(0, SIDE, SIDE) && multiply(SIDE, SIDE);
 }
 
+static int unsupported(void)
+{
+    open_blas();
+    multiply_by(0, SIDE, SIDE);
+    return 0;
+}
+
+static int all_too_small(void)
+{
+    open_blas();
+    CUdeviceptr x = gpu.data;
+    int status = cublasSgemm_v2(blas, BLAS_N, BLAS_N, SIDE, 32, 16, &one, x, 8, x, 8, &one, x, 8);
+    new_stream();
+    return status;
+}
+
 static int after_fault(void)
 {
     open_blas();
@@ -112,9 +128,17 @@ static int no_handle(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"healthy", healthy}, {"checked", checked},         {"careless", careless},
-        {"search", search},   {"fall-back", fall_back},     {"search-in-vain", search_in_vain},
-        {"starved", starved}, {"after-fault", after_fault}, {"no-handle", no_handle},
+        {"healthy", healthy},
+        {"checked", checked},
+        {"careless", careless},
+        {"search", search},
+        {"fall-back", fall_back},
+        {"search-in-vain", search_in_vain},
+        {"starved", starved},
+        {"after-fault", after_fault},
+        {"no-handle", no_handle},
+        {"unsupported", unsupported},
+        {"all-too-small", all_too_small},
         {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
