@@ -2,7 +2,14 @@
 #ifndef CUTRACE_FORMAT_EVENTS_ARGUMENTS_H
 #define CUTRACE_FORMAT_EVENTS_ARGUMENTS_H
 
-enum handle_kind { HANDLE_NONE, HANDLE_STREAM, HANDLE_EVENT, HANDLE_CONTEXT, HANDLE_KINDS };
+enum handle_kind {
+    HANDLE_NONE,
+    HANDLE_STREAM,
+    HANDLE_EVENT,
+    HANDLE_CONTEXT,
+    HANDLE_BUFFER,
+    HANDLE_KINDS
+};
 
 /* clang-format off */
 
@@ -17,7 +24,7 @@ enum handle_kind { HANDLE_NONE, HANDLE_STREAM, HANDLE_EVENT, HANDLE_CONTEXT, HAN
  * A call is about to be given a handle that was destroyed by the call `destroyer`, on the thread
  * `destroyed_by`. `with_context` says that it ended with the context that this call destroyed.
  * Written before the driver runs, as that may crash; or afterwards if the handle `is_current`, that
- * is, the thread's context and no argument.
+ * is, the thread's context and no argument. For a buffer it is written after a free of it has failed.
  */
 #define FIELDS_stale_use(F) F(U32, id) F(STR, call) F(U32, stack) F(U32, kind) F(HEX, handle) \
     F(U32, made_stack) F(STR, destroyer) F(U32, destroyed_stack) F(U32, destroyed_by) \

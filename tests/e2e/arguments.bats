@@ -66,6 +66,14 @@ names_stream_history() {
     only_error api-error
 }
 
+@test "a second free names the first, and another bad free does not" {
+    trace -- arguments freed
+    only_error stale-handle '.details.handle_kind == "buffer"'
+    [[ $stderr == *"cuMemFree was given a freed buffer"*"freed by cuMemFree"*"$(place first-free)"* ]]
+    trace -- arguments freed inside
+    only_error api-error
+}
+
 @test "a second destruction that a successful program ignores is only a warning" {
     trace -- arguments twice
     report_has '.verdict == "healthy" and [.findings[] | .id, .severity] == ["stale-handle", "warning"]'

@@ -13,8 +13,14 @@
 
 static const char *kind_name(const struct event_stale_use *use)
 {
-    static const char *const names[HANDLE_KINDS] = {"handle", "stream", "event", "context"};
+    static const char *const names[HANDLE_KINDS] = {"handle", "stream", "event", "context",
+                                                    "buffer"};
     return names[use->kind < HANDLE_KINDS ? use->kind : HANDLE_NONE];
+}
+
+static const char *ended(const struct event_stale_use *use)
+{
+    return use->kind == HANDLE_BUFFER ? "freed" : "destroyed";
 }
 
 /* The runtime function that the program called, or else the driver's. */
@@ -35,7 +41,7 @@ static void note_history(struct finding *finding, const struct event *event)
     const char *destroyer = call_at(arena, destroyed, use->destroyer);
     const char *destroyed_site = describe_site(arena, destroyed);
     const char *made_site = describe_site(arena, made);
-    finding_note(finding, "the %s was destroyed %sby %s%s%s", kind_name(use),
+    finding_note(finding, "the %s was %s %sby %s%s%s", kind_name(use), ended(use),
                  use->with_context ? "with its context, " : "", destroyer,
                  describe_origin(arena, destroyed),
                  use->destroyed_by == event->thread
@@ -58,6 +64,10 @@ static void add_help(struct finding *finding, const struct event_stale_use *use)
     if (use->with_context)
         finding_help(finding, "a context's streams and events end with it: make them again after "
                               "that call, or move it after their last use");
+    else if (use->kind == HANDLE_BUFFER)
+        finding_help(
+            finding,
+            "free the buffer only once; look for two owners of it, such as an object and its copy");
     else if (api && api->flags & API_DESTROYS)
         finding_help(finding,
                      "destroy the %s only once; look for two owners of it, such as an "
@@ -80,8 +90,9 @@ static void describe(struct finding *finding, const struct event *event, const c
     const struct event_stale_use *use = &event->as.stale_use;
     const struct process *process = finding->process;
     const char *call = call_at(finding->arena, finding->first_seen.stack, use->call);
-    finding_title(finding, "%s %s a destroyed %s, and %s", call,
-                  use->is_current ? "was called in" : "was given", kind_name(use), outcome);
+    finding_title(finding, "%s %s a %s %s, and %s", call,
+                  use->is_current ? "was called in" : "was given", ended(use), kind_name(use),
+                  outcome);
     finding_identify(finding, "%s %s", call, kind_name(use));
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     finding_identify_site(finding, process_stack(process, use->destroyed_stack), NULL);

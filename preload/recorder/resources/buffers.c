@@ -5,6 +5,7 @@
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/map.h"
 #include "preload/recorder/memory/memory.h"
+#include "preload/recorder/resources/handles.h"
 #include "preload/recorder/resources/resources.h"
 
 #define LIVE_MAX 131072
@@ -14,6 +15,8 @@ struct buffer {
     struct event_snapshot_buffer facts;
     const struct context *context; /* the one that it ends with, if any */
     int gpu;                       /* whose memory it takes, or -1 */
+    const char *freer;             /* the call that freed it alone, and not with its context */
+    uint32_t freed_by;             /* that call's thread */
     char name[];
 };
 
@@ -99,6 +102,7 @@ static void add(struct record *record, enum buffer_kind kind, uint64_t address, 
     if (!buffer)
         return;
     capture_stack(record);
+    buffer->freer = NULL;
     buffer->context = is_of_context(kind) ? context_current() : NULL;
     buffer->facts = (struct event_snapshot_buffer){
         .address = address,
@@ -182,8 +186,30 @@ void buffer_freeing(struct record *record)
     }
 }
 
+static COLD void note_second_free(struct record *record)
+{
+    struct event_stale_use use = {.kind = HANDLE_BUFFER, .handle = record->args[0]};
+    pthread_mutex_lock(&buffers.lock);
+    uint64_t kept = map_get(&buffers.live, use.handle) ? 0 : buffers.freed_count;
+    for (uint64_t age = 1; age <= FREED_MAX && age <= kept; age++) {
+        const struct buffer *buffer = buffers.freed[(kept - age) % FREED_MAX];
+        if (buffer->facts.address != use.handle)
+            continue;
+        use.made_stack = buffer->facts.allocation_stack;
+        use.destroyer = buffer->freer;
+        use.destroyed_stack = buffer->facts.free_stack;
+        use.destroyed_by = buffer->freed_by;
+        break;
+    }
+    pthread_mutex_unlock(&buffers.lock);
+    if (use.destroyer)
+        handles_note_failed_use(record, &use);
+}
+
 void buffer_freed(struct record *record)
 {
+    if (record->result == CUDA_ERROR_INVALID_VALUE && record->api->role != ROLE_MEM_UNMAP)
+        note_second_free(record);
     if (record->result != CUDA_SUCCESS || record->captured)
         return;
     capture_stack(record);
@@ -198,6 +224,8 @@ void buffer_freed(struct record *record)
             break;
         map_remove(&buffers.live, address);
         address += buffer->facts.size ? buffer->facts.size : 1;
+        buffer->freer = record->api->name;
+        buffer->freed_by = thread_current()->id;
         keep_as_freed(buffer, record);
     }
     pthread_mutex_unlock(&buffers.lock);

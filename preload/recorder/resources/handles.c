@@ -179,6 +179,20 @@ uint32_t handles_note_use(struct record *record, const char *call, uint64_t hand
     return record->stale_use;
 }
 
+void handles_note_failed_use(struct record *record, struct event_stale_use *use)
+{
+    pthread_mutex_lock(&handles.lock);
+    use->id = handles.uses < REPEATED_USES_MAX ? ++handles.uses : 0;
+    pthread_mutex_unlock(&handles.lock);
+    if (!use->id)
+        return;
+    use->call = record->api->name;
+    use->stack = record_stack(record);
+    use->exiting = threads_exiting();
+    emit_stale_use(use);
+    EMIT(stale_result, .use = use->id, .code = record->result);
+}
+
 static COLD void check(struct record *record, uint64_t value, bool is_current)
 {
     /* A getter's wrapper saw the same bucket, and so came here although the call may succeed. */

@@ -16,6 +16,9 @@ bool handles_any_stream_destroyed(void); /* ever */
 /* For a call of the runtime. Returns the id for its `stale_result`, or 0. */
 uint32_t handles_note_use(struct record *record, const char *call, uint64_t handle);
 
+/* For what is kept in another table, whose history the caller has filled in. */
+void handles_note_failed_use(struct record *record, struct event_stale_use *use);
+
 #pragma GCC visibility pop
 
 /* The recorder must never pass such a handle to the driver, which may crash on it. */

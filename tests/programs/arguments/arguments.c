@@ -82,6 +82,14 @@ static int stale_current_context(void)
     return cuMemAlloc(&buffer, MIB) != CUDA_SUCCESS;
 }
 
+static int freed_twice(void)
+{
+    gpu_open();
+    CUdeviceptr buffer = new_buffer(MIB);
+    CHECK(cuMemFree(buffer)); /* line: first-free */
+    return cuMemFree(buffer + (*option(0, "") != 0)) != CUDA_SUCCESS;
+}
+
 static CUstream kept;
 
 static void destroy_kept(void)
@@ -157,17 +165,12 @@ static int kernel_node(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"stream", stale_stream},
-        {"event", stale_event},
-        {"context", stale_context},
-        {"current", stale_current_context},
-        {"reset", after_reset},
-        {"reused", reused_address},
-        {"twice", destroyed_twice},
-        {"many", many_events},
-        {"tensor-map", tensor_map},
-        {"kernel-node", kernel_node},
-        {0},
+        {"stream", stale_stream},     {"event", stale_event},
+        {"context", stale_context},   {"current", stale_current_context},
+        {"reset", after_reset},       {"reused", reused_address},
+        {"twice", destroyed_twice},   {"freed", freed_twice},
+        {"many", many_events},        {"tensor-map", tensor_map},
+        {"kernel-node", kernel_node}, {0},
     };
     return run_scenario(argc, argv, scenarios);
 }
