@@ -111,9 +111,9 @@ static int convolve(char **arguments)
 static int fft(char **)
 {
     worked_on();
-    int sizes[] = {256, -8};
+    int sizes[] = {256, 8, 4, 4}; // one dimension more than cuFFT has
     cufftHandle plan = 0;
-    return cufftPlanMany(&plan, 2, sizes, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 4); // line: plan
+    return cufftPlanMany(&plan, 4, sizes, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 4); // line: plan
 }
 
 static int normal(char **)

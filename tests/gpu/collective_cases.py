@@ -29,6 +29,12 @@ SAMPLE = {
 MISMATCH = c.found("collective-mismatch")
 
 
+def left_early(evidence: Evidence) -> None:
+    """A rank that aborts its communicator may be ended by torchrun before it can exit."""
+    exited = c.finding(evidence)["id"] == "process-exited"
+    (c.found("process-exited") if exited else c.mentions("left without joining"))(evidence)
+
+
 def silent(evidence: Evidence) -> None:
     c.expect("the verdict", evidence.report["verdict"], "healthy")
     c.expect("the gaps", evidence.report["gaps"], [])
@@ -107,7 +113,7 @@ def in_torch(size: int) -> Iterator[Case]:
         "unpaired": [MISMATCH, differs("order"), alone, c.points_to(SCRIPT, "unpaired")],
         "asleep": [c.found("hang"), blamed, c.points_to(SCRIPT, "asleep", "backward")],
         "fault": [c.found("kernel-fault"), blamed, c.points_to(SCRIPT, "loss")],
-        "raises": [c.found("process-exited"), blamed],
+        "raises": [left_early, blamed],
         "broken-link": [c.found("hang"), c.mentions("every rank entered")],
     }
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]

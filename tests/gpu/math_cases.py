@@ -44,7 +44,7 @@ def math_cases(python_env: Mapping[str, str]) -> Iterator[Case]:
     shapes = c.mentions(r"\[2, 8, 16, 8\]")
     yield native("convolve shape", REFUSED, shapes, gives_reason, same_output, compare=True)
     yield native("convolve search", c.undisturbed(), no_library_finding, compare=True)
-    yield native("fft", REFUSED, c.points_to("math.cu", "plan"), c.mentions(r"\[256, -8\]"))
+    yield native("fft", REFUSED, c.points_to("math.cu", "plan"), c.mentions(r"\[256, 8, 4"))
     yield native("normal", REFUSED, c.mentions("n = 1001"))
     yield native("solve", REFUSED, c.mentions("lda is 200, and must be at least m"))
     yield native("sparse", REFUSED, c.mentions("100 x 80"), gives_reason)

@@ -15,6 +15,7 @@ from running import Json, execute
 
 PAGE = 4096
 LEAST_RIGHT = 0.95
+PROGRESS_EVERY = 50
 
 
 def is_right(fault: Json, truth: list[str]) -> bool:
@@ -47,8 +48,19 @@ def trial(cutrace: str, build: Path, work: Path, seed: int) -> tuple[str, str] |
     truth = run.printed("truth:").split()
     result = score(json.loads(report.read_text()), truth)
     if not result.startswith("right"):
-        print(f"seed {seed}: {result}: {run.stderr.splitlines()[0]}", flush=True)
+        print(f"seed {seed}: {result}: {run.stderr.strip().splitlines()[0]}", flush=True)
     return truth[1], result
+
+
+def tally(results: list[tuple[str, str]]) -> tuple[int, int]:
+    """How many are right, and how many are wrong without "probably"."""
+    scores = [result for _, result in results]
+    return sum(each.startswith("right") for each in scores), scores.count("wrong, stated")
+
+
+def summarise(results: list[tuple[str, str]]) -> str:
+    right, false = tally(results)
+    return f"{right} of {len(results)} right; {false} wrong without 'probably'"
 
 
 def main() -> int:
@@ -67,13 +79,15 @@ def main() -> int:
         work = (arguments.keep or Path(scratch)).resolve()
         work.mkdir(parents=True, exist_ok=True)
         while batch := list(islice(seeds, arguments.trials - len(results))):
-            results += filter(None, pool.map(lambda seed: trial(cutrace, build, work, seed), batch))
+            for result in pool.map(lambda seed: trial(cutrace, build, work, seed), batch):
+                results += [result] if result else []
+                if result and len(results) % PROGRESS_EVERY == 0:
+                    print(f"so far: {summarise(results)}", flush=True)
 
     for (access, result), times in sorted(Counter(results).items()):
         print(f"{access:<8}{result:<16}{times}")
-    right = sum(result.startswith("right") for _, result in results)
-    false = sum(result == "wrong, stated" for _, result in results)
-    print(f"{right} of {len(results)} right; {false} wrong without 'probably'")
+    print(summarise(results))
+    right, false = tally(results)
     return int(len(results) < arguments.trials or right < LEAST_RIGHT * len(results) or false > 0)
 
 

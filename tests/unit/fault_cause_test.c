@@ -188,6 +188,15 @@ static void random_overruns_of_distant_buffers_are_placed_to_the_page(void **sta
     }
 }
 
+static void a_zero_of_unknown_type_may_be_the_null_pointer(void **state)
+{
+    (void)state;
+    ADD(kernel, .id = 1, .name = "poke", .layout = WORDS(PARAMETER(0)));
+    ADD(snapshot, .id = 1, .reason = SNAPSHOT_EXIT, .code = ILLEGAL_ADDRESS, .context = 1);
+    launch(1, WORDS(0), 0);
+    assert_contains(refuse(MMU_WRITE, 0), "argument 0 is 0, and may be that pointer");
+}
+
 static void a_misaligned_access_has_its_byte(void **state)
 {
     (void)state;
@@ -232,6 +241,7 @@ int main(void)
         FAKE_TRACE_TEST(the_address_outranks_an_innocent_kernels_odd_argument),
         FAKE_TRACE_TEST(launches_that_fit_alike_stay_candidates),
         FAKE_TRACE_TEST(random_overruns_of_distant_buffers_are_placed_to_the_page),
+        FAKE_TRACE_TEST(a_zero_of_unknown_type_may_be_the_null_pointer),
         FAKE_TRACE_TEST(a_misaligned_access_has_its_byte),
         FAKE_TRACE_TEST(shared_memory_and_the_stack_are_told_apart),
     };

@@ -34,6 +34,16 @@ static const char *allocated_at(const struct access *access)
                   : "";
 }
 
+/* Without a kernel's types, a null pointer looks like the number. */
+static const struct argument *find_zero(const struct culprit *culprit)
+{
+    FOR_EACH (const struct argument, argument, culprit->arguments)
+        if (!argument->parameter.type && argument->parameter.size == sizeof(uint64_t) &&
+            strcmp(argument->value, "0") == 0)
+            return argument;
+    return NULL;
+}
+
 static const char *host_place(const struct event_snapshot_buffer *buffer)
 {
     return strcmp(buffer->name, "[stack]") == 0  ? "the host's stack"
@@ -260,7 +270,11 @@ struct explanation explain_bad_address(struct finding *finding, const struct sna
     fault->cause = mistake_names[origin->mistake];
     explanation.what = origin->mistake == MISTAKE_POINTER ? explain_bad_pointer(&access)
                                                           : explain_overrun(&access);
-    if (!access.name && culprit->arguments->len)
+    const struct argument *zero =
+        origin->pointer->target == TARGET_NULL ? find_zero(culprit) : NULL;
+    if (!access.name && zero)
+        finding_note(finding, "%s is 0, and may be that pointer", zero->label);
+    else if (!access.name && culprit->arguments->len)
         finding_note(finding, "no argument points there, so the kernel may have read that pointer "
                               "from memory");
     explanation.is_guess = (snapshot->access && snapshot->access->several) ||
