@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The recipes of docs/containers.md, under a strict container's conditions, made with namespaces.
+# The recipes of docs/install.md, under a strict container's conditions, made with namespaces.
 # shellcheck disable=SC2016,SC2154  # the scripts are for another shell; bats sets $stderr
 load ../lib/common
 
@@ -30,7 +30,7 @@ exec chroot root setpriv --reuid $NOBODY --regid $NOBODY --clear-groups --no-new
 END
     CONTAINER=(unshare --mount --pid --fork --kill-child --ipc --net --uts sh container)
     # The manual's entry point, word for word but for the volume's place.
-    mapfile -t ENTRY < <(sed -n 's/^ENTRYPOINT //p' "$ROOT/docs/containers.md" |
+    mapfile -t ENTRY < <(sed -n 's/^ENTRYPOINT //p' "$ROOT/docs/install.md" |
         jq -r '.[] | sub("^/traces"; "/opt/traces")')
 }
 
