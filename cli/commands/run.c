@@ -132,6 +132,7 @@ static void finish_trace(struct run *run)
     if (!device_code_store(run->workspace.scratch, run->workspace.trace, false, &error))
         complain(&error);
     json_object_set_new(run->manifest, "files", checksums_create(run->workspace.trace));
+    checksums_vouch_for(run->workspace.trace);
     manifest_finish(run->manifest, run->status);
     if (!manifest_write(run->manifest, run->workspace.trace, &error))
         complain(&error);
@@ -223,10 +224,12 @@ static void conclude(struct run *run)
 }
 
 /* Ends our helpers, and removes our temporary files. */
-static void release(struct run *run)
+static void release(struct run *run, bool has_run)
 {
     relay_deinit(&run->relay);
     manifest_destroy(run->manifest);
+    if (has_run && run->workspace.temporary && supervisor_leave_removing(&run->supervisor))
+        run->workspace.temporary = false;
     supervisor_deinit(&run->supervisor);
     workspace_remove_temporary_files(&run->workspace);
 }
@@ -240,12 +243,12 @@ static void record(struct run *run)
         finish_trace(run);
         conclude(run);
         on_error_finish();
-        release(run);
+        release(run, true);
         return;
     }
     if (recording)
         supervisor_stop(&run->supervisor, NULL);
-    release(run);
+    release(run, false);
     run->status = run->exec_error ? run_refused_by_exec(&run->workspace, run->exec_error)
                                   : run_unrecorded(&run->workspace, cause);
 }

@@ -18,6 +18,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -266,6 +267,18 @@ bool supervisor_init(struct supervisor *supervisor, struct workspace *workspace,
     if (supervisor->pid == 0)
         supervise(supervisor->socket, workspace);
     return supervisor->pid > 0 && receive_status(supervisor->socket, WAIT_FOREVER, error);
+}
+
+bool supervisor_leave_removing(struct supervisor *supervisor)
+{
+    enum { REMOVAL_MS = 1000 };
+    /* The end of PID 1 is the end of all. */
+    if (getpid() == 1 || shutdown(supervisor->socket, SHUT_WR) != 0 ||
+        helper_receive_status(supervisor->socket, REMOVAL_MS, NULL) != HELPER_SILENT)
+        return false;
+    close(supervisor->socket);
+    supervisor->pid = 0;
+    return true;
 }
 
 void supervisor_deinit(struct supervisor *supervisor)

@@ -24,6 +24,12 @@ void supervisor_deinit(struct supervisor *supervisor);
 /* Ends the recording and the daemons. After a failure, the error says what the trace lacks. */
 bool supervisor_stop(const struct supervisor *supervisor, char **error);
 
+/*
+ * After the stop: lets it remove a temporary trace. Thousands of files can take a disk seconds, so
+ * true means that it is still at it, and has been left to finish alone.
+ */
+bool supervisor_leave_removing(struct supervisor *supervisor);
+
 /* After the stop: tells the supervisor that a temporary trace is no longer its to remove. */
 void supervisor_release_trace(const struct supervisor *supervisor);
 
