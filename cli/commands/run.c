@@ -224,11 +224,13 @@ static void conclude(struct run *run)
 }
 
 /* Ends our helpers, and removes our temporary files. */
-static void release(struct run *run, bool has_run)
+static void release(struct run *run)
 {
+    enum { MANY_FILES = 2000 };
+    bool is_large = json_object_size(json_object_get(run->manifest, "files")) >= MANY_FILES;
     relay_deinit(&run->relay);
     manifest_destroy(run->manifest);
-    if (has_run && run->workspace.temporary && supervisor_leave_removing(&run->supervisor))
+    if (is_large && run->workspace.temporary && supervisor_leave_removing(&run->supervisor))
         run->workspace.temporary = false;
     supervisor_deinit(&run->supervisor);
     workspace_remove_temporary_files(&run->workspace);
@@ -243,12 +245,12 @@ static void record(struct run *run)
         finish_trace(run);
         conclude(run);
         on_error_finish();
-        release(run, true);
+        release(run);
         return;
     }
     if (recording)
         supervisor_stop(&run->supervisor, NULL);
-    release(run, false);
+    release(run);
     run->status = run->exec_error ? run_refused_by_exec(&run->workspace, run->exec_error)
                                   : run_unrecorded(&run->workspace, cause);
 }
