@@ -1,6 +1,7 @@
 #include "cli/hangs/live_report.h"
 
 #include "analyzer/findings/collective.h"
+#include "analyzer/read/ctf/packet_filter.h"
 #include "analyzer/rules/faults/hang_live.h"
 #include "cli/live/announce.h"
 #include "cli/storage/announced.h"
@@ -100,6 +101,7 @@ void live_report_cancel(struct live_report *live_report)
         announced_lock();
         kill(live_report->pid, SIGKILL);
         waitpid(live_report->pid, NULL, 0);
+        scratch_remove_of(live_report->pid);
         announced_unlock();
     }
     *live_report = (struct live_report){0};

@@ -2,6 +2,7 @@
 
 #include "analyzer/model/job.h"
 #include "analyzer/output/text.h"
+#include "analyzer/read/ctf/packet_filter.h"
 #include "analyzer/rules/job/rank_root_cause.h"
 #include "cli/live/announce.h"
 #include "cli/live/on_error.h"
@@ -58,6 +59,7 @@ void fatal_watch_destroy(struct fatal_watch *watch)
         announced_lock();
         kill(watch->analysis, SIGKILL);
         waitpid(watch->analysis, NULL, 0);
+        scratch_remove_of(watch->analysis);
         announced_unlock();
     }
     g_hash_table_unref(watch->seen);

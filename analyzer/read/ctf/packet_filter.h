@@ -7,6 +7,7 @@
 
 #include <limits.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "common/arena.h"
 
@@ -32,6 +33,8 @@ void packet_filter_deinit(struct staging *packet_filter);
 
 /* A new folder, for g_free(), or NULL. */
 char *scratch_create(const char *last_resort);
+/* Removes those of a process that was killed. */
+void scratch_remove_of(pid_t pid);
 void scratch_empty(const char *scratch);
 
 #endif
