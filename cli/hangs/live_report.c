@@ -1,7 +1,6 @@
 #include "cli/hangs/live_report.h"
 
 #include "analyzer/findings/collective.h"
-#include "analyzer/read/ctf/packet_filter.h"
 #include "analyzer/rules/faults/hang_live.h"
 #include "cli/live/announce.h"
 #include "cli/storage/announced.h"
@@ -97,12 +96,7 @@ bool live_report_asks_to_kill(struct live_report *live_report)
 
 void live_report_cancel(struct live_report *live_report)
 {
-    if (live_report->pid) {
-        announced_lock();
-        kill(live_report->pid, SIGKILL);
-        waitpid(live_report->pid, NULL, 0);
-        scratch_remove_of(live_report->pid);
-        announced_unlock();
-    }
+    if (live_report->pid)
+        announced_end_analysis(live_report->pid);
     *live_report = (struct live_report){0};
 }

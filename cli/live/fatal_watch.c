@@ -2,7 +2,6 @@
 
 #include "analyzer/model/job.h"
 #include "analyzer/output/text.h"
-#include "analyzer/read/ctf/packet_filter.h"
 #include "analyzer/rules/job/rank_root_cause.h"
 #include "cli/live/announce.h"
 #include "cli/live/on_error.h"
@@ -55,13 +54,8 @@ struct fatal_watch *fatal_watch_create(const struct workspace *workspace)
 
 void fatal_watch_destroy(struct fatal_watch *watch)
 {
-    if (watch->analysis) {
-        announced_lock();
-        kill(watch->analysis, SIGKILL);
-        waitpid(watch->analysis, NULL, 0);
-        scratch_remove_of(watch->analysis);
-        announced_unlock();
-    }
+    if (watch->analysis)
+        announced_end_analysis(watch->analysis);
     g_hash_table_unref(watch->seen);
     g_hash_table_unref(watch->keys);
     g_free(watch);

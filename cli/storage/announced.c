@@ -1,11 +1,14 @@
 #include "cli/storage/announced.h"
 
+#include "analyzer/read/ctf/packet_filter.h"
 #include "common/json.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static int file = -1;
@@ -29,6 +32,15 @@ void announced_lock(void)
 void announced_unlock(void)
 {
     set_lock(F_UNLCK);
+}
+
+void announced_end_analysis(pid_t analysis)
+{
+    announced_lock();
+    kill(analysis, SIGKILL);
+    waitpid(analysis, NULL, 0);
+    scratch_remove_of(analysis);
+    announced_unlock();
 }
 
 static json_t *load(void)

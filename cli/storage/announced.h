@@ -7,12 +7,17 @@
 
 #include "analyzer/findings/finding.h"
 
+#include <sys/types.h>
+
 /* Before any such process is forked. Without it the list stays empty. */
 void announced_init(void);
 
 /* Held while a process prints or writes a report, so that it is not ended half-way. */
 void announced_lock(void);
 void announced_unlock(void);
+
+/* Ends such a process, but not half-way through a report, and removes its scratch folders. */
+void announced_end_analysis(pid_t analysis);
 
 /* `text` is what was printed and is not to be repeated, or NULL. */
 void announced_add(const struct finding *finding, const char *text);
