@@ -11,6 +11,7 @@
 
 static __thread struct {
     struct group *group;
+    uint64_t returned_before_poll;
     unsigned depth;
     bool begun, refused;
 } current;
@@ -18,6 +19,7 @@ static __thread struct {
 static PER_PROCESS struct {
     pthread_mutex_t lock;
     struct group *first; /* those that a thread of NCCL's has yet to queue */
+    uint64_t returned;   /* how many groups have */
     uint32_t errors, empty_calls;
 } later;
 
@@ -45,17 +47,17 @@ static bool is_settled(const struct group *group)
     return true;
 }
 
-/* A non-blocking communicator has got through its calls, with that result. */
-static void settle_later(const struct communicator *communicator, int result)
+/* A non-blocking communicator has got through its groups up to that number, with that result. */
+static void settle_later(const struct communicator *communicator, uint64_t last, int result)
 {
     if (!LOAD(later.first))
         return;
     pthread_mutex_lock(&later.lock);
     for (struct group **from = &later.first, *group; (group = *from);) {
-        if (result == NCCL_SUCCESS)
-            group_queued(group, communicator, NULL);
-        else
+        if (result != NCCL_SUCCESS)
             group_failed(group, communicator, false);
+        else if (group->number <= last)
+            group_queued(group, communicator, NULL);
         if (is_settled(group)) {
             STORE(*from, group->next);
             free(group);
@@ -96,7 +98,7 @@ static void add_communication(struct nccl_call *call, struct communicator *commu
 {
     if (communicator->facts.size == 1)
         return;
-    settle_later(communicator, NCCL_SUCCESS); /* or NCCL will refuse this call */
+    settle_later(communicator, UINT64_MAX, NCCL_SUCCESS); /* or NCCL will refuse this call */
     struct member_call member = describe(call, communicator, stack_of(call));
     if (!call->count)
         note_empty(&member);
@@ -110,7 +112,7 @@ static void add_ending(struct nccl_call *call, struct communicator *communicator
     bool aborts = call->aborts || call->function >= NCCL_CommAbort;
     if (aborts) {
         work_give_up(communicator);
-        settle_later(communicator, NCCL_SUCCESS);
+        settle_later(communicator, UINT64_MAX, NCCL_SUCCESS);
     }
     EMIT(communicator_end, .id = communicator->facts.id,
          .function = call->aborts ? NCCL_CommRevoke : call->function, .stack = stack);
@@ -160,7 +162,11 @@ static bool attach(void)
 static void entered(void *data)
 {
     struct nccl_call *call = data;
-    if (call->function == NCCL_CommGetAsyncError || !attach())
+    if (call->function == NCCL_CommGetAsyncError) {
+        current.returned_before_poll = LOAD(later.returned);
+        return;
+    }
+    if (!attach())
         return;
     if (call->function == NCCL_GroupStart)
         current.depth++;
@@ -189,6 +195,7 @@ static void note_error(struct nccl_call *call, const struct communicator *commun
          .stack = stack_of(call));
 }
 
+/* A watchdog polls while other threads call. Its success speaks only of calls that had returned. */
 static void polled(struct nccl_call *call)
 {
     struct communicator *communicator =
@@ -196,22 +203,26 @@ static void polled(struct nccl_call *call)
     if (!communicator || !attach())
         return;
     if (call->result == NCCL_SUCCESS) {
-        communicator_is_ready(communicator, call);
+        uint64_t made_by = LOAD(communicator->made_by);
+        if (made_by && made_by <= current.returned_before_poll)
+            communicator_is_ready(communicator, call);
     } else if (!__atomic_exchange_n(&communicator->has_failed, true, __ATOMIC_RELAXED)) {
         note_error(call, communicator);
         work_give_up(communicator);
     }
-    settle_later(communicator, call->result);
+    settle_later(communicator, current.returned_before_poll, call->result);
 }
 
 static void settle_children(const struct group *group, const struct nccl_call *call)
 {
     for (uint32_t i = 0; i < group->count; i++) {
         struct communicator *child = group->calls[i].child;
-        if (child && (!current.begun || is_failure(call->result)))
+        if (child && (!current.begun || is_failure(call->result))) {
             communicator_forget(child);
-        else if (child)
+        } else if (child) {
             communicator_take_handle(child);
+            STORE(child->made_by, group->number);
+        }
     }
 }
 
@@ -223,6 +234,7 @@ static bool goes_on(const struct group *group, int result)
 
 static void end_group(struct group *group, const struct nccl_call *call)
 {
+    group->number = ADD(later.returned, 1);
     settle_children(group, call);
     if (current.begun && goes_on(group, call->result)) {
         pthread_mutex_lock(&later.lock);

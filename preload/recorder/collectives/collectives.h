@@ -11,6 +11,7 @@ struct communicator {
     void *handle;
     void **made; /* where NCCL will put the handle, while that is unknown */
     struct communicator *next_unnamed;
+    uint64_t made_by; /* the number of the group that made it, once that has returned */
     uint32_t children;
     bool has_failed;
 };
@@ -26,6 +27,7 @@ struct member_call {
 /* Calls that NCCL starts together. A call outside any group is a group of one. */
 struct group {
     struct group *next;
+    uint64_t number; /* groups are numbered as they return */
     uint32_t count, capacity;
     struct member_call calls[];
 };

@@ -172,9 +172,10 @@ int ncclCommAbort(comm_t comm)
     return 0;
 }
 
+/* The handle is given out first, and the communicator filled in later. */
 int ncclCommCount(comm_t comm, int *size)
 {
-    *size = comm->size;
+    *size = comm->shared && comm->shared->arrivals >= (uint64_t)comm->size ? comm->size : 0;
     return 0;
 }
 
