@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/read_file.h"
+#include "format/cpu/facts.h"
 
 struct reader {
     int file;
@@ -17,7 +18,7 @@ static bool reader_init(struct reader *reader, const char *path)
     reader->file = open_regular(path);
     reader->elf = reader->file < 0 ? NULL : elf_begin(reader->file, ELF_C_READ_MMAP, NULL);
     GElf_Ehdr header;
-    return reader->elf && gelf_getehdr(reader->elf, &header) && header.e_machine == EM_X86_64;
+    return reader->elf && gelf_getehdr(reader->elf, &header) && header.e_machine == CPU_ELF_MACHINE;
 }
 
 static void reader_deinit(const struct reader *reader)

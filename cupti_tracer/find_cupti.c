@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cupti_tracer/tracer.h"
+#include "format/cpu/facts.h"
 
 #define OLDEST_MAJOR 11
 
@@ -77,7 +78,7 @@ static bool try_everywhere(const char *runtime_folder, int major, struct cupti_s
     static const char *const beside[] = {"", "/../../cuda_cupti/lib", "/../extras/CUPTI/lib64",
                                          "/../../../extras/CUPTI/lib64", NULL};
     static const char *const below[] = {"/lib64", "/lib", "/extras/CUPTI/lib64",
-                                        "/lib/x86_64-linux-gnu", NULL};
+                                        ("/lib/" CPU_MULTIARCH), NULL};
     char versioned[32];
     snprintf(versioned, sizeof versioned, "/usr/local/cuda-%d", major);
     const char *roots[] = {getenv("CONDA_PREFIX"),

@@ -1,3 +1,9 @@
+# x86_64 or aarch64. The second gets the first's char and rounding, so that verdicts are the same.
+CPU := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
+ifeq ($(CPU),aarch64)
+ALL_CFLAGS += -fsigned-char -ffp-contract=off
+endif
+
 GENERATED := $(GEN)/api_ids.h
 FORMAT_OBJECTS := $(call objects,$(wildcard format/*.c)) $(OBJ)/gen/api_table.o
 

@@ -10,8 +10,8 @@ DATA_FILES := $(addprefix share/cutrace/,$(PYTHON_FILES)) \
               share/cutrace/report.schema.json $(addprefix share/doc/cutrace/,$(DOCUMENTS))
 INSTALLED_FILES := bin/cutrace $(LIBRARY_FILES) $(DATA_FILES)
 SHIPPED := $(addprefix $(BUILD)/,$(INSTALLED_FILES))
-BUNDLE := $(BUILD)/cutrace-$(VERSION)-x86_64.tar.xz
-DEB := $(BUILD)/cutrace_$(VERSION)_amd64.deb
+BUNDLE := $(BUILD)/cutrace-$(VERSION)-$(CPU).tar.xz
+DEB := $(BUILD)/cutrace_$(VERSION)_$(if $(filter x86_64,$(CPU)),amd64,arm64).deb
 
 .PHONY: bundle deb install uninstall
 all: $(SHIPPED)

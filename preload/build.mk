@@ -13,8 +13,16 @@ GUEST_LDFLAGS += $(LTO) $(CFLAGS)
 $(OBJ)/preload/libraries/thunks.o: ALL_CFLAGS += -fno-lto
 
 # LD_PRELOAD names a folder by the loader's ${PLATFORM}: see cli/run/environment.c.
-PRELOAD_LINKS := $(patsubst %,lib/cutrace/%/libcutrace-preload.so,x86_64 haswell xeon_phi)
+ifeq ($(CPU),x86_64)
+PLATFORMS := x86_64 haswell xeon_phi
 PRELOAD_STUB := lib/cutrace/i686/libcutrace-preload.so
+UNWINDER := -lunwind
+else
+PLATFORMS := aarch64
+# A function that we do not know may be told in x8 where to put its result.
+$(OBJ)/preload/libraries/runtime.o: ALL_CFLAGS += -fno-lto -ffixed-x8
+endif
+PRELOAD_LINKS := $(PLATFORMS:%=lib/cutrace/%/libcutrace-preload.so)
 
 all: $(LIB)/libcutrace-preload.so $(LIB)/libcutrace-recorder.so \
      $(addprefix $(BUILD)/,$(PRELOAD_LINKS) $(PRELOAD_STUB))
@@ -23,7 +31,7 @@ $(addprefix $(BUILD)/,$(PRELOAD_LINKS)): | $(LIB)/libcutrace-preload.so
 	@$(BEGIN)
 	ln -sf ../libcutrace-preload.so $@
 
-$(BUILD)/$(PRELOAD_STUB):
+$(addprefix $(BUILD)/,$(PRELOAD_STUB)):
 	@$(BEGIN)
 	$(CC) -m32 -shared -nostdlib -x c /dev/null -o $@
 
@@ -38,5 +46,5 @@ $(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(PRELOAD_FORMAT_OBJECTS)
 # libgcc_s comes first, or libunwind's own _Unwind_* would be mixed with it in C++ exceptions.
 $(LIB)/libcutrace-recorder.so: $(RECORDER_OBJECTS) $(FORMAT_OBJECTS)
 	@$(BEGIN)
-	$(CC) $(GUEST_LDFLAGS) $^ -o $@ -Wl,--no-as-needed -lgcc_s -Wl,--as-needed -lunwind \
+	$(CC) $(GUEST_LDFLAGS) $^ -o $@ -Wl,--no-as-needed -lgcc_s -Wl,--as-needed $(UNWINDER) \
 	    -llttng-ust -llttng-ust-common

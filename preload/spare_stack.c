@@ -7,22 +7,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/cpu/cpu.h"
 #include "preload/libc/sandbox.h"
 #include "preload/preload.h"
 
 #define ROOM_NEEDED ((size_t)128 << 10)
 #define SPARE_SIZE ((size_t)512 << 10)
 
-/* The unwinder follows rbp from the spare stack back to the program's. */
-__asm__(".pushsection .text\n"
-        ".hidden call_on_stack\n.globl call_on_stack\n.type call_on_stack, @function\n"
-        "call_on_stack:\n.cfi_startproc\nendbr64\n"
-        "push %rbp\n.cfi_adjust_cfa_offset 8\n.cfi_offset %rbp, -16\n"
-        "mov %rsp, %rbp\n.cfi_def_cfa_register %rbp\n"
-        "mov %rdx, %rsp\n"
-        "call *%rsi\n"
-        "leave\n.cfi_def_cfa %rsp, 8\n"
-        "ret\n.cfi_endproc\n.size call_on_stack, . - call_on_stack\n.popsection");
+__asm__(ASM_HIDDEN(call_on_stack) ASM_FUNCTION(call_on_stack, ASM_LANDING ASM_CALL_ON_STACK));
 __attribute__((visibility("hidden"))) void call_on_stack(void *data, void (*function)(void *data),
                                                          void *top);
 

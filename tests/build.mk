@@ -15,7 +15,7 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(UNIT_SUPPORT) $(ANALYZER
 	@$(BEGIN)
 	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) $(shell pkg-config --libs cmocka) -o $@
 
-$(BUILD)/unit/detour_test: $(OBJ)/preload/libraries/detour.o
+$(BUILD)/unit/detour_test: $(OBJ)/preload/cpu/detour_$(CPU).o
 
 RUN_TESTS = env -u MAKEFLAGS -u MAKELEVEL BUILD=$(abspath $(BUILD)) tests/run
 

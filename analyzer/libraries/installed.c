@@ -9,6 +9,7 @@
 #include "common/read_file.h"
 #include "common/text.h"
 #include "common/user.h"
+#include "format/cpu/facts.h"
 #include "format/cuda_libraries.h"
 
 enum { LEVELS_UP = 5 };
@@ -17,7 +18,8 @@ enum { LEVELS_UP = 5 };
 
 /* Below a toolkit, a conda or Python environment, or a prefix such as /usr/local. */
 #define LIBRARY_FOLDERS                                                                            \
-    "{lib64,lib,targets/x86_64-linux/lib,extras/CUPTI/lib64,nvvm/lib64,compat,cuda-compat,"        \
+    "{lib64,lib,targets/" CPU_CUDA_TARGETS                                                         \
+    "/lib,extras/CUPTI/lib64,nvvm/lib64,compat,cuda-compat,"                                       \
     "lib64/stubs,lib/stubs,lib/python3*/{site,dist}-packages/" WHEELS "}"
 
 static GPtrArray *read_cache(struct arena *arena)
@@ -27,7 +29,7 @@ static GPtrArray *read_cache(struct arena *arena)
                                       (const char *[]){"LC_ALL=C", NULL}, NULL);
     for (char **line = lines; *line; line++) {
         const char *arrow = strstr(*line, " => ");
-        if (arrow && strstr(*line, "x86-64") && is_cuda_library(arrow))
+        if (arrow && strstr(*line, CPU_IN_LOADER_CACHE) && is_cuda_library(arrow))
             g_ptr_array_add(paths, (void *)arena_text(arena, arrow + strlen(" => ")));
     }
     return paths;
@@ -144,7 +146,7 @@ void machine_look_around(struct machine *machine)
                   "{usr/local/cuda*,opt/cuda*,usr/lib/cuda,opt/nvidia/hpc_sdk/*/*/cuda/*,"
                   "opt/conda{,/envs/*},usr/local,usr,usr/local/nvidia,run/opengl-driver}",
                   add_root);
-    visit_matches(machine, "", "usr/lib/{wsl/lib,x86_64-linux-gnu{,/nvidia/current}}", add_folder);
+    visit_matches(machine, "", "usr/lib/{wsl/lib," CPU_MULTIARCH "{,/nvidia/current}}", add_folder);
     look_in_conda(machine);
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/elf_dynamic.h"
 #include "common/text.h"
+#include "format/cpu/facts.h"
 #include "format/trace_layout.h"
 
 enum { DEADLINE_S = 20 };
@@ -109,7 +110,7 @@ struct rehearsal loader_rehearse(const struct search *search, const GPtrArray *e
     struct rehearsal rehearsal = {arena_list(arena), arena_list(arena)};
     /* Another kind of loader might ignore the variables, and run the program. */
     const char *loader = elf_file_read(arena, search->executable).interpreter;
-    if (strcmp(file_name(loader), "ld-linux-x86-64.so.2") != 0)
+    if (strcmp(file_name(loader), CPU_LOADER) != 0)
         return rehearsal;
     g_autofree char *preload = preload_variable(search, extra);
     const char *environment[] = {"LD_TRACE_LOADED_OBJECTS=1",

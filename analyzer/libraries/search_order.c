@@ -4,9 +4,10 @@
 #include "analyzer/libraries/run_loader.h"
 #include "common/elf_dynamic.h"
 #include "common/text.h"
+#include "format/cpu/facts.h"
 
 #define DEFAULT_FOLDERS                                                                            \
-    "/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
+    "/lib/" CPU_MULTIARCH ":/usr/lib/" CPU_MULTIARCH ":/lib64:/usr/lib64:/lib:/usr/lib"
 
 static const char *absolute(const struct search *search, const char *path)
 {

@@ -109,6 +109,8 @@ static bool is_library_code(const struct frame *frame)
 {
     static const char *const folders[] = {
         "/targets/x86_64-linux/include/",
+        "/targets/sbsa-linux/include/",
+        "/targets/aarch64-linux/include/",
         "/cuda/include/",
         "/include/cccl/",
         "/include/thrust/",

@@ -126,7 +126,8 @@ static bool enable_channel(struct lttng_handle *handle, struct channel_plan plan
         return FAIL(error, "out of memory");
     g_strlcpy(channel->name, plan.name, sizeof channel->name);
     channel->attr.overwrite = 0;
-    channel->attr.subbuf_size = plan.packet ? plan.packet : plan.size / SUBBUFFERS;
+    uint64_t packet = plan.packet ? plan.packet : plan.size / SUBBUFFERS;
+    channel->attr.subbuf_size = MAX(packet, (uint64_t)getpagesize());
     channel->attr.num_subbuf = plan.size / channel->attr.subbuf_size;
     channel->attr.read_timer_interval = plan.events ? READ_TIMER_US : 0;
     channel->attr.switch_timer_interval = plan.switch_timer;

@@ -6,9 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#ifndef __x86_64__
-#error "cutrace knows the relocation types of x86-64 only"
-#endif
+#include "preload/cpu/cpu.h"
 
 static ElfW(Dyn) * find_tag(const struct object *object, ElfW(Sxword) tag)
 {
@@ -151,7 +149,7 @@ static bool rebind_table(const struct object *object, const ElfW(Rela) * table, 
     bool stored = true;
     for (size_t i = first; table && i < bytes / sizeof *table; i++) {
         uint64_t type = ELF64_R_TYPE(table[i].r_info);
-        if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+        if (!CPU_SYMBOL_RELOCATION(type))
             continue;
         const char *name = object->strings + object->symbols[ELF64_R_SYM(table[i].r_info)].st_name;
         void *slot = (void *)(object->info->dlpi_addr + table[i].r_offset), *bound;

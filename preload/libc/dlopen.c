@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "preload/cpu/cpu.h"
 #include "preload/elf/loaded_object.h"
 #include "preload/notify/load_log.h"
 #include "preload/preload.h"
@@ -30,19 +31,9 @@ __attribute__((constructor)) void dlopen_prepare(void)
     next.open = next_function("dlopen");
 }
 
-#define JUMPING_STUB(name, visibility, before)                                                     \
-    __asm__(".pushsection .text\n" visibility " " #name "\n.type " #name ", @function\n" #name     \
-            ":\n.cfi_startproc\nendbr64\n"                                                         \
-            "mov (%rsp), %rdx\n"                                                                   \
-            "sub $24, %rsp\n.cfi_adjust_cfa_offset 24\n"                                           \
-            "mov %rdi, (%rsp)\nmov %rsi, 8(%rsp)\n"                                                \
-            "call " #before "\n"                                                                   \
-            "mov (%rsp), %rdi\nmov 8(%rsp), %rsi\n"                                                \
-            "add $24, %rsp\n.cfi_adjust_cfa_offset -24\n"                                          \
-            "jmp *%rax\n.cfi_endproc\n.size " #name ", . - " #name "\n.popsection")
-
-JUMPING_STUB(dlopen, ".globl", before_dlopen);
-JUMPING_STUB(deep_dlopen, ".hidden deep_dlopen\n.globl", before_deep_dlopen);
+__asm__(ASM_FUNCTION(dlopen, ASM_LANDING ASM_JUMP_AFTER(before_dlopen)));
+__asm__(ASM_HIDDEN(deep_dlopen)
+            ASM_FUNCTION(deep_dlopen, ASM_LANDING ASM_JUMP_AFTER(before_deep_dlopen)));
 
 #pragma GCC visibility push(hidden)
 void deep_dlopen(void);

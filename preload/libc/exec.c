@@ -280,7 +280,7 @@ EXPORTED int fexecve(int descriptor, char *const words[], char *const environmen
     int saved = errno;
     char link[PROC_PATH_SIZE], program[TEXT_SIZE] = "";
     proc_path_of(link, "/proc/self/fd/", (unsigned)descriptor, "");
-    if (!SANDBOX_ALLOWS(SYS_readlink) || readlink(link, program, sizeof program - 1) < 0)
+    if (!SANDBOX_ALLOWS(CPU_SYS_READLINK) || readlink(link, program, sizeof program - 1) < 0)
         stpcpy(program, "a program");
     errno = saved;
     return start_program(&(struct start){program, words, environment, .descriptor = &descriptor});

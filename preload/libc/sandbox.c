@@ -66,7 +66,7 @@ static bool can_kill(const struct sock_fprog *filter, uint32_t call)
             states[i + 1 + step->k] |= state;
         } else {
             bool known = state != HOLDS_ANYTHING && BPF_SRC(step->code) == BPF_K;
-            bool taken = is_true(step, state == HOLDS_NUMBER ? call : AUDIT_ARCH_X86_64);
+            bool taken = is_true(step, state == HOLDS_NUMBER ? call : CPU_AUDIT_ARCH);
             states[i + 1 + step->jt] |= !known || taken ? state : UNREACHED;
             states[i + 1 + step->jf] |= !known || !taken ? state : UNREACHED;
         }
@@ -96,15 +96,15 @@ bool sandbox_allows_recorder(void)
     /* clang-format off */
     static const int calls[] = {
         SYS_openat, SYS_read, SYS_write, SYS_close, SYS_lseek, SYS_fcntl, SYS_flock, SYS_fstat,
-        SYS_newfstatat, SYS_faccessat, SYS_readlink, SYS_getcwd, SYS_getdents64, SYS_ftruncate,
+        SYS_newfstatat, SYS_faccessat, CPU_SYS_READLINK, SYS_getcwd, SYS_getdents64, SYS_ftruncate,
         SYS_fallocate, SYS_fchmod, SYS_mmap, SYS_mprotect, SYS_munmap, SYS_madvise, SYS_shmat,
         SYS_shmctl, SYS_socket, SYS_connect, SYS_sendmsg, SYS_recvmsg, SYS_setsockopt, SYS_clone,
         CLONE3, CLOSE_RANGE, SYS_unshare, SYS_futex, SYS_membarrier, SYS_process_vm_readv,
-        SYS_getpid, SYS_getppid, SYS_getpgrp, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_prctl,
+        SYS_getpid, SYS_getppid, CPU_SYS_GETPGRP, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_prctl,
         SYS_prlimit64, SYS_rt_sigprocmask, SYS_clock_gettime, SYS_nanosleep, SYS_clock_nanosleep,
-        SYS_sched_yield, SYS_sched_getaffinity, SYS_uname, SYS_access, SYS_brk, SYS_exit,
+        SYS_sched_yield, SYS_sched_getaffinity, SYS_uname, CPU_SYS_ACCESS, SYS_brk, SYS_exit,
         SYS_fstatfs, SYS_get_mempolicy, SYS_set_mempolicy, SYS_getgid, SYS_getegid, SYS_getrandom,
-        SYS_ioctl, SYS_mincore, SYS_poll, SYS_pread64, SYS_pwrite64, SYS_rseq, SYS_rt_sigaction,
+        SYS_ioctl, SYS_mincore, CPU_SYS_POLL, SYS_pread64, SYS_pwrite64, SYS_rseq, SYS_rt_sigaction,
         SYS_set_robust_list, SYS_sigaltstack, SYS_tgkill};
     /* clang-format on */
     return !__atomic_load_n(&filtered, __ATOMIC_ACQUIRE) ||

@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
+#include "preload/cpu/cpu.h"
+
 #pragma GCC visibility push(hidden)
 
 /* The kernel has accepted this filter. NULL stands for seccomp's strict mode. */

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "preload/cpu/cpu.h"
 #include "preload/libc/sandbox.h"
 #include "preload/libc/wrappers.h"
 #include "preload/notify/process_event.h"
@@ -22,14 +23,10 @@ syscall_function watched_syscall;
 /* An allocator may make a system call while it sets itself up, and dlsym may allocate. */
 static long direct_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    if ((unsigned long)number <= -4096UL)
-        return number;
-    errno = (int)-number;
+    long result = cpu_syscall(number, a, b, c, d, e, f);
+    if ((unsigned long)result <= -4096UL)
+        return result;
+    errno = (int)-result;
     return -1;
 }
 
@@ -44,17 +41,14 @@ __attribute__((constructor)) void syscall_prepare(void)
     next_prctl = next_function("prctl");
 }
 
-#define TEXT_OF(number) #number
-#define WATCH(number) "cmp $" TEXT_OF(number) ", %edi\nje watched_syscall\n"
+#define WATCH(number) ASM_JUMP_IF(number, watched_syscall)
 
 /* Any other call is passed on by a jump: vfork and clone would not survive a frame of ours. */
 /* clang-format off */
-__asm__(".pushsection .text\n.globl syscall\n.type syscall, @function\nsyscall:\n"
-        ".cfi_startproc\nendbr64\n"
-        WATCH(SYS_kill) WATCH(SYS_tgkill) WATCH(SYS_rt_sigqueueinfo) WATCH(SYS_pidfd_send_signal)
-        WATCH(SYS_prctl) WATCH(SYS_seccomp)
-        "jmp *next_syscall(%rip)\n"
-        ".cfi_endproc\n.size syscall, . - syscall\n.popsection");
+__asm__(ASM_FUNCTION(syscall, ASM_LANDING
+    WATCH(SYS_kill) WATCH(SYS_tgkill) WATCH(SYS_rt_sigqueueinfo) WATCH(SYS_pidfd_send_signal)
+    WATCH(SYS_prctl) WATCH(SYS_seccomp)
+    ASM_JUMP_THROUGH(next_syscall)));
 /* clang-format on */
 
 static void note_filter(const struct sock_fprog *filter)

@@ -147,7 +147,7 @@ void announce_signal(pid_t target, int signal)
     if (!can_end_process(signal) || !settings_read())
         return;
     int saved = errno;
-    send_signal_event(!target && SANDBOX_ALLOWS(SYS_getpgrp) ? -getpgrp() : target, signal);
+    send_signal_event(!target && SANDBOX_ALLOWS(CPU_SYS_GETPGRP) ? -getpgrp() : target, signal);
     errno = saved;
 }
 

@@ -11,9 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "preload/cpu/detour.h"
 #include "preload/elf/loaded_object.h"
 #include "preload/libc/sandbox.h"
-#include "preload/libraries/detour.h"
 #include "preload/libraries/hook.h"
 #include "preload/libraries/runtime_symbols.h"
 

@@ -95,7 +95,7 @@ static void exiting(int status, void *unused)
 __attribute__((noinline)) static void send_program(void)
 {
     char executable[PATH_MAX] = "";
-    if (!SANDBOX_ALLOWS(SYS_readlink) ||
+    if (!SANDBOX_ALLOWS(CPU_SYS_READLINK) ||
         readlink("/proc/self/exe", executable, sizeof executable - 1) < 0)
         executable[0] = 0;
     char name[NAME_SIZE] = "";

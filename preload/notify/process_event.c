@@ -148,8 +148,8 @@ void report_gap(const char *what, const char *detail)
 static bool is_death_test(pid_t parent)
 {
     char text[256] = "", own[256] = "", path[PROC_PATH_SIZE];
-    if (!SANDBOX_ALLOWS(SYS_readlink) || readlink("/proc/self/fd/2", text, sizeof text - 1) < 0 ||
-        !strstr(text, "captured_stream."))
+    if (!SANDBOX_ALLOWS(CPU_SYS_READLINK) ||
+        readlink("/proc/self/fd/2", text, sizeof text - 1) < 0 || !strstr(text, "captured_stream."))
         return false;
     ssize_t size =
         readlink(proc_path_of(path, "/proc/", (unsigned)parent, "/exe"), text, sizeof text);

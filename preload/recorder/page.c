@@ -86,7 +86,7 @@ bool page_create(uint64_t process)
     page->header.pid = (uint32_t)getpid();
     page->header.address = (uint64_t)page;
     page->header.format = TRACE_FORMAT_VERSION;
-    page->header.magic = PAGE_MAGIC;
+    STORE(page->header.magic, PAGE_MAGIC);
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "cli/lttng/shim/event_sizes.h"
 
+#include "format/cpu/facts.h"
+
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,15 +11,12 @@
 
 enum { TEXT_MAX = 1024 * 1024, EXTENDED_ID = 0xffff };
 
-struct __attribute__((packed)) short_event_header {
-    uint16_t id;
-    uint32_t time;
-};
-
-struct __attribute__((packed)) long_event_header {
-    uint16_t marker;
-    uint32_t id;
-    uint64_t time;
+/*
+ * Where the parts of an event's header are, from the end of the event before. The short form has a
+ * 16-bit id and 32 bits of time. If that id is EXTENDED_ID, a 32-bit one and 64 bits follow it.
+ */
+struct header_places {
+    size_t short_id, long_id, time, fields;
 };
 
 /* Appends the file's text, if it describes the trace with this UUID. */
@@ -91,23 +90,52 @@ bool layouts_read(struct layouts *layouts, const struct packet_header *packet)
     return any;
 }
 
+/* The first place from `at` on where LTTng would put a number of that size. */
+static size_t aligned(const uint8_t *data, size_t at, size_t size)
+{
+    return CPU_LTTNG_ALIGNS_FIELDS && size ? at + -((uintptr_t)data + at) % size : at;
+}
+
+/* Every event of ours has a field of 64 bits, by which all its fields are aligned as one. */
+static struct header_places header_places(const uint8_t *data, bool is_long)
+{
+    struct header_places at = {.short_id = aligned(data, 0, sizeof(uint16_t))};
+    size_t time_size = is_long ? sizeof(uint64_t) : sizeof(uint32_t);
+    at.long_id = aligned(data, at.short_id + sizeof(uint16_t), time_size);
+    at.time = aligned(data, at.long_id + (is_long ? sizeof(uint32_t) : 0), time_size);
+    at.fields = aligned(data, at.time + time_size, sizeof(uint64_t));
+    return at;
+}
+
+static uint64_t number_at(const uint8_t *data, size_t size)
+{
+    uint64_t number = 0;
+    memcpy(&number, data, size);
+    return number;
+}
+
+static bool has_long_header(const uint8_t *data)
+{
+    return number_at(data + header_places(data, false).short_id, sizeof(uint16_t)) == EXTENDED_ID;
+}
+
 static size_t measure_header(const uint8_t *data, size_t room, uint32_t *id, uint64_t *time)
 {
-    struct short_event_header brief;
-    struct long_event_header whole;
-    if (room < sizeof whole)
+    if (room < header_places(data, false).fields)
         return 0;
-    memcpy(&brief, data, sizeof brief);
-    memcpy(&whole, data, sizeof whole);
-    if (brief.id == EXTENDED_ID) {
-        *id = whole.id;
-        bool in_order = whole.time >= *time;
-        *time = whole.time;
-        return in_order ? sizeof whole : 0;
+    bool is_long = has_long_header(data);
+    struct header_places at = header_places(data, is_long);
+    if (room < at.fields)
+        return 0;
+    uint64_t before = *time;
+    if (is_long) {
+        *id = (uint32_t)number_at(data + at.long_id, sizeof(uint32_t));
+        *time = number_at(data + at.time, sizeof(uint64_t));
+    } else {
+        *id = (uint32_t)number_at(data + at.short_id, sizeof(uint16_t));
+        *time += (uint32_t)(number_at(data + at.time, sizeof(uint32_t)) - before);
     }
-    *id = brief.id;
-    *time += (uint32_t)(brief.time - (uint32_t)*time);
-    return sizeof brief;
+    return *time >= before ? at.fields : 0;
 }
 
 size_t layouts_measure(const struct layouts *layouts, const uint8_t *data, size_t room,
@@ -121,6 +149,8 @@ size_t layouts_measure(const struct layouts *layouts, const uint8_t *data, size_
     const struct layout *layout = &layouts->events[id];
     for (size_t i = 0; i < layout->count; i++) {
         struct layout_field field = layout->fields[i];
+        if ((at = aligned(data, at, field.size)) > room)
+            return 0;
         size_t size = !field.size         ? strnlen((const char *)data + at, room - at) + 1
                       : field.is_sequence ? (size_t)field.size * previous
                                           : field.size;
@@ -132,4 +162,19 @@ size_t layouts_measure(const struct layouts *layouts, const uint8_t *data, size_
     }
     *time = when;
     return at;
+}
+
+/* Only the first header can need other padding in its new place. */
+size_t events_move(uint8_t *to, const uint8_t *from, size_t size)
+{
+    if (!size)
+        return 0;
+    bool is_long = has_long_header(from);
+    struct header_places old = header_places(from, is_long), new = header_places(to, is_long);
+    memmove(to + new.short_id, from + old.short_id, sizeof(uint16_t));
+    if (is_long)
+        memmove(to + new.long_id, from + old.long_id, sizeof(uint32_t));
+    memmove(to + new.time, from + old.time, is_long ? sizeof(uint64_t) : sizeof(uint32_t));
+    memmove(to + new.fields, from + old.fields, size - old.fields);
+    return new.fields + size - old.fields;
 }

@@ -27,4 +27,7 @@ bool layouts_read(struct layouts *layouts, const struct packet_header *packet);
 size_t layouts_measure(const struct layouts *layouts, const uint8_t *data, size_t room,
                        uint64_t *time);
 
+/* Moves whole events to an earlier place, and returns their size there. */
+size_t events_move(uint8_t *to, const uint8_t *from, size_t size);
+
 #endif

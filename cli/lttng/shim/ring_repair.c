@@ -6,15 +6,17 @@
 #include "cli/lttng/shim/ring_repair.h"
 
 #include "cli/lttng/shim/event_sizes.h"
+#include "format/cpu/facts.h"
 #include "format/session_state.h"
 
-#include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define RING_MAGIC 0x77f17b17
 
-enum { HEADER = sizeof(struct packet_header), PAGE = 4096 };
+enum { HEADER = sizeof(struct packet_header) };
 
 struct reference {
     uint64_t object, offset;
@@ -41,7 +43,7 @@ struct ring {
 
 /* Counts go on from lap to lap. Up to `unbroken` nothing is missing. */
 struct count {
-    _Alignas(128) uint64_t all;
+    _Alignas(CPU_LTTNG_CACHE_LINE) uint64_t all;
     uint64_t unbroken;
 };
 
@@ -81,7 +83,7 @@ static struct packet_header *packet_of(struct ring *ring, uint64_t number)
 struct ring *ring_map(int file)
 {
     struct stat info;
-    if (fstat(file, &info) != 0 || info.st_size < PAGE)
+    if (fstat(file, &info) != 0 || info.st_size < getpagesize())
         return NULL;
     struct ring *ring = mmap(NULL, info.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (ring == MAP_FAILED)
@@ -164,8 +166,7 @@ static void mend(struct ring *ring, uint64_t number, const struct layouts *layou
     size_t after_hole = (has_header ? kept : 0) + missing;
     size_t survivors =
         find_survivors(layouts, data, after_hole > kept ? after_hole : kept, used, time, end);
-    memmove(data + kept, data + survivors, used - survivors);
-    used = kept + used - survivors;
+    used = kept + events_move(data + kept, data + survivors, used - survivors);
 
     if (!has_header) {
         *packet = *packet_of(ring, 0);
@@ -175,7 +176,7 @@ static void mend(struct ring *ring, uint64_t number, const struct layouts *layou
     packet->end = end > time ? end : time;
     packet->events_discarded = discarded_by(ring, number);
     packet->content_size = used * 8;
-    packet->packet_size = (used + PAGE - 1) / PAGE * PAGE * 8;
+    packet->packet_size = roundup(used, getpagesize()) * 8;
     slot->used = used;
 }
 

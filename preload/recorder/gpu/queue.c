@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "preload/cpu/cpu.h"
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/resources/resources.h"
@@ -13,7 +14,7 @@ static PER_PROCESS uint64_t sync_epoch;
 void back_off(unsigned tries)
 {
     if (tries < LOCK_SPINS)
-        __builtin_ia32_pause();
+        cpu_relax();
     else
         pause_for(10 * MICROSECOND);
 }
@@ -227,9 +228,9 @@ HOT void queue_settle(struct record *record, struct page_counter counter)
             memcpy(op + 1, record->op_args, op->args_size);
         op->launch = record->op.launch;
         op->occurrence = record->op.occurrence;
-        op->state = record->result == CUDA_SUCCESS        ? OP_QUEUED
-                    : api_error_is_sticky(record->result) ? OP_FAILED
-                                                          : OP_REFUSED;
+        STORE(op->state, record->result == CUDA_SUCCESS        ? OP_QUEUED
+                         : api_error_is_sticky(record->result) ? OP_FAILED
+                                                               : OP_REFUSED);
     }
     if (--stream->issuing == 0)
         STORE(stream->last_issued, stream->slot->queued);

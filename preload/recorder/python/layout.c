@@ -1,4 +1,4 @@
-/* Where each CPython keeps things on x86-64, as measured from its headers. */
+/* Where each CPython keeps things on a 64-bit machine, as measured from its headers. */
 #include "preload/recorder/python/interpreter.h"
 
 #define FREE_THREADED_EXTRA 16 /* in the header of every object */

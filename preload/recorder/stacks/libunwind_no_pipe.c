@@ -2,6 +2,7 @@
  * libunwind tests an address by writing from it to a pipe that it keeps. If the program has reused
  * the pipe's numbers, it reads, writes and closes the program's files. So it gets no pipe.
  */
+#ifdef __x86_64__
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include <unistd.h>
 
 #include "preload/elf/loaded_object.h"
-#include "preload/recorder/stacks/unwind.h"
+#include "preload/recorder/stacks/unwinder.h"
 
 enum { NO_PIPE = -2, KERNEL_SIGSET_SIZE = 8 };
 
@@ -77,3 +78,4 @@ __attribute__((constructor)) static void remove_pipe(void)
 {
     dl_iterate_phdr(redirect, NULL);
 }
+#endif

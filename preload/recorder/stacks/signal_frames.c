@@ -1,46 +1,17 @@
 /* Tells whether a thread is in a signal handler, which may have interrupted it anywhere. */
-#define UNW_LOCAL_ONLY
-#include <libunwind.h>
 #include <signal.h>
 
 #include "preload/recorder/stacks/unwind.h"
 
-#define DEPTH_MAX 100000
 #define SEARCHED_ON_UNKNOWN_STACK ((uintptr_t)256 << 10)
 
-enum answer { NO, YES, CANNOT_TELL };
-
-/* For code without unwind data, libunwind guesses, and reports a function one byte long. */
-static bool has_unwind_data(unw_cursor_t *cursor)
-{
-    unw_proc_info_t info;
-    return unw_get_proc_info(cursor, &info) == 0 && info.end_ip - info.start_ip > 1;
-}
-
-static enum answer ask_unwinder(void)
-{
-    unw_context_t context;
-    unw_cursor_t cursor;
-    if (!libunwind_is_usable() || unw_getcontext(&context) != 0 ||
-        unw_init_local(&cursor, &context) != 0)
-        return CANNOT_TELL;
-    for (int depth = 0; depth < DEPTH_MAX && has_unwind_data(&cursor); depth++) {
-        int stepped = unw_step(&cursor);
-        if (stepped <= 0)
-            return stepped == 0 ? NO : CANNOT_TELL;
-        if (unw_is_signal_frame(&cursor) > 0)
-            return YES;
-    }
-    return CANNOT_TELL;
-}
-
-/* Every handler returns to one function of libc's. 0 if the program has no handler. */
-static uint64_t handler_return_address(void)
+/* 0 if the program has no handler. */
+static uint64_t sign_of_handlers(void)
 {
     struct sigaction action;
     for (int number = 1; number < NSIG; number++)
-        if (sigaction(number, NULL, &action) == 0 && action.sa_restorer)
-            return (uint64_t)action.sa_restorer;
+        if (sigaction(number, NULL, &action) == 0 && signal_frame_sign(&action))
+            return signal_frame_sign(&action);
     return 0;
 }
 
@@ -71,7 +42,7 @@ bool stack_is_for_signals(void)
 
 bool stack_in_signal_handler(const void *frame)
 {
-    enum answer answer = ask_unwinder();
-    uint64_t address = answer == CANNOT_TELL ? handler_return_address() : 0;
-    return answer == YES || (address && stack_holds(address, (uintptr_t)frame));
+    enum answer answer = stack_has_signal_frame();
+    uint64_t sign = answer == CANNOT_TELL ? sign_of_handlers() : 0;
+    return answer == YES || (sign && stack_holds(sign, (uintptr_t)frame));
 }

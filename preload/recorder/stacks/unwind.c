@@ -4,10 +4,9 @@
  */
 #include "preload/recorder/stacks/unwind.h"
 
-#define UNW_LOCAL_ONLY
-#include <libunwind.h>
 #include <stdlib.h>
 
+#include "preload/cpu/cpu.h"
 #include "preload/recorder/map.h"
 
 #define PATHS_MAX 16384
@@ -19,7 +18,7 @@ struct path {
     uint64_t hash;
     uint64_t span;  /* in bytes, to the last of its places */
     uint32_t count; /* 0 if its places could not be found */
-    /* Each address, under its distance in words from the one before, or from the call's `args`. */
+    /* Each address, under its distance in words from the one before, or from first_place(). */
     uint64_t steps[];
 };
 
@@ -32,12 +31,17 @@ static PER_PROCESS struct {
 /* Stands for a path seen once. Finding the places is slow, and most stacks never come again. */
 static struct path seen_once;
 
+static const uint64_t *first_place(const uint64_t *args)
+{
+    return (const uint64_t *)((uintptr_t)args - CPU_WORDS_BELOW_LOCALS * sizeof *args);
+}
+
 bool unwind_is_at(const struct path *path, const uint64_t *args, uint32_t frames)
 {
-    const uint64_t *place = args;
+    const uint64_t *place = first_place(args);
     for (uint32_t i = 0, count = frames < path->count ? frames : path->count; i < count; i++) {
         place += path->steps[i] >> ADDRESS_BITS;
-        if (*place != (path->steps[i] & ADDRESS_MASK))
+        if (cpu_return_address(*place) != (path->steps[i] & ADDRESS_MASK))
             return false;
     }
     return true;
@@ -66,29 +70,19 @@ uint64_t unwind_recall(struct record *record)
     return 0;
 }
 
-/* A frame's return address lies just below its stack pointer. */
-static bool find_places(struct path *path, const uint64_t *place, struct words frames)
+static bool find_steps(struct path *path, const uint64_t *place, struct words frames)
 {
-    unw_context_t context;
-    unw_cursor_t cursor;
-    if (!libunwind_is_usable() || unw_getcontext(&context) != 0 ||
-        unw_init_local(&cursor, &context) != 0)
+    const uint64_t *places[FRAMES_MAX];
+    if (!stack_find_places(frames, places))
         return false;
-    uint32_t found = 0;
-    while (found < frames.count && unw_step(&cursor) > 0) {
-        unw_word_t pointer;
-        unw_get_reg(&cursor, UNW_REG_SP, &pointer);
-        const uint64_t *next = (const uint64_t *)pointer - 1;
-        if (!found && *next != frames.data[0])
-            continue; /* one of our own, which may be on the spare stack */
-        uint64_t distance = (uint64_t)(next - place), address = frames.data[found];
-        if (distance >> (64 - ADDRESS_BITS) || address > ADDRESS_MASK || *next != address)
+    for (uint32_t i = 0; i < frames.count; place = places[i++]) {
+        uint64_t distance = (uint64_t)(places[i] - place), address = frames.data[i];
+        if (distance >> (64 - ADDRESS_BITS) || address > ADDRESS_MASK)
             return false;
-        path->steps[found++] = distance << ADDRESS_BITS | address;
+        path->steps[i] = distance << ADDRESS_BITS | address;
         path->span += distance * sizeof *place;
-        place = next;
     }
-    return found == frames.count;
+    return true;
 }
 
 static const struct path *learn(const struct record *record, uint64_t hash, struct words frames)
@@ -105,7 +99,7 @@ static const struct path *learn(const struct record *record, uint64_t hash, stru
     ADD(paths.bytes, size);
 
     *path = (struct path){.hash = hash};
-    path->count = find_places(path, record->args, frames) ? frames.count : 0;
+    path->count = find_steps(path, first_place(record->args), frames) ? frames.count : 0;
     pthread_mutex_lock(&paths.lock);
     struct path *known = map_get(&paths.known, key);
     if (known == &seen_once)
@@ -125,37 +119,13 @@ static void keep_at_hand(const struct record *record, const struct path *path)
             return;
     /* A frame that uses alloca has no fixed size, and a coroutine's stack has no known end. */
     const struct thread_link *link = preload->link();
-    uintptr_t start = (uintptr_t)record->args;
+    uintptr_t start = (uintptr_t)first_place(record->args);
     if (start < link->stack_start || start + path->span >= link->stack_end ||
         !unwind_is_at(path, record->args, FRAMES_MAX))
         return;
     for (unsigned i = RECENT_PATH_WAYS - 1; i > 0; i--)
         recent[i] = recent[i - 1];
     recent[0] = (struct recent_path){key, path};
-}
-
-extern void thread_sanitizer(void) __asm__("__tsan_init")
-    __attribute__((weak, visibility("default")));
-
-/*
- * unw_backtrace() frees its cache, under a lock, in a thread's last round of destructors.
- * ThreadSanitizer has forgotten the thread by then, and crashes.
- */
-int stack_addresses(void **addresses, int size)
-{
-    if (!libunwind_is_usable())
-        return 0;
-    if (!thread_sanitizer)
-        return unw_backtrace(addresses, size);
-    unw_context_t context;
-    unw_cursor_t cursor;
-    int count = 0;
-    if (unw_getcontext(&context) != 0 || unw_init_local(&cursor, &context) != 0)
-        return 0;
-    for (unw_word_t address;
-         count < size && unw_step(&cursor) > 0 && unw_get_reg(&cursor, UNW_REG_IP, &address) == 0;)
-        addresses[count++] = (void *)address;
-    return count;
 }
 
 uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32_t *count)

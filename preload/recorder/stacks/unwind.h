@@ -2,7 +2,7 @@
 #ifndef CUTRACE_PRELOAD_RECORDER_STACKS_UNWIND_H
 #define CUTRACE_PRELOAD_RECORDER_STACKS_UNWIND_H
 
-#include "preload/recorder/dispatch.h"
+#include "preload/recorder/stacks/unwinder.h"
 
 #define FRAMES_MAX 96
 
@@ -20,16 +20,10 @@ bool unwind_is_at(const struct path *path, const uint64_t *args, uint32_t frames
 /* Returns their hash, and how many there are in `count`. */
 uint64_t unwind(const struct record *record, uint64_t frames[FRAMES_MAX], uint32_t *count);
 
-/* libunwind_no_pipe.c. Without it, a stack is its innermost frame. */
-bool libunwind_is_usable(void);
-
 /* signal_frames.c */
 bool stack_is_for_signals(void); /* the alternate one. Takes next to no room on it */
 /* `frame` is on the stack that the program was using, which this may not be. */
 bool stack_in_signal_handler(const void *frame);
-
-/* Return addresses, innermost first. They may begin with its own. */
-int stack_addresses(void **addresses, int size);
 
 #pragma GCC visibility pop
 

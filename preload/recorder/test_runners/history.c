@@ -61,7 +61,8 @@ static struct page_test *in_page(void)
 static void show(const struct event_test *event)
 {
     struct page_test *slot = in_page();
-    __atomic_store_n(&slot->id, 0, __ATOMIC_SEQ_CST);
+    /* An exchange, because a mere store may be seen after those that follow it. */
+    (void)__atomic_exchange_n(&slot->id, 0, __ATOMIC_SEQ_CST);
     *slot = (struct page_test){.number = event->number,
                                .runner = event->runner,
                                .phase = event->phase,

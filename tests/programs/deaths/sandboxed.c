@@ -1,6 +1,7 @@
 /* Installs a seccomp filter that kills for calls which the program itself never makes. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -35,13 +36,13 @@ static void forbid(int call)
 /* With only the calls that fork, kill, wait and exit need. */
 static int manage_children(void)
 {
-    static const int calls[] = {SYS_clone, SYS_set_robust_list, SYS_pause,
+    static const int calls[] = {SYS_clone, SYS_set_robust_list, SYS_ppoll,
                                 SYS_kill,  SYS_wait4,           SYS_exit_group};
     install(calls, sizeof calls / sizeof *calls, SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
     int killed = 0, exited = 0;
     pid_t child = fork();
     if (child == 0)
-        pause();
+        ppoll(NULL, 0, NULL, NULL);
     kill(child, SIGKILL);
     wait(&killed);
     if (fork() == 0)

@@ -8,7 +8,7 @@
 #include <sys/time.h>
 #include <ucontext.h>
 
-enum { SMALL_STACK = 16384, PAGE = 4096, TOO_MANY_THREADS = 2048 };
+enum { SMALL_STACK = 16384, GATE_SIZE = 4096, TOO_MANY_THREADS = 2048 };
 
 static sigjmp_buf target;
 
@@ -37,8 +37,8 @@ static volatile unsigned *hold_stream(void)
 {
     void *gate;
     CUdeviceptr address;
-    CHECK(cuMemHostAlloc(&gate, PAGE, CU_MEMHOSTALLOC_DEVICEMAP));
-    memset(gate, 0, PAGE);
+    CHECK(cuMemHostAlloc(&gate, GATE_SIZE, CU_MEMHOSTALLOC_DEVICEMAP));
+    memset(gate, 0, GATE_SIZE);
     CHECK(cuMemHostGetDevicePointer(&address, gate, 0));
     launch(WAIT_FOR, gpu.stream, address, 20000000000);
     return gate;
@@ -163,8 +163,12 @@ static void exit_now(void)
 
 /* Calls its argument from a frame that has neither unwind data nor a frame pointer. */
 void call_without_unwind_data(void (*function)(void));
-__asm__(".pushsection .text\ncall_without_unwind_data:\npush %rbp\nxor %ebp, %ebp\ncall *%rdi\n"
-        "pop %rbp\nret\n.popsection");
+#ifdef __x86_64__
+#define CALL_BLINDLY "push %rbp\nxor %ebp, %ebp\ncall *%rdi\npop %rbp\nret\n"
+#else
+#define CALL_BLINDLY "stp x29, x30, [sp, -16]!\nmov x29, 0\nblr x0\nldp x29, x30, [sp], 16\nret\n"
+#endif
+__asm__(".pushsection .text\ncall_without_unwind_data:\n" CALL_BLINDLY ".popsection");
 
 static void exit_from_handler(int signal)
 {
@@ -233,7 +237,7 @@ static void on_small_thread(void (*function)(void))
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, SMALL_STACK);
+    pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN);
     expect(pthread_create(&thread, &attributes, run_function, function) == 0, "a small thread");
     pthread_join(thread, NULL);
 }
@@ -254,11 +258,12 @@ static int small_thread(void)
 static int small_coroutine(void)
 {
     static ucontext_t main_context, coroutine;
+    size_t page = (size_t)getpagesize();
     char *stack =
-        mmap(NULL, PAGE + SMALL_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    expect(stack != MAP_FAILED && mprotect(stack, PAGE, PROT_NONE) == 0, "a guarded stack");
+        mmap(NULL, page + SMALL_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    expect(stack != MAP_FAILED && mprotect(stack, page, PROT_NONE) == 0, "a guarded stack");
     getcontext(&coroutine);
-    coroutine.uc_stack = (stack_t){.ss_sp = stack + PAGE, .ss_size = SMALL_STACK};
+    coroutine.uc_stack = (stack_t){.ss_sp = stack + page, .ss_size = SMALL_STACK};
     coroutine.uc_link = &main_context;
     makecontext(&coroutine, do_everything, 0);
     return swapcontext(&main_context, &coroutine);

@@ -6,4 +6,4 @@ $(RECORDER_TESTS): $(BUILD)/unit/recorder_%: $(OBJ)/tests/unit/recorder/%.o \
         $(OBJ)/tests/unit/recorder/harness.o $(FORMAT_OBJECTS) \
         $(filter-out $(OBJ)/preload/recorder/lttng/%,$(RECORDER_OBJECTS))
 	@$(BEGIN)
-	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) $^ -lunwind $(shell pkg-config --libs cmocka) -o $@
+	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) $^ $(UNWINDER) $(shell pkg-config --libs cmocka) -o $@

@@ -2,13 +2,10 @@
  * The function's first push stays where it is. A uprobe runs the first instruction as the file has
  * it and goes on at the second, which must not be the middle of our jump.
  */
-#include "preload/libraries/detour.h"
+#ifdef __x86_64__
+#include "preload/cpu/detour.h"
 
 #include <string.h>
-
-#ifndef __x86_64__
-#error "detours are written for x86-64 only"
-#endif
 
 enum {
     REX = 0x40,
@@ -103,3 +100,4 @@ void detour_open(const struct detour *detour)
 {
     memcpy(detour->place, detour->jump, JUMP_SIZE);
 }
+#endif
