@@ -21,6 +21,14 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
     done
 }
 
+@test "a stream that has the handle of a destroyed one is told from it" {
+    for mode in light standard; do
+        trace --mode $mode -- stress reused-handle
+        (($(grep ^handle: <<<"$output" | sort -u | wc -l) < 4))
+        proves_planted '.culprits[0].stream == 5'
+    done
+}
+
 @test "a fault in a process's first backlog is exact, with a few marks to check the counters by" {
     trace -- stress backlog 700 cold
     proves_planted '(.evidence | index("counters"))'

@@ -52,6 +52,7 @@ struct stream {
     struct context *context;
     CUstream handle;
     bool blocking, green, destroyed;
+    uint64_t handle_good_for; /* how many streams had been created when it last meant this one */
 
     bool queue_locked;      /* guards the slot and this group; not held across driver calls */
     uint32_t issuing;       /* ops whose calls have not returned */
@@ -111,6 +112,8 @@ struct stream *stream_acquire(struct record *record, CUstream handle);
 struct stream *stream_acquire_unknown(void);
 bool stream_hold(struct stream *stream, uint64_t key); /* false if it is no longer that stream */
 void stream_release(struct stream *stream);
+/* The key of what the handle means, which is likely to be that stream. 0 if the driver refuses. */
+uint64_t stream_key_now(struct stream *likely, CUstream handle);
 struct stream *stream_in_slot(uint32_t slot); /* NULL past the last that was ever used */
 uint32_t stream_slot(const struct stream *stream);
 int streams_connections(void);

@@ -85,18 +85,13 @@ static bool all_is_usual(const struct thread *thread)
            !captures_possible() && !flags_possible();
 }
 
-/*
- * Takes both of its locks. A handle may have come to mean another stream, and a default one does
- * with each context.
- */
+/* Takes both of its locks. */
 static bool take_stream(struct stream *stream, CUstream handle)
 {
-    unsigned long long id;
-    if (may_be_destroyed(preload, (uint64_t)handle) ||
-        DRIVER(cuStreamGetId, handle, &id) != CUDA_SUCCESS || !queue_try_lock(stream))
+    uint64_t key = may_be_destroyed(preload, (uint64_t)handle) ? 0 : stream_key_now(stream, handle);
+    if (!key || !queue_try_lock(stream))
         return false;
-    if (stream->order_locked || stream->issuing || LOAD(stream->key) != DRIVER_KEY(id) ||
-        !stream->counting) {
+    if (stream->order_locked || stream->issuing || LOAD(stream->key) != key || !stream->counting) {
         queue_unlock(stream);
         return false;
     }

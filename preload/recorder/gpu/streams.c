@@ -15,6 +15,7 @@ static PER_PROCESS struct {
     struct map by_key;
     struct map created; /* the context of each live stream that the program made, by handle */
     struct stream **slots;
+    uint64_t ever_created;
     uint32_t slots_used, next_to_reuse, numbered;
     int alive; /* besides the legacy stream */
     int connections;
@@ -84,6 +85,24 @@ bool stream_hold(struct stream *stream, uint64_t key)
     return false;
 }
 
+/*
+ * A handle that the program made keeps its meaning until another is made. A default one changes
+ * with the context, which the runtime can set unseen, so only the driver knows.
+ */
+uint64_t stream_key_now(struct stream *likely, CUstream handle)
+{
+    uint64_t key = LOAD(likely->key), created = LOAD(streams.ever_created);
+    if (created && LOAD(likely->handle_good_for) == created && LOAD(likely->handle) == handle &&
+        !LOAD(likely->destroyed))
+        return key;
+    unsigned long long id;
+    if (DRIVER(cuStreamGetId, handle, &id) != CUDA_SUCCESS)
+        return 0;
+    if (DRIVER_KEY(id) == key && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD)
+        STORE(likely->handle_good_for, created);
+    return DRIVER_KEY(id);
+}
+
 /* A mark that is still on its way would land on the slot's next owner. */
 static bool settled(struct stream *stream)
 {
@@ -141,6 +160,7 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     STORE(stream->handle, facts->handle);
     stream->blocking = facts->blocking;
     stream->green = facts->green;
+    STORE(stream->handle_good_for, 0);
     STORE(stream->destroyed, false);
     stream->overlapping = stream->ends_with_kernel = stream->counting = false;
     stream->counters = (struct stream_counters){0};
@@ -280,6 +300,7 @@ void stream_created(struct record *record)
     CUcontext handle;
     bool green;
     record->value = record_output(record, 0);
+    ADD(streams.ever_created, 1);
     if (!record->value || find_context((CUstream)record->value, &handle, &green) != CUDA_SUCCESS)
         return;
     struct context *context = context_for(handle, record);

@@ -217,12 +217,31 @@ static int backlog(void)
     return 0;
 }
 
+/* Each stream takes over the handle of the last, and gets its launches from the same line. */
+static int reused_handle(void)
+{
+    enum { ROUNDS = 4, EACH = 60, POSITION = 50 };
+    gpu_open();
+    for (int round = 1; round <= ROUNDS; round++) {
+        CUstream stream = new_stream();
+        printf("handle: %p\n", (void *)stream);
+        for (int i = 1; i <= EACH; i++)
+            launch(SCATTER, stream, gpu.data, round == ROUNDS && i == POSITION ? WILD_INDEX : 0);
+        if (cuStreamSynchronize(stream) == CUDA_SUCCESS)
+            CHECK(cuStreamDestroy(stream));
+    }
+    printf("planted: launch %d\n", (ROUNDS - 1) * EACH + POSITION);
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"launches", launches}, {"streams", streams},           {"threads", threads},
-        {"forks", forks},       {"release", release},           {"deep-queue", deep_queue},
-        {"killed", killed},     {"release-late", release_late}, {"backlog", backlog},
+        {"launches", launches}, {"streams", streams},
+        {"threads", threads},   {"forks", forks},
+        {"release", release},   {"deep-queue", deep_queue},
+        {"killed", killed},     {"release-late", release_late},
+        {"backlog", backlog},   {"reused-handle", reused_handle},
         {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
