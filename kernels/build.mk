@@ -73,6 +73,10 @@ $(KERNELS)/tracer-stripped: $(KERNELS)/tracer
 $(KERNELS)/libplugin.so: kernels/plugin.cu $(KERNELS)/targets
 	$(NVCC_NATIVE)
 
+$(KERNELS)/libfloor.so: kernels/floor.c
+	@$(BEGIN)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O2 -shared $< -o $@
+
 $(MISMATCH_PROGRAMS): $(KERNELS)/mismatch-%: kernels/mismatch.cu $(KERNELS)/targets
 	$(NVCC) $(NVCC_FLAGS) $(call gencode,$*) $< -o $@
 
@@ -89,7 +93,7 @@ $(KERNELS)/future.ptx: kernels/mismatch.cu $(KERNELS)/targets
 
 .PHONY: kernels kernel-targets gpu-test bench
 kernels: $(KERNEL_PROGRAMS) $(HEALTHY_VARIANTS) $(MISMATCH_PROGRAMS) $(KERNEL_IMAGES) \
-         $(KERNELS)/libplugin.so $(KERNELS)/tracer-stripped $(KERNELS)/refusals-shared
+         $(addprefix $(KERNELS)/,libplugin.so libfloor.so tracer-stripped refusals-shared)
 
 # With CUTRACE set to another copy, such as a bundle's, cutrace is not built.
 CUTRACE_IF_OURS := $(if $(filter $(BIN)/cutrace,$(CUTRACE)),all)
@@ -109,5 +113,5 @@ bench-host: fake $(CUTRACE_IF_OURS)
 bench-tensors: fake $(CUTRACE_IF_OURS)
 	$(PYTHON) scripts/bench-tensors --cutrace $(CUTRACE) --build $(BUILD)
 
-bench: $(KERNELS)/bursts $(CUTRACE_IF_OURS)
+bench: $(KERNELS)/bursts $(KERNELS)/libfloor.so $(CUTRACE_IF_OURS)
 	$(PYTHON) scripts/bench --cutrace $(CUTRACE) --build $(BUILD) $(BENCH_FLAGS)
