@@ -73,6 +73,14 @@ char *demangle_without_parameters(const char *symbol)
     return demangle_with(symbol, 0);
 }
 
+char *demangle_identifier(const char *symbol)
+{
+    g_autofree char *name = demangle_without_parameters(symbol);
+    name[strcspn(name, "<")] = 0;
+    const char *colon = strrchr(name, ':'), *last = colon ? colon + 1 : name;
+    return g_strdup(*last && strstr(symbol, last) ? last : symbol);
+}
+
 /* Replaces what lies deeper than `kept` between the two brackets with dots. */
 static char *fold(const char *name, const char brackets[2], unsigned kept)
 {

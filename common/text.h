@@ -10,6 +10,8 @@
 /* "scatter(float*, int)" and "scatter". A name that is not mangled stays as it is. */
 char *demangle(const char *symbol);
 char *demangle_without_parameters(const char *symbol);
+/* The last identifier outside any brackets, which the mangled name holds as it is. */
+char *demangle_identifier(const char *symbol);
 
 /* Folds template arguments and then parameters, innermost first, until the name fits a line. */
 char *shorten(const char *name);

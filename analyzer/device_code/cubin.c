@@ -3,7 +3,9 @@
 #include <string.h>
 
 enum { SECTIONS_MAX = 256, PTX_MAX = 64 << 20 };
-enum { ATTRIBUTE_HAS_SIZE = 4, ATTRIBUTE_PARAMETER_BANK = 0x0a, ATTRIBUTE_FRAME_SIZE = 0x11 };
+enum { ATTRIBUTE_HAS_SIZE = 4 };
+enum { ATTRIBUTE_PARAMETER_BANK = 0x0a, ATTRIBUTE_EXTERNS = 0x0f, ATTRIBUTE_FRAME_SIZE = 0x11 };
+enum { SECTION_ATTRIBUTES = SHT_LOPROC };
 
 #define ELSEWHERE (1ULL << 62) /* the address given to other kernels' code */
 #define PTX_SECTION ".nv_debug_ptx_txt"
@@ -114,6 +116,25 @@ static uint32_t frame_size(const struct reader *reader, size_t symbol)
         if (cursor_u32_at(data, 0) == symbol)
             return cursor_u32_at(data, 4);
     return 0;
+}
+
+/* A function's attributes list the driver's routines that it calls. */
+static bool can_assert(const struct reader *reader)
+{
+    for (size_t i = 1; i < reader->cubin->count; i++) {
+        struct section info = section_at(reader->cubin, i);
+        if (info.header.sh_type != SECTION_ATTRIBUTES ||
+            !g_hash_table_contains(reader->positions,
+                                   GSIZE_TO_POINTER((size_t)info.header.sh_info)))
+            continue;
+        for (struct cursor externs; (externs = next_attribute(&info.data, ATTRIBUTE_EXTERNS)).left;)
+            while (externs.left >= sizeof(uint32_t)) {
+                Elf64_Sym symbol = symbol_at(reader, cursor_number(&externs, sizeof(uint32_t)));
+                if (!g_strcmp0(cursor_text_at(reader->names, symbol.st_name), CODE_ASSERT_FUNCTION))
+                    return true;
+            }
+    }
+    return false;
 }
 
 static void add_functions(struct reader *reader)
@@ -267,6 +288,7 @@ bool cubin_kernel_read(struct arena *arena, const struct sections *cubin, struct
     add_section(&reader, text.index);
     for (guint i = 0; i < kernel->sections->len; i++)
         add_callees(&reader, i);
+    code->never_asserts = code->has_all_accesses && !can_assert(&reader);
     add_functions(&reader);
     add_lines(&reader);
     find_ptx(&reader);

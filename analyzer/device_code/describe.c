@@ -154,6 +154,7 @@ static bool describe_ptx(struct describer *describer, struct cursor text, struct
         access->address = CODE_NO_ADDRESS;
     code->accesses = ptx.accesses;
     code->has_all_accesses = ptx.has_all_accesses;
+    code->never_asserts = ptx.has_all_accesses && !ptx.asserts;
     code->static_shared = ptx.static_shared;
     parameters_from_source(describer->arena, describer->surroundings, &ptx.declaration, code);
     return true;

@@ -137,10 +137,11 @@ static void add_lines(struct writer *writer, json_t *rows, const GPtrArray *line
 
 json_t *kernel_code_to_json(const struct kernel_code *code)
 {
-    json_t *json = json_pack(
-        "{so sI sI sb sb}", "symbol", json_text(code->symbol), "static_shared",
-        (json_int_t)code->static_shared, "reserved_shared", (json_int_t)code->reserved_shared,
-        "all_accesses", code->has_all_accesses, "hidden_parameters", code->has_hidden_parameters);
+    json_t *json = json_pack("{so sI sI sb sb sb}", "symbol", json_text(code->symbol),
+                             "static_shared", (json_int_t)code->static_shared, "reserved_shared",
+                             (json_int_t)code->reserved_shared, "all_accesses",
+                             code->has_all_accesses, "hidden_parameters",
+                             code->has_hidden_parameters, "never_asserts", code->never_asserts);
     g_autoptr(GHashTable) texts = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct writer writer = {add_array(json, "texts"), add_array(json, "places"), texts, places};
@@ -191,6 +192,7 @@ struct kernel_code *kernel_code_from_json(struct arena *arena, const json_t *jso
     code->static_shared = (uint32_t)json_integer_value(json_object_get(json, "static_shared"));
     code->reserved_shared = (uint32_t)json_integer_value(json_object_get(json, "reserved_shared"));
     code->has_all_accesses = json_is_true(json_object_get(json, "all_accesses"));
+    code->never_asserts = json_is_true(json_object_get(json, "never_asserts"));
     code->has_hidden_parameters = json_is_true(json_object_get(json, "hidden_parameters"));
 
     g_autoptr(GPtrArray) texts = g_ptr_array_new(), places = g_ptr_array_new();

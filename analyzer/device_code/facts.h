@@ -15,6 +15,7 @@
 #define CODE_SECTION_SPAN (1ULL << 32)
 #define CODE_NO_ADDRESS ((uint64_t)INT64_MAX)
 #define CODE_INLINING_MAX 64
+#define CODE_ASSERT_FUNCTION "__assertfail"
 
 enum code_action { CODE_READS, CODE_WRITES, CODE_ATOMIC, CODE_TRAPS };
 enum code_space { SPACE_GLOBAL, SPACE_GENERIC, SPACE_SHARED, SPACE_LOCAL, SPACE_NONE };
@@ -80,6 +81,7 @@ struct kernel_code {
     uint32_t static_shared;   /* bytes that the kernel declares */
     uint32_t reserved_shared; /* bytes that the system keeps ahead of those */
     bool has_all_accesses;
+    bool never_asserts;         /* nor does any function that it names */
     bool has_hidden_parameters; /* Triton adds some after those of `parameters` */
     uint32_t origin_count;
     uint32_t origin_offsets[ORIGINS_MAX]; /* of 8-byte words among the parameters */

@@ -40,7 +40,8 @@ static const struct memory_opcode {
     {"cp.reduce.async.bulk.", CODE_ATOMIC, COPY_BULK, 0},
 };
 
-static const char *const system_functions[] = {"__assertfail", "vprintf", "malloc", "free", NULL};
+static const char *const system_functions[] = {CODE_ASSERT_FUNCTION, "vprintf", "malloc", "free",
+                                               NULL};
 
 struct instruction {
     uint32_t line;
@@ -359,6 +360,7 @@ static void read_call(struct reader *reader, const struct instruction *instructi
     /* The compiler's own routines, as for a sine, are given no pointers. */
     if (callee && !g_str_has_prefix(name, "__internal_") && g_hash_table_add(walk->seen, callee))
         g_ptr_array_add(walk->functions, callee);
+    walk->kernel->asserts |= g_str_equal(name, CODE_ASSERT_FUNCTION);
     if (!callee && !g_strv_contains(system_functions, name))
         walk->kernel->has_all_accesses = false;
 }

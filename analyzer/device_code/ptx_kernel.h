@@ -9,7 +9,7 @@
 struct ptx_kernel {
     /* Those of the functions that it calls too. The address of each is its line in the PTX. */
     GPtrArray *accesses;
-    bool has_all_accesses;
+    bool has_all_accesses, asserts;
     uint32_t static_shared;
     struct source_line declaration; /* its file is NULL without .loc lines */
 };

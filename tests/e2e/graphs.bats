@@ -31,6 +31,11 @@ suspects_node() {
     done
 }
 
+@test "the node that can fail an assertion leads those that cannot" {
+    trace -- graphs asserts
+    only_error kernel-fault '.certainty == "likely" and .culprits[0].node == 25 and (.culprits | length) > 2'
+}
+
 @test "each parallel branch has its own suspects" {
     trace -- graphs fault forked 80 63
     suspects_node 63 14

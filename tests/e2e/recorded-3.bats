@@ -30,6 +30,12 @@ setup_file() {
         "its node 105 and 8 more"
 }
 
+@test "in a compiled graph, the kernel that has the assertion's line leads" {
+    run -1 "$CUTRACE" report without-calls/compiled-graph
+    [[ $output == *"triton_poi_fused_add_index_relu_1 probably failed"*"table[rows]"* ]]
+    [[ $output != *dropped* ]]
+}
+
 @test "a leak, a refused descriptor, and a crash on a destroyed event" {
     gives whole/leak out-of-memory true "3.5 GiB in 62 tensors from leak at memory.py:24"
     gives whole/tensor-map api-error true "must be aligned to 16 bytes"

@@ -64,8 +64,9 @@ def faults() -> Iterator[Case]:
 
 
 def torch_faults() -> Iterator[Case]:
-    for name, mark in {"stale": "drop", "compiled": "step"}.items():
+    for name, mark, first in (("stale", "drop", "gather"), ("compiled", "step", "^triton.*index")):
         checks = [FAULT, few_nodes(SUSPECTS_PER_BRANCH), c.points_to("python/fault_graph.py", mark)]
+        checks.append(c.kernel_is(first))
         yield Case(
             f"graph-torch-{name}",
             ["fault_graph.py", name],

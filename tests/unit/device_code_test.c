@@ -57,6 +57,9 @@ static const struct layout {
      {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8), PARAMETER(24, 8), PARAMETER(32, 4)},
      0x7},
     {"recurse", 3, {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 8)}, 0x3},
+    {"asserts", 1, {PARAMETER(0, 8)}, 1},
+    {"has_callee_assert", 1, {PARAMETER(0, 8)}, 1},
+    {"prints", 1, {PARAMETER(0, 8)}, 1},
     {"scale_rows",
      5,
      {PARAMETER(0, 8), PARAMETER(8, 8), PARAMETER(16, 4), PARAMETER(24, 8), PARAMETER(32, 8)},
@@ -541,6 +544,17 @@ static void a_numba_array_is_one_pointer_and_a_shape(void **state G_GNUC_UNUSED)
     assert_string_equal(list[9].name, "n");
 }
 
+static void a_kernel_is_known_to_have_no_assertion(void **state G_GNUC_UNUSED)
+{
+    const char *files[] = {"asserts.cubin", "asserts_linked.cubin", "asserts.ptx"};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        struct build build = {files[i], 90, false};
+        assert_false(fault_in(&build, "asserts")->never_asserts);
+        assert_false(fault_in(&build, "has_callee_assert")->never_asserts);
+        assert_true(fault_in(&build, "prints")->never_asserts);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -565,6 +579,7 @@ int main(void)
         FAKE_TRACE_TEST(code_that_has_changed_since_its_load_is_not_used),
         FAKE_TRACE_TEST(code_for_another_gpu_is_not_used),
         FAKE_TRACE_TEST(only_what_is_plainly_a_name_is_taken_from_source),
+        FAKE_TRACE_TEST(a_kernel_is_known_to_have_no_assertion),
         FAKE_TRACE_TEST(a_numba_array_is_one_pointer_and_a_shape),
     };
     return cmocka_run_group_tests(tests, unpack, clean_up);

@@ -27,19 +27,10 @@ static struct filter make_filter(const struct process *process, const char *key,
     return (struct filter){key, text, g_hash_table_size(matches) == 1};
 }
 
-/* The last identifier outside any brackets, which the mangled name holds as it is. */
-static const char *identifier_of(struct arena *arena, const char *symbol)
-{
-    g_autofree char *name = demangle_without_parameters(symbol);
-    name[strcspn(name, "<")] = 0;
-    const char *colon = strrchr(name, ':'), *last = colon ? colon + 1 : name;
-    return *last && strstr(symbol, last) ? arena_text(arena, last) : symbol;
-}
-
 static struct filter filter_for(const struct finding *finding, const char *symbol)
 {
-    struct filter part =
-        make_filter(finding->process, "kns", identifier_of(finding->arena, symbol));
+    const char *identifier = arena_adopt(finding->arena, demangle_identifier(symbol), g_free);
+    struct filter part = make_filter(finding->process, "kns", identifier);
     if (part.alone || strlen(symbol) > EXACT_NAME_MAX)
         return part;
     return make_filter(finding->process, "kne", symbol);

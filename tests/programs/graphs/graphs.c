@@ -125,6 +125,18 @@ static int fault(void)
     return replay_to_fault(exec, indexes, number(2, "20"), 2);
 }
 
+/* Only one node can assert, and its arguments are as unremarkable as the others'. */
+static int asserts(void)
+{
+    gpu_open();
+    CUdeviceptr indexes = new_buffer(MIB);
+    CUgraph graph = new_graph();
+    CUgraphNode last = add_lookups(graph, NULL, indexes, 24);
+    add_lookups(graph, add(graph, last, KERNEL(CHECK_INDEX, gpu.data, WILD_INDEX)), indexes, 15);
+    NOTE(cuGraphLaunch(instantiate(graph), gpu.stream));
+    return NOTE(cuStreamSynchronize(gpu.stream)) != CUDA_SUCCESS;
+}
+
 /* crowd first|warmed-up|second|busy: a fault in a program with more streams than connections. */
 static int crowd(void)
 {
@@ -389,6 +401,7 @@ int main(int argc, char **argv)
         {"early-free", early_free},
         {"staging", staging},
         {"crowd", crowd},
+        {"asserts", asserts},
         {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);

@@ -9,10 +9,21 @@
 struct fault *fault_read(struct arena *arena, const struct snapshot *snapshot);
 
 /*
- * match.c. Sets each culprit's `misfit` from the fault's address or PC, and leaves out those that a
- * verified PC clears. Call it after their arguments have been weighed.
+ * match.c. Sets each culprit's `misfit` from the fault's address, PC or assertion, and leaves out
+ * those that a verified PC clears. Call it after their arguments have been weighed.
  */
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot);
+
+struct assertion {
+    struct device_frame place;
+    const char *block, *thread, *condition;
+};
+
+/* assertion.c. NULL if the driver's text was not seen. */
+const struct assertion *assertion_read(struct arena *arena, const struct snapshot *snapshot);
+/* How likely the culprit is to give that text, or with NULL any, up to 1. */
+double assertion_weigh(const struct finding *finding, const struct assertion *assertion,
+                       const struct culprit *culprit);
 
 /* What the first culprit did, for the title: "read 12 KiB past the end of `logits`". */
 struct explanation {
@@ -34,6 +45,7 @@ struct explanation explain_bad_address(struct finding *finding, const struct sna
                                        struct culprit *culprit);
 struct explanation explain_misaligned(struct finding *finding, const struct snapshot *snapshot,
                                       const struct culprit *culprit);
+struct explanation explain_assertion(struct finding *finding, const struct snapshot *snapshot);
 /* on_chip.c */
 struct explanation explain_shared_range(struct finding *finding, const struct snapshot *snapshot,
                                         const struct culprit *culprit);

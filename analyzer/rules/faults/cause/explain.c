@@ -1,9 +1,6 @@
 /* Picks the explanation for the kind of fault, and places the fault in the kernel's source. */
-#include <inttypes.h>
-
 #include "analyzer/rules/faults/cause/cause.h"
 #include "analyzer/rules/faults/fault_source.h"
-#include "common/text.h"
 
 const char *access_verb(enum fault_access access)
 {
@@ -13,35 +10,6 @@ const char *access_verb(enum fault_access access)
 const char *access_transitive_verb(enum fault_access access)
 {
     return (const char *[]){"accessed", "read", "wrote to", "made an atomic access to"}[access];
-}
-
-static void free_texts(void *texts)
-{
-    g_strfreev(texts);
-}
-
-static struct explanation explain_assertion(struct finding *finding,
-                                            const struct event_snapshot_assertion *assertion)
-{
-    enum { SOURCE_FILE = 1, LINE, FUNCTION, BLOCK, THREAD, TEXT };
-    g_autoptr(GRegex) form = g_regex_new(
-        "^(.*?):(\\d+): (?:(.*): )?block: \\[(.*?)\\], thread: \\[(.*?)\\] Assertion `(.*)",
-        G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!assertion || !g_regex_match(form, assertion->line, 0, &match))
-        return (struct explanation){.is_open = true};
-    char **parts = arena_adopt(finding->arena, g_match_info_fetch_all(match), free_texts);
-    struct device_frame place = {.function = *parts[FUNCTION] ? parts[FUNCTION] : NULL,
-                                 .file = parts[SOURCE_FILE],
-                                 .line = (uint32_t)g_ascii_strtoull(parts[LINE], NULL, 10)};
-    g_ptr_array_add(finding->fault->source, arena_copy(finding->arena, &place, sizeof place));
-    finding->fault->message = parts[TEXT];
-    uint64_t others = assertion->count - 1;
-    finding_note(finding, "assertion `%s` failed at %s:%u, in block [%s], thread [%s]%s",
-                 parts[TEXT], file_name(place.file), place.line, parts[BLOCK], parts[THREAD],
-                 others ? arena_printf(finding->arena, " and %" PRIu64 " more", others) : "");
-    finding_help(finding, "check the data that this launch is given against that condition");
-    return (struct explanation){0};
 }
 
 /* The copy engine in each SM checks its operands, and reports a bad one as a bad instruction. */
@@ -82,7 +50,7 @@ static struct explanation explain_kind(struct finding *finding, const struct sna
     case FAULT_STACK_OVERFLOW:
         return explain_stack_overflow(finding, snapshot, culprit);
     case FAULT_ASSERT:
-        return explain_assertion(finding, snapshot->assertion);
+        return explain_assertion(finding, snapshot);
     case FAULT_TRAP:
         return (struct explanation){.what = "trapped", .plainly = "trapped", .is_open = true};
     default:

@@ -103,8 +103,10 @@ static void keep_kernel(struct finding *finding, uint32_t kernel)
 
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot)
 {
-    if (!finding->fault || !finding->fault->from_record)
+    bool asserted = finding->fault && finding->fault->kind == FAULT_ASSERT;
+    if (!finding->fault || !(finding->fault->from_record || asserted))
         return;
+    const struct assertion *assertion = asserted ? assertion_read(finding->arena, snapshot) : NULL;
     const struct code_access *instruction = verify_pc(finding, snapshot);
     if (instruction) {
         keep_kernel(finding, snapshot->exception->kernel);
@@ -115,7 +117,8 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
     double best = 0;
     for (guint i = 0; i < culprits->len; i++) {
         struct culprit *culprit = culprits->pdata[i];
-        weights[i] = weigh(finding, snapshot, culprit);
+        weights[i] = weigh(finding, snapshot, culprit) *
+                     (asserted ? assertion_weigh(finding, assertion, culprit) : 1);
         /* With no arguments it fits any address, but the marks speak against it. */
         if (!culprit->is_remainder)
             best = MAX(best, weights[i]);
