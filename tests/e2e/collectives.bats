@@ -80,11 +80,13 @@ is_silent() {
     UNRANKED=1 start unranked -- collectives skip 3 empty
     start leaves -- collectives absent 3 leaves
     WATCHDOG_MS=1500 start soon -- collectives absent 3 leaves
+    start aborts -- collectives absent 3 aborts
     start alike -- collectives look-alike 3
     FAKE_CUDA_DEVICES=sm_90,sm_90 start gpus -- collectives one-process 2 forgets
     finish
     has soon collective-mismatch '$ranks == [[2], [0, 1]]'
     has alike collective-mismatch '$call.sequence == 10 and .details.parted_at == "6"'
+    has aborts collective-mismatch 'any(.help[]; contains("output of rank 2 for the error"))'
     has gpus hang '$call.sequence == 3 and $ranks == [[1], [0]]'
     for name in signal abort killed unranked; do
         has $name collective-mismatch '$call.sequence == 4 and $ranks == [[2], [0, 1]] and

@@ -84,11 +84,12 @@ def parse_arguments() -> argparse.Namespace:
         default="auto",
         help="cutrace's option; with off, a launch need only be among the candidates",
     )
-    parser.add_argument("--jobs", type=int, metavar="N", help="cases at once (default: up to 12)")
+    parser.add_argument("--jobs", type=int, metavar="N", help="cases at once; 1 with --marks on")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="store traces and output here")
     arguments = parser.parse_args()
     if arguments.jobs is None:
-        arguments.jobs = min(12, len(os.sched_getaffinity(0)))
+        # On a shared GPU a backlog builds up, in which marks thin out.
+        arguments.jobs = 1 if arguments.marks == "on" else min(12, len(os.sched_getaffinity(0)))
     if arguments.jobs < 1:
         parser.error("--jobs must be at least 1")
     if not shutil.which(arguments.cutrace):

@@ -87,6 +87,16 @@ static void each_kind_of_shortage_has_its_own_fix(void **state)
     }
 }
 
+static void a_gpu_with_two_megabytes_left_is_full(void **state)
+{
+    (void)state;
+    fake_trace.trace->exit_code = 1;
+    fail_with("cuMemAlloc_v2", 2, STACK("app fill a.c 3"));
+    ADD(error_memory, .error = 1, .asked = 1 << 20, .free = 2300000, .total = 80 * GIB,
+        .held = 79 * GIB);
+    assert_contains(fake_trace_text(), "smaller batch");
+}
+
 static void pytorchs_two_tries_are_one_failure(void **state)
 {
     (void)state;
@@ -350,6 +360,7 @@ int main(void)
         FAKE_TRACE_TEST(a_rejection_names_the_limit),
         FAKE_TRACE_TEST(memory_is_accounted_for_once),
         FAKE_TRACE_TEST(each_kind_of_shortage_has_its_own_fix),
+        FAKE_TRACE_TEST(a_gpu_with_two_megabytes_left_is_full),
         FAKE_TRACE_TEST(pytorchs_two_tries_are_one_failure),
         FAKE_TRACE_TEST(a_starved_librarys_clean_up_is_no_recovery),
         FAKE_TRACE_TEST(pinned_memory_is_not_the_gpus),

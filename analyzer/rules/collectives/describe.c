@@ -372,8 +372,13 @@ struct finding *describe_surplus(const struct team *team, struct call_place plac
     note_communicator(team, finding, place.member);
     note_hung(team, finding);
     note_aftermath(team, finding);
-    finding_help(finding, "every rank must make the same number of calls: look for a branch on the "
-                          "rank, a loop whose length differs, or an exception that ends one early");
+    if (!g_strcmp0(first_group(finding)->function, nccl_function_name(NCCL_CommAbort)))
+        finding_help(finding, "look in the output of %s for the error that made it give up",
+                     rank_set_describe(first_group(finding)->ranks));
+    else
+        finding_help(finding,
+                     "every rank must make the same number of calls: look for a branch on the "
+                     "rank, a loop whose length differs, or an exception that ends one early");
     return finding;
 }
 
@@ -393,7 +398,7 @@ struct finding *describe_cycle(const struct team *team, struct blockage blockage
         struct rank_group group = group_of_call(arena, wait->place);
         group.text = arena_printf(
             arena, "waited for %s, which had %s, in %s", rank_set_describe(blockers),
-            wait->are_behind ? "queued its part behind a stuck call" : "not called its part",
+            wait->are_behind ? "queued the call behind a stuck one" : "not made the call",
             place_describe_call(arena, wait->place));
         FOR_EACH (const struct rank, rank, team->ranks) {
             if (rank->wait && rank->wait->blockers == wait->blockers) {

@@ -169,11 +169,18 @@ static bool is_leak(const struct shortage *shortage)
                                          (leaked > shortage->held / 20 && leaked / 4 > asked));
 }
 
+/* The driver rounds a request up, and needs some of the last megabytes itself. */
+static bool fits_what_was_free(const struct event_memory_usage *usage)
+{
+    enum { UNUSABLE = 16 << 20 };
+    return usage->asked && usage->free >= UNUSABLE && usage->asked <= usage->free - UNUSABLE;
+}
+
 static void explain(const struct shortage *shortage)
 {
     struct finding *finding = shortage->finding;
     const struct event_memory_usage *usage = shortage->usage;
-    bool was_free = !usage->by_torch && usage->asked && usage->asked <= usage->free;
+    bool was_free = !usage->by_torch && fits_what_was_free(usage);
     bool others_matter =
         !shortage->at_limit && !was_free && usage->asked <= usage->free + shortage->elsewhere;
     if (usage->asked > INT64_MAX) {

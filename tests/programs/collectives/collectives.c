@@ -202,6 +202,10 @@ static void go_astray(void)
         exit(3);
     if (variant_is("leaves"))
         exit(leave_world());
+    if (variant_is("aborts")) {
+        ncclCommAbort(job.world);
+        stay_away();
+    }
     if (variant_is("faults"))
         plant_wild_store(gpu.stream);
     if (variant_is("spins"))
