@@ -234,10 +234,10 @@ static void put_closing(FILE *out, const struct report *report, guint gap_limit)
     if (report->redacted)
         text_put(out, NULL,
                  "redacted: folders, hosts, commands, values and most notes are left out");
-    if (report_verdict(report) == VERDICT_UNKNOWN)
+    enum verdict verdict = report_verdict(report);
+    if (verdict == VERDICT_UNKNOWN)
         text_put(out, NULL, "unknown: no CUDA failure was seen, but one could have been missed");
-    if (report_should_print(report) ||
-        (report_verdict(report) == VERDICT_UNKNOWN && report_failed_command(report)))
+    if (verdict != VERDICT_HEALTHY || report_should_print(report))
         put_traces(out, report);
     else
         put_healthy(out, report);

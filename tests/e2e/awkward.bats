@@ -70,6 +70,12 @@ with_other_import() {
     proves_planted
 }
 
+@test "the stored report of a silent unknown does not call the run healthy" {
+    trace -o kept -- awkward late-fault exit
+    run -3 "$CUTRACE" report kept
+    [[ $output == *$'\nunknown: '*$'\ntrace: kept' && $output != *healthy* ]]
+}
+
 @test "work that outlasts the check at an exit, an exec or a release is unknown" {
     for ending in exit exec release; do
         trace --error-exitcode 9 -- awkward late-fault $ending
