@@ -75,6 +75,9 @@ def torch_faults() -> Iterator[Case]:
             modules=["torch", "triton"],
             timeout=180,
         )
+    checks = [FAULT, few_nodes(SUSPECTS_PER_BRANCH), c.kernel_is("^gather_rows")]
+    env = {**PYTHON_ENV, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    yield Case("graph-jax", ["fault_jax_graph.py"], checks, env=env, modules=["jax"], timeout=180)
 
 
 def healthy() -> Iterator[Case]:
