@@ -6,6 +6,8 @@
 
 #define PACKET_MAGIC 0xc1fc1fc1
 #define METADATA_MAGIC 0x75d11d57
+/* From LTTng 2.14 on, the metadata is plain text, with no packets. */
+#define METADATA_TEXT_START "/* CTF 1.8"
 
 struct __attribute__((packed)) packet_header {
     uint32_t magic;

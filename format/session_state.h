@@ -9,12 +9,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "format/trace_layout.h"
+
 #define SESSION_FILE "session-state" /* in the daemon's home */
 #define SESSION_FROM_PAGES "../lttng/" SESSION_FILE
 #define DAEMON_SOCKETS ".lttng" /* there too */
 #define SOCKETS_FROM_PAGES "/../lttng/" DAEMON_SOCKETS
 
-/* For root, the daemon and liblttng-ctl both ignore LTTNG_HOME and put their sockets here. */
+/* For root, the daemon and liblttng-ctl of 2.13 ignore LTTNG_HOME and put their sockets here. */
 #define SYSTEM_SOCKETS "/var/run/lttng"
 
 #define UST_SONAME "liblttng-ust.so.1"
@@ -31,6 +33,7 @@ struct session_state_writer {
     _Alignas(64) pthread_mutex_t life;
     uint32_t writing; /* events that it is in the middle of */
     uint32_t written;
+    uint32_t buffer; /* the one that it has claimed, from 1; or 0 */
 };
 
 struct session_state {
@@ -39,6 +42,7 @@ struct session_state {
     uint64_t flow_file_size; /* the most that one flow file holds */
     uint64_t reserve;        /* bytes of disk that it holds back until the end */
     uint32_t arrivals_max;   /* the trace has no room for processes that arrive later */
+    uint32_t claimable;      /* buffers, if a writer has to claim one; or 0 */
     bool system_sockets;     /* our daemon runs as root, where a system daemon would */
     bool stopping;           /* the command has ended */
 
@@ -47,15 +51,19 @@ struct session_state {
     bool stalled;     /* some buffer holds a packet that was never finished */
     uint32_t waits;   /* for room on the disk */
     uint32_t rounds;  /* of looking for unfinished packets */
-    bool other_lttng; /* it is not the release whose buffers we can repair */
+    bool other_lttng; /* it is not a release whose buffers we can repair */
 
     /* From the recorded processes. */
     bool attach_blocked;       /* the latest could not join while the consumer waited for room */
     uint32_t arrivals;         /* processes that have asked to be recorded */
+    uint32_t own_lttng;        /* processes that came with an LTTng-UST, and stay connected */
     uint32_t refused;          /* processes */
     uint32_t torn;             /* threads that died in an event, and whose places were reused */
     uint32_t unlisted_writing; /* events in progress, of threads that found no place */
     uint32_t writer_count;     /* places that have ever been used */
+    struct {
+        _Alignas(64) uint32_t writer; /* its place, from 1; or 0 */
+    } claims[TRACE_BUFFERS];
     struct session_state_writer writers[SESSION_WRITERS];
 };
 

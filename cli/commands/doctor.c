@@ -128,12 +128,22 @@ static void put_libraries(const json_t *libraries)
         put("", "--format json lists %zu more", left_out);
 }
 
+static void put_release(const char *label, const json_t *release)
+{
+    put(label, "%s%s", text_at(release, "version", "not found"),
+        json_is_false(json_object_get(release, "tested"))
+            ? ", a series that this cutrace has not been tested with"
+            : "");
+}
+
 static void put_text(const json_t *doctor_checks)
 {
     put_driver(doctor_checks);
     put_gpus(doctor_checks);
     put_toolkits(json_object_get(doctor_checks, "toolkits"));
     put_libraries(json_object_get(doctor_checks, "libraries"));
+    put_release("LTTng", json_object_get(doctor_checks, "lttng"));
+    put_release("Babeltrace", json_object_get(doctor_checks, "babeltrace"));
     put("tracing",
         json_is_true(json_object_get(doctor_checks, "tracing")) ? "works" : "cannot start");
     putchar('\n');

@@ -5,7 +5,9 @@
 
 #include "analyzer/libraries/load_results.h"
 #include "analyzer/libraries/resolve.h"
+#include "analyzer/read/ctf/babeltrace.h"
 #include "cli/commands/gpu_query.h"
+#include "cli/lttng/series.h"
 #include "cli/lttng/session.h"
 #include "cli/lttng/supervisor.h"
 #include "cli/run/child.h"
@@ -290,7 +292,23 @@ static json_t *libraries_json(struct doctor_checks *doctor_checks)
     return list;
 }
 
-static bool try_tracing(struct doctor_checks *doctor_checks)
+static json_t *release_json(const char *version, const char *tested)
+{
+    return version
+               ? json_pack("{sssb}", "version", version, "tested", series_is_among(version, tested))
+               : json_null();
+}
+
+static void add_releases(json_t *root, const char *libraries)
+{
+    g_autofree char *daemon = libraries ? series_find_daemon(libraries, NULL) : NULL;
+    g_autofree char *lttng = daemon ? series_ask_version(daemon) : NULL;
+    g_autofree char *babeltrace = ctf_library_version();
+    json_object_set_new(root, "lttng", release_json(lttng, TESTED_LTTNG));
+    json_object_set_new(root, "babeltrace", release_json(babeltrace, TESTED_BABELTRACE));
+}
+
+static void try_tracing(struct doctor_checks *doctor_checks, json_t *root)
 {
     struct options options = options_default();
     struct workspace workspace;
@@ -302,6 +320,8 @@ static bool try_tracing(struct doctor_checks *doctor_checks)
                  supervisor_init(&supervisor, &workspace, &error) &&
                  supervisor_stop(&supervisor, &error);
     supervisor_deinit(&supervisor);
+    json_object_set_new(root, "tracing", json_boolean(works));
+    add_releases(root, workspace.libraries);
     workspace_deinit(&workspace);
     signals_allow_interrupt();
     if (!works)
@@ -311,7 +331,6 @@ static bool try_tracing(struct doctor_checks *doctor_checks)
                     : error && strstr(error, "ulimit")
                         ? "raise that limit"
                         : "install lttng-tools, or use cutrace's bundle, which has all it needs");
-    return works;
 }
 
 static const char *variable(const char *name)
@@ -350,7 +369,7 @@ json_t *doctor_checks_create(void)
                         g_getenv(VISIBLE) ? json_text(g_getenv(VISIBLE)) : json_null());
     json_object_set_new(root, "toolkits", toolkits_json(doctor_checks));
     json_object_set_new(root, "libraries", libraries_json(doctor_checks));
-    json_object_set_new(root, "tracing", json_boolean(try_tracing(doctor_checks)));
+    try_tracing(doctor_checks, root);
     json_object_set_new(root, "problems", doctor_checks->problems);
     arena_destroy(arena);
     return root;

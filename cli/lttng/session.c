@@ -1,5 +1,6 @@
 #include "cli/lttng/session.h"
 
+#include "cli/lttng/series.h"
 #include "cli/lttng/shim/libc_overrides.h"
 #include "cli/storage/free_space.h"
 #include "common/error.h"
@@ -7,6 +8,7 @@
 #include "format/limits.h"
 #include "format/trace_layout.h"
 
+#include <dlfcn.h>
 #include <glib.h>
 #include <lttng/lttng.h>
 #include <stdlib.h>
@@ -119,12 +121,22 @@ struct channel_plan {
     uint64_t file_size; /* 0 for one file that grows */
 };
 
+/* The headers of the build may be older than the library. */
+static void set_watchdog(struct lttng_channel *channel)
+{
+    int (*set)(struct lttng_channel *, uint64_t) =
+        dlsym(RTLD_DEFAULT, "lttng_channel_set_watchdog_timer_interval");
+    if (set)
+        set(channel, READ_TIMER_US);
+}
+
 static bool enable_channel(struct lttng_handle *handle, struct channel_plan plan, char **error)
 {
     struct lttng_channel *channel = lttng_channel_create(&handle->domain);
     if (!channel)
         return FAIL(error, "out of memory");
     g_strlcpy(channel->name, plan.name, sizeof channel->name);
+    channel->enabled = 1;
     channel->attr.overwrite = 0;
     uint64_t packet = plan.packet ? plan.packet : plan.size / SUBBUFFERS;
     channel->attr.subbuf_size = MAX(packet, (uint64_t)getpagesize());
@@ -135,6 +147,8 @@ static bool enable_channel(struct lttng_handle *handle, struct channel_plan plan
     channel->attr.tracefile_count = plan.file_size ? FLOW_FILE_NAMES : 0;
     lttng_channel_set_blocking_timeout(channel, 0);
     lttng_channel_set_monitor_timer_interval(channel, 0);
+    if (plan.events)
+        set_watchdog(channel);
     int result = lttng_enable_channel(handle, channel);
     lttng_channel_destroy(channel);
     if (!check(result, "create a channel", error))
@@ -172,7 +186,8 @@ bool session_start(const char *output, const struct session_state *session_state
          session_state->flow_file_size},
     };
     bool ok = true;
-    for (size_t i = 0; ok && i < G_N_ELEMENTS(plans); i++)
+    /* From 2.16 on, the metadata's channel cannot be set up. */
+    for (size_t i = series_loaded() >= SERIES_2_16; ok && i < G_N_ELEMENTS(plans); i++)
         ok = enable_channel(handle, plans[i], error);
     ok = ok && check(lttng_start_tracing(SESSION), "start recording", error);
     lttng_destroy_handle(handle);
@@ -239,8 +254,8 @@ bool session_stop(const struct session_state *session_state, char **error)
         return false;
     }
     if (SESSION_GET(session_state->other_lttng) && has_unfinished_event(session_state))
-        return FAIL(error, "a process was killed while it wrote an event, and only with LTTng 2.13 "
-                           "can the later events of its buffer be saved");
+        return FAIL(error, "a process was killed while it wrote an event, and with this release "
+                           "of LTTng the later events of its buffer cannot be saved");
     /*
      * Discarded events are counted in the packet that follows them, and a full buffer has no room
      * for one. The second round writes it.

@@ -1,10 +1,12 @@
 #include "cli/lttng/sessiond.h"
 
+#include "cli/lttng/series.h"
 #include "cli/lttng/session.h"
 #include "cli/lttng/shim/libc_overrides.h"
 #include "common/error.h"
 #include "common/file_tree.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
@@ -104,15 +106,21 @@ static void set_path(const char *variable, const char *folder, const char *name)
     setenv(variable, path, 1);
 }
 
-/* Replaces our environment with the daemon's, and returns the program to run. */
-static char *prepare_environment(const struct folders *folders, bool bundled)
+/* LTTng 2.13 knows only the first, and ignores it for root. */
+static void set_home(const char *home)
 {
-    char *program = bundled ? g_build_filename(folders->libraries, "lttng/lttng-sessiond", NULL)
-                            : g_find_program_in_path("lttng-sessiond");
-    if (!program)
-        program = g_find_program_in_path("/usr/bin/lttng-sessiond");
+    setenv("LTTNG_HOME", home, 1);
+    set_path("LTTNG_RUNDIR", home, DAEMON_SOCKETS);
+    set_path("LTTNG_UST_CTL_PATH", home, DAEMON_SOCKETS);
+}
+
+/* Replaces our environment with the daemon's. */
+static void prepare_environment(const struct folders *folders, bool bundled)
+{
     clearenv();
-    setenv("LTTNG_HOME", folders->home, 1);
+    set_home(folders->home);
+    /* Babeltrace 2.0 reads no other. */
+    setenv("LTTNG_SESSIOND_DEFAULT_TRACE_FORMAT", "ctf-1.8", 1);
     /* An arena for each thread would reserve gigabytes of addresses, against `ulimit -v`. */
     setenv("MALLOC_ARENA_MAX", "1", 1);
     g_autofree char *cpus = g_strdup_printf("%u", session_buffer_count());
@@ -124,7 +132,6 @@ static char *prepare_environment(const struct folders *folders, bool bundled)
         set_path("LTTNG_CONSUMERD64_BIN", folders->libraries, "lttng/lttng-consumerd");
         set_path("LTTNG_SESSION_CONFIG_XSD_PATH", folders->libraries, "lttng");
     }
-    return program;
 }
 
 static void raise_limit(int resource)
@@ -185,9 +192,10 @@ bool daemon_start(const struct workspace *workspace, enum identity identity, str
         return false;
     if (chdir(workspace->ctf) != 0)
         return FAIL_ERRNO(error, "cannot enter %s", workspace->ctf);
-    g_autofree char *program = prepare_environment(&folders, access(bundle, F_OK) == 0);
+    g_autofree char *program = series_find_daemon(folders.libraries, error);
     if (!program)
-        return FAIL(error, "lttng-sessiond is not installed (it is in the package lttng-tools)");
+        return false;
+    prepare_environment(&folders, access(bundle, F_OK) == 0);
     if (!assume(identity, workspace, error))
         return false;
     if (access(g_getenv("LD_PRELOAD"), R_OK) != 0)
@@ -206,6 +214,17 @@ bool daemon_start(const struct workspace *workspace, enum identity identity, str
     return true;
 }
 
+void daemon_visit(void)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        set_path("LTTNG_UST_APP_PATH", g_getenv("LTTNG_HOME"), DAEMON_SOCKETS);
+        _exit(!dlopen(UST_SONAME, RTLD_NOW));
+    }
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+}
+
 void daemon_reconnect(const struct daemon *daemon)
 {
     struct stat info;
@@ -214,7 +233,7 @@ void daemon_reconnect(const struct daemon *daemon)
     /* Our working folder is the only one that the daemon's user is sure to be able to write. */
     g_autofree char *target = g_strdup_printf("/proc/self/fd/%d", daemon->socket);
     if (mkdir(DAEMON_SOCKETS, 0700) == 0 && symlink(target, CLIENT_SOCKET) == 0)
-        setenv("LTTNG_HOME", DAEMON_OUTPUT, 1);
+        set_home(DAEMON_OUTPUT);
 }
 
 void daemon_disconnect(void)

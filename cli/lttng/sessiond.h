@@ -8,7 +8,7 @@
 /* The trace's CTF folder, as the daemon reaches it. */
 #define DAEMON_OUTPUT "/proc/self/cwd"
 
-/* Anybody but root stays as they are. Root tries the others in order. */
+/* With LTTng 2.13, root tries the last three in order. Otherwise everybody stays as they are. */
 enum identity { IDENTITY_USER, IDENTITY_UNUSED_UID, IDENTITY_USER_NAMESPACE, IDENTITY_ROOT };
 
 struct daemon {
@@ -22,6 +22,9 @@ struct daemon {
  */
 bool daemon_start(const struct workspace *workspace, enum identity identity, struct daemon *daemon,
                   char **error);
+
+/* Joins the daemon as a program, and leaves. */
+void daemon_visit(void);
 
 /* If the daemon's socket has been removed, gives liblttng-ctl another way to it. */
 void daemon_reconnect(const struct daemon *daemon);

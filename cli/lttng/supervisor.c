@@ -1,5 +1,6 @@
 #include "cli/lttng/supervisor.h"
 
+#include "cli/lttng/series.h"
 #include "cli/lttng/session.h"
 #include "cli/lttng/sessiond.h"
 #include "cli/storage/page_archive.h"
@@ -27,6 +28,7 @@ enum {
     START_TIMEOUT_MS = 20 * 1000,
     STOP_TIMEOUT_MS = 15 * 1000,
     REAP_TIMEOUT_S = 2,
+    METADATA_POLL_MS = 50,
 };
 
 struct controller {
@@ -66,6 +68,21 @@ static void limit_own_time(int timeout_ms)
     alarm(timeout_ms == WAIT_FOREVER ? 0 : timeout_ms / 1000 + 1);
 }
 
+/*
+ * LTTng 2.16 writes metadata whenever a program disconnects, which ours do at once. One that has an
+ * LTTng-UST of its own does not, and its events could not be read until it ends.
+ */
+static void await_stop(int supervisor, const struct session_state *session_state)
+{
+    int period = series_loaded() >= SERIES_2_16 ? METADATA_POLL_MS : WAIT_FOREVER;
+    for (uint32_t seen = 0; helper_receive_status(supervisor, period, NULL) == HELPER_SILENT;) {
+        uint32_t count = SESSION_GET(session_state->own_lttng);
+        if (count != seen)
+            daemon_visit();
+        seen = count;
+    }
+}
+
 static _Noreturn void control(const struct controller *self, const struct workspace *workspace)
 {
     int supervisor = self->socket;
@@ -76,7 +93,7 @@ static _Noreturn void control(const struct controller *self, const struct worksp
         session_start(DAEMON_OUTPUT, self->size_limit.session_state, &error)) {
         helper_send_status(supervisor, NULL);
         limit_own_time(WAIT_FOREVER);
-        receive_status(supervisor, WAIT_FOREVER, NULL);
+        await_stop(supervisor, self->size_limit.session_state);
         limit_own_time(STOP_TIMEOUT_MS);
         /* A stopped consumer still has events to write. */
         kill(-getpid(), SIGCONT);
@@ -127,6 +144,8 @@ static bool controller_try(struct controller *controller, const struct workspace
     if (size_limit_init(&controller->size_limit, workspace, error)) {
         controller->size_limit.session_state->system_sockets =
             controller->identity == IDENTITY_ROOT;
+        controller->size_limit.session_state->claimable =
+            series_loaded() >= SERIES_2_15 ? session_buffer_count() : 0;
         controller->pid = helper_fork_detached("cutrace-control", &controller->socket, error);
     }
     if (controller->pid == 0)
@@ -144,7 +163,8 @@ static bool controller_start(struct controller *controller, const struct workspa
                              char **error)
 {
     g_autoptr(GString) causes = g_string_new(NULL);
-    controller->identity = getuid() == 0 ? IDENTITY_UNUSED_UID : IDENTITY_USER;
+    controller->identity =
+        getuid() == 0 && series_loaded() < SERIES_2_14 ? IDENTITY_UNUSED_UID : IDENTITY_USER;
     for (;; controller->identity++) {
         g_autofree char *cause = NULL;
         if (controller_try(controller, workspace, &cause))

@@ -221,6 +221,7 @@ start_waiting_run() {
     [[ $(allocations_in t) == 3 && $(find t/ctf -name 'flow_*' ! -name '*.idx' | wc -l) == 8 ]]
 }
 
+# bats test_tags=series
 @test "root records without the capabilities that containers drop" {
     require_mount_namespace
     for dropped in -setuid,-setgid -dac_override,-dac_read_search,-fowner,-kill -all; do
@@ -231,6 +232,7 @@ start_waiting_run() {
     done
 }
 
+# bats test_tags=series
 @test "a system daemon is left alone" {
     require_mount_namespace
     run -0 unshare --mount --net bash -ec '
@@ -239,7 +241,7 @@ start_waiting_run() {
         HOME=$PWD lttng-sessiond --no-kernel >/dev/null 2>&1 3>&- &
         trap "kill $!; wait" EXIT
         for _ in {1..200}; do lttng --no-sessiond list &>/dev/null && break; sleep 0.05; done
-        snapshot() { lttng --no-sessiond list; cksum /dev/shm/*-8; stat -c "%a %u" /dev/shm/*-8; }
+        snapshot() { lttng --no-sessiond list; cksum /dev/shm/lttng-*; stat -c "%a %u" /dev/shm/lttng-*; }
         snapshot >before
         "$@"
         snapshot >after' bash "$CUTRACE" -o t -- "${ALLOCATE[@]}" 3
@@ -247,7 +249,7 @@ start_waiting_run() {
     [[ -z $output && $(allocations_in t) == 3 ]]
 }
 
-@test "the consumer's buffers are repaired only under the release of LTTng that we know" {
+@test "the consumer's buffers are repaired only under the releases of LTTng that we know" {
     ! ldd "$CUTRACE" | grep -q libasan || skip "the stand-in for the consumer has no AddressSanitizer"
     cat >consumer.c <<'END'
 #include <stdio.h>
@@ -259,7 +261,7 @@ int main(void)
 }
 END
     truncate -s 1M session-state
-    for case in 0:5 1:6; do
+    for case in 0:5 0:6 1:7; do
         library=liblttng-ust-ctl.so.${case#*:}
         cc -shared -o "$library" -Wl,-soname,"$library" -x c /dev/null
         cc -I"$ROOT" consumer.c -o lttng-consumerd -Wl,--no-as-needed "./$library"

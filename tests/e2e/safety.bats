@@ -59,6 +59,7 @@ kib_in() {
     du -sk "$1" 2>/dev/null | cut -f1
 }
 
+# bats test_tags=series
 @test "--max-size holds throughout, keeps the newest calls, and the first fault is still proven" {
     (until [[ -e go ]]; do kib_in t; sleep 0.02; done >sizes) 3>&- &
     trace --max-size 16M -o t -- rough fail-first 400000
@@ -193,6 +194,7 @@ has_gap() {
     report_has 'any(.gaps[]; test("progress page: Cannot allocate")) and all(.gaps[]; test("damaged") | not)'
 }
 
+# bats test_tags=series
 @test "with the disk filling up, a later fault is still explained" {
     in_small disk=24m '"$0" --json report.json -o disk/t -- sh -c "rough halves 100; fault store 7" &
         await ready; fill disk; touch go; wait $!'
@@ -210,6 +212,7 @@ has_gap() {
     report_has '.complete == false and .findings[0].id == "kernel-fault"'
 }
 
+# bats test_tags=series
 @test "a stopped daemon or consumer delays nothing and loses nothing that fits the buffers" {
     for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-super; do
         rm -f ready go
@@ -234,6 +237,7 @@ has_gap() {
     done
 }
 
+# bats test_tags=series
 @test "signals that a scheduler sends to every process of a job leave the recording whole" {
     start_halves -o t --json report.json
     for daemon in lttng-sessiond lttng-consumerd cutrace-control cutrace-super; do
@@ -266,6 +270,7 @@ has_gap() {
     [[ $(<../out) == "done" ]]
 }
 
+# bats test_tags=series
 @test "after SIGKILL to cutrace a trace asked for with -o is recorded to the end" {
     start_halves -o t
     before=$(eventually eval '(($(allocations_in t) >= 10))' && allocations_in t)
@@ -326,6 +331,7 @@ kill_all_of_cutrace() {
     report_has '.verdict == "unknown"'
 }
 
+# bats test_tags=series
 @test "when the run's folder in /dev/shm is removed, running and later processes are recorded whole" {
     "$CUTRACE" -o t --json report.json -- sh -c 'echo "${CUTRACE_PAGES%/pages}" >scratch
         rough halves 10; fault store 7' >../out 2>../err 3>&- &
@@ -358,6 +364,7 @@ kill_all_of_cutrace() {
     report_has .complete
 }
 
+# bats test_tags=series
 @test "a program and its forked child may close every descriptor and reuse the numbers" {
     mkdir plain
     plain=$(cd plain && rough descriptors 3>&-)
@@ -368,6 +375,7 @@ kill_all_of_cutrace() {
         ../report.json
 }
 
+# bats test_tags=series
 @test "a process gains no descriptor and no thread, even on hundreds of CPUs" {
     is_undisturbed rough alone
     [[ $("$CUTRACE" -- rough descriptors 2>../err | head -n 1) == \
@@ -407,6 +415,7 @@ kill_all_of_cutrace() {
     [[ -z $(ls -A "$TMPDIR") ]]
 }
 
+# bats test_tags=series
 @test "workers that are killed in the middle of an event cost the others nothing" {
     cpu=$(taskset -pc $$ | grep -o '[0-9]*$')
     for channel in state flow; do
@@ -420,6 +429,7 @@ kill_all_of_cutrace() {
     done
 }
 
+# bats test_tags=series
 @test "a system daemon is never told of the program" {
     require_mount_namespace
     run -0 unshare --mount --net bash -ec '
@@ -436,6 +446,7 @@ kill_all_of_cutrace() {
 
 @test "a daemon that has to run as root is closed to other users" {
     require_mount_namespace
+    [[ $(lttng-sessiond --version) == 2.13.* ]] || skip "only LTTng 2.13 needs the system's folder"
     run -0 unshare --mount sh -c 'mount -t tmpfs none /var/run && exec "$@"' sh \
         setpriv --bounding-set -all "$CUTRACE" -- sh -c 'ls /var/run/lttng/*sock* &&
             find /var/run/lttng -perm /007'
@@ -447,6 +458,7 @@ kill_all_of_cutrace() {
     proves_planted
 }
 
+# bats test_tags=series
 @test "another user can neither read the trace nor reach the session" {
     ((EUID == 0)) || skip "needs root, to be two users"
     public=$(mktemp -d /tmp/safety.XXXXXX)

@@ -59,6 +59,12 @@ static const bt_plugin *load_plugin(const char *name, char **error)
     return plugin;
 }
 
+char *ctf_library_version(void)
+{
+    return g_strdup_printf("%u.%u.%u", bt_version_get_major(), bt_version_get_minor(),
+                           bt_version_get_patch());
+}
+
 bool ctf_load_plugins(char **error)
 {
     static const bt_plugin *ctf, *utils;

@@ -4,6 +4,9 @@
 
 #include "analyzer/read/load.h"
 
+/* Of the library that is loaded, like "2.0.4", for g_free(). */
+char *ctf_library_version(void);
+
 bool ctf_load_plugins(char **error);
 
 /* Hands over the folders' events in the order of time, up to the first that cannot be read. */

@@ -1,5 +1,6 @@
 #include "analyzer/read/ctf/metadata.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -10,7 +11,7 @@
 #define FIELD_TYPE "\t\tinteger { "
 
 /* Babeltrace 2.0 would loop for ever on a packet that is cut short. */
-char *metadata_unpack(const char *data, size_t size, size_t *whole)
+static char *join_packets(const char *data, size_t size, size_t *whole)
 {
     GString *text = g_string_sized_new(size);
     struct metadata_header header;
@@ -25,11 +26,23 @@ char *metadata_unpack(const char *data, size_t size, size_t *whole)
         if (header.packet_size / 8 > left)
             break;
     }
-    /* A file can also end with a whole packet, in the middle of a declaration. */
-    char *end = g_strrstr(text->str, END_OF_DECLARATION);
-    if (end)
-        end[strlen(END_OF_DECLARATION)] = 0;
     return g_string_free(text, FALSE);
+}
+
+char *metadata_unpack(const char *data, size_t size, size_t *whole)
+{
+    size_t start = strlen(METADATA_TEXT_START);
+    bool is_plain = size >= start && memcmp(data, METADATA_TEXT_START, start) == 0;
+    char *text = is_plain ? g_strndup(data, size) : join_packets(data, size, whole);
+    /* A file can end in the middle of a declaration, also with a whole packet. */
+    char *end = g_strrstr(text, END_OF_DECLARATION);
+    if (end)
+        end += strlen(END_OF_DECLARATION);
+    if (is_plain)
+        *whole = end ? (size_t)(end - text) + strspn(end, "\n") : 0;
+    if (end)
+        *end = 0;
+    return text;
 }
 
 /* LTTng spells out the type of each field, although there are only a few. */

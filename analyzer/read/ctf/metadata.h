@@ -6,7 +6,7 @@
 
 /*
  * The text of the whole declarations in a metadata file, for g_free(). `whole` is how many of its
- * bytes were in whole packets.
+ * bytes were in whole packets or, if it is plain text, in those declarations.
  */
 char *metadata_unpack(const char *data, size_t size, size_t *whole);
 

@@ -19,12 +19,11 @@ struct header_places {
     size_t short_id, long_id, time, fields;
 };
 
-/* Appends the file's text, if it describes the trace with this UUID. */
-static size_t read_text(const char *path, const uint8_t *uuid, char *text, size_t length)
+/* These two append the file's text, if it describes the trace with this UUID. */
+static size_t read_packets(FILE *file, const uint8_t *uuid, char *text, size_t length)
 {
-    FILE *file = fopen(path, "re");
     struct metadata_header header;
-    while (file && fread(&header, sizeof header, 1, file) == 1 &&
+    while (fread(&header, sizeof header, 1, file) == 1 &&
            memcmp(header.uuid, uuid, sizeof header.uuid) == 0) {
         size_t size = header.content_size / 8 - sizeof header;
         if (size >= TEXT_MAX - length || fread(text + length, 1, size, file) != size)
@@ -32,8 +31,28 @@ static size_t read_text(const char *path, const uint8_t *uuid, char *text, size_
         length += size;
         fseek(file, (header.packet_size - header.content_size) / 8, SEEK_CUR);
     }
-    if (file)
-        fclose(file);
+    return length;
+}
+
+static size_t read_plain(FILE *file, const uint8_t *uuid, char *text, size_t length)
+{
+    char wanted[64] = "\tuuid = \"", *end = strchr(wanted, 0);
+    for (int i = 0; i < 16; i++)
+        end += sprintf(end, "%s%02x", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
+    size_t size = fread(text + length, 1, TEXT_MAX - 1 - length, file);
+    text[length + size] = 0;
+    return strstr(text + length, wanted) ? length + size : length;
+}
+
+static size_t read_text(const char *path, const uint8_t *uuid, char *text, size_t length)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return length;
+    bool is_plain = ungetc(getc(file), file) == METADATA_TEXT_START[0];
+    length = (is_plain ? read_plain : read_packets)(file, uuid, text, length);
+    text[length] = 0;
+    fclose(file);
     return length;
 }
 

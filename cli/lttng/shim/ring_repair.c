@@ -133,6 +133,22 @@ static size_t find_survivors(const struct layouts *layouts, const uint8_t *data,
     return used;
 }
 
+/* A writer that was only slow also ends the unbroken part, so the hole may come after `at`. */
+static size_t find_hole(const struct layouts *layouts, const uint8_t *data, size_t at, size_t used,
+                        size_t missing, uint64_t *time, uint64_t latest)
+{
+    uint64_t when = *time;
+    for (size_t hole = at, size = 1; size && hole + missing <= used; hole += size) {
+        uint64_t after = when;
+        if (walk(layouts, data, hole + missing, used, &after, latest) == used) {
+            *time = when;
+            return hole;
+        }
+        size = layouts_measure(layouts, data + hole, used - hole, &when);
+    }
+    return at;
+}
+
 /* The count of discarded events must not fall from one packet to the next. */
 static uint64_t discarded_by(struct ring *ring, uint64_t number)
 {
@@ -163,6 +179,8 @@ static void mend(struct ring *ring, uint64_t number, const struct layouts *layou
     uint64_t time = has_header ? packet->begin : end > UINT32_MAX ? end - UINT32_MAX : 0;
     size_t used = slot->used < ring->packet_size ? slot->used : ring->packet_size;
     size_t kept = walk(layouts, data, HEADER, unbroken, &time, UINT64_MAX);
+    if (has_header)
+        kept = find_hole(layouts, data, kept, used, missing, &time, end);
     size_t after_hole = (has_header ? kept : 0) + missing;
     size_t survivors =
         find_survivors(layouts, data, after_hole > kept ? after_hole : kept, used, time, end);

@@ -9,10 +9,13 @@
 /* NULL except in the consumer. */
 extern struct session_state *session_state;
 
-/* With another release of LTTng than the one that we know, no buffer is touched. */
+/* With a release of LTTng that we do not know, no buffer is touched. */
 void blocked_ring_check_version(void);
 
 /* The file is about to become a ring buffer. */
 void blocked_ring_watch(int file);
+
+/* Whether this LTTng can itself finish the packet of a writer that has died. */
+bool watchdog_exists(void);
 
 #endif

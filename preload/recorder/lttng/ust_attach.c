@@ -9,7 +9,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <lttng/ust-version.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -26,10 +25,6 @@
 
 #include "preload/elf/loaded_object.h"
 #include "preload/recorder/dispatch.h"
-
-#if LTTNG_UST_MAJOR_VERSION != 2 || LTTNG_UST_MINOR_VERSION < 13 || LTTNG_UST_MINOR_VERSION > 16
-#error "the redirections in this file were checked against LTTng-UST 2.13 to 2.16 only"
-#endif
 
 #define DEFAULT_PATIENCE (3 * SECOND)
 #define FULL_DISK_CHECK (200 * MILLISECOND)
@@ -50,7 +45,7 @@ static struct {
     void *argument;
     sem_t *registered;
     uint64_t patience, deadline;
-    bool has_wait_file;
+    bool has_wait_file, found_no_socket;
     pid_t thread;
     unsigned connections;
     const void *command; /* where it reads each command to */
@@ -73,6 +68,12 @@ static int get_modest_limit(int resource, struct rlimit *limit)
     if (result == 0 && resource == RLIMIT_NOFILE && limit->rlim_max > TRACKED_MAX)
         limit->rlim_max = TRACKED_MAX;
     return result;
+}
+
+/* With this one it would look for its wait file, or make one, in another daemon's folder. */
+static char *get_variable(const char *name)
+{
+    return strcmp(name, "LTTNG_UST_APP_PATH") == 0 ? NULL : getenv(name);
 }
 
 /* It has a listener for each wait file that it can open, and one is enough. */
@@ -142,7 +143,11 @@ static int connect_to_our_daemon(int socket, const struct sockaddr_un *asked, so
         errno = ECONNREFUSED;
         return -1;
     }
-    return connect(socket, (const struct sockaddr *)&ours, sizeof ours);
+    int result = connect(socket, (const struct sockaddr *)&ours, sizeof ours);
+    /* The socket's name has the version of the protocol. */
+    if (result != 0 && errno == ENOENT)
+        listener.found_no_socket = true;
+    return result;
 }
 
 /* Between two commands it holds no lock. A daemon that is too late is made to look gone. */
@@ -192,6 +197,7 @@ static void *replace_in_lttng(const char *name, void *bound)
         const char *name;
         void *function;
     } replacements[] = {
+        {"getenv", get_variable},
         {"shm_open", open_wait_file},
         {"mmap", map_lazily},
         {"mmap64", map_lazily},
@@ -355,7 +361,9 @@ void attach(void)
     session_state = map_session_state();
     if (!session_state)
         session_state_error = errno;
-    else if (listener.run && listener.registered && !SESSION_GET(session_state->stopping))
+    else if (!listener.run)
+        __atomic_add_fetch(&session_state->own_lttng, 1, __ATOMIC_SEQ_CST);
+    else if (listener.registered && !SESSION_GET(session_state->stopping))
         join();
     let_go();
 }
@@ -372,6 +380,8 @@ void attach_report_failure(void)
         cause = text;
     } else if (is_other_ust) {
         cause = "the " UST_SONAME " that it loads is not one that cutrace knows";
+    } else if (listener.found_no_socket) {
+        cause = "it has ended, or the " UST_SONAME " that the process loads is of another series";
     } else if (disk_is_full) {
         cause = "the disk that holds the trace is full";
     }

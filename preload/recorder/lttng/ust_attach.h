@@ -22,6 +22,7 @@ void ust_after_fork_in_child(void);
 extern __thread struct session_state_writer *this_writer;
 void writers_watch_forks(void);
 bool writer_begin_slowly(void);
+unsigned writer_claim_buffer(unsigned wanted); /* until writer_end() */
 
 #pragma GCC visibility pop
 
@@ -41,6 +42,10 @@ static inline void writer_end(void)
     if (!writer) {
         __atomic_sub_fetch(&session_state->unlisted_writing, 1, __ATOMIC_SEQ_CST);
         return;
+    }
+    if (writer->buffer) {
+        SESSION_SET(session_state->claims[writer->buffer - 1].writer, 0);
+        writer->buffer = 0;
     }
     SESSION_SET(writer->writing, writer->writing - 1);
     SESSION_SET(writer->written, writer->written + 1);

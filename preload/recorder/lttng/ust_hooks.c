@@ -16,7 +16,9 @@ static __thread sigset_t signals_before_fork;
 static int buffer_for_cpu(void)
 {
     int cpu = sched_getcpu();
-    return cpu < 0 ? 0 : cpu % TRACE_BUFFERS;
+    unsigned buffer = cpu < 0 ? 0 : cpu % TRACE_BUFFERS;
+    /* The program's own tracepoints come here too. */
+    return (int)(this_writer && this_writer->writing ? writer_claim_buffer(buffer) : buffer);
 }
 
 void ust_share_buffers(void)

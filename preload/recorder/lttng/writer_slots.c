@@ -28,6 +28,7 @@ static bool take(struct session_state_writer *writer)
     pthread_mutex_consistent(&writer->life);
     if (SESSION_GET(writer->writing))
         __atomic_add_fetch(&session_state->torn, 1, __ATOMIC_SEQ_CST);
+    writer->buffer = 0;
     SESSION_SET(writer->writing, 0);
     SESSION_SET(writer->written, SESSION_GET(writer->written) + 1);
     return true;
@@ -51,6 +52,40 @@ static struct session_state_writer *find_place(void)
         return &session_state->writers[i];
     }
     return NULL;
+}
+
+static bool claim(unsigned buffer)
+{
+    uint32_t *word = &session_state->claims[buffer].writer, holder = SESSION_GET(*word);
+    if (holder) {
+        const struct session_state_writer *other =
+            &session_state->writers[(holder - 1) % SESSION_WRITERS];
+        if (session_state_writer_lives(other) && SESSION_GET(other->writing))
+            return false;
+    }
+    return __atomic_compare_exchange_n(word, &holder, this_writer - session_state->writers + 1,
+                                       false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+/*
+ * From LTTng 2.15 on, a writer that meets another in a buffer closes the packet and starts a new
+ * one, so two busy threads would use up the buffer in microseconds. Any free one is better. If
+ * none comes free within an event's time, their holders are not running.
+ */
+unsigned writer_claim_buffer(unsigned wanted)
+{
+    enum { TRIES = 256 };
+    unsigned count = session_state->claimable;
+    if (!count || !this_writer || this_writer->buffer)
+        return wanted;
+    for (unsigned i = 0; i < TRIES; i++) {
+        unsigned buffer = (wanted + i) % count;
+        if (claim(buffer)) {
+            this_writer->buffer = buffer + 1;
+            return buffer;
+        }
+    }
+    return wanted;
 }
 
 bool writer_begin_slowly(void)

@@ -224,6 +224,27 @@ static int torn(void)
     return 1;
 }
 
+static void linger(int signal, siginfo_t *info, void *context)
+{
+    (void)signal, (void)context;
+    close(creat("ready", 0600));
+    await_file("go");
+    uintptr_t size = (uintptr_t)sysconf(_SC_PAGESIZE);
+    mprotect((void *)((uintptr_t)info->si_addr / size * size), size, PROT_READ | PROT_WRITE);
+}
+
+/* Stays halfway through an event until told to go on. */
+static int lingering(void)
+{
+    gpu_open();
+    allocate(3);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = linger, .sa_flags = SA_SIGINFO}, NULL);
+    protect_packets();
+    allocate(7);
+    puts("done");
+    return 0;
+}
+
 static void exhaust_descriptors(void)
 {
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){FILES, FILES});
@@ -260,6 +281,7 @@ int main(int argc, char **argv)
         {"alone", alone},
         {"halves", halves},
         {"torn", torn},
+        {"lingering", lingering},
         {"fail-first", fail_first},
         {"storm", storm},
         {"crowd", crowd},
