@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #define LOG_FILE "log"
+#define HARMLESS_ERROR "failed to set open files limit" /* root's daemon asks for 65,535 */
 #define CLIENT_SOCKET DAEMON_SOCKETS "/client-lttng-sessiond"
 
 /* For members of the tracing group, liblttng-ctl would prefer the system daemon. */
@@ -259,7 +260,8 @@ char *daemon_explain(const struct workspace *workspace, const char *sentence)
     if (g_file_get_contents(path, &log, NULL, NULL)) {
         g_auto(GStrv) lines = g_strsplit(log, "\n", -1);
         for (char **line = lines; *line; line++)
-            if (strcasestr(*line, "error") || strstr(*line, "not found"))
+            if ((strcasestr(*line, "error") || strstr(*line, "not found")) &&
+                !strstr(*line, HARMLESS_ERROR))
                 return g_strdup_printf("%s (%s)", sentence, *line);
     }
     return g_strdup(sentence);
