@@ -23,7 +23,6 @@
 #include <unistd.h>
 
 #define LOG_FILE "log"
-#define HARMLESS_ERROR "failed to set open files limit" /* root's daemon asks for 65,535 */
 #define CLIENT_SOCKET DAEMON_SOCKETS "/client-lttng-sessiond"
 
 /* For members of the tracing group, liblttng-ctl would prefer the system daemon. */
@@ -253,6 +252,14 @@ bool daemon_was_launched(const struct workspace *workspace)
     return access(path, F_OK) == 0;
 }
 
+static bool tells_of_failure(const char *line)
+{
+    /* Root's daemon asks for 65,535 files, and a process can leave before its number is noted. */
+    if (strstr(line, "failed to set open files limit") || strstr(line, "not present in garbage"))
+        return false;
+    return strcasestr(line, "error") || g_str_has_prefix(line, "ERR ") || strstr(line, "not found");
+}
+
 char *daemon_explain(const struct workspace *workspace, const char *sentence)
 {
     g_autofree char *path = g_build_filename(workspace->lttng_home, LOG_FILE, NULL);
@@ -260,8 +267,7 @@ char *daemon_explain(const struct workspace *workspace, const char *sentence)
     if (g_file_get_contents(path, &log, NULL, NULL)) {
         g_auto(GStrv) lines = g_strsplit(log, "\n", -1);
         for (char **line = lines; *line; line++)
-            if ((strcasestr(*line, "error") || strstr(*line, "not found")) &&
-                !strstr(*line, HARMLESS_ERROR))
+            if (tells_of_failure(*line))
                 return g_strdup_printf("%s (%s)", sentence, *line);
     }
     return g_strdup(sentence);
