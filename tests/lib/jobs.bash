@@ -36,10 +36,10 @@ is_listening() {
 
 # Sets $relay_url to two ports on which nothing listens.
 choose_relay_ports() {
-    read -r control_port data_port live_port < <(python3 -c '
+    read -r control_port data_port live_port <<<"$(python3 -c '
 import socket
 sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(3)]
-print(*(each.getsockname()[1] for each in sockets))')
+print(*(each.getsockname()[1] for each in sockets))')"
     # shellcheck disable=SC2034  # for the tests
     relay_url=net://127.0.0.1:$control_port:$data_port
 }
