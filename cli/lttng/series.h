@@ -7,12 +7,12 @@
 
 #include <stdbool.h>
 
-/* Each comes with what cutrace needs to know of it. */
+/* With what each has changed for cutrace. */
 enum series {
     SERIES_2_13 = 13,
-    SERIES_2_14, /* a daemon's sockets can lie anywhere, also root's */
+    SERIES_2_14, /* a daemon's sockets can lie anywhere, also root's; the metadata has no timer */
     SERIES_2_15, /* a packet has one writer at a time, and a watchdog frees that of a dead one */
-    SERIES_2_16, /* the metadata has no timer */
+    SERIES_2_16,
 };
 
 /* Of the liblttng-ctl that is loaded. A later one counts as the last that we know. */

@@ -147,8 +147,7 @@ static bool enable_channel(struct lttng_handle *handle, struct channel_plan plan
     channel->attr.tracefile_count = plan.file_size ? FLOW_FILE_NAMES : 0;
     lttng_channel_set_blocking_timeout(channel, 0);
     lttng_channel_set_monitor_timer_interval(channel, 0);
-    if (plan.events)
-        set_watchdog(channel);
+    set_watchdog(channel);
     int result = lttng_enable_channel(handle, channel);
     lttng_channel_destroy(channel);
     if (!check(result, "create a channel", error))
@@ -186,8 +185,8 @@ bool session_start(const char *output, const struct session_state *session_state
          session_state->flow_file_size},
     };
     bool ok = true;
-    /* From 2.16 on, the metadata's channel cannot be set up. */
-    for (size_t i = series_loaded() >= SERIES_2_16; ok && i < G_N_ELEMENTS(plans); i++)
+    /* From 2.14 on, the metadata's channel cannot be set up. */
+    for (size_t i = series_loaded() >= SERIES_2_14; ok && i < G_N_ELEMENTS(plans); i++)
         ok = enable_channel(handle, plans[i], error);
     ok = ok && check(lttng_start_tracing(SESSION), "start recording", error);
     lttng_destroy_handle(handle);

@@ -69,12 +69,12 @@ static void limit_own_time(int timeout_ms)
 }
 
 /*
- * LTTng 2.16 writes metadata whenever a program disconnects, which ours do at once. One that has an
- * LTTng-UST of its own does not, and its events could not be read until it ends.
+ * With no timer, metadata is written whenever a program disconnects, which ours do at once. One
+ * that has an LTTng-UST of its own does not, and its events could not be read until it ends.
  */
 static void await_stop(int supervisor, const struct session_state *session_state)
 {
-    int period = series_loaded() >= SERIES_2_16 ? METADATA_POLL_MS : WAIT_FOREVER;
+    int period = series_loaded() >= SERIES_2_14 ? METADATA_POLL_MS : WAIT_FOREVER;
     for (uint32_t seen = 0; helper_receive_status(supervisor, period, NULL) == HELPER_SILENT;) {
         uint32_t count = SESSION_GET(session_state->own_lttng);
         if (count != seen)
