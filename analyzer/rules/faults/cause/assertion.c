@@ -36,7 +36,7 @@ const struct assertion *assertion_read(struct arena *arena, const struct snapsho
 static bool lies_within(const char *index, const uint32_t sizes[DIMENSIONS])
 {
     g_auto(GStrv) parts = g_strsplit(index, ",", DIMENSIONS);
-    for (int i = 0; parts[i]; i++)
+    for (int i = 0; i < DIMENSIONS && parts[i]; i++)
         if (sizes[i] && g_ascii_strtoull(parts[i], NULL, 10) >= sizes[i])
             return false;
     return true;
