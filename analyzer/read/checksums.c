@@ -99,17 +99,8 @@ static void check_file(struct trace *trace, const char *name, const json_t *entr
     }
 }
 
-static const char *vouched_for;
-
-void checksums_vouch_for(const char *folder)
-{
-    vouched_for = g_intern_string(folder);
-}
-
 void checksums_check(struct trace *trace, json_t *inventory)
 {
-    if (g_strcmp0(trace->path, vouched_for) == 0)
-        return;
     const char *name;
     const json_t *entry;
     json_object_foreach(inventory, name, entry)

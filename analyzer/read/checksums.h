@@ -9,9 +9,6 @@
 /* Path -> [size, CRC-32], or [size] for the large files that hold only detail. */
 json_t *checksums_create(const char *folder);
 
-/* For a folder that this process has just listed, whose files need not be read a second time. */
-void checksums_vouch_for(const char *folder);
-
 void checksums_check(struct trace *trace, json_t *inventory);
 
 #endif

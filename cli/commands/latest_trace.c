@@ -1,6 +1,7 @@
 #include "cli/commands/latest_trace.h"
 
 #include "cli/storage/job_folder.h"
+#include "cli/storage/manifest.h"
 #include "cli/storage/stale_runs.h"
 #include "common/json.h"
 #include "common/read_file.h"
@@ -11,13 +12,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static void consider(struct latest_trace *latest, const char *path, const char *dated, bool running)
+#define LATER_SUFFIX ".later.json"
+
+/* -1 if there is no such file. */
+static int64_t modified(const char *path)
 {
     struct stat info;
-    if (stat(dated, &info) != 0)
-        return;
-    int64_t time = info.st_mtim.tv_sec * (int64_t)SECOND + info.st_mtim.tv_nsec;
-    if (latest->path && time <= latest->time)
+    return stat(path, &info) == 0 ? info.st_mtim.tv_sec * (int64_t)SECOND + info.st_mtim.tv_nsec
+                                  : -1;
+}
+
+static void consider(struct latest_trace *latest, const char *path, const char *dated, bool running)
+{
+    int64_t time = modified(dated);
+    if (time < 0 || (latest->path && time <= latest->time))
         return;
     g_free(latest->path);
     *latest = (struct latest_trace){g_strdup(path), time, .running = running};
@@ -51,27 +59,79 @@ static char *enclosing_trace(void)
     return scratch ? stale_runs_trace_of(scratch) : NULL;
 }
 
-static char *link_path(void)
+/* Working folders share a few names, so that the cache does not grow. Readers check the folder. */
+static char *cache_path(const char *suffix)
 {
-    return g_build_filename(g_get_user_cache_dir(), "cutrace", "latest", NULL);
+    enum { NAMES = 251 };
+    g_autofree char *here = g_get_current_dir();
+    return g_strdup_printf("%s/cutrace/latest/%u%s", g_get_user_cache_dir(),
+                           g_str_hash(here) % NAMES, suffix);
+}
+
+/* As under sudo, which would leave a cache that its owner cannot use. */
+static bool is_in_anothers_home(const char *path)
+{
+    struct stat home;
+    return g_str_has_prefix(path, g_get_home_dir()) && stat(g_get_home_dir(), &home) == 0 &&
+           home.st_uid != geteuid();
 }
 
 void latest_trace_remember(const char *trace)
 {
-    g_autofree char *link = link_path(), *folder = g_path_get_dirname(link);
+    g_autofree char *link = cache_path(""), *later = cache_path(LATER_SUFFIX);
+    g_autofree char *folder = g_path_get_dirname(link), *whole = realpath(trace, NULL);
+    if (!whole || is_in_anothers_home(link))
+        return;
     g_mkdir_with_parents(folder, 0700);
+    unlink(later);
     unlink(link);
-    G_GNUC_UNUSED int ignored = symlink(trace, link);
+    G_GNUC_UNUSED int ignored = symlink(whole, link);
+}
+
+void latest_trace_note_run(const struct options *options)
+{
+    g_autofree char *link = cache_path(""), *later = cache_path(LATER_SUFFIX);
+    if (!is_ours(link))
+        return;
+    json_auto_t *manifest = manifest_create(options, 0);
+    g_autofree char *ignored = NULL;
+    unlink(later); /* replacing it would wait for the disk */
+    json_store(manifest, JSON_COMPACT, later, "the last run", &ignored);
+}
+
+struct later_run latest_trace_later_run(const struct latest_trace *latest)
+{
+    g_autofree char *path = cache_path(LATER_SUFFIX), *here = g_get_current_dir();
+    json_auto_t *manifest = read_json(path, NULL);
+    int64_t time = modified(path);
+    if (latest->running || time < latest->time || !g_str_equal(json_text_at(manifest, "cwd"), here))
+        return (struct later_run){0};
+    g_autoptr(GPtrArray) words = g_ptr_array_new();
+    size_t i;
+    const json_t *word;
+    json_array_foreach (json_object_get(manifest, "command"), i, word)
+        if (json_is_string(word))
+            g_ptr_array_add(words, (void *)json_string_value(word));
+    return (struct later_run){format_command(words), time};
+}
+
+static bool lies_here(const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path), *here = realpath(".", NULL);
+    return g_strcmp0(parent, here) == 0;
 }
 
 static void consider_remembered(struct latest_trace *latest, const char *here)
 {
-    g_autofree char *link = link_path(), *trace = g_file_read_link(link, NULL);
+    g_autofree char *link = cache_path(""), *trace = g_file_read_link(link, NULL);
     if (!trace)
         return;
-    consider_trace(latest, trace, here, false);
     g_autofree char *parent = g_path_get_dirname(trace);
-    if (g_strcmp0(latest->path, trace) == 0 && job_folder_is_one(parent)) {
+    bool is_rank = job_folder_is_one(parent);
+    if (lies_here(is_rank ? parent : trace))
+        return;
+    consider_trace(latest, trace, here, false);
+    if (is_rank && g_strcmp0(latest->path, trace) == 0) {
         g_free(latest->path);
         latest->path = g_steal_pointer(&parent);
     }

@@ -1,5 +1,6 @@
 /* cutrace report: analyses stored traces. */
 #include <glib.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "analyzer/analyzer.h"
@@ -70,13 +71,45 @@ static struct report *analyse(const char *const *traces, size_t count,
     return report_create_with(traces, count, suppressions, error);
 }
 
-/* A healthy run keeps no trace, so the latest may be older than the user thinks. */
-static void name_latest(const struct latest_trace *latest)
+static char *format_age(int64_t time)
 {
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(latest->time / (int64_t)SECOND);
-    g_autofree char *date = time ? g_date_time_format(time, "%F %T") : g_strdup("an unknown date");
-    g_autofree char *path = printable(latest->path);
-    fprintf(stderr, "cutrace report: reading %s, of %s\n", path, date);
+    static const struct {
+        const char *name;
+        int64_t seconds;
+    } units[] = {{"day", 86400}, {"hour", 3600}, {"minute", 60}, {"second", 1}};
+    int64_t age = MAX(g_get_real_time() / G_USEC_PER_SEC - time / (int64_t)SECOND, 0);
+    size_t i = 0;
+    while (i + 1 < G_N_ELEMENTS(units) && age < 2 * units[i].seconds)
+        i++;
+    uint64_t count = (uint64_t)(age / units[i].seconds);
+    return g_strdup_printf("%" PRIu64 " %s%s ago", count, units[i].name, plural(count));
+}
+
+static char *describe_run(const char *command, bool redact)
+{
+    enum { COMMAND_WIDTH = 60 };
+    g_autofree char *clipped = clip(command, COMMAND_WIDTH);
+    return redact || !*command ? g_strdup("a command") : g_strdup_printf("`%s`", clipped);
+}
+
+/* A healthy run keeps no trace, so the latest may be older than the user thinks. */
+static void name_latest(const struct latest_trace *latest, const struct trace *trace, bool redact)
+{
+    g_autofree char *path = printable(latest->path), *age = format_age(latest->time);
+    g_autofree char *command = format_command(trace->command), *run = describe_run(command, redact);
+    progress_stop();
+    fprintf(stderr, "cutrace report: reading %s, of %s, which %s %s\n", path, run,
+            trace->finished ? "ended" : "began", age);
+    struct later_run later = latest_trace_later_run(latest);
+    if (!later.command)
+        return;
+    g_autofree char *later_run = describe_run(later.command, redact);
+    g_autofree char *later_age = format_age(later.time);
+    fprintf(stderr,
+            "cutrace report: that is not the last run here: %s began %s, and has no trace; a "
+            "healthy run leaves none\n",
+            later_run, later_age);
+    g_free(later.command);
 }
 
 /* A notebook's cells are files only for a moment. */
@@ -91,20 +124,20 @@ static void store_sources(const struct report *report)
 }
 
 static struct report *analyse_latest(const struct suppressions *suppressions, bool as_failed,
-                                     char **error)
+                                     bool redact, char **error)
 {
     struct latest_trace latest = latest_trace_find();
     if (!latest.path) {
         *error = g_strdup("this folder has no trace; name one, or see cutrace report --help");
         return NULL;
     }
-    if (!latest.encloses_us)
-        name_latest(&latest);
     struct report *report =
         latest.running ? report_create_live(latest.path, suppressions, as_failed, error)
                        : analyse((const char *const *)&latest.path, 1, suppressions, error);
     if (report && latest.encloses_us)
         store_sources(report);
+    else if (report)
+        name_latest(&latest, report->traces->pdata[0], redact);
     if (report)
         arena_adopt(report->arena, latest.path, g_free);
     else
@@ -139,7 +172,7 @@ int report_command(int argc, char **argv)
     if (!suppressions)
         return command_fail("report", "%s", error);
     struct report *report = argc ? analyse((const char *const *)argv, argc, suppressions, &error)
-                                 : analyse_latest(suppressions, as_failed, &error);
+                                 : analyse_latest(suppressions, as_failed, redact, &error);
     progress_stop();
     status =
         report ? print(report, format, redact, all, stacks) : command_fail("report", "%s", error);

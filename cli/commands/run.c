@@ -21,11 +21,12 @@
 #include "cli/storage/workspace.h"
 #include "common/error.h"
 #include "common/file_tree.h"
+#include "common/read_file.h"
 #include "common/spinner.h"
+#include "format/trace_layout.h"
 
 #include <fcntl.h>
 #include <glib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -91,9 +92,6 @@ static bool start(struct run *run, const struct child *child, char **error)
     if (!manifest_write(run->manifest, run->workspace.trace, error))
         return false;
 
-    const char *output = run->options->output;
-    if (output && strchr(output, '/') && run->workspace.job.membership.rank <= 0)
-        latest_trace_remember(run->workspace.trace);
     process_monitor_note_command(child->pid, program);
     deliver_release_descriptors(run->options);
     run->exec_error = child_start(child);
@@ -120,6 +118,16 @@ static bool execute(struct run *run, char **error)
     return started;
 }
 
+/* Checksums serve a later reader, so a trace gets them only once it is known to be kept or sent. */
+static void store_manifest(struct run *run, bool with_checksums)
+{
+    char *error = NULL;
+    if (with_checksums)
+        json_object_set_new(run->manifest, "files", checksums_create(run->workspace.trace));
+    if (!manifest_write(run->manifest, run->workspace.trace, &error))
+        complain(&error);
+}
+
 static void finish_trace(struct run *run)
 {
     char *error = NULL;
@@ -131,11 +139,8 @@ static void finish_trace(struct run *run)
         manifest_add_gap(run->manifest, g_steal_pointer(&error));
     if (!device_code_store(run->workspace.scratch, run->workspace.trace, false, &error))
         complain(&error);
-    json_object_set_new(run->manifest, "files", checksums_create(run->workspace.trace));
-    checksums_vouch_for(run->workspace.trace);
     manifest_finish(run->manifest, run->status);
-    if (!manifest_write(run->manifest, run->workspace.trace, &error))
-        complain(&error);
+    store_manifest(run, run->options->output || run->options->relay);
 }
 
 /* Returns why the trace has not reached the relay, or NULL. */
@@ -180,9 +185,12 @@ static struct report *analyse(struct run *run)
     }
 
     if (!options->output && (kept || unsent)) {
+        if (!options->relay)
+            store_manifest(run, true);
         supervisor_release_trace(&run->supervisor);
         moved = workspace_keep_trace(&run->workspace, options->command[0], run->pid);
         trace = moved;
+        latest_trace_remember(trace);
         report_rename_trace(report, trace);
     }
     if (unsent)
@@ -223,14 +231,22 @@ static void conclude(struct run *run)
     report_destroy(report);
 }
 
+static bool has_many_pages(const char *trace)
+{
+    enum { MANY = 2000 };
+    struct arena *arena = arena_create();
+    guint count = list_folder(arena, arena_printf(arena, "%s/" TRACE_PAGES, trace))->len;
+    arena_destroy(arena);
+    return count >= MANY;
+}
+
 /* Ends our helpers, and removes our temporary files. */
 static void release(struct run *run)
 {
-    enum { MANY_FILES = 2000 };
-    bool is_large = json_object_size(json_object_get(run->manifest, "files")) >= MANY_FILES;
     relay_deinit(&run->relay);
     manifest_destroy(run->manifest);
-    if (is_large && run->workspace.temporary && supervisor_leave_removing(&run->supervisor))
+    if (run->workspace.temporary && has_many_pages(run->workspace.trace) &&
+        supervisor_leave_removing(&run->supervisor))
         run->workspace.temporary = false;
     supervisor_deinit(&run->supervisor);
     workspace_remove_temporary_files(&run->workspace);
@@ -239,6 +255,12 @@ static void release(struct run *run)
 static void record(struct run *run)
 {
     g_autofree char *cause = NULL;
+    if (run->workspace.job.membership.rank <= 0) {
+        if (run->options->output)
+            latest_trace_remember(run->workspace.trace);
+        else
+            latest_trace_note_run(run->options);
+    }
     rank_report_prepare(&run->workspace.job, run->options);
     bool recording = start_recording(run, &cause);
     if (recording && execute(run, &cause)) {

@@ -7,7 +7,6 @@
 #include "cli/storage/deliver.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,9 +64,8 @@ void live_report_start(struct live_report *live_report, const struct workspace *
                        const GArray *keys, bool timed_out, bool symbols)
 {
     bool kills = timed_out && workspace->options->hang_kill;
-    pid_t pid = fork();
+    pid_t pid = announced_fork_analysis(workspace->scratch);
     if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
         int status = keys->len ? report_hangs(workspace, keys, timed_out) : EXIT_NO_HANG;
         g_autofree char *ignored = NULL;
         if (symbols)

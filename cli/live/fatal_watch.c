@@ -11,7 +11,6 @@
 #include "format/time_units.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -151,11 +150,9 @@ void fatal_watch_step(struct fatal_watch *watch, uint64_t now)
     if (watch->analysis || !g_hash_table_size(watch->keys) ||
         (!urgent && now < MAX(watch->rest_until, watch->noticed + DEATH_DELAY)))
         return;
-    pid_t pid = fork();
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    pid_t pid = announced_fork_analysis(watch->workspace->scratch);
+    if (pid == 0)
         _exit(report_fatal(watch));
-    }
     if (pid < 0)
         return;
     watch->analysis = pid;

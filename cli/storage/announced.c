@@ -1,6 +1,6 @@
 #include "cli/storage/announced.h"
 
-#include "analyzer/read/ctf/packet_filter.h"
+#include "analyzer/read/ctf/staging_folder.h"
 #include "common/json.h"
 
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,12 +35,21 @@ void announced_unlock(void)
     set_lock(F_UNLCK);
 }
 
+pid_t announced_fork_analysis(const char *scratch)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        staging_folder_prefer(scratch);
+    }
+    return pid;
+}
+
 void announced_end_analysis(pid_t analysis)
 {
     announced_lock();
     kill(analysis, SIGKILL);
     waitpid(analysis, NULL, 0);
-    scratch_remove_of(analysis);
     announced_unlock();
 }
 

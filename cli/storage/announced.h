@@ -16,7 +16,10 @@ void announced_init(void);
 void announced_lock(void);
 void announced_unlock(void);
 
-/* Ends such a process, but not half-way through a report, and removes its scratch folders. */
+/* Like fork(), for such a process. It may be killed at any time, so it works in the run's scratch
+ * folder. */
+pid_t announced_fork_analysis(const char *scratch);
+/* Ends it, but not half-way through a report. */
 void announced_end_analysis(pid_t analysis);
 
 /* `text` is what was printed and is not to be repeated, or NULL. */

@@ -133,18 +133,37 @@ is_incomplete() {
     [[ $output == *"damaged at line 3: .target does not follow"* ]]
 }
 
-@test "a reader that is killed leaves no scratch folder" {
-    use_fake_driver
-    "$CUTRACE" -o long -- "$BUILD/programs/stress" launches 20000 >/dev/null
-    mkfifo pipe
-    "$CUTRACE" log long >pipe 3>&- &
+# Runs the function while `cutrace log`, which is $log and has a process group of its own, reads.
+while_reading() {
+    env --default-signal setsid "$CUTRACE" log long >pipe 3>&- &
+    log=$!
     {
         read -r _
         [[ -n $(ls -A "$TMPDIR") ]]
-        kill -KILL $!
+        "$@"
     } <pipe
+    wait "$log" || true
     eventually rmdir "$TMPDIR"
     mkdir "$TMPDIR"
+}
+
+kill_log() {
+    kill -KILL "$log"
+}
+
+signal_group() {
+    kill "-$1" -- "-$log"
+}
+
+@test "no signal that ends a reader, or its whole group, leaves a staging folder" {
+    use_fake_driver
+    "$CUTRACE" -o long -- "$BUILD/programs/stress" launches 20000 >/dev/null
+    mkfifo pipe
+    ulimit -c 0
+    while_reading kill_log
+    for signal in INT TERM HUP QUIT USR1 USR2 ALRM XCPU ABRT RTMIN; do
+        while_reading signal_group "$signal"
+    done
 }
 
 @test "launches that were written as rows are listed as single ones are" {
@@ -177,4 +196,12 @@ is_incomplete() {
         "$BUILD/programs/fault" store
     printf changed | dd of="$(echo deep/dumps/*.core)" bs=1 seek=9000 conv=notrunc
     is_incomplete 1 deep ".core has changed"
+}
+
+@test "a trace that is kept without -o has its checksums too" {
+    use_fake_driver
+    run -1 "$CUTRACE" -- "$BUILD/programs/fault" store
+    pages=(cutrace-fault-*/pages/*.page)
+    printf x | dd of="${pages[0]}" bs=1 seek=4000 conv=notrunc
+    is_incomplete 1 cutrace-fault-* "has changed since it was recorded"
 }

@@ -9,6 +9,7 @@ SERVER=(/usr/bin/python3 "$ROOT/tests/programs/live/server.py")
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
+    export XDG_CACHE_HOME=$PWD/cache
     use_fake_driver
     LD_LIBRARY_PATH+=:$BUILD/programs
     PATH=$BUILD/programs:$PATH
@@ -166,7 +167,8 @@ END
     mkdir other
     echo '{}' >other/manifest.json
     run -1 --separate-stderr "$CUTRACE" report
-    [[ $stderr == 'cutrace report: reading later, of '* && $output == *assertion*'trace: later' ]]
+    [[ $stderr == 'cutrace report: reading later, of `fault assert`, which ended '*' ago' ]]
+    [[ $output == *assertion*'trace: later' ]]
     start -- "${SERVER[@]}" fault sync ready until-go
     eventually test -e ready
     run -1 --separate-stderr "$CUTRACE" report
@@ -175,7 +177,39 @@ END
     finish
     run -1 "$CUTRACE" report
     [[ $output == *"trace: $(echo cutrace-python3-*)" ]]
-    XDG_CACHE_HOME=$PWD/cache trace -o other/elsewhere -- fault trap
-    XDG_CACHE_HOME=$PWD/cache run -1 "$CUTRACE" report
+    trace -o other/elsewhere -- fault trap
+    run -1 "$CUTRACE" report
     [[ $output == *'/other/elsewhere' ]]
+}
+
+@test "report says how old the latest trace is, and that a later run left none" {
+    trace -- healthy basic
+    [[ ! -e cache ]]
+    trace -- fault assert
+    touch -d '-190 minutes' cutrace-fault-*/manifest.json
+    run -1 --separate-stderr "$CUTRACE" report
+    [[ $stderr == "cutrace report: reading $(echo cutrace-fault-*)"', of `fault assert`, which ended 3 hours ago' ]]
+    mkdir other
+    env -C other "$CUTRACE" -- true
+    run -1 --separate-stderr "$CUTRACE" report
+    [[ $stderr == *'3 hours ago' ]]
+    trace -- env API_TOKEN=hunter2hunter2 healthy basic
+    run -1 --separate-stderr "$CUTRACE" report
+    [[ $stderr == *'not the last run here: `env '*' healthy basic` began '*' ago, and has no trace'* ]]
+    run -1 grep -r hunter2 cache
+    run -1 --separate-stderr "$CUTRACE" report --redact
+    [[ $stderr == *'not the last run here: a command began'* && $stderr != *'fault assert'* ]]
+    trace --keep-in other -- fault trap
+    run -1 --separate-stderr "$CUTRACE" report
+    [[ $stderr == *'/other/cutrace-fault-'*', of `fault trap`'* && $stderr != *'not the last'* ]]
+}
+
+@test "an analysis during the run, which may be killed, keeps its files with the run's own" {
+    export TMPDIR=$PWD/tmp
+    mkdir tmp && touch -d @1000 tmp
+    start -- "${SERVER[@]}" fault sync until-go
+    eventually has_printed
+    [[ $(stat -c %Y tmp) == 1000 ]]
+    finish
+    [[ -z $(ls -A tmp) ]]
 }

@@ -11,7 +11,6 @@
 
 #include "analyzer/read/ctf/metadata.h"
 #include "analyzer/read/ctf/packet_index.h"
-#include "common/file_tree.h"
 #include "common/input_limits.h"
 #include "common/read_file.h"
 #include "common/text.h"
@@ -204,54 +203,4 @@ void packet_filter_init(struct staging *packet_filter, const struct selection *s
 void packet_filter_deinit(struct staging *packet_filter)
 {
     arena_destroy(packet_filter->arena);
-}
-
-#define SCRATCH_PREFIX "%s/cutrace-read-%d-"
-
-void scratch_remove_of(pid_t pid)
-{
-    const char *const places[] = {g_get_tmp_dir(), "/dev/shm"};
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *prefix = g_strdup_printf(SCRATCH_PREFIX, places[i], pid);
-        g_autoptr(GDir) folder = g_dir_open(places[i], 0, NULL);
-        for (const char *name; folder && (name = g_dir_read_name(folder));) {
-            g_autofree char *path = g_strdup_printf("%s/%s", places[i], name);
-            if (g_str_has_prefix(path, prefix))
-                tree_remove(path);
-        }
-    }
-}
-
-char *scratch_create(const char *last_resort)
-{
-    const char *const places[] = {g_get_tmp_dir(), "/dev/shm", last_resort};
-    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        g_autofree char *scratch = g_strdup_printf(SCRATCH_PREFIX "XXXXXX", places[i], getpid());
-        if (!mkdtemp(scratch))
-            continue;
-        /* A full disk can still have room for an empty folder. */
-        g_autofree char *probe = g_build_filename(scratch, "room", NULL);
-        int file = create_file(probe);
-        bool roomy = file >= 0 && (fallocate(file, 0, 0, 1 << 18) == 0 || errno == EOPNOTSUPP);
-        if (file >= 0)
-            close(file);
-        unlink(probe);
-        if (roomy)
-            return g_steal_pointer(&scratch);
-        rmdir(scratch);
-    }
-    return NULL;
-}
-
-void scratch_empty(const char *scratch)
-{
-    struct arena *arena = arena_create();
-    GPtrArray *folders = list_folder(arena, scratch);
-    FOR_EACH (const char, folder, folders) {
-        GPtrArray *paths = list_folder(arena, folder);
-        FOR_EACH (const char, path, paths)
-            unlink(path);
-        rmdir(folder);
-    }
-    arena_destroy(arena);
 }

@@ -7,7 +7,6 @@
 
 #include <limits.h>
 #include <stdint.h>
-#include <sys/types.h>
 
 #include "common/arena.h"
 
@@ -30,11 +29,5 @@ struct staging {
 void packet_filter_init(struct staging *packet_filter, const struct selection *selection,
                         const char *scratch);
 void packet_filter_deinit(struct staging *packet_filter);
-
-/* A new folder, for g_free(), or NULL. */
-char *scratch_create(const char *last_resort);
-/* Removes those of a process that was killed. */
-void scratch_remove_of(pid_t pid);
-void scratch_empty(const char *scratch);
 
 #endif

@@ -4,7 +4,6 @@
 #include <stddef.h>
 #include <sys/resource.h>
 #include <sys/time.h>
-#include <unistd.h>
 
 #include "common/input_limits.h"
 
@@ -12,6 +11,7 @@ enum { TICKS_PER_SECOND = 50 };
 
 static volatile sig_atomic_t hungry_ticks;
 static long kib_at_start;
+static void (*end_process)(int status);
 
 /* What is really used, since a limit on mappings means nothing to some allocators. */
 static long peak_kib(void)
@@ -25,14 +25,15 @@ static void tick(int signal)
 {
     (void)signal;
     if (++hungry_ticks > READER_SILENCE_MAX * TICKS_PER_SECOND)
-        _exit(EXIT_STUCK);
+        end_process(EXIT_STUCK);
     if (peak_kib() - kib_at_start > READER_MEMORY_MAX / 1024)
-        _exit(EXIT_TOO_LARGE);
+        end_process(EXIT_TOO_LARGE);
 }
 
 /* The clock is CPU time, so a busy machine or a slow disk never counts against it. */
-void watchdog_start(void)
+void watchdog_start(void (*end)(int status))
 {
+    end_process = end;
     kib_at_start = peak_kib();
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = tick, .sa_flags = SA_RESTART}, NULL);
     sigset_t timer;

@@ -4,7 +4,8 @@
 
 enum { EXIT_STUCK = 100, EXIT_TOO_LARGE };
 
-void watchdog_start(void);
+/* `end` gets one of those, in a signal handler, and does not return. */
+void watchdog_start(void (*end)(int status));
 void watchdog_feed(void);
 
 #endif

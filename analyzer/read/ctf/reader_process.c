@@ -12,6 +12,7 @@
 
 #include "analyzer/read/ctf/babeltrace.h"
 #include "analyzer/read/ctf/reader_limits.h"
+#include "analyzer/read/ctf/staging_folder.h"
 #include "common/helper_process.h"
 #include "common/input_limits.h"
 
@@ -52,18 +53,18 @@ static size_t padded(size_t size)
 
 struct child {
     FILE *out;
-    const char *scratch;
     GByteArray *frame;
     uint64_t events, events_max;
     bool expects_crash; /* which would lose what is buffered */
 };
 
-/* It outlives a parent that was killed just long enough to clean up. */
-static _Noreturn void leave(const struct child *child)
+static const char *own_folder;
+
+/* The only way out, since the parent may have been killed. Safe in a signal handler. */
+static _Noreturn void leave(int status)
 {
-    scratch_empty(child->scratch);
-    rmdir(child->scratch);
-    _exit(0);
+    staging_folder_remove(own_folder);
+    _exit(status);
 }
 
 static void send_frame(struct child *child, enum frame_kind kind, const void *data, size_t size)
@@ -74,13 +75,13 @@ static void send_frame(struct child *child, enum frame_kind kind, const void *da
     if (kind != FRAME_EVENT || child->expects_crash)
         fflush(child->out);
     if (ferror(child->out))
-        leave(child);
+        leave(EXIT_SUCCESS);
 }
 
 static _Noreturn void give_up(struct child *child, const char *reason)
 {
     send_frame(child, FRAME_END, reason, strlen(reason));
-    leave(child);
+    leave(EXIT_SUCCESS);
 }
 
 static void send_event(const struct event *event, void *data)
@@ -109,7 +110,7 @@ static void serve(struct child *child, const struct selection *selection)
 {
     struct staging packet_filter;
     watchdog_feed();
-    packet_filter_init(&packet_filter, selection, child->scratch);
+    packet_filter_init(&packet_filter, selection, own_folder);
     FOR_EACH (const char, problem, packet_filter.problems)
         send_frame(child, FRAME_PROBLEM, problem, strlen(problem));
     send_frame(child, FRAME_STREAMS, &packet_filter.streams, sizeof packet_filter.streams);
@@ -122,18 +123,20 @@ static void serve(struct child *child, const struct selection *selection)
         give_up(child, error);
     send_frame(child, FRAME_END, "", 0);
     packet_filter_deinit(&packet_filter);
-    scratch_empty(child->scratch);
+    staging_folder_empty(own_folder);
 }
 
-static void set_signals(void)
+/* All other signals stay blocked: the child ends when its parent does. */
+static void leave_on_crash(void)
 {
-    static const int ignored[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
-    for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
-        signal(ignored[i], SIG_IGN);
-    /* A handler of the parent's would carry on with the parent's work. */
-    static const int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
-    for (size_t i = 0; i < G_N_ELEMENTS(fatal); i++)
-        signal(fatal[i], SIG_DFL);
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < G_N_ELEMENTS(crashes); i++) {
+        sigaction(crashes[i], &(struct sigaction){.sa_handler = leave}, NULL);
+        sigaddset(&set, crashes[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
 /* A copy of a pipe, a lock or another reader's socket would keep it open behind the parent. */
@@ -149,22 +152,23 @@ static int keep_only(int socket)
     return KEPT;
 }
 
-static _Noreturn void run_child(int socket, const char *scratch)
+static _Noreturn void run_child(int socket, const char *folder)
 {
     /* If it dies, it does so without a message or a core dump. */
     socket = keep_only(socket);
     prctl(PR_SET_DUMPABLE, 0);
-    set_signals();
-    watchdog_start();
+    own_folder = folder;
+    leave_on_crash();
+    watchdog_start(leave);
     static char buffer[BUFFER_SIZE];
-    struct child child = {fdopen(socket, "w"), scratch, .frame = g_byte_array_new()};
+    struct child child = {fdopen(socket, "w"), .frame = g_byte_array_new()};
     if (!child.out)
-        leave(&child);
+        leave(EXIT_SUCCESS);
     setvbuf(child.out, buffer, _IOFBF, sizeof buffer);
     struct selection selection;
     while (recv(socket, &selection, sizeof selection, MSG_WAITALL) == sizeof selection)
         serve(&child, &selection);
-    leave(&child);
+    leave(EXIT_SUCCESS);
 }
 
 /* ---- The parent ---- */
@@ -179,22 +183,18 @@ static int stop(struct reader *reader)
     }
     while (reader->pid > 0 && waitpid(reader->pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    if (reader->scratch) {
-        scratch_empty(reader->scratch);
-        rmdir(reader->scratch);
-    }
-    g_clear_pointer(&reader->scratch, g_free);
+    if (reader->folder)
+        staging_folder_remove(reader->folder);
+    g_clear_pointer(&reader->folder, g_free);
     reader->socket = NULL;
     reader->pid = 0;
     return status;
 }
 
-static bool start(struct reader *reader, char **error)
+static bool fork_child(struct reader *reader, char **error)
 {
-    if (!ctf_load_plugins(error))
-        return false;
-    reader->scratch = scratch_create(reader->selection.trace);
-    if (!reader->scratch) {
+    reader->folder = staging_folder_create(reader->selection.trace);
+    if (!reader->folder) {
         *error = g_strdup_printf("cannot make a scratch folder in %s; set TMPDIR", g_get_tmp_dir());
         return false;
     }
@@ -202,13 +202,26 @@ static bool start(struct reader *reader, char **error)
     reader->pid = helper_fork(SOCK_STREAM, &socket, error);
     if (reader->pid == 0) {
         setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_SIZE}, sizeof(int));
-        run_child(socket, reader->scratch);
+        run_child(socket, reader->folder);
     }
     if (reader->pid < 0)
         stop(reader);
     else if (!(reader->socket = fdopen(socket, "r")))
         g_error("out of memory");
     return reader->pid > 0;
+}
+
+/* No signal may end us between making the folder and the child that removes it. */
+static bool start(struct reader *reader, char **error)
+{
+    if (!ctf_load_plugins(error))
+        return false;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = fork_child(reader, error);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
 bool reader_ask(struct reader *reader, const struct selection *selection, char **error)

@@ -15,7 +15,7 @@
 struct reader {
     pid_t pid;
     FILE *socket;
-    char *scratch;
+    char *folder; /* see staging_folder.h */
     struct selection selection;
 };
 
