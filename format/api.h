@@ -103,9 +103,9 @@ struct api {
     uint8_t role;
     uint8_t flags;
     /* Positions of the arguments that handlers share, or API_NO_ARG. */
-    int8_t stream, event, destination, source, size, capture_mode;
-    uint16_t handles; /* a bit for each argument that is a stream, an event or a context */
-    uint8_t makes;    /* the handle_kind that it stores through its first argument */
+    int8_t stream, event, destination, source, size, capture_mode, kernel_node, output;
+    uint16_t handles; /* a bit for each argument that is a handle of some handle_kind */
+    uint8_t makes;    /* the handle_kind that it stores through `output` */
 };
 
 struct api_error {

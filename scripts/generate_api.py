@@ -17,7 +17,16 @@ REVIEWED_RELEASE = 13050
 SIGNED_TYPES = {"int", "long", "long long", "CUdevice"}
 # Handlers read 64-bit sizes and addresses, which the API of CUDA 3.1 did not have.
 ROLES_OF_OLD_API = {"GETTER", "COPY", "OTHER"}
-HANDLE_TYPES = {"CUstream": "STREAM", "CUevent": "EVENT", "CUcontext": "CONTEXT"}
+QUEUE_HANDLES = {"CUstream": "STREAM", "CUevent": "EVENT", "CUcontext": "CONTEXT"}
+CODE_HANDLES = {
+    "CUmodule": "MODULE",
+    "CUlibrary": "LIBRARY",
+    "CUfunction": "FUNCTION",
+    "CUkernel": "KERNEL",
+    "CUgraph": "GRAPH",
+    "CUgraphExec": "EXEC",
+}
+HANDLE_TYPES = QUEUE_HANDLES | CODE_HANDLES
 
 
 @dataclass
@@ -42,13 +51,18 @@ class Function:
         return -1
 
     def handles(self) -> list[int]:
-        """The positions of the streams, events and contexts that it is given."""
+        """The positions of the handles that it is given."""
         return [index for index, param in enumerate(self.params) if param.type in HANDLE_TYPES]
 
-    def makes(self) -> str:
-        """The kind of handle that it creates."""
-        output = self.params[0].type if self.params and self.role != "GETTER" else ""
-        return HANDLE_TYPES.get(output[:-1].strip(), "NONE") if output.endswith("*") else "NONE"
+    def output(self) -> tuple[int, str]:
+        """The position and the kind of the handle that it gives out, if the recorder must see it."""
+        for index, param in enumerate(self.params):
+            target = param.type[:-1].strip() if param.type.endswith("*") else ""
+            creates = target in QUEUE_HANDLES and index == 0 and self.role != "GETTER"
+            # That getter is called all the time, so the recorder asks it once for each capture.
+            if creates or (target in CODE_HANDLES and "GetCaptureInfo" not in self.name):
+                return index, HANDLE_TYPES[target]
+        return -1, "NONE"
 
 
 class Header:
@@ -154,6 +168,8 @@ def table_row(f: Function) -> str:
         f.position(r"(CUdeviceptr|const void ?\*) src(Device|Host)?"),
         f.position(r"size_t (ByteCount|bytesize|size|N)"),
         f.position(r"CUstreamCaptureMode \w+"),
+        f.position(r"const CUDA_KERNEL_NODE_PARAMS\w* ?\* \w+"),
+        f.output()[0],
     )
     fields = [
         f'"{f.name}"',
@@ -163,7 +179,7 @@ def table_row(f: Function) -> str:
         " | ".join(f"API_{flag}" for flag in f.flags) or "0",
         *map(str, positions),
         str(sum(1 << index for index in f.handles())),
-        f"HANDLE_{f.makes()}",
+        f"HANDLE_{f.output()[1]}",
     ]
     return f"    {{{', '.join(fields)}}},\n"
 
@@ -183,7 +199,7 @@ def wrapper(f: Function) -> str:
     named = list(zip(f.params, names, strict=True))
     declared = ", ".join(f"{p.type} {name}" for p, name in named) or "void"
     values = ", ".join("0" if p.kind == "OPAQUE" else f"(uint64_t){name}" for p, name in named)
-    if f.role == "GETTER":
+    if f.role == "GETTER" and f.output()[0] < 0:
         call = f"{f.name}, ({', '.join(names)}), {values or 0}"
         checks = "".join(f"FORWARD_IF_DESTROYED(a{i}, {call});\n    " for i in f.handles())
         body = f"{checks}FORWARD_GETTER({call})"

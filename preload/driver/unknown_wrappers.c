@@ -87,6 +87,8 @@ unsigned unknown_entry_add(const char *name)
         .source = API_NO_ARG,
         .size = API_NO_ARG,
         .capture_mode = API_NO_ARG,
+        .kernel_node = API_NO_ARG,
+        .output = API_NO_ARG,
     };
     return API_COUNT + i;
 }

@@ -66,6 +66,43 @@ names_stream_history() {
     only_error api-error
 }
 
+@test "a call on an unloaded module, or on its function, says where that was unloaded" {
+    local how
+    for how in find:module unload:module getter:function node:function launch:function; do
+        trace -- arguments module "${how%:*}"
+        only_error stale-handle ".details.handle_kind == \"${how#*:}\""
+        [[ $stderr == *"by cuModuleUnload, from stale_module at $(place module-unloaded)"* ]]
+        [[ $stderr == *"made in stale_module at $(place "${how#*:}-made")"* ]]
+    done
+    [[ $stderr == *"cuLaunchKernel was given an unloaded function"*"unloaded with its module"* ]]
+    FAKE_CUDA_STALE=crash trace -- arguments module launch
+    only_error stale-handle '.details.signal == "SIGSEGV"'
+    [[ $stderr == *"fake libcuda: crashing in cuLaunchKernel"* ]]
+    trace -- arguments module reset
+    only_error stale-handle
+    [[ $stderr == *"function was unloaded with its context"*"$(place module-reset)"* ]]
+}
+
+@test "a library takes its kernels, their functions and its module with it" {
+    local kind
+    for kind in library kernel function module; do
+        trace -- arguments library "$kind"
+        only_error stale-handle ".details.handle_kind == \"$kind\""
+        [[ $stderr == *"by cuLibraryUnload, from stale_library at $(place library-unloaded)"* ]]
+    done
+}
+
+@test "a destroyed graph or executable graph is stale, until a capture gets its address" {
+    trace -- arguments graph launch
+    only_error stale-handle '.details.handle_kind == "executable graph"'
+    [[ $stderr == *"$(place exec-destroyed)"*"made in stale_graph at $(place exec-made)"* ]]
+    trace -- arguments graph instantiate
+    only_error stale-handle '.details.handle_kind == "graph"'
+    [[ $stderr == *"$(place graph-destroyed)"*"made in stale_graph at $(place graph-made)"* ]]
+    trace -- arguments graph reused
+    only_error api-error '.first_seen.call == "cuGraphAddEmptyNode"'
+}
+
 @test "a second free names the first, and another bad free does not" {
     trace -- arguments freed
     only_error stale-handle '.details.handle_kind == "buffer"'

@@ -1,4 +1,4 @@
-/* stale-handle: a call failed, or the driver crashed, on a destroyed stream, event or context. */
+/* stale-handle: a call failed, or the driver crashed, on a handle that had been destroyed. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -11,16 +11,43 @@
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
+static const struct kind {
+    const char *name, *end, *ended;
+} kinds[HANDLE_KINDS] = {
+    [HANDLE_NONE] = {"handle", "destroy", "destroyed"},
+    [HANDLE_STREAM] = {"stream", "destroy", "destroyed"},
+    [HANDLE_EVENT] = {"event", "destroy", "destroyed"},
+    [HANDLE_CONTEXT] = {"context", "destroy", "destroyed"},
+    [HANDLE_BUFFER] = {"buffer", "free", "freed"},
+    [HANDLE_MODULE] = {"module", "unload", "unloaded"},
+    [HANDLE_LIBRARY] = {"library", "unload", "unloaded"},
+    [HANDLE_FUNCTION] = {"function", "unload", "unloaded"},
+    [HANDLE_KERNEL] = {"kernel", "unload", "unloaded"},
+    [HANDLE_GRAPH] = {"graph", "destroy", "destroyed"},
+    [HANDLE_EXEC] = {"executable graph", "destroy", "destroyed"},
+};
+
+static const struct kind *kind_of(uint32_t kind)
+{
+    return &kinds[kind < HANDLE_KINDS ? kind : HANDLE_NONE];
+}
+
 static const char *kind_name(const struct event_stale_use *use)
 {
-    static const char *const names[HANDLE_KINDS] = {"handle", "stream", "event", "context",
-                                                    "buffer"};
-    return names[use->kind < HANDLE_KINDS ? use->kind : HANDLE_NONE];
+    return kind_of(use->kind)->name;
 }
 
 static const char *ended(const struct event_stale_use *use)
 {
-    return use->kind == HANDLE_BUFFER ? "freed" : "destroyed";
+    return kind_of(use->kind)->ended;
+}
+
+/* What the destroying call was given, if not the handle itself. */
+static const struct kind *owner_of(const struct event_stale_use *use)
+{
+    return use->with_context ? &kinds[HANDLE_CONTEXT]
+           : use->with_code  ? kind_of(use->with_code)
+                             : NULL;
 }
 
 /* The runtime function that the program called, or else the driver's. */
@@ -42,8 +69,8 @@ static void note_history(struct finding *finding, const struct event *event)
     const char *destroyed_site = describe_site(arena, destroyed);
     const char *made_site = describe_site(arena, made);
     finding_note(finding, "the %s was %s %sby %s%s%s", kind_name(use), ended(use),
-                 use->with_context ? "with its context, " : "", destroyer,
-                 describe_origin(arena, destroyed),
+                 owner_of(use) ? arena_printf(arena, "with its %s, ", owner_of(use)->name) : "",
+                 destroyer, describe_origin(arena, destroyed),
                  use->destroyed_by == event->thread
                      ? ""
                      : arena_printf(arena, ", in %s", describe_thread(process, use->destroyed_by)));
@@ -61,28 +88,33 @@ static void note_history(struct finding *finding, const struct event *event)
 static void add_help(struct finding *finding, const struct event_stale_use *use)
 {
     const struct api *api = api_find(use->call);
+    const char *name = kind_name(use), *end = kind_of(use->kind)->end;
     if (use->with_context)
-        finding_help(finding, "a context's streams and events end with it: make them again after "
-                              "that call, or move it after their last use");
-    else if (use->kind == HANDLE_BUFFER)
+        finding_help(finding,
+                     "a context's %s end with it: make them again after "
+                     "that call, or move it after their last use",
+                     use->kind == HANDLE_STREAM || use->kind == HANDLE_EVENT
+                         ? "streams and events"
+                         : "modules and their functions");
+    else if (use->with_code)
+        finding_help(finding,
+                     "unload the %s only after the last use of its %ss, or load it again and get a "
+                     "new handle",
+                     owner_of(use)->name, name);
+    else if (use->kind == HANDLE_BUFFER || (api && api->flags & API_DESTROYS))
         finding_help(
             finding,
-            "free the buffer only once; look for two owners of it, such as an object and its copy");
-    else if (api && api->flags & API_DESTROYS)
-        finding_help(finding,
-                     "destroy the %s only once; look for two owners of it, such as an "
-                     "object and its copy",
-                     kind_name(use));
+            "%s the %s only once; look for two owners of it, such as an object and its copy", end,
+            name);
     else if (use->exiting || stack_in_cleanup(finding->first_seen.stack))
         finding_help(finding,
                      "this call comes from clean-up code: keep the %s alive until then, "
-                     "or clean up before it is destroyed",
-                     kind_name(use));
+                     "or clean up before it is %s",
+                     name, ended(use));
     else
         finding_help(finding,
-                     "destroy the %s only after its last use, and drop every copy of its "
-                     "handle then",
-                     kind_name(use));
+                     "%s the %s only after its last use, and drop every copy of its handle then",
+                     end, name);
 }
 
 static void describe(struct finding *finding, const struct event *event, const char *outcome)
@@ -90,9 +122,9 @@ static void describe(struct finding *finding, const struct event *event, const c
     const struct event_stale_use *use = &event->as.stale_use;
     const struct process *process = finding->process;
     const char *call = call_at(finding->arena, finding->first_seen.stack, use->call);
-    finding_title(finding, "%s %s a %s %s, and %s", call,
-                  use->is_current ? "was called in" : "was given", ended(use), kind_name(use),
-                  outcome);
+    finding_title(finding, "%s %s %s %s %s, and %s", call,
+                  use->is_current ? "was called in" : "was given", *ended(use) == 'u' ? "an" : "a",
+                  ended(use), kind_name(use), outcome);
     finding_identify(finding, "%s %s", call, kind_name(use));
     finding_identify_site(finding, finding->first_seen.stack, finding->first_seen.symbol);
     finding_identify_site(finding, process_stack(process, use->destroyed_stack), NULL);

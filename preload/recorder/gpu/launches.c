@@ -3,6 +3,7 @@
 
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
+#include "preload/recorder/resources/handles.h"
 #include "preload/recorder/resources/resources.h"
 
 static bool asks_to_overlap(const CUlaunchConfig *config)
@@ -123,7 +124,8 @@ static HOT void kernel_begin(struct record *record, CUstream handle)
         record_stack(record);
     show_call_details(thread_current(), record);
     thread_current()->kernels_generation = (uint32_t)kernels_generation();
-    struct kernel *kernel = kernel_for(record->launch.function);
+    uint64_t function = record->launch.function;
+    struct kernel *kernel = handle_is_destroyed((void *)function) ? NULL : kernel_for(function);
     struct page_op *op = &record->op;
     if (kernel) {
         launch_set_kernel(record, kernel);

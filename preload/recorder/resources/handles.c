@@ -13,12 +13,12 @@
 
 struct handle {
     uint64_t value;
-    uint64_t owner; /* the context that it ends with, or 0 */
+    uint64_t owner; /* the context, module or library that it ends with, or 0 */
     uint64_t made;  /* a time */
     uint32_t kind, made_stack;
     const char *destroyer; /* NULL while it is alive */
     uint32_t destroyed_stack, destroyed_by, last_use_stack;
-    bool with_context;
+    uint32_t ended_with; /* the kind of what the destroyer was given, if that was another handle */
     struct handle *older, *newer; /* among the destroyed */
 };
 
@@ -43,12 +43,12 @@ static void revive(struct handle *handle)
     ADD(preload->destroyed_handles[destroyed_bucket(handle->value)], -1);
 }
 
-static void mark_destroyed(struct handle *handle, const struct record *record, bool with_context)
+static void mark_destroyed(struct handle *handle, const struct record *record, uint32_t ended_with)
 {
     handle->destroyer = record->api->name;
     handle->destroyed_stack = record->stack;
     handle->destroyed_by = thread_current()->id;
-    handle->with_context = with_context;
+    handle->ended_with = ended_with;
     handle->last_use_stack = 0;
     handle->older = handles.newest;
     handle->newer = NULL;
@@ -87,19 +87,42 @@ COLD bool handle_look_up_destroyed(uint64_t value)
     return destroyed;
 }
 
+static bool comes_from_code(const struct api *api)
+{
+    return api->role == ROLE_GET_MODULE || api->role == ROLE_GET_FUNCTION ||
+           api->role == ROLE_KERNEL_FUNCTION;
+}
+
+/* What was loaded: a library stands for its modules and kernels. With the lock held. */
+static uint64_t loaded_code(uint64_t value)
+{
+    const struct handle *handle = map_get(&handles.by_value, value);
+    const struct handle *owner =
+        handle && handle->owner ? map_get(&handles.by_value, handle->owner) : NULL;
+    return owner && owner->kind == HANDLE_LIBRARY ? owner->value : value;
+}
+
+static bool ends_with_context(const struct record *record)
+{
+    uint32_t kind = record->api->makes;
+    return record->entry != API_cuGreenCtxStreamCreate && !comes_from_code(record->api) &&
+           (kind == HANDLE_STREAM || kind == HANDLE_EVENT || kind == HANDLE_MODULE);
+}
+
 static COLD void created(struct record *record)
 {
-    struct handle facts = {
-        .value = record_output(record, 0), .made = record->began, .kind = record->api->makes};
+    struct handle facts = {.value = record_output(record, record->api->output),
+                           .made = record->began,
+                           .kind = record->api->makes};
     if (!facts.value)
         return;
-    CUcontext owner = NULL;
-    if (facts.kind != HANDLE_CONTEXT && record->entry != API_cuGreenCtxStreamCreate)
-        DRIVER(cuCtxGetCurrent, &owner);
-    facts.owner = (uint64_t)owner;
+    CUcontext context = NULL;
+    if (ends_with_context(record))
+        DRIVER(cuCtxGetCurrent, &context);
     facts.made_stack = preload->settings.mode == MODE_LIGHT ? 0 : record_stack(record);
 
     pthread_mutex_lock(&handles.lock);
+    facts.owner = comes_from_code(record->api) ? loaded_code(record->args[1]) : (uint64_t)context;
     struct handle *handle = map_get(&handles.by_value, facts.value);
     if (handle) {
         revive(handle);
@@ -120,7 +143,7 @@ static COLD void destroying(struct record *record)
     struct handle *handle = map_get(&handles.by_value, record->args[0]);
     record->destroys_handle = handle && !handle->destroyer;
     if (record->destroys_handle)
-        mark_destroyed(handle, record, false);
+        mark_destroyed(handle, record, HANDLE_NONE);
     trim_and_unlock();
 }
 
@@ -133,15 +156,64 @@ static COLD void found_alive(uint64_t value)
     pthread_mutex_unlock(&handles.lock);
 }
 
-/* A primary context keeps its own handle when it is reset, but its streams and events end. */
-static COLD void context_ended(struct record *record, uint64_t context)
+/* The driver has made a new object at that address out of our sight. */
+static void found_reused(uint64_t value)
+{
+    if (!may_be_destroyed(preload, value))
+        return;
+    pthread_mutex_lock(&handles.lock);
+    struct handle *handle = map_get(&handles.by_value, value);
+    if (handle && handle->destroyer)
+        forget(handle);
+    pthread_mutex_unlock(&handles.lock);
+}
+
+static COLD void getter_gave(struct record *record)
+{
+    const struct api *api = record->api;
+    const uint64_t *given = (const uint64_t *)record->args[api->output];
+    bool enumerates = api->makes == HANDLE_FUNCTION || api->makes == HANDLE_KERNEL;
+    for (uint32_t i = 0; given && i < (enumerates ? (uint32_t)record->args[1] : 1); i++)
+        found_reused(given[i]);
+    record->repeated = true;
+}
+
+/* The program can have its graph long before the capture ends. */
+static COLD void capture_made_graph(const struct record *record)
+{
+    CUstreamCaptureStatus status;
+    CUgraph graph = NULL;
+    DRIVER(cuStreamGetCaptureInfo_v3, stream_named(record, record_stream_handle(record)), &status,
+           NULL, &graph, NULL, NULL, NULL);
+    found_reused((uint64_t)graph);
+}
+
+/* A conditional node comes with graphs for its bodies. */
+static COLD void node_made_graphs(const struct record *record)
+{
+    const CUgraphNodeParams *params = (const void *)record->args[record->api->param_count - 1];
+    if (params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL && params->conditional.phGraph_out)
+        for (unsigned i = 0; i < params->conditional.size; i++)
+            found_reused((uint64_t)params->conditional.phGraph_out[i]);
+}
+
+/* With the lock held. A module takes its functions with it. */
+static bool ends_with(const struct handle *handle, uint64_t owner)
+{
+    const struct handle *module =
+        handle->kind == HANDLE_FUNCTION ? map_get(&handles.by_value, handle->owner) : NULL;
+    return handle->owner == owner || (module && module->owner == owner);
+}
+
+/* A primary context keeps its own handle when it is reset, but what it owns ends. */
+static COLD void owner_ended(struct record *record, uint64_t owner, uint32_t kind)
 {
     struct handle *handle;
     record_stack(record);
     pthread_mutex_lock(&handles.lock);
     for (size_t cursor = 0; (handle = map_next(&handles.by_value, &cursor));)
-        if (handle->owner == context && !handle->destroyer && handle->made < record->began)
-            mark_destroyed(handle, record, true);
+        if (!handle->destroyer && handle->made < record->began && ends_with(handle, owner))
+            mark_destroyed(handle, record, kind);
     trim_and_unlock();
 }
 
@@ -166,7 +238,8 @@ static void note_use(struct record *record, const char *call, uint64_t value, bo
         use.destroyer = handle->destroyer;
         use.destroyed_stack = handle->destroyed_stack;
         use.destroyed_by = handle->destroyed_by;
-        use.with_context = handle->with_context;
+        use.with_context = handle->ended_with == HANDLE_CONTEXT;
+        use.with_code = use.with_context ? HANDLE_NONE : handle->ended_with;
     }
     pthread_mutex_unlock(&handles.lock);
     if (use.id)
@@ -208,7 +281,7 @@ static void accepted(const struct record *record)
     struct handle *handle = map_get(&handles.by_value, record->stale_handle);
     /* Or it keeps a destroyed context, to refuse the calls of the threads that have it current. */
     uint32_t kind = handle && handle->destroyer ? handle->kind : HANDLE_NONE;
-    if (kind == HANDLE_STREAM || kind == HANDLE_EVENT)
+    if (kind != HANDLE_NONE && kind != HANDLE_CONTEXT)
         forget(handle);
     pthread_mutex_unlock(&handles.lock);
 
@@ -246,10 +319,19 @@ static COLD void check_current_context(struct record *record)
         check(record, (uint64_t)current, true);
 }
 
+static COLD void check_kernel_node(struct record *record)
+{
+    const CUDA_KERNEL_NODE_PARAMS *params = (const void *)record->args[record->api->kernel_node];
+    if (params && handle_is_destroyed(params->func))
+        check(record, (uint64_t)params->func, false);
+}
+
 HOT void handles_begin(struct record *record)
 {
     const struct api *api = record->api;
-    for (unsigned left = api->handles; left; left &= left - 1) {
+    /* A graph that is known is alive, and our copy of it may have taken its place. */
+    unsigned left = record->exec ? api->handles & ~1U : api->handles;
+    for (; left; left &= left - 1) {
         uint64_t value = record->args[__builtin_ctz(left)];
         if (may_be_destroyed(preload, value))
             check(record, value, false);
@@ -259,6 +341,8 @@ HOT void handles_begin(struct record *record)
         if (may_be_destroyed(preload, value))
             check(record, value, false);
     }
+    if (api->kernel_node != API_NO_ARG)
+        check_kernel_node(record);
     if (api->flags & API_DESTROYS)
         destroying(record);
 }
@@ -273,12 +357,22 @@ HOT void handles_end(struct record *record)
     if (record->result != CUDA_SUCCESS) {
         if (record->destroys_handle)
             found_alive(record->args[0]);
+    } else if (api->makes && api->role == ROLE_GETTER) {
+        getter_gave(record);
     } else if (api->makes) {
-        created(record);
+        if (!record->repeated)
+            created(record);
+    } else if (api->role == ROLE_CAPTURE_BEGIN) {
+        capture_made_graph(record);
+    } else if (record->entry == API_cuGraphAddNode || record->entry == API_cuGraphAddNode_v2) {
+        node_made_graphs(record);
+    } else if (api->role == ROLE_UNLOAD) {
+        owner_ended(record, record->args[0],
+                    record->entry == API_cuModuleUnload ? HANDLE_MODULE : HANDLE_LIBRARY);
     } else if (api->role == ROLE_CTX_DESTROY && record->destroys_handle) {
-        context_ended(record, record->args[0]);
+        owner_ended(record, record->args[0], HANDLE_CONTEXT);
     } else if ((api->role == ROLE_CTX_RESET || api->role == ROLE_CTX_RELEASE) && record->context &&
                LOAD(record->context->ended)) {
-        context_ended(record, (uint64_t)record->context->handle);
+        owner_ended(record, (uint64_t)record->context->handle, HANDLE_CONTEXT);
     }
 }

@@ -1,4 +1,4 @@
-/* Follows streams, events and contexts, to tell when a call is given one that was destroyed. */
+/* Follows the driver's handles, to tell when a call is given one that was destroyed. */
 #ifndef CUTRACE_PRELOAD_RECORDER_RESOURCES_HANDLES_H
 #define CUTRACE_PRELOAD_RECORDER_RESOURCES_HANDLES_H
 

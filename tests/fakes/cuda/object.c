@@ -56,7 +56,8 @@ void *object_create(enum kind kind, size_t size, CUcontext context)
 bool object_is(const void *handle, enum kind wanted)
 {
     const struct object *object = handle;
-    if (object && object->kind == DEAD && wanted == STREAM && getenv("FAKE_CUDA_STALE")) {
+    if (object && object->kind == DEAD && (wanted == STREAM || wanted == FUNCTION) &&
+        getenv("FAKE_CUDA_STALE")) {
         fprintf(stderr, "fake libcuda: crashing in %s\n", current_call);
         raise(SIGSEGV);
     }

@@ -139,6 +139,97 @@ static int many_events(void)
     return cuEventRecord(events[EVENTS - 1], NULL) != CUDA_SUCCESS;
 }
 
+static CUresult use_function(CUfunction function, const char *how)
+{
+    int value;
+    CUgraph graph;
+    CUgraphNode node;
+    void *arguments[] = {&gpu.counter};
+    CUDA_KERNEL_NODE_PARAMS params = {function, 1, 1, 1, 1, 1, 1, 0, arguments, NULL, NULL, NULL};
+    if (strcmp(how, "getter") == 0)
+        return cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+    if (strcmp(how, "node") == 0) {
+        CHECK(cuGraphCreate(&graph, 0));
+        return cuGraphAddKernelNode(&node, graph, NULL, 0, &params);
+    }
+    return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL);
+}
+
+static int stale_module(void)
+{
+    gpu_open();
+    const char *how = option(0, "launch");
+    CUmodule module;
+    CUfunction function;
+    CHECK(cuModuleLoadData(&module, kernels_ptx()));             /* line: module-made */
+    CHECK(cuModuleGetFunction(&function, module, "_Z5countPj")); /* line: function-made */
+    for (int i = 0; i < 3; i++)
+        CHECK(use_function(function, "launch"));
+    CHECK(cuCtxSynchronize());
+    if (strcmp(how, "reset") == 0) {
+        CHECK(cuDevicePrimaryCtxReset(gpu.device)); /* line: module-reset */
+        gpu_open();
+    } else {
+        CHECK(cuModuleUnload(module)); /* line: module-unloaded */
+    }
+    if (strcmp(how, "find") == 0)
+        return cuModuleGetFunction(&function, module, "_Z5countPj") != CUDA_SUCCESS;
+    if (strcmp(how, "unload") == 0)
+        return cuModuleUnload(module) != CUDA_SUCCESS;
+    return use_function(function, how) != CUDA_SUCCESS;
+}
+
+static int stale_library(void)
+{
+    gpu_open();
+    const char *how = option(0, "library");
+    CUlibrary library;
+    CUkernel kernel;
+    CUmodule module;
+    CUfunction function;
+    CHECK(cuLibraryLoadData(&library, kernels_ptx(), NULL, NULL, 0, NULL, NULL, 0));
+    CHECK(cuLibraryGetKernel(&kernel, library, "_Z5countPj"));
+    CHECK(cuKernelGetFunction(&function, kernel));
+    CHECK(cuLibraryGetModule(&module, library));
+    CHECK(cuLibraryUnload(library)); /* line: library-unloaded */
+    if (strcmp(how, "library") == 0)
+        return cuLibraryGetKernel(&kernel, library, "_Z5countPj") != CUDA_SUCCESS;
+    if (strcmp(how, "module") == 0)
+        return cuModuleGetFunction(&function, module, "_Z5countPj") != CUDA_SUCCESS;
+    return use_function(strcmp(how, "kernel") == 0 ? (CUfunction)kernel : function, "launch") !=
+           CUDA_SUCCESS;
+}
+
+static int stale_graph(void)
+{
+    gpu_open();
+    const char *how = option(0, "launch");
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUgraphExec exec;
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    healthy_work(stream, 20);
+    CHECK(cuStreamEndCapture(stream, &graph));  /* line: graph-made */
+    CHECK(cuGraphInstantiate(&exec, graph, 0)); /* line: exec-made */
+    CHECK(cuGraphDestroy(graph));               /* line: graph-destroyed */
+    CHECK(cuGraphLaunch(exec, stream));
+    CHECK(cuStreamSynchronize(stream));
+    CHECK(cuGraphExecDestroy(exec)); /* line: exec-destroyed */
+    if (strcmp(how, "launch") == 0)
+        return cuGraphLaunch(exec, stream) != CUDA_SUCCESS;
+    if (strcmp(how, "reused") == 0) {
+        CUgraph old = graph;
+        CUstreamCaptureStatus status;
+        for (int i = 0; i < 4 && (!i || graph != old); i++) {
+            CHECK(cuStreamBeginCapture(stream = new_stream(), CU_STREAM_CAPTURE_MODE_RELAXED));
+            CHECK(cuStreamGetCaptureInfo(stream, &status, NULL, &graph, NULL, NULL, NULL));
+        }
+        expect(graph == old, "the address was reused");
+        return cuGraphAddEmptyNode(NULL, graph, NULL, 0) != CUDA_SUCCESS;
+    }
+    return cuGraphInstantiate(&exec, graph, 0) != CUDA_SUCCESS;
+}
+
 static int tensor_map(void)
 {
     gpu_open();
@@ -165,12 +256,21 @@ static int kernel_node(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"stream", stale_stream},     {"event", stale_event},
-        {"context", stale_context},   {"current", stale_current_context},
-        {"reset", after_reset},       {"reused", reused_address},
-        {"twice", destroyed_twice},   {"freed", freed_twice},
-        {"many", many_events},        {"tensor-map", tensor_map},
-        {"kernel-node", kernel_node}, {0},
+        {"stream", stale_stream},
+        {"event", stale_event},
+        {"context", stale_context},
+        {"current", stale_current_context},
+        {"reset", after_reset},
+        {"reused", reused_address},
+        {"twice", destroyed_twice},
+        {"freed", freed_twice},
+        {"many", many_events},
+        {"tensor-map", tensor_map},
+        {"kernel-node", kernel_node},
+        {"module", stale_module},
+        {"library", stale_library},
+        {"graph", stale_graph},
+        {0},
     };
     return run_scenario(argc, argv, scenarios);
 }
