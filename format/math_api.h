@@ -23,6 +23,7 @@ extern const unsigned math_function_count;
  * A line for each of those, "\ncufftPlan1d plan:pointer nx:int32 type:cufftType batch:int32 ", and
  * for each enum, "\ncufftType 42:CUFFT_R2C 44:CUFFT_C2R ". A type is an enum's or a handle's name,
  * or one of pointer, char, int32, int64, int32[], int64[], and length, which is that of the arrays.
+ * A pointer that may lead to an operand is an input if it is const, and otherwise an output.
  */
 extern const char math_declarations[];
 

@@ -38,6 +38,7 @@ INT64 = {"int64_t", "long long", "long long int", "size_t", "uint64_t", "unsigne
 FLOATS = {"float", "double", "cuComplex", "cuFloatComplex", "cuDoubleComplex"}
 OTHER_HANDLES = {"cudaStream_t", "cudaGraph_t"}
 # The lengths of the arrays of sizes that cuDNN and cuFFT take.
+NO_OPERAND = re.compile(r"(?i)^(alpha|beta|algo)|work|space|buffer")
 LENGTHS = {"nbDims", "arrayLength", "rank"}
 
 
@@ -95,6 +96,8 @@ class Declarations:
             if has_length and resolved == "pointer" and element in ("int32", "int64"):
                 is_sizes = re.fullmatch(r"\w+A|n|inembed|onembed", label)
                 resolved = f"{element}[]" if is_sizes else resolved
+            if resolved == "pointer" and "*" in type_name and not NO_OPERAND.search(label):
+                resolved = "input" if re.search(r"\bconst\b", param) else "output"
             if not resolved:
                 return None
             params.append(f"{label}:{'length' if has_length and label in LENGTHS else resolved}")

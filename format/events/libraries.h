@@ -50,8 +50,16 @@ enum library_kind { LIBRARY_NVVM, LIBRARY_NVRTC, LIBRARY_JITLINK, LIBRARY_NVML, 
     F(U32, is_declared) F(STR, arguments) F(STR, reason) F(U32, has_own_log) F(U32, cause) \
     F(U32, stack) F(U32, after_snapshot) F(U32, exiting) F(U64, launches)
 
+/*
+ * What its thread then did with the `argument` that such a call was to fill. See math_watch.c.
+ * `kernel` is 0 for a copy.
+ */
+#define FIELDS_math_output(F) F(U32, error) F(STR, argument) F(U32, kernel) F(U32, stack)
+/* After that event, other work may have filled it after all. */
+#define FIELDS_math_output_filled(F) F(U32, error)
+
 #define LIBRARY_EVENTS(E) E(tool_error) E(tool_status) E(jit_error) E(machine) E(newer_client) \
-    E(math_error)
+    E(math_error) E(math_output) E(math_output_filled)
 
 /* clang-format on */
 

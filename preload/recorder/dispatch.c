@@ -5,6 +5,7 @@
 #include "preload/recorder/gpu/gpu.h"
 #include "preload/recorder/graphs/graphs.h"
 #include "preload/recorder/libraries/cupti.h"
+#include "preload/recorder/libraries/math_watch.h"
 #include "preload/recorder/lttng/ust_attach.h"
 #include "preload/recorder/resources/handles.h"
 #include "preload/recorder/resources/resources.h"
@@ -221,6 +222,8 @@ static HOT void end(struct call *call, int result)
         error_returned(record);
     } else {
         errors_note_success(record);
+        if (thread->watches_output)
+            math_watch_call(record);
     }
     thread->log_size = 0;
     flags_sample(record);

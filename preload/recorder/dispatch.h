@@ -87,6 +87,7 @@ struct thread {
     uint32_t sequence;
     struct error *open_errors;   /* those since it last gave the GPU work */
     uint64_t exception_at_error; /* the one that Python was handling at the first of them */
+    bool watches_output;         /* see math_watch.h */
     bool writing;                /* an event */
     struct page_thread *slot;    /* or NULL */
     const struct api *shown_api; /* whose name the slot holds */

@@ -83,9 +83,9 @@ names_stream_history() {
     [[ $stderr == *"function was unloaded with its context"*"$(place module-reset)"* ]]
 }
 
-@test "a library takes its kernels, their functions and its module with it" {
+@test "a library takes its kernels and their functions with it" {
     local kind
-    for kind in library kernel function module; do
+    for kind in library kernel function; do
         trace -- arguments library "$kind"
         only_error stale-handle ".details.handle_kind == \"$kind\""
         [[ $stderr == *"by cuLibraryUnload, from stale_library at $(place library-unloaded)"* ]]

@@ -65,6 +65,28 @@ traces_unchanged() {
     [[ $status == 0 && $stderr == *"the program carried on"* ]]
 }
 
+# The letters are steps: other work; a kernel that is given the output or an input; a download of the
+# output or an input; an upload to the output; a multiplication of the same inputs, or of others.
+@test "work that was not supported is an error if its missing result is used" {
+    require_headers cublas
+    local source=$ROOT/tests/programs/math/blas.c
+    trace -- blas go-on wdw
+    only_error library-error '.error.code == 15'
+    [[ $stderr == *"C was probably used with no result in it: it was copied, from go_on at blas.c:$(sed -n '/line: copied/=' "$source")"* ]]
+    trace -- blas go-on wkwda
+    only_error library-error '.error.code == 15'
+    [[ $stderr == *"it was given to fill, from launch_with at support.c:"* ]]
+}
+
+@test "and stays a warning if that is not used, or if anything may have computed it" {
+    require_headers cublas
+    local steps
+    for steps in w wsd wksd wod wakd wud wdiu; do
+        trace -- blas go-on "$steps"
+        report_has '.verdict == "healthy" and [.findings[].severity] == ["warning"]'
+    done
+}
+
 @test "every leading dimension that is too small is named, and clean-up is no carrying on" {
     require_headers cublas
     trace -- blas all-too-small

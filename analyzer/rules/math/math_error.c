@@ -28,6 +28,7 @@ struct judge {
     GHashTable *by_error; /* other rules' findings, by the id of each error of theirs */
     GHashTable *effects;  /* by finding: how many calls have followed from it */
     GHashTable *redone;   /* the ids of the errors whose own line later succeeded */
+    GHashTable *uses;     /* by the error's id: the use of an output that nothing filled */
     GHashTable *unmade;   /* by library: the latest handle or plan that it did not make */
     GHashTable *searches; /* by thread: the finding for a search that found nothing */
 };
@@ -191,6 +192,16 @@ static bool does_work(const struct math_call *call)
            call->status != STATUS_ANSWER;
 }
 
+/* A script's bindings raise an exception, and its allocator gives the address to another array. */
+static const struct event_math_output *use_of_output(const struct judge *judge,
+                                                     const struct math_call *call)
+{
+    const struct event_math_output *use =
+        g_hash_table_lookup(judge->uses, GUINT_TO_POINTER(call->event->id));
+    const struct stack *stack = process_stack(call->process, call->event->stack);
+    return use && does_work(call) && !(use->kernel && stack && stack->script) ? use : NULL;
+}
+
 static enum outcome outcome_of(const struct judge *judge, const struct math_call *call)
 {
     const struct process *process = call->process;
@@ -216,6 +227,8 @@ static enum outcome outcome_of(const struct judge *judge, const struct math_call
     if (searches && !worked_on && !was_overtaken && does_work(call) &&
         process_events(process, EVENT_exit)->len)
         return OUTCOME_IGNORED;
+    if (searches && use_of_output(judge, call))
+        return OUTCOME_IGNORED;
     /* Where the call was to do the work itself, the JSON keeps it in case nothing else did. */
     if (searches)
         return math_call_asks(call) || call->status == STATUS_ANSWER ||
@@ -237,7 +250,27 @@ static void gather_retries(struct judge *judge)
     }
 }
 
+static void gather_uses(struct judge *judge)
+{
+    FOR_EACH (struct event, event, process_events(judge->process, EVENT_math_output))
+        g_hash_table_insert(judge->uses, GUINT_TO_POINTER(event->as.math_output.error),
+                            &event->as.math_output);
+    FOR_EACH (const struct event, event, process_events(judge->process, EVENT_math_output_filled))
+        g_hash_table_remove(judge->uses, GUINT_TO_POINTER(event->as.math_output_filled.error));
+}
+
 /* ---- Findings ---- */
+
+static void note_use(struct finding *finding, const struct event_math_output *use)
+{
+    const struct event_kernel *kernel = process_kernel(finding->process, use->kernel);
+    g_autofree char *name =
+        kernel && *kernel->name ? demangle_without_parameters(kernel->name) : g_strdup("a kernel");
+    finding_note(finding, "%s was probably used with no result in it: it was %s%s%s", use->argument,
+                 use->kernel ? "given to " : "copied",
+                 use->kernel ? finding_keep(finding, shorten(name)) : "",
+                 describe_origin(finding->arena, process_stack(finding->process, use->stack)));
+}
 
 static struct finding *add_finding(struct report *report, const struct math_call *call)
 {
@@ -296,6 +329,8 @@ static void judge_call(const struct judge *judge, const struct math_call *call)
     bool retried = process_error_history(call->process, call->event->id)->retried_closely;
     if (outcome == OUTCOME_IGNORED) {
         finding_note(finding, "the call did nothing, and the program carried on");
+        if (use_of_output(judge, call))
+            note_use(finding, use_of_output(judge, call));
         finding_help(finding, "check the status of each call of %s", call->library);
     } else if (outcome == OUTCOME_SURVIVED && retried) {
         finding_note(finding, NOTE_RETRIED);
@@ -322,10 +357,12 @@ void rule_math_error(struct report *report, const struct process *process)
                           .by_error = arena_table(arena, NULL, NULL),
                           .effects = arena_table(arena, NULL, NULL),
                           .redone = arena_table(arena, NULL, NULL),
+                          .uses = arena_table(arena, NULL, NULL),
                           .unmade = arena_table(arena, g_str_hash, g_str_equal),
                           .searches = arena_table(arena, NULL, NULL)};
     gather_causes(&judge);
     gather_retries(&judge);
+    gather_uses(&judge);
     FOR_EACH (const struct event, event, events) {
         const struct math_call *call = math_call_read(arena, process, event);
         if (call && !is_nested(call))

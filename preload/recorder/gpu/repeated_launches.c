@@ -80,9 +80,9 @@ void launch_site_remember(const struct record *record, CUstream handle)
 
 static bool all_is_usual(const struct thread *thread)
 {
-    return !thread->log_size && !LOAD(thread->open_errors) && thread->slot &&
-           !LOAD(preload->stopped) && !LOAD(page->header.failed) && counters_replace_marks(page) &&
-           !captures_possible() && !flags_possible();
+    return !thread->log_size && !LOAD(thread->open_errors) && !thread->watches_output &&
+           thread->slot && !LOAD(preload->stopped) && !LOAD(page->header.failed) &&
+           counters_replace_marks(page) && !captures_possible() && !flags_possible();
 }
 
 /* Takes both of its locks. */

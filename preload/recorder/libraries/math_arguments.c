@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "format/math_api.h"
 #include "preload/recorder/dispatch.h"
@@ -300,6 +301,17 @@ static bool put_value(const struct writer *writer, const char *type, uint64_t wo
     return true;
 }
 
+static void note_operand(struct math_operands *operands, const struct pair *param, uint64_t word)
+{
+    if (word && strcmp(param->right, "input") == 0 &&
+        operands->input_count < COUNT_OF(operands->inputs)) {
+        operands->inputs[operands->input_count++] = word;
+    } else if (strcmp(param->right, "output") == 0 && !operands->output) {
+        operands->output = word;
+        memccpy(operands->output_name, param->left, 0, sizeof operands->output_name - 1);
+    }
+}
+
 static void put_arguments(const struct writer *writer, const char *params)
 {
     const struct math_result *told = writer->told;
@@ -312,6 +324,7 @@ static void put_arguments(const struct writer *writer, const char *params)
         uint64_t word = told->words[i];
         if (strcmp(param.right, "length") == 0)
             length = (int)word;
+        note_operand(&out->operands, &param, word);
         size_t start = out->size;
         put(writer, "%s=", param.left);
         bool is_value = !(sets_first && i == 0) && put_value(writer, param.right, word, length);

@@ -6,7 +6,15 @@
 
 #include "preload/hook_recorder_interface.h"
 
+/* Addresses, as far as the headers tell. */
+struct math_operands {
+    uint64_t inputs[4], output;
+    unsigned input_count;
+    char output_name[32];
+};
+
 struct math_description {
+    struct math_operands operands;
     bool is_declared;
     uint64_t hash; /* of the arguments other than addresses */
     char status[96];

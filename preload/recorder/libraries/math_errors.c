@@ -2,7 +2,7 @@
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/libraries/cupti.h"
 #include "preload/recorder/libraries/library_errors.h"
-#include "preload/recorder/libraries/math_arguments.h"
+#include "preload/recorder/libraries/math_watch.h"
 #include "preload/recorder/map.h"
 
 /* A search at every new shape must not fill the table, so past this one place is one failure. */
@@ -16,8 +16,10 @@ static void record_failure(const struct math_result *told, struct record *record
     math_describe(told, &description);
     if (LOAD(distinct_failures) < FAILURES_BY_ARGUMENTS)
         record->image = (uint32_t)(hash_text(description.hash, told->reason) >> 32);
-    uint32_t id = error_count_if_new(record);
-    if (!id)
+    bool is_new;
+    uint32_t id = error_count(record, &is_new);
+    math_watch_failure(id, id && is_new, &description.operands);
+    if (!id || !is_new)
         return;
     ADD(distinct_failures, 1);
     EMIT(math_error, .id = id, .call = told->symbol, .code = told->result,

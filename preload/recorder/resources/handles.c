@@ -114,7 +114,7 @@ static COLD void created(struct record *record)
     struct handle facts = {.value = record_output(record, record->api->output),
                            .made = record->began,
                            .kind = record->api->makes};
-    if (!facts.value)
+    if (!facts.value || (comes_from_code(record->api) && facts.value == record->args[1]))
         return;
     CUcontext context = NULL;
     if (ends_with_context(record))

@@ -19,8 +19,9 @@ struct blas {
 
 int cublasCreate_v2(struct blas **handle)
 {
-    static const char code[] = ".version 7.0\n.target sm_52\n.address_size 64\n"
-                               ".visible .entry gemm()\n{\nret;\n}\n";
+    static const char code[] =
+        ".version 7.0\n.target sm_52\n.address_size 64\n"
+        ".visible .entry gemm(.param .u64 a, .param .u64 b, .param .u64 c)\n{\nret;\n}\n";
     CUdeviceptr workspace;
     CUmodule module;
     CUfunction kernel;
@@ -35,7 +36,7 @@ int cublasCreate_v2(struct blas **handle)
 }
 
 static int multiply(const struct blas *handle, int transa, int transb, int m, int n, int k,
-                    const int leading[3], int algorithm)
+                    const int leading[3], void **matrices, int algorithm)
 {
     if (!handle)
         return NOT_INITIALIZED;
@@ -51,16 +52,18 @@ static int multiply(const struct blas *handle, int transa, int transb, int m, in
     }
     if (algorithm >= 0 && algorithm < BLAS_FIRST_ALGORITHM_THAT_WORKS)
         return UNSUPPORTED;
-    return cuLaunchKernel(handle->kernel, 1, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL) ? EXECUTION_FAILED
-                                                                                  : 0;
+    return cuLaunchKernel(handle->kernel, 1, 1, 1, 32, 1, 1, 0, NULL, matrices, NULL)
+               ? EXECUTION_FAILED
+               : 0;
 }
 
 int cublasSgemm_v2(struct blas *handle, int transa, int transb, int m, int n, int k,
                    const float *alpha, CUdeviceptr a, int lda, CUdeviceptr b, int ldb,
                    const float *beta, CUdeviceptr c, int ldc)
 {
-    (void)alpha, (void)a, (void)b, (void)beta, (void)c;
-    return multiply(handle, transa, transb, m, n, k, (int[]){lda, ldb, ldc}, -1);
+    (void)alpha, (void)beta;
+    return multiply(handle, transa, transb, m, n, k, (int[]){lda, ldb, ldc}, (void *[]){&a, &b, &c},
+                    -1);
 }
 
 int cublasGemmEx(struct blas *handle, int transa, int transb, int m, int n, int k,
@@ -68,10 +71,11 @@ int cublasGemmEx(struct blas *handle, int transa, int transb, int m, int n, int 
                  int ldb, const float *beta, CUdeviceptr c, int c_type, int ldc, int compute_type,
                  int algorithm)
 {
-    (void)alpha, (void)a, (void)b, (void)beta, (void)c;
+    (void)alpha, (void)beta;
     if (a_type || b_type || c_type || compute_type != BLAS_COMPUTE_FLOAT)
         return UNSUPPORTED;
-    return multiply(handle, transa, transb, m, n, k, (int[]){lda, ldb, ldc}, algorithm);
+    return multiply(handle, transa, transb, m, n, k, (int[]){lda, ldb, ldc}, (void *[]){&a, &b, &c},
+                    algorithm);
 }
 
 int cublasSetPointerMode_v2(struct blas *handle, int mode)

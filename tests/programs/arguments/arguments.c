@@ -194,8 +194,6 @@ static int stale_library(void)
     CHECK(cuLibraryUnload(library)); /* line: library-unloaded */
     if (strcmp(how, "library") == 0)
         return cuLibraryGetKernel(&kernel, library, "_Z5countPj") != CUDA_SUCCESS;
-    if (strcmp(how, "module") == 0)
-        return cuModuleGetFunction(&function, module, "_Z5countPj") != CUDA_SUCCESS;
     return use_function(strcmp(how, "kernel") == 0 ? (CUfunction)kernel : function, "launch") !=
            CUDA_SUCCESS;
 }

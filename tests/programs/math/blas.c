@@ -91,6 +91,31 @@ static int unsupported(void)
     return 0;
 }
 
+/* Ignores a refusal, and then takes each step that the option has a letter for. */
+static int go_on(void)
+{
+    open_blas();
+    CUdeviceptr a = new_buffer(MIB), b = new_buffer(MIB), c = new_buffer(MIB), x = gpu.data;
+    float host[4] = {0};
+    cublasGemmEx(blas, BLAS_N, BLAS_N, 8, 8, 8, &one, a, BLAS_FLOAT, 8, b, BLAS_FLOAT, 8, &one, c,
+                 BLAS_FLOAT, 8, BLAS_COMPUTE_FLOAT, 0);
+    for (const char *step = option(0, ""); *step; step++) {
+        if (*step == 'w')
+            healthy_work(NULL, 5);
+        else if (*step == 'k' || *step == 'a')
+            CHECK(launch(FILL, NULL, *step == 'a' ? a : c, 1));
+        else if (*step == 'd' || *step == 'i')
+            CHECK(cuMemcpyDtoH(host, *step == 'i' ? a : c, sizeof host)); /* line: copied */
+        else if (*step == 'u')
+            CHECK(cuMemcpyHtoD(c, host, sizeof host));
+        else if (*step == 's')
+            cublasSgemm_v2(blas, BLAS_N, BLAS_N, 8, 8, 8, &one, a, 8, b, 8, &one, c, 8);
+        else
+            cublasSgemm_v2(blas, BLAS_N, BLAS_N, 8, 8, 8, &one, x, 8, x + 512, 8, &one, c, 8);
+    }
+    return cuCtxSynchronize() != CUDA_SUCCESS;
+}
+
 static int all_too_small(void)
 {
     open_blas();
@@ -139,6 +164,7 @@ int main(int argc, char **argv)
         {"no-handle", no_handle},
         {"unsupported", unsupported},
         {"all-too-small", all_too_small},
+        {"go-on", go_on},
         {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
