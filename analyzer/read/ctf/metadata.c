@@ -67,3 +67,19 @@ char *metadata_shorten(const char *text)
     }
     return g_string_free(g_string_append(g_string_append(head, events->str), at), FALSE);
 }
+
+char *metadata_without(const char *text, GHashTable *names)
+{
+    static const char head[] = FIRST_EVENT "\tname = \"";
+    GString *rest = g_string_new(NULL);
+    const char *at = text;
+    for (const char *event, *end;
+         (event = strstr(at, head)) && (end = strstr(event, END_OF_DECLARATION));) {
+        const char *quoted = event + strlen(head);
+        g_autofree char *name = g_strndup(quoted, strcspn(quoted, "\""));
+        end += strlen(END_OF_DECLARATION);
+        g_string_append_len(rest, at, (g_hash_table_contains(names, name) ? event : end) - at);
+        at = end;
+    }
+    return g_string_free(g_string_append(rest, at), FALSE);
+}

@@ -13,4 +13,7 @@ char *metadata_unpack(const char *data, size_t size, size_t *whole);
 /* The same meaning in less text, for g_free(). Parsing it is most of the time a trace takes. */
 char *metadata_shorten(const char *text);
 
+/* The text without the events of those names, for g_free(). */
+char *metadata_without(const char *text, GHashTable *names);
+
 #endif

@@ -56,7 +56,9 @@ static bool stage_metadata(struct staging *packet_filter, const char *source, co
         COMPLAIN(packet_filter, "the CTF metadata cannot be read past byte %zu", whole);
     if (!*text)
         return false;
-    g_autofree char *shorter = metadata_shorten(text);
+    g_autofree char *fewer =
+        packet_filter->left_out ? metadata_without(text, packet_filter->left_out) : NULL;
+    g_autofree char *shorter = metadata_shorten(fewer ? fewer : text);
     if (mkdir(folder, 0700) == 0 &&
         write_text(arena_printf(packet_filter->arena, "%s/" METADATA, folder), shorter))
         return true;
@@ -183,10 +185,11 @@ static const char *stage_folder(struct staging *packet_filter, const struct stre
 }
 
 void packet_filter_init(struct staging *packet_filter, const struct selection *selection,
-                        const char *scratch)
+                        const char *scratch, GHashTable *left_out)
 {
     struct arena *arena = arena_create();
-    *packet_filter = (struct staging){arena, arena_list(arena), arena_list(arena), 0, 0};
+    *packet_filter =
+        (struct staging){arena, arena_list(arena), arena_list(arena), .left_out = left_out};
     GHashTable *staged = arena_table(arena, g_str_hash, g_str_equal);
     GPtrArray *streams = find_streams(arena, selection);
     FOR_EACH (const GPtrArray, files, streams) {

@@ -23,11 +23,14 @@ struct staging {
     GPtrArray *folders;  /* each is a CTF trace */
     GPtrArray *problems; /* sentences */
     uint64_t bytes;      /* of the packets */
-    int streams;         /* that have events, selected or not */
+    GHashTable *left_out;
+    int streams; /* that have events, selected or not */
 };
 
+/* `left_out` has the names of events that Babeltrace is not told of, and will fail on; or is NULL.
+ */
 void packet_filter_init(struct staging *packet_filter, const struct selection *selection,
-                        const char *scratch);
+                        const char *scratch, GHashTable *left_out);
 void packet_filter_deinit(struct staging *packet_filter);
 
 #endif

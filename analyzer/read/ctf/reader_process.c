@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@
 #include "common/helper_process.h"
 #include "common/input_limits.h"
 
-enum { BUFFER_SIZE = 1 << 16, SOCKET_SIZE = 1 << 20 };
+enum { BUFFER_SIZE = 1 << 16, SOCKET_SIZE = 1 << 20, SMALL_TRACE = 2 << 20 };
 
 enum frame_kind {
     FRAME_PROBLEM, /* a text */
@@ -54,6 +55,9 @@ static size_t padded(size_t size)
 struct child {
     FILE *out;
     GByteArray *frame;
+    GByteArray *held;   /* the frames of events that may have to be taken back; or NULL */
+    GHashTable *unseen; /* the names of the events that no trace has had so far */
+    unsigned served;
     uint64_t events, events_max;
     bool expects_crash; /* which would lose what is buffered */
 };
@@ -70,6 +74,11 @@ static _Noreturn void leave(int status)
 static void send_frame(struct child *child, enum frame_kind kind, const void *data, size_t size)
 {
     struct frame_header header = {kind, (uint32_t)size};
+    if (kind == FRAME_EVENT && child->held) {
+        g_byte_array_append(child->held, (const void *)&header, sizeof header);
+        g_byte_array_append(child->held, data, header.size);
+        return;
+    }
     fwrite(&header, sizeof header, 1, child->out);
     fwrite(data, 1, size, child->out);
     if (kind != FRAME_EVENT || child->expects_crash)
@@ -91,6 +100,8 @@ static void send_event(const struct event *event, void *data)
         give_up(child, "it has more events than bytes");
     watchdog_feed();
     struct event_class class = event_class_of(event->type);
+    if (!child->held && class.name)
+        g_hash_table_remove(child->unseen, class.name);
     g_byte_array_append(g_byte_array_set_size(child->frame, 0), (const void *)event, sizeof *event);
     for (size_t i = 0, size; i < class.field_count; i++) {
         if (!block_size(event, &class.fields[i], &size))
@@ -106,24 +117,74 @@ static void send_event(const struct event *event, void *data)
     send_frame(child, FRAME_EVENT, child->frame->data, child->frame->len);
 }
 
+static void send_staging(struct child *child, const struct staging *staging)
+{
+    FOR_EACH (const char, problem, staging->problems)
+        send_frame(child, FRAME_PROBLEM, problem, strlen(problem));
+    send_frame(child, FRAME_STREAMS, &staging->streams, sizeof staging->streams);
+}
+
+static bool decode(struct child *child, const struct staging *staging, char **error)
+{
+    child->events = 0;
+    child->events_max = staging->bytes;
+    watchdog_feed();
+    return !staging->bytes || ctf_read(staging->folders, send_event, child, error);
+}
+
+/*
+ * Most of a small trace's time goes into the declarations of events that it does not have. A job's
+ * ranks are alike, so each is first tried with only those that the earlier ones had.
+ */
+static bool serve_like_earlier(struct child *child, const struct staging *staging)
+{
+    if (staging->bytes > SMALL_TRACE || staging->problems->len)
+        return false;
+    send_staging(child, staging);
+    g_autoptr(GByteArray) held = child->held = g_byte_array_new();
+    g_autofree char *ignored = NULL;
+    bool ok = decode(child, staging, &ignored);
+    child->held = NULL;
+    if (ok && held->len)
+        fwrite(held->data, 1, held->len, child->out);
+    return ok;
+}
+
+static bool serve_whole(struct child *child, const struct staging *staging)
+{
+    char *error = NULL;
+    send_staging(child, staging);
+    if (!decode(child, staging, &error))
+        give_up(child, error);
+    return true;
+}
+
+static bool serve_with(struct child *child, const struct selection *selection, GHashTable *left_out)
+{
+    struct staging staging;
+    watchdog_feed();
+    packet_filter_init(&staging, selection, own_folder, left_out);
+    bool ok = left_out ? serve_like_earlier(child, &staging) : serve_whole(child, &staging);
+    if (ok)
+        send_frame(child, FRAME_END, "", 0);
+    packet_filter_deinit(&staging);
+    staging_folder_empty(own_folder);
+    return ok;
+}
+
 static void serve(struct child *child, const struct selection *selection)
 {
-    struct staging packet_filter;
-    watchdog_feed();
-    packet_filter_init(&packet_filter, selection, own_folder);
-    FOR_EACH (const char, problem, packet_filter.problems)
-        send_frame(child, FRAME_PROBLEM, problem, strlen(problem));
-    send_frame(child, FRAME_STREAMS, &packet_filter.streams, sizeof packet_filter.streams);
     child->expects_crash = selection->stream != ALL_STREAMS;
-    child->events = 0;
-    child->events_max = packet_filter.bytes;
-    watchdog_feed();
-    char *error = NULL;
-    if (packet_filter.bytes && !ctf_read(packet_filter.folders, send_event, child, &error))
-        give_up(child, error);
-    send_frame(child, FRAME_END, "", 0);
-    packet_filter_deinit(&packet_filter);
-    staging_folder_empty(own_folder);
+    if (!child->served++ || child->expects_crash || !serve_with(child, selection, child->unseen))
+        serve_with(child, selection, NULL);
+}
+
+static GHashTable *all_event_names(void)
+{
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (enum event_type type = 0; type < EVENT_TYPE_COUNT; type++)
+        g_hash_table_add(names, (void *)event_class_of(type).name);
+    return names;
 }
 
 /* All other signals stay blocked: the child ends when its parent does. */
@@ -157,11 +218,14 @@ static _Noreturn void run_child(int socket, const char *folder)
     /* If it dies, it does so without a message or a core dump. */
     socket = keep_only(socket);
     prctl(PR_SET_DUMPABLE, 0);
+    /* Babeltrace frees a whole tree for each trace, which the fast bins then merge again. */
+    mallopt(M_MXFAST, 0);
     own_folder = folder;
     leave_on_crash();
     watchdog_start(leave);
     static char buffer[BUFFER_SIZE];
-    struct child child = {fdopen(socket, "w"), .frame = g_byte_array_new()};
+    struct child child = {fdopen(socket, "w"), .frame = g_byte_array_new(),
+                          .unseen = all_event_names()};
     if (!child.out)
         leave(EXIT_SUCCESS);
     setvbuf(child.out, buffer, _IOFBF, sizeof buffer);
