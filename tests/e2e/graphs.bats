@@ -107,6 +107,17 @@ suspects_node() {
     done
 }
 
+@test "so they do under MPS, which has fewer, also if the driver is too old to say so" {
+    export FAKE_CUDA_MPS=1
+    trace -- graphs waits 12
+    [[ $output == "gave up: 0" ]]
+    trace -- graphs fault chain 40 23
+    only_error kernel-fault '[.culprits[].node] | length == 40'
+    touch control
+    FAKE_CUDA_VERSION=12020 CUDA_MPS_PIPE_DIRECTORY=$PWD trace -- graphs waits 12
+    [[ $output == "gave up: 0" ]]
+}
+
 @test "a graph is marked only if the streams that may run beside it have connections" {
     for way in first busy; do
         trace -- graphs crowd "$way"

@@ -1,4 +1,9 @@
 /* Describes the GPUs once the program has initialised the driver. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "format/uuid.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
@@ -7,7 +12,7 @@
 #define DEVICES_MAX 64
 
 static PER_PROCESS struct {
-    bool initialised, described;
+    bool initialised, described, mps;
     unsigned archs[DEVICES_MAX];
 } devices;
 
@@ -15,6 +20,20 @@ static int attribute(CUdevice device, int which)
 {
     int value = 0;
     return DRIVER(cuDeviceGetAttribute, &value, which, device) == CUDA_SUCCESS ? value : 0;
+}
+
+/* A driver before CUDA 12.3 does not say, but is a client if it finds the daemon's pipe. */
+static bool is_mps_client(CUdevice device, int driver_version)
+{
+    if (driver_version >= 12030)
+        return attribute(device, CU_DEVICE_ATTRIBUTE_MPS_ENABLED);
+    const char *named = getenv("CUDA_MPS_PIPE_DIRECTORY");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/control", named ? named : "/tmp/nvidia-mps");
+    int control = open(path, O_PATH | O_CLOEXEC);
+    if (control >= 0)
+        close(control);
+    return control >= 0;
 }
 
 static void describe_device(CUdevice device, int driver_version)
@@ -30,9 +49,11 @@ static void describe_device(CUdevice device, int driver_version)
     int major = ATTRIBUTE(COMPUTE_CAPABILITY_MAJOR), minor = ATTRIBUTE(COMPUTE_CAPABILITY_MINOR);
     if (device < DEVICES_MAX)
         STORE(devices.archs[device], (unsigned)(major * 10 + minor));
+    bool mps = is_mps_client(device, driver_version);
+    if (mps)
+        STORE(devices.mps, true);
     EMIT(device, .ordinal = device, .name = name, .uuid = uuid, .memory = memory, .major = major,
-         .minor = minor, .mps = driver_version >= 12030 ? ATTRIBUTE(MPS_ENABLED) : 0,
-         .pageable_access = ATTRIBUTE(PAGEABLE_MEMORY_ACCESS),
+         .minor = minor, .mps = mps, .pageable_access = ATTRIBUTE(PAGEABLE_MEMORY_ACCESS),
          .max_threads = ATTRIBUTE(MAX_THREADS_PER_BLOCK), .max_block_x = ATTRIBUTE(MAX_BLOCK_DIM_X),
          .max_block_y = ATTRIBUTE(MAX_BLOCK_DIM_Y), .max_block_z = ATTRIBUTE(MAX_BLOCK_DIM_Z),
          .max_grid_x = ATTRIBUTE(MAX_GRID_DIM_X), .max_grid_y = ATTRIBUTE(MAX_GRID_DIM_Y),
@@ -45,6 +66,11 @@ static void describe_device(CUdevice device, int driver_version)
 unsigned gpu_arch_of(int ordinal)
 {
     return ordinal >= 0 && ordinal < DEVICES_MAX ? LOAD(devices.archs[ordinal]) : 0;
+}
+
+bool devices_use_mps(void)
+{
+    return LOAD(devices.mps);
 }
 
 void devices_describe(void)

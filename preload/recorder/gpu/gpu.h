@@ -105,6 +105,7 @@ void context_released(struct record *record);
 /* devices.c */
 void driver_initialised(struct record *record);
 void devices_describe(void);
+bool devices_use_mps(void);
 unsigned gpu_arch_of(int ordinal); /* 90 for sm_90; 0 if unknown. The driver is not asked. */
 
 /* streams.c */

@@ -6,6 +6,7 @@
 #include "preload/recorder/resources/handles.h"
 
 #define DEFAULT_CONNECTIONS 8
+#define MPS_CONNECTIONS 2
 
 /* Just short of where a mark's 32 bits wrap, so that any run of some length tests that. */
 #define FIRST_INDEX 0xffffff80ULL
@@ -34,13 +35,14 @@ uint32_t stream_slot(const struct stream *stream)
 /* How many connections to the GPU the driver has for a context's streams. */
 int streams_connections(void)
 {
+    enum { UNSET = -1 };
     if (!LOAD(streams.connections)) {
         const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
         long connections = setting ? strtol(setting, NULL, 10) : 0;
-        STORE(streams.connections,
-              connections > 0 && connections <= 32 ? (int)connections : DEFAULT_CONNECTIONS);
+        STORE(streams.connections, connections > 0 && connections <= 32 ? (int)connections : UNSET);
     }
-    return LOAD(streams.connections);
+    int asked = LOAD(streams.connections);
+    return asked != UNSET ? asked : devices_use_mps() ? MPS_CONNECTIONS : DEFAULT_CONNECTIONS;
 }
 
 int streams_alive(void)

@@ -5,6 +5,7 @@
 
 #define QUEUE_DEPTH 1021
 #define DEFAULT_CONNECTIONS 8
+#define MPS_CONNECTIONS 2
 #define MAX_BATCH 256
 #define THREAD_CONTEXTS 64
 
@@ -67,7 +68,9 @@ static void order_with_legacy(struct queue *queue)
 static void share_connection(struct queue *queue)
 {
     const char *text = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    long available = text ? strtol(text, NULL, 10) : DEFAULT_CONNECTIONS;
+    long available = text                      ? strtol(text, NULL, 10)
+                     : getenv("FAKE_CUDA_MPS") ? MPS_CONNECTIONS
+                                               : DEFAULT_CONNECTIONS;
     if (queue->last_waiting_op > queue->completed)
         return;
     for (struct queue *other = busy_queues; other; other = other->next_busy) {
