@@ -44,6 +44,15 @@ pid_t helper_fork_detached(const char *name, int *socket, char **error)
     return pid;
 }
 
+void helper_set_deadline(unsigned seconds)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    signal(SIGALRM, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    alarm(seconds);
+}
+
 void helper_kill(pid_t pid, int socket)
 {
     if (pid <= 0)

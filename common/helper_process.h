@@ -13,6 +13,10 @@ pid_t helper_fork(int type, int *socket, char **error);
 /* The same for messages. The child leaves our session, and closes our other descriptors. */
 pid_t helper_fork_detached(const char *name, int *socket, char **error);
 
+/* In a child that is about to exec. Unblocks the signals that the launcher blocks, and sets an
+ * alarm. */
+void helper_set_deadline(unsigned seconds);
+
 /* Ends a helper at once, and reaps it. Does nothing unless `pid` is above 0. */
 void helper_kill(pid_t pid, int socket);
 

@@ -45,6 +45,13 @@ void json_write(const json_t *root, FILE *out)
     fputc('\n', out);
 }
 
+json_t *json_add_array(json_t *object, const char *key)
+{
+    json_t *array = json_array();
+    json_object_set_new(object, key, array);
+    return array;
+}
+
 bool json_store(const json_t *root, size_t flags, const char *path, const char *what, char **error)
 {
     g_autofree char *text = json_dumps(root, flags);

@@ -13,6 +13,9 @@ json_t *json_text_or_null(const char *bytes);
 /* The string under that key, or an empty one. */
 const char *json_text_at(const json_t *object, const char *key);
 
+/* Puts an empty array under that key, and returns it. */
+json_t *json_add_array(json_t *object, const char *key);
+
 /* Indented, and safe to show on a terminal or in a CI log. */
 void json_write(const json_t *root, FILE *out);
 

@@ -28,13 +28,6 @@ static void set_ptx(json_t *object, const char *name, unsigned version)
                         version ? json_sprintf("%u.%u", version / 10, version % 10) : json_null());
 }
 
-static json_t *add_array(json_t *object, const char *name)
-{
-    json_t *array = json_array();
-    json_object_set_new(object, name, array);
-    return array;
-}
-
 static json_t *target_summary_json(const struct target_summary *target_summary)
 {
     static const char *const kinds[] = {
@@ -56,7 +49,7 @@ static json_t *target_summary_json(const struct target_summary *target_summary)
 
 static json_t *group_json(const struct group *group)
 {
-    json_t *object = json_object(), *targets = add_array(object, "targets");
+    json_t *object = json_object(), *targets = json_add_array(object, "targets");
     for (unsigned i = 0; i < group->codes.count; i++) {
         char name[CODE_NAME_SIZE];
         code_name(&group->codes.codes[i], name);
@@ -92,7 +85,7 @@ static json_t *fit_json(const struct fit *fit, const struct binary *binary)
     set_ptx(object, "ptx_version_needed", fit->ptx_needed);
     set_ptx(object, "ptx_version_of_driver", fit->newest_ptx);
     set_text(object, "nvcc_flag", flag);
-    json_t *lacking = add_array(object, "lacking");
+    json_t *lacking = json_add_array(object, "lacking");
     for (unsigned i = 0; i < binary->groups->len; i++)
         if (fit_lacks(fit, binary, binary->groups->pdata[i]))
             json_array_append_new(lacking, group_json(binary->groups->pdata[i]));
@@ -109,7 +102,7 @@ void inspection_write_json(const struct inspection *inspection, FILE *out)
     set_count(root, "images", binary_images(binary));
     set_count(root, "unread_entries", binary->unread_entries);
     set_count(root, "unread_members", binary->unread_members);
-    json_t *code = add_array(root, "code"), *gpus = add_array(root, "gpus");
+    json_t *code = json_add_array(root, "code"), *gpus = json_add_array(root, "gpus");
     for (unsigned i = 0; i < binary->target_summaries->len; i++)
         json_array_append_new(code, target_summary_json(binary->target_summaries->pdata[i]));
     for (unsigned i = 0; i < inspection->fit_count; i++)

@@ -1,6 +1,7 @@
 #include "analyzer/device_code/disassembler.h"
 
-#include <signal.h>
+#include "common/helper_process.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -61,15 +62,10 @@ struct child {
     unsigned seconds;
 };
 
-/* The launcher blocks every signal, and its children would inherit that. */
 static void prepare_child(void *data)
 {
     const struct child *child = data;
-    sigset_t none;
-    sigemptyset(&none);
-    signal(SIGALRM, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    alarm(child->seconds);
+    helper_set_deadline(child->seconds);
     dup2(child->input, STDIN_FILENO);
 }
 

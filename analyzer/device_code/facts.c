@@ -5,6 +5,7 @@
 
 #include "common/json.h"
 #include "common/read_file.h"
+#include "common/sorted.h"
 
 struct kernel_code *kernel_code_create(struct arena *arena, const char *symbol)
 {
@@ -32,15 +33,8 @@ const struct code_function *kernel_code_function(const struct kernel_code *code,
 const struct code_place *kernel_code_place(const struct kernel_code *code, uint64_t address)
 {
     const struct code_line *const *lines = (const struct code_line *const *)code->lines->pdata;
-    guint low = 0, high = code->lines->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (lines[middle]->address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? lines[low - 1]->place : NULL;
+    guint before = COUNT_LEADING(code->lines->len, i, lines[i]->address <= address);
+    return before ? lines[before - 1]->place : NULL;
 }
 
 const struct code_access *kernel_code_access(const struct kernel_code *code, uint64_t address)
@@ -117,13 +111,6 @@ static json_int_t place_number(struct writer *writer, const struct code_place *i
     return number;
 }
 
-static json_t *add_array(json_t *object, const char *name)
-{
-    json_t *array = json_array();
-    json_object_set_new(object, name, array);
-    return array;
-}
-
 static void add_lines(struct writer *writer, json_t *rows, const GPtrArray *lines)
 {
     json_int_t previous = 0;
@@ -144,25 +131,26 @@ json_t *kernel_code_to_json(const struct kernel_code *code)
                              code->has_hidden_parameters, "never_asserts", code->never_asserts);
     g_autoptr(GHashTable) texts = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct writer writer = {add_array(json, "texts"), add_array(json, "places"), texts, places};
+    struct writer writer = {json_add_array(json, "texts"), json_add_array(json, "places"), texts,
+                            places};
 
-    json_t *rows = add_array(json, "origins");
+    json_t *rows = json_add_array(json, "origins");
     for (uint32_t i = 0; i < code->origin_count; i++)
         ADD_ROW(rows, code->origin_offsets[i]);
-    rows = add_array(json, "functions");
+    rows = json_add_array(json, "functions");
     FOR_EACH (const struct code_function, function, code->functions)
         ADD_ROW(rows, text_number(&writer, function->symbol), function->address, function->size,
                 function->frame_size);
-    add_lines(&writer, add_array(json, "lines"), code->lines);
-    rows = add_array(json, "calls");
+    add_lines(&writer, json_add_array(json, "lines"), code->lines);
+    rows = json_add_array(json, "calls");
     FOR_EACH (const struct code_call, call, code->calls)
         ADD_ROW(rows, call->address, call->target);
-    rows = add_array(json, "accesses");
+    rows = json_add_array(json, "accesses");
     FOR_EACH (const struct code_access, access, code->accesses)
         ADD_ROW(rows, access->address, text_number(&writer, access->opcode), access->action,
                 access->space, access->copy, access->width, access->origins,
                 place_number(&writer, access->place), access->size);
-    rows = add_array(json, "parameters");
+    rows = json_add_array(json, "parameters");
     FOR_EACH (const struct code_parameter, parameter, code->parameters)
         ADD_ROW(rows, text_number(&writer, parameter->name), text_number(&writer, parameter->type));
     return json;

@@ -1,5 +1,7 @@
 #include "analyzer/device_code/ptx_join.h"
 
+#include "common/sorted.h"
+
 enum { LINES_BACK_MAX = 32 };
 
 struct join {
@@ -19,15 +21,8 @@ static int by_address(const void *left, const void *right)
 /* The number of rows that start at or before the address. */
 static guint rows_up_to(const struct join *join, uint64_t address)
 {
-    guint low = 0, high = join->rows->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (((const struct source_line *)join->rows->pdata[middle])->address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(join->rows->len, i,
+                         ((const struct source_line *)join->rows->pdata[i])->address <= address);
 }
 
 static const struct source_line *row_at(const struct join *join, uint64_t address)

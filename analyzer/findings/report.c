@@ -100,3 +100,13 @@ bool report_should_print(const struct report *report)
     return has_trouble_to_show(report) ||
            (has_finding_to_show(report) && report_failed_command(report));
 }
+
+void report_count(const struct report *report, uint64_t *processes, uint64_t *launches)
+{
+    *processes = *launches = 0;
+    FOR_EACH (const struct trace, trace, report->traces) {
+        *processes += trace->processes->len;
+        FOR_EACH (const struct process, process, trace->processes)
+            *launches += process->launches;
+    }
+}

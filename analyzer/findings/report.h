@@ -38,4 +38,6 @@ const struct report *report_of_findings(const struct report *report, GPtrArray *
 /* A trace whose command failed, that of the first cause if it did; or NULL. */
 const struct trace *report_failed_command(const struct report *report);
 
+void report_count(const struct report *report, uint64_t *processes, uint64_t *launches);
+
 #endif

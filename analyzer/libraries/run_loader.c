@@ -1,26 +1,21 @@
 /* Runs the real loader, as ldd does, and reads its complaints. */
 #include "analyzer/libraries/run_loader.h"
 
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/elf_dynamic.h"
+#include "common/helper_process.h"
 #include "common/text.h"
 #include "format/cpu/facts.h"
 #include "format/trace_layout.h"
 
 enum { DEADLINE_S = 20 };
 
-/* The launcher blocks every signal, and its children would inherit that. */
 static void set_deadline(void *unused)
 {
     (void)unused;
-    sigset_t none;
-    sigemptyset(&none);
-    signal(SIGALRM, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    alarm(DEADLINE_S);
+    helper_set_deadline(DEADLINE_S);
 }
 
 char **run_quietly(const char **command, const char **environment, const char *cwd)

@@ -1,5 +1,7 @@
 #include "analyzer/model/test_spans.h"
 
+#include "common/sorted.h"
+
 struct test_log {
     GPtrArray *spans;
     GHashTable *by_id;
@@ -102,17 +104,11 @@ static struct test_log *log_of(const struct process *process)
 const struct test_span *process_span_at(const struct process *process, uint64_t time)
 {
     const struct test_log *log = log_of(process);
-    guint low = 0, high = log->spans->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (((const struct test_span *)log->spans->pdata[middle])->began <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct test_span *span = low ? log->spans->pdata[low - 1] : NULL;
+    guint before = COUNT_LEADING(log->spans->len, i,
+                                 ((const struct test_span *)log->spans->pdata[i])->began <= time);
+    const struct test_span *span = before ? log->spans->pdata[before - 1] : NULL;
     /* With no end and a successor, its end was lost. */
-    bool covers = span && (span->ended ? time < span->ended : low == log->spans->len);
+    bool covers = span && (span->ended ? time < span->ended : before == log->spans->len);
     return covers ? span : log->owner;
 }
 

@@ -181,12 +181,8 @@ void report_write_suppressed(const struct report *report, FILE *out)
 
 static void put_healthy(FILE *out, const struct report *report)
 {
-    uint64_t processes = 0, launches = 0;
-    FOR_EACH (const struct trace, trace, report->traces) {
-        processes += trace->processes->len;
-        FOR_EACH (const struct process, process, trace->processes)
-            launches += process->launches;
-    }
+    uint64_t processes, launches;
+    report_count(report, &processes, &launches);
     if (!processes) {
         text_put(out, NULL, "healthy: no process used CUDA");
         return;

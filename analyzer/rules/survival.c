@@ -11,6 +11,7 @@
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/failed_call.h"
 #include "analyzer/rules/job/death_cause.h"
+#include "common/sorted.h"
 
 static bool asks_to_end(int signal)
 {
@@ -75,15 +76,9 @@ static bool has_event(const struct process *process, enum event_type type, uint6
                       uint64_t until)
 {
     const GPtrArray *events = process_events(process, type);
-    guint low = 0, high = events->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (((const struct event *)events->pdata[middle])->time <= from)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < events->len && ((const struct event *)events->pdata[low])->time < until;
+    guint before =
+        COUNT_LEADING(events->len, i, ((const struct event *)events->pdata[i])->time <= from);
+    return before < events->len && ((const struct event *)events->pdata[before])->time < until;
 }
 
 bool process_began_work(const struct process *process, uint64_t from, uint64_t until)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/read_file.h"
+#include "common/sorted.h"
 
 #define DEBUGINFOD_VARIABLE "DEBUGINFOD_URLS"
 
@@ -105,17 +106,10 @@ void object_file_destroy(struct object_file *file)
 static const char *function_at(const struct object_file *file, uint64_t address)
 {
     const struct function *functions = (const struct function *)file->functions->data;
-    size_t low = 0, high = file->functions->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (functions[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low || address - functions[low - 1].start >= functions[low - 1].size)
+    guint before = COUNT_LEADING(file->functions->len, i, functions[i].start <= address);
+    if (!before || address - functions[before - 1].start >= functions[before - 1].size)
         return NULL;
-    return functions[low - 1].name;
+    return functions[before - 1].name;
 }
 
 static Dwarf_Die *unit_at(Dwfl_Module *module, uint64_t address, Dwarf_Addr *bias)

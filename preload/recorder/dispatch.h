@@ -177,6 +177,8 @@ bool thread_may_write(
     const struct thread *thread); /* once `writing` is set, and a barrier passed */
 void thread_end_event(struct thread *thread);
 void threads_silence_others(void);
+/* A thread of our own, which takes none of the program's signals. */
+bool thread_start(pthread_t *thread, void *(*run)(void *data), void *data);
 
 /* abandoned_calls.c */
 bool call_is_in_progress(const struct thread_link *link, const void *own_caller);

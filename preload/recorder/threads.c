@@ -1,4 +1,5 @@
 /* Keeps a record for each thread that calls the driver, and adds up their counted calls. */
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -177,4 +178,14 @@ void threads_silence_others(void)
             flow_flush(thread);
     }
     pthread_mutex_unlock(&threads.lock);
+}
+
+bool thread_start(pthread_t *thread, void *(*run)(void *data), void *data)
+{
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    bool started = pthread_create(thread, NULL, run, data) == 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    return started;
 }

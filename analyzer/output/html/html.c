@@ -145,12 +145,8 @@ static void write_header(const struct html *html)
         g_autofree char *command = format_command(shown->command);
         HTML(html, "<p><code>{}</code></p>\n", command);
     }
-    uint64_t processes = 0, launches = 0;
-    FOR_EACH (const struct trace, trace, report->traces) {
-        processes += trace->processes->len;
-        FOR_EACH (const struct process, process, trace->processes)
-            launches += process->launches;
-    }
+    uint64_t processes, launches;
+    report_count(report, &processes, &launches);
     fprintf(html->out, "<p><small>%" PRIu64 " launch%s by %" PRIu64 " process%s", launches,
             launches == 1 ? "" : "es", processes, processes == 1 ? "" : "es");
     if (report->traces->len > 1)

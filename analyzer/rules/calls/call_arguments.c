@@ -2,20 +2,13 @@
 
 #include <inttypes.h>
 
+#include "common/sorted.h"
 #include "format/cuda_codes.h"
 
 /* The first that is not earlier than the error. Its arguments are written straight after it. */
 static guint first_event_since(const GPtrArray *events, uint64_t time)
 {
-    guint low = 0, high = events->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (((const struct event *)events->pdata[middle])->time < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(events->len, i, ((const struct event *)events->pdata[i])->time < time);
 }
 
 /* Returns whether the parameter was followed to any values. */

@@ -1,6 +1,7 @@
 #include "analyzer/rules/faults/graph_memory.h"
 
 #include "analyzer/model/arguments.h"
+#include "common/sorted.h"
 
 enum { FREES_NOTED = 2 };
 
@@ -66,15 +67,7 @@ static void memory_graph_init(struct memory_graph *graph, const struct snapshot 
 
 static guint first_edge_from(const GArray *edges, uint32_t vertex)
 {
-    guint low = 0, high = edges->len;
-    while (low < high) {
-        guint middle = low + (high - low) / 2;
-        if (g_array_index(edges, uint64_t, middle) >> 32 < vertex)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(edges->len, i, g_array_index(edges, uint64_t, i) >> 32 < vertex);
 }
 
 static GHashTable *reachable(const GArray *edges, uint32_t start)

@@ -209,6 +209,14 @@ bool hang_work_may_be_fault(const struct hang_work *work)
     return false;
 }
 
+bool hang_work_is_due(const struct hang_work *work)
+{
+    FOR_EACH (const struct culprit, culprit, work->culprits)
+        if (culprit->op->kind < OP_WAIT)
+            return true;
+    return work->waiters->len;
+}
+
 bool hang_work_is_hang(const struct hang_work *work)
 {
     const struct stall *stall = work->stall;
@@ -221,9 +229,5 @@ bool hang_work_is_hang(const struct hang_work *work)
         return true;
     if (work->resumed)
         return false;
-    /* An idle program may keep a stream at a wait until it has something for it. */
-    FOR_EACH (const struct culprit, culprit, work->culprits)
-        if (culprit->op->kind < OP_WAIT)
-            return true;
-    return work->waiters->len;
+    return hang_work_is_due(work);
 }

@@ -25,6 +25,8 @@ const struct hang_work *hang_work_create(struct arena *arena, const struct stall
 bool hang_work_may_be_fault(const struct hang_work *work);
 
 bool hang_work_is_hang(const struct hang_work *work);
+/* False for a stream at a wait, where an idle program may keep it until it has something for it. */
+bool hang_work_is_due(const struct hang_work *work);
 
 /* Whether the op is a wait for an event behind unconfirmed work. */
 bool hang_work_waits_for_stream(const struct hang_work *work, const struct event_snapshot_op *op);

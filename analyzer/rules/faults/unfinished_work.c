@@ -144,16 +144,11 @@ bool unfinished_work_stood_still(const struct finding *note)
     return work && !was_progressing(work->stall) && work->stall->stalled >= 2 * work->stall->usual;
 }
 
-/* An idle program may keep a stream at a wait, and a busy one may always take this long. */
+/* A busy program may always take this long. */
 bool unfinished_work_is_suspect(const struct finding *note)
 {
     if (!unfinished_work_stalled(note))
         return false;
     const struct hang_work *work = last_seen(note->arena, note->process);
-    if (!work || work->stall->stalled < 2 * work->stall->usual)
-        return false;
-    FOR_EACH (const struct culprit, culprit, work->culprits)
-        if (culprit->op->kind < OP_WAIT)
-            return true;
-    return work->waiters->len;
+    return work && work->stall->stalled >= 2 * work->stall->usual && hang_work_is_due(work);
 }

@@ -2,7 +2,6 @@
  * A rank that is stuck on the host makes no call that could tell where. So while a Python process
  * has communicators, a thread beside NCCL's own notes the main thread's lines once it falls silent.
  */
-#include <signal.h>
 
 #include "preload/recorder/collectives/collectives.h"
 #include "preload/recorder/python/python.h"
@@ -74,12 +73,8 @@ void absence_watch(bool wanted)
     absence.wanted = wanted && (absence.wanted || (stack.count && !stack.is_julia));
     if (absence.wanted && !absence.running) {
         pthread_t thread;
-        sigset_t all, saved;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &saved);
-        if ((absence.running = pthread_create(&thread, NULL, watch, NULL) == 0))
+        if ((absence.running = thread_start(&thread, watch, NULL)))
             pthread_detach(thread);
-        pthread_sigmask(SIG_SETMASK, &saved, NULL);
     }
     pthread_mutex_unlock(&collectives_lock);
 }

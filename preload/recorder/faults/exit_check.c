@@ -81,11 +81,7 @@ static CUresult ask_by(struct context *context, uint64_t deadline)
         return CUDA_ERROR_NOT_READY;
     *check = (struct check){context, deadline, CUDA_ERROR_NOT_READY};
     pthread_t thread;
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    bool started = pthread_create(&thread, NULL, await_work, check) == 0;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    bool started = thread_start(&thread, await_work, check);
     struct timespec limit = to_time_of_day(deadline + GRACE);
     if (started && pthread_timedjoin_np(thread, NULL, &limit) != 0) {
         pthread_detach(thread); /* `check` is the thread's now */

@@ -2,7 +2,6 @@
  * Takes the snapshot of a fault that the program has not asked about. The driver learns of it with
  * its own locks held, so a short-lived thread waits a moment, and then asks as the program would.
  */
-#include <signal.h>
 
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
@@ -64,14 +63,10 @@ void fault_heard(bool certain)
         __atomic_exchange_n(&idle.watching, true, __ATOMIC_SEQ_CST))
         return;
     pthread_t thread;
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    if (pthread_create(&thread, NULL, watch, NULL) == 0)
+    if (thread_start(&thread, watch, NULL))
         pthread_detach(thread);
     else
         STORE(idle.watching, false);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
 void idle_fault_stop(void)
