@@ -205,3 +205,13 @@ signal_group() {
     printf x | dd of="${pages[0]}" bs=1 seek=4000 conv=notrunc
     is_incomplete 1 cutrace-fault-* "has changed since it was recorded"
 }
+
+@test "a trace reads the same after others that lack its kinds of events" {
+    cp -r healthy second && cp -r faulty last
+    # With one CPU there is one reader, which takes them in turn.
+    run -1 taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" "$CUTRACE" report --format json \
+        healthy second faulty last
+    jq -e '.complete and [.findings[] | .id, .certainty, .count] == ["kernel-fault", "proven", 2]' <<<"$output"
+    "$CUTRACE" report --format json faulty | jq '.findings[0].culprits' >alone
+    jq '.findings[0].culprits' <<<"$output" | diff alone -
+}
