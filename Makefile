@@ -8,7 +8,7 @@ GEN := $(BUILD)/gen
 DEPS := $(BUILD)/deps
 
 # cutrace builds with any CUDA 12 headers, but the fake driver imitates one for CUDA 13.
-PRODUCT_GOALS := all install bundle deb
+PRODUCT_GOALS := all install bundle wheel tree deb
 HEADERS := $(if $(filter-out $(PRODUCT_GOALS),$(MAKECMDGOALS)),cuda,cuda-12-or-later)
 export LAST_CUDA_INCLUDE := $(file <$(GEN)/cuda-include)
 NEEDS := build $(if $(CUDA_INCLUDE),,$(HEADERS))

@@ -18,8 +18,9 @@ all: $(BIN)/cutrace $(LIB)/libcutrace-daemon.so
 
 $(BIN)/cutrace: $(CLI_OBJECTS) $(ANALYZER_OBJECTS) $(FORMAT_OBJECTS)
 	@$(BEGIN)
-	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) $(shell pkg-config --libs $(CLI_PACKAGES)) -o $@
+	$(CC) $(LDFLAGS) $^ $(ANALYZER_LIBS) $(shell pkg-config --libs $(CLI_PACKAGES)) -o $@ \
+	    $(GLIBC_PARTS)
 
 $(LIB)/libcutrace-daemon.so: $(call objects,$(call sources,cli/lttng/shim) cli/storage/flow_files.c)
 	@$(BEGIN)
-	$(CC) $(LDFLAGS) -shared $^ -ldl -o $@
+	$(CC) $(LDFLAGS) -shared $^ -o $@ $(GLIBC_PARTS)

@@ -2,7 +2,7 @@ all: $(LIB)/libcutrace-cupti.so
 
 $(LIB)/libcutrace-cupti.so: $(call objects,$(wildcard cupti_tracer/*.c) preload/elf/loaded_object.c)
 	@$(BEGIN)
-	$(CC) $(GUEST_LDFLAGS) $^ -o $@
+	$(CC) $(GUEST_LDFLAGS) $^ -o $@ $(GLIBC_PARTS)
 
 # The names of the runtime's errors, for the analyzer.
 GENERATED += $(GEN)/runtime_errors.inc

@@ -8,6 +8,7 @@
 
 #include "cupti_tracer/tracer.h"
 #include "format/cpu/facts.h"
+#include "format/host/nvidia_wheels.h"
 
 #define OLDEST_MAJOR 11
 
@@ -73,6 +74,19 @@ static bool try_search_path(int major, struct cupti_status *status)
     return false;
 }
 
+static bool try_own_wheels(int major, struct cupti_status *status)
+{
+    Dl_info self;
+    if (!dladdr((void *)try_own_wheels, &self))
+        return false;
+    glob_t wheels = nvidia_wheels_beside(self.dli_fname, 3);
+    bool found = false;
+    for (size_t i = 0; i < wheels.gl_pathc && !found; i++)
+        found = try_folder(wheels.gl_pathv[i], "/lib", major, status);
+    globfree(&wheels);
+    return found;
+}
+
 static bool try_everywhere(const char *runtime_folder, int major, struct cupti_status *status)
 {
     static const char *const beside[] = {"", "/../../cuda_cupti/lib", "/../extras/CUPTI/lib64",
@@ -88,7 +102,8 @@ static bool try_everywhere(const char *runtime_folder, int major, struct cupti_s
                            versioned,
                            "/opt/cuda",
                            "/usr"};
-    if (try_folders(runtime_folder, beside, major, status) || try_search_path(major, status))
+    if (try_folders(runtime_folder, beside, major, status) || try_search_path(major, status) ||
+        try_own_wheels(major, status))
         return true;
     for (size_t i = 0; i < COUNT_OF(roots); i++)
         if (try_folders(roots[i], below, major, status))

@@ -10,12 +10,10 @@ DATA_FILES := $(addprefix share/cutrace/,$(PYTHON_FILES)) \
               share/cutrace/report.schema.json $(addprefix share/doc/cutrace/,$(DOCUMENTS))
 INSTALLED_FILES := bin/cutrace $(LIBRARY_FILES) $(DATA_FILES)
 SHIPPED := $(addprefix $(BUILD)/,$(INSTALLED_FILES))
-BUNDLE := $(BUILD)/cutrace-$(VERSION)-$(CPU).tar.xz
 DEB := $(BUILD)/cutrace_$(VERSION)_$(if $(filter x86_64,$(CPU)),amd64,arm64).deb
 
-.PHONY: bundle deb install uninstall
+.PHONY: deb install uninstall
 all: $(SHIPPED)
-bundle: $(BUNDLE)
 deb: $(DEB)
 
 $(SHARE)/man/man1/cutrace.1: packaging/cutrace.1 Makefile
@@ -52,16 +50,11 @@ uninstall:
 	    share/cutrace share/doc/cutrace/docs share/doc/cutrace; do \
 	    rmdir "$$ROOT/$$folder" 2>/dev/null || true; done
 
-$(BUNDLE): scripts/bundle $(SHIPPED)
-	@$(BEGIN)
-	rm -rf $(BUILD)/bundle
-	scripts/install-files $(BUILD) $(BUILD)/bundle/cutrace $(INSTALLED_FILES)
-	scripts/bundle $(BUILD) $(BUILD)/bundle/cutrace
-	tar -C $(BUILD)/bundle --owner=0 --group=0 -I 'xz -0 -T0' -cf $@ cutrace
-
 $(DEB): scripts/deb $(SHIPPED)
 	scripts/install-deps --check $(DEPS) deb
 	@$(BEGIN)
 	rm -rf $(BUILD)/deb
 	scripts/install-files $(BUILD) $(BUILD)/deb/debian/cutrace/usr $(INSTALLED_FILES)
 	scripts/deb $(BUILD)/deb $(VERSION) $@
+
+include packaging/bundle.mk

@@ -41,10 +41,10 @@ $(OBJ)/gen/api_table_bare.o: $(GEN)/api_table.c | $(GENERATED)
 
 $(LIB)/libcutrace-preload.so: $(PRELOAD_OBJECTS) $(PRELOAD_FORMAT_OBJECTS)
 	@$(BEGIN)
-	$(CC) $(GUEST_LDFLAGS) $^ -o $@
+	$(CC) $(GUEST_LDFLAGS) $^ -o $@ $(GLIBC_PARTS)
 
 # libgcc_s comes first, or libunwind's own _Unwind_* would be mixed with it in C++ exceptions.
 $(LIB)/libcutrace-recorder.so: $(RECORDER_OBJECTS) $(FORMAT_OBJECTS)
 	@$(BEGIN)
 	$(CC) $(GUEST_LDFLAGS) $^ -o $@ -Wl,--no-as-needed -lgcc_s -Wl,--as-needed $(UNWINDER) \
-	    -llttng-ust -llttng-ust-common
+	    -llttng-ust -llttng-ust-common $(GLIBC_PARTS)

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "format/host/old_glibc.h"
 #include "format/session_state.h"
 #include "format/trace_layout.h"
 #include "preload/elf/loaded_object.h"
@@ -96,7 +97,11 @@ static void open_library(bool is_needed)
                        strerror(errno));
         return;
     }
-    memcpy(strrchr(path, '/') + 1, RECORDER_FILE, sizeof RECORDER_FILE);
+    char *name = strrchr(path, '/') + 1;
+    memcpy(name, RECORDER_FILE, sizeof RECORDER_FILE);
+    /* A wheel can hold no links, so there the folder of each platform has a copy of this object. */
+    if (access(path, F_OK) != 0 && (name = memrchr(path, '/', (size_t)(name - 1 - path))))
+        memcpy(name + 1, RECORDER_FILE, sizeof RECORDER_FILE);
     bool is_ours = brings_lttng = !dl_iterate_phdr(is_lttng, NULL);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     brings_lttng = false;

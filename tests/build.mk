@@ -27,5 +27,5 @@ test:
 	scripts/install-deps $(DEPS) $(NEEDS) test >/dev/null
 	+$(AGAIN) run-tests
 
-run-tests: all fake bundle $(UNIT_TESTS) $(RECORDER_TESTS)
+run-tests: all fake bundle wheel old-programs $(UNIT_TESTS) $(RECORDER_TESTS)
 	$(RUN_TESTS) $(TESTS)

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "format/host/nvidia_wheels.h"
+
 #define TOOL "nvdisasm"
 
 /* Seen from the folder of a library in a toolkit, in NVIDIA's wheels, in Triton and in PyTorch. */
@@ -53,6 +55,10 @@ static GPtrArray *find_tools(const struct surroundings *surroundings)
         for (size_t i = 0; i < G_N_ELEMENTS(beside_libraries); i++)
             consider(tools, folder, beside_libraries[i]);
     }
+    glob_t wheels = nvidia_wheels_beside("/proc/self/exe", 2);
+    for (size_t i = 0; i < wheels.gl_pathc; i++)
+        consider(tools, wheels.gl_pathv[i], "bin");
+    globfree(&wheels);
     consider(tools, "/usr/local/cuda", "bin");
     return tools;
 }

@@ -3,6 +3,7 @@
 #include "cli/processes/oom_counters.h"
 #include "common/arena.h"
 #include "common/procfs.h"
+#include "format/host/old_glibc.h"
 
 #include <signal.h>
 #include <stdlib.h>

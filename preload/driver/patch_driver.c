@@ -225,18 +225,20 @@ __attribute__((constructor)) static void start(void)
 /* dlmopen gives a library a world of its own, which has no preload. */
 static const char *driver_in_other_namespace(void)
 {
-#if __GLIBC_PREREQ(2, 35)
-    const struct r_debug_extended *space = NULL;
+    /* The r_debug_extended of glibc 2.35, which may be newer than the headers. */
+    const struct space {
+        struct r_debug base;
+        const struct space *r_next;
+    } *space = NULL;
     for (const ElfW(Dyn) *tag = _r_debug.r_map->l_ld; tag && tag->d_tag != DT_NULL; tag++)
         if (tag->d_tag == DT_DEBUG)
-            space = (const struct r_debug_extended *)tag->d_un.d_ptr;
+            space = (const struct space *)tag->d_un.d_ptr;
     if (!space || space->base.r_version < 2)
         return NULL;
     while ((space = space->r_next))
         for (const struct link_map *map = space->base.r_map; map; map = map->l_next)
             if (is_driver_name(basename(map->l_name)))
                 return map->l_name;
-#endif
     return NULL;
 }
 

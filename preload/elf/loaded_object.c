@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -214,7 +216,12 @@ struct pending_dlerror dlerror_set_aside(void)
     if (pending.slot) {
         pending.message = *pending.slot;
         *pending.slot = NULL;
+        return pending;
     }
+    const char *text = dlerror();
+    char *name;
+    if (text && asprintf(&name, DLERROR_PUT_BACK "%s", text) > 0)
+        pending.message = name;
     return pending;
 }
 
@@ -224,4 +231,6 @@ void dlerror_put_back(struct pending_dlerror pending)
         continue;
     if (pending.slot)
         *pending.slot = pending.message;
+    else if (pending.message && !dlsym(RTLD_DEFAULT, pending.message))
+        free(pending.message);
 }

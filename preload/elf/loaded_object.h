@@ -41,6 +41,11 @@ void object_rename(const struct object *object, const char *soname);
 struct pending_dlerror {
     void **slot, *message;
 };
+/*
+ * Before glibc 2.34 there is no slot to find. The text is then put back as a failed search for a
+ * symbol whose name is this and the text, which the wrapper of dlerror cuts out again.
+ */
+#define DLERROR_PUT_BACK "cutrace put back: "
 struct pending_dlerror dlerror_set_aside(void);
 void dlerror_put_back(struct pending_dlerror pending);
 

@@ -43,6 +43,9 @@ void *before_deep_dlopen(const char *name, int flags, const void *caller);
 
 static char *note_error(char *message)
 {
+    char *mark = message ? strstr(message, DLERROR_PUT_BACK) : NULL;
+    if (mark)
+        return mark + strlen(DLERROR_PUT_BACK);
     int saved = errno;
     libraries_note_dlerror(message);
     errno = saved;
@@ -60,13 +63,16 @@ static char *deep_dlerror(void)
     return note_error(own.error());
 }
 
-/* A library loaded with RTLD_DEEPBIND looks in glibc first. Each function has two versions there.
+/*
+ * A library loaded with RTLD_DEEPBIND looks in glibc first. From 2.34 each function has two
+ * versions in libc, and before that it is in libdl.
  */
 static int redirect_glibc(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct object libc;
-    if (!object_init(&libc, info) || strcmp(libc.soname, "libc.so.6") != 0)
+    if (!object_init(&libc, info) ||
+        (strcmp(libc.soname, "libc.so.6") != 0 && strcmp(libc.soname, "libdl.so.2") != 0))
         return 0;
     for (size_t i = 0, count = object_symbol_count(&libc); i < count; i++) {
         ElfW(Sym) *symbol = &libc.symbols[i];
@@ -86,7 +92,7 @@ static int redirect_glibc(struct dl_phdr_info *info, size_t size, void *unused)
             object_redirect_symbol(&libc, symbol, (void *)unwrapping_dladdr1);
         }
     }
-    return 1;
+    return 0;
 }
 
 /* Only where the message is about to be discarded anyway. */

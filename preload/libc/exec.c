@@ -42,12 +42,25 @@ struct start {
     const posix_spawnattr_t *attributes;
 };
 
+/* Before glibc 2.36, dlsym finds the first version, which gives any file it cannot run to sh. */
+static void *current_spawn(const char *name, void *found)
+{
+#ifdef __x86_64__
+    if (found == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+        return dlvsym(RTLD_NEXT, name, "GLIBC_2.15");
+#endif
+    (void)name;
+    return found;
+}
+
 __attribute__((constructor)) void exec_prepare(void)
 {
     if (next.found)
         return;
 #define FIND(name) next.name = next_function(#name);
     FUNCTIONS(FIND)
+    next.posix_spawn = current_spawn("posix_spawn", next.posix_spawn);
+    next.posix_spawnp = current_spawn("posix_spawnp", next.posix_spawnp);
     Dl_info self;
     own_file = dladdr(&next, &self) ? self.dli_fname : NULL;
     next.found = true;

@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "format/host/old_glibc.h"
+
 enum { CALLS = 512 };
 
 static bool filtered;
@@ -95,6 +97,9 @@ bool sandbox_allows_recorder(void)
     enum { CLONE3 = 435, CLOSE_RANGE = 436 }; /* which older headers lack */
     /* clang-format off */
     static const int calls[] = {
+#if defined SYS_stat && !__GLIBC_PREREQ(2, 33)
+        SYS_stat, SYS_lstat,
+#endif
         SYS_openat, SYS_read, SYS_write, SYS_close, SYS_lseek, SYS_fcntl, SYS_flock, SYS_fstat,
         SYS_newfstatat, SYS_faccessat, CPU_SYS_READLINK, SYS_getcwd, SYS_getdents64, SYS_ftruncate,
         SYS_fallocate, SYS_fchmod, SYS_mmap, SYS_mprotect, SYS_munmap, SYS_madvise, SYS_shmat,

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "format/host/old_glibc.h"
 #include "preload/cpu/cpu.h"
 #include "preload/libc/sandbox.h"
 #include "preload/libc/wrappers.h"

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "format/host/old_glibc.h"
 #include "format/proc_stat.h"
 #include "preload/libc/sandbox.h"
 #include "preload/libc/wrappers.h"

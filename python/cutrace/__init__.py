@@ -7,7 +7,12 @@
             log.error(finding.text)
 """
 
+import sys
 from typing import Any
+
+# The wheel installs under any Python, for the sake of the command.
+if sys.version_info < (3, 10):  # noqa: UP036
+    raise ImportError("the package cutrace needs Python 3.10 or later; the command does not")
 
 from cutrace._report import Error, Finding, Report, is_active, report
 

@@ -61,7 +61,8 @@ def is_active() -> bool:
 
 def _find_command() -> str:
     """The one that records this run, else the one that came with this package, else any."""
-    beside = os.path.join(os.path.dirname(__file__), "bin", "cutrace")
+    # This is in lib/python3.N/site-packages/cutrace or share/cutrace/python/cutrace.
+    beside = os.path.normpath(os.path.join(__file__, "../../../../../bin/cutrace"))
     for name in (os.environ.get("CUTRACE_COMMAND", ""), beside, "cutrace"):
         if path := shutil.which(name):
             return path

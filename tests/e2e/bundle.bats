@@ -113,15 +113,12 @@ print(os.environ["LD_LIBRARY_PATH"], open("/proc/self/maps").read(), sep="\n")' 
 }
 
 @test "it has the licences, and no part of glibc" {
-    for package in lttng-tools liblttng-ust1 libbabeltrace2-0 libunwind8; do
-        [[ $(find "$BUNDLE/share/licenses" -path "*/$package*/copyright") ]]
+    for package in lttng-tools lttng-ust babeltrace2 glib; do
+        grep -q "^[a-z]*$package" "$BUNDLE/share/sources.txt"
     done
-    libraries=("$BUNDLE"/lib/cutrace/runtime/*)
-    packages=$(dpkg-query --search "${libraries[@]/*\//*/x86_64-linux-gnu/}" | cut -d: -f1 | sort -u)
-    for package in $packages; do
-        [[ -s $BUNDLE/share/licenses/$package/copyright ]]
-        grep -q "^$package"$'\t' "$BUNDLE/share/sources.txt"
-    done
+    while read -r package _; do
+        [[ $(find "$BUNDLE/share/licenses/$package" -name recipe -prune -o -type f -size +0 -print) ]]
+    done <"$BUNDLE/share/sources.txt"
     [[ -s $BUNDLE/share/licenses/common-licenses/LGPL-2.1 ]]
     [[ -z $(find "$BUNDLE" -name 'libc.so*' -o -name 'libm.so*' -o -name 'ld-linux*') ]]
 }

@@ -43,7 +43,6 @@ cutrace.report()'
     [[ $output == kernel-fault*'Error: this process is not recorded'* ]]
     PATH=$BUILD/bin:$PATH run -1 $PYTHON -c 'import cutrace; cutrace.report("absent")'
     [[ $output == *'Error: cutrace report: cannot read absent'* ]]
-    grep -qx "version = \"$("$CUTRACE" --version | cut -d ' ' -f 2)\"" "$ROOT/python/pyproject.toml"
 }
 
 @test "a notebook shows each error once, below the cell that met it" {

@@ -1,5 +1,6 @@
 #include "analyzer/read/ctf/reader_process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -200,13 +201,27 @@ static void leave_on_crash(void)
     sigprocmask(SIG_UNBLOCK, &set, NULL);
 }
 
+/* glibc has closefrom() only from 2.34. */
+static void close_above(int last_kept)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor > last_kept && descriptor != dirfd(folder))
+            close(descriptor);
+    }
+    closedir(folder);
+}
+
 /* A copy of a pipe, a lock or another reader's socket would keep it open behind the parent. */
 static int keep_only(int socket)
 {
     enum { KEPT = STDERR_FILENO + 1 };
     if (socket != KEPT)
         dup2(socket, KEPT);
-    closefrom(KEPT + 1);
+    close_above(KEPT);
     int nowhere = open("/dev/null", O_RDWR);
     for (int stream = 0; stream < KEPT && nowhere >= 0; stream++)
         dup2(nowhere, stream);

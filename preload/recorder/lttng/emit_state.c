@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include "format/host/old_glibc.h"
 #include "preload/recorder/dispatch.h"
 
 static struct origin next_origin(const struct thread *thread)

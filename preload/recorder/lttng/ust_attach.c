@@ -23,6 +23,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "format/host/old_glibc.h"
 #include "preload/elf/loaded_object.h"
 #include "preload/recorder/dispatch.h"
 

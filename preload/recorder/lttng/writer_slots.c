@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "format/host/old_glibc.h"
 #include "preload/recorder/lttng/ust_attach.h"
 
 __thread struct session_state_writer *this_writer;

@@ -299,7 +299,11 @@ static enum round run_round(void)
 
 static void *engine_thread(void *unused)
 {
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_mutex_lock(&driver_lock);
+    pthread_cond_init(&work_arrived, &monotonic);
     while (!stopping) {
         enum round round = run_round();
         if (round == ADVANCED) {
@@ -309,7 +313,7 @@ static void *engine_thread(void *unused)
         } else if (round == WAITING) {
             uint64_t wake = now_ns() + POLL_NS;
             struct timespec until = {(time_t)(wake / 1000000000), (long)(wake % 1000000000)};
-            pthread_cond_clockwait(&work_arrived, &driver_lock, CLOCK_MONOTONIC, &until);
+            pthread_cond_timedwait(&work_arrived, &driver_lock, &until);
         } else {
             pthread_cond_wait(&work_arrived, &driver_lock);
         }
