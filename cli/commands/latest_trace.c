@@ -6,6 +6,7 @@
 #include "common/json.h"
 #include "common/read_file.h"
 #include "common/text.h"
+#include "common/user.h"
 #include "format/time_units.h"
 #include "format/trace_layout.h"
 
@@ -64,16 +65,18 @@ static char *cache_path(const char *suffix)
 {
     enum { NAMES = 251 };
     g_autofree char *here = g_get_current_dir();
-    return g_strdup_printf("%s/cutrace/latest/%u%s", g_get_user_cache_dir(),
-                           g_str_hash(here) % NAMES, suffix);
+    const char *chosen = g_getenv("XDG_CACHE_HOME");
+    g_autofree char *cache =
+        chosen && *chosen ? g_strdup(chosen) : g_build_filename(user_home(), ".cache", NULL);
+    return g_strdup_printf("%s/cutrace/latest/%u%s", cache, g_str_hash(here) % NAMES, suffix);
 }
 
 /* As under sudo, which would leave a cache that its owner cannot use. */
 static bool is_in_anothers_home(const char *path)
 {
     struct stat home;
-    return g_str_has_prefix(path, g_get_home_dir()) && stat(g_get_home_dir(), &home) == 0 &&
-           home.st_uid != geteuid();
+    g_autofree char *inside = g_strconcat(user_home(), "/", NULL);
+    return g_str_has_prefix(path, inside) && stat(inside, &home) == 0 && home.st_uid != geteuid();
 }
 
 void latest_trace_remember(const char *trace)
