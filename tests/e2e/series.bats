@@ -38,6 +38,8 @@ END
         [[ $("$CUTRACE" log "$series" | grep -c cuLaunchKernel) == 200 ]]
         [[ $(babeltrace2 "$series/ctf" | grep -c cutrace_flow:launch) == 200 ]]
     done
+    run -1 "$CUTRACE" report --format json 2.1{3,4,5,6}
+    jq -e '.complete and [.findings[].count] == [4]' <<<"$output"
 }
 
 @test "metadata in plain text that is cut short is a gap" {
@@ -94,9 +96,10 @@ END
 }
 
 @test "a program that has LTTng of its own gets its report while it runs" {
-    "$CUTRACE" --json report.json -- sh -c 'LD_PRELOAD=$LD_PRELOAD:liblttng-ust.so.1 exec "$@"' sh \
+    "$CUTRACE" -- sh -c 'LD_PRELOAD=$LD_PRELOAD:liblttng-ust.so.1 exec "$@"' sh \
         /usr/bin/python3 "$ROOT/tests/programs/live/server.py" work fault sync until-go >out 2>&1 3>&- &
-    eventually jq -e '.findings[0] | .id == "kernel-fault" and (.title | test("scatter"))' report.json
+    eventually grep -q 'the command is still running' out
+    grep -q 'error.kernel-fault.: scatter' out
 }
 
 @test "a writer keeps out of a buffer that another is in, where meeting would cost a packet" {
