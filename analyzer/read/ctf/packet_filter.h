@@ -1,6 +1,6 @@
 /*
  * Babeltrace takes every file in a folder, and refuses all if one ends in half a packet. So it is
- * shown scratch folders with just the packets wanted.
+ * shown staging folders with just the packets wanted.
  */
 #ifndef CUTRACE_ANALYZER_READ_CTF_PACKET_FILTER_H
 #define CUTRACE_ANALYZER_READ_CTF_PACKET_FILTER_H

@@ -274,7 +274,8 @@ static bool fork_child(struct reader *reader, char **error)
 {
     reader->folder = staging_folder_create(reader->selection.trace);
     if (!reader->folder) {
-        *error = g_strdup_printf("cannot make a scratch folder in %s; set TMPDIR", g_get_tmp_dir());
+        *error =
+            g_strdup_printf("cannot make a temporary folder in %s; set TMPDIR", g_get_tmp_dir());
         return false;
     }
     int socket;

@@ -2,8 +2,6 @@
 #include "preload/recorder/map.h"
 #include "preload/recorder/python/interpreter.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
 #define LINKS_MAX (2 * PYTHON_FRAMES_MAX)
 #define THREADS_MAX 4096
 #define FRAME_BYTES 104 /* covers every field that is read */
@@ -67,45 +65,52 @@ static inline bool on_main_thread(void)
 
 /* 0 if it has none. Where the interpreter `may_end` meanwhile, each word is checked before its use.
  */
-static ALWAYS_INLINE uint64_t own_top_frame(uint64_t thread, bool may_end)
+static inline uint64_t own_top_frame(const struct python_layout *layout, uint64_t thread,
+                                     bool may_end)
 {
-    uint64_t at =
-        !may_end || is_alive(thread) ? python_word(thread + python.layout.thread.frame) : 0;
-    if (at && python.layout.thread.has_cframe && (!may_end || is_alive(thread)))
-        at = python_word(at + python.layout.thread.in_cframe);
+    if (may_end && !is_alive(thread))
+        return 0;
+    uint64_t at = python_word(thread + layout->thread.frame);
+    if (!at || (may_end && !is_alive(thread)))
+        return 0;
+    if (layout->thread.has_cframe)
+        at = python_word(at + layout->thread.in_cframe);
     return !may_end || is_alive(thread) ? at : 0;
 }
 
-/* Mixes up to `depth` frames into the hash, from `at` outwards. `stack`, unless NULL, gets them. */
-static ALWAYS_INLINE uint64_t walk_own(const struct python_layout *layout, uint64_t at,
-                                       uint32_t depth, uint64_t hash, struct python_stack *stack)
-{
-    uint32_t left = depth;
-    for (struct link link; at && left; at = link.previous) {
-        read_link(layout, at, &link);
-        if (!link.frame.code)
-            continue;
-        link.frame.address = at;
-        if (stack)
-            stack->frames[depth - left] = link.frame;
-        hash = hash_mix(hash, python_frame_key(&link.frame));
-        left--;
-    }
-    if (stack)
-        stack->count = depth - left;
-    return hash;
-}
-
-static __attribute__((nonnull)) void read_own(uint64_t thread, struct python_stack *stack)
+static void read_own(uint64_t thread, struct python_stack *stack)
 {
     const struct python_layout layout = python.layout;
-    stack->hash = walk_own(&layout, own_top_frame(thread, true), PYTHON_FRAMES_MAX, 0, stack);
+    uint64_t at = own_top_frame(&layout, thread, true);
+    if (!at)
+        return;
+    uint64_t hash = 0;
+    uint32_t count = 0;
+    for (struct link link; at && count < PYTHON_FRAMES_MAX; at = link.previous) {
+        read_link(&layout, at, &link);
+        if (link.frame.code) {
+            link.frame.address = at;
+            stack->frames[count++] = link.frame;
+            hash = hash_mix(hash, python_frame_key(&link.frame));
+        }
+    }
+    stack->count = count;
+    stack->hash = hash;
 }
 
 static inline uint64_t hash_own(uint64_t thread, uint32_t depth)
 {
-    uint64_t top = own_top_frame(thread, false);
-    return top ? walk_own(&python.layout, top, depth, depth, NULL) | 1 : 0;
+    uint64_t at = own_top_frame(&python.layout, thread, false), hash = depth;
+    if (!at)
+        return 0;
+    for (struct link link; at && depth; at = link.previous) {
+        read_link(&python.layout, at, &link);
+        if (link.frame.code) {
+            hash = hash_mix(hash, python_frame_key(&link.frame));
+            depth--;
+        }
+    }
+    return hash | 1;
 }
 
 HOT uint64_t python_hash_own(uint32_t depth)
@@ -129,7 +134,7 @@ uint64_t python_own_identity(void)
     if (layout->minor == 10 || python_finalizer() || !on_main_thread() || !python_watch())
         return 0;
     uint64_t thread = python.this_thread();
-    uint64_t at = thread ? own_top_frame(thread, false) : 0, hash = 0;
+    uint64_t at = thread ? own_top_frame(layout, thread, false) : 0, hash = 0;
     const unsigned previous = layout->frame.previous, owner = layout->frame.owner,
                    instruction = layout->frame.instruction;
     /* Most frames are where they were last time, and asking for those at once overlaps the misses.
