@@ -55,7 +55,7 @@ class Function:
         return [index for index, param in enumerate(self.params) if param.type in HANDLE_TYPES]
 
     def output(self) -> tuple[int, str]:
-        """The position and the kind of the handle that it gives out, if the recorder must see it."""
+        """The position and kind of the handle that it gives out, if the recorder must see it."""
         for index, param in enumerate(self.params):
             target = param.type[:-1].strip() if param.type.endswith("*") else ""
             creates = target in QUEUE_HANDLES and index == 0 and self.role != "GETTER"
