@@ -9,6 +9,8 @@
 /* From LTTng 2.14 on, the metadata is plain text, with no packets. */
 #define METADATA_TEXT_START "/* CTF 1.8"
 
+#define PACKET_ALIGNMENT 4096 /* in a file, in bytes */
+
 struct __attribute__((packed)) packet_header {
     uint32_t magic;
     uint8_t uuid[16];

@@ -12,10 +12,7 @@
 #include "common/text.h"
 #include "format/trace_layout.h"
 
-enum {
-    PACKET_ALIGNMENT = 4096,
-    DAMAGE_SKIPPED_MAX = 64 << 20, /* in search of the next packet */
-};
+enum { DAMAGE_SKIPPED_MAX = 64 << 20 }; /* in search of the next packet */
 
 static bool is_folder(DIR *parent, const struct dirent *entry)
 {

@@ -1,6 +1,7 @@
 /* Keeps what the consumer writes within the run's limit, and sees it through a full disk. */
 #include "cli/lttng/shim/shim.h"
 #include "cli/storage/flow_files.h"
+#include "format/ctf_packet.h"
 #include "format/trace_layout.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -93,6 +95,15 @@ EXPORT int openat(int folder, const char *path, int flags, ...)
     return (int)fd;
 }
 
+static bool find_path(int fd, char path[PATH_MAX])
+{
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[MAX(length, 0)] = 0;
+    return length > 0;
+}
+
 /* The room that the supervisor frees at the end is meant for what the verdict needs. */
 static bool must_give_way(int fd, size_t size)
 {
@@ -101,13 +112,12 @@ static bool must_give_way(int fd, size_t size)
         fstatvfs(fd, &space) != 0 ||
         space.f_bavail * space.f_frsize >= size + session_state->reserve / 2)
         return false;
-    char link[32], path[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return readlink(link, path, sizeof path - 1) > 0 && is_flow_file(path);
+    char path[PATH_MAX];
+    return find_path(fd, path) && is_flow_file(path);
 }
 
 /* After one failure the consumer would give the stream up for good. */
-EXPORT ssize_t write(int fd, const void *data, size_t size)
+static ssize_t write_patiently(int fd, const void *data, size_t size)
 {
     while (!must_give_way(fd, size)) {
         ssize_t count = syscall(SYS_write, fd, data, size);
@@ -117,6 +127,39 @@ EXPORT ssize_t write(int fd, const void *data, size_t size)
     SESSION_SET(session_state->disk_full, true);
     errno = ENOSPC;
     return -1;
+}
+
+/*
+ * LTTng pads each packet to a page, which may be 64 KiB, and a state packet of one event is kept
+ * for good. Returns the size that is left. Flow files stay whole: their names count on their size.
+ */
+static size_t trim_padding(int fd, struct packet_header *packet, size_t size)
+{
+    char path[PATH_MAX], index[PATH_MAX];
+    if (!session_state || size <= PACKET_ALIGNMENT || packet->magic != PACKET_MAGIC ||
+        packet->packet_size != size * 8)
+        return size;
+    size_t needed = roundup(packet->content_size / 8, PACKET_ALIGNMENT);
+    if (needed >= size || !find_path(fd, path) || is_flow_file(path))
+        return size;
+    packet->packet_size = needed * 8;
+    /* Readers do without the index, which would be wrong. */
+    const char *name = basename(path);
+    snprintf(index, sizeof index, "%.*sindex/%s.idx", (int)(name - path), path, name);
+    unlink(index);
+    return needed;
+}
+
+/* A packet is written from its buffer, where the consumer has it to itself. */
+EXPORT ssize_t write(int fd, const void *data, size_t size)
+{
+    size_t needed = trim_padding(fd, (struct packet_header *)data, size);
+    if (needed == size)
+        return write_patiently(fd, data, size);
+    for (ssize_t done = 0, count; (size_t)done < needed; done += count)
+        if ((count = write_patiently(fd, (const char *)data + done, needed - done)) < 0)
+            return -1;
+    return (ssize_t)size;
 }
 
 /* With these two the consumer would wait for the disk after every packet, and fall behind. */
