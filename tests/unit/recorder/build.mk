@@ -7,3 +7,5 @@ $(RECORDER_TESTS): $(BUILD)/unit/recorder_%: $(OBJ)/tests/unit/recorder/%.o \
         $(filter-out $(OBJ)/preload/recorder/lttng/%,$(RECORDER_OBJECTS))
 	@$(BEGIN)
 	$(CC) $(LTO) $(CFLAGS) $(LDFLAGS) $^ $(UNWINDER) $(shell pkg-config --libs cmocka) -o $@
+
+$(OBJ)/tests/unit/recorder/stacks_test.o: override CFLAGS += -fomit-frame-pointer
