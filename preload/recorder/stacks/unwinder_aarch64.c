@@ -41,6 +41,7 @@ struct search {
 /*
  * The address follows the saved frame pointer. In a function that keeps none it may be anywhere,
  * and a second copy could be left over from another call, which would not change when it does.
+ * The first frame is our own, whose copies are all fresh.
  */
 static const uint64_t *place_in_frame(const struct search *search, const uint64_t *top,
                                       uint64_t address)
@@ -53,7 +54,7 @@ static const uint64_t *place_in_frame(const struct search *search, const uint64_
     for (const uint64_t *word = search->bottom; word < top; word++) {
         if (cpu_return_address(*word) != address)
             continue;
-        if (place)
+        if (place && search->found)
             return NULL;
         place = word;
     }
