@@ -129,13 +129,24 @@ static ssize_t write_patiently(int fd, const void *data, size_t size)
     return -1;
 }
 
+/* Readers can do without it. The consumer may have no right to the folders above its own. */
+static void remove_index(const char *stream)
+{
+    char index[PATH_MAX];
+    if (!getcwd(index, sizeof index) || strncmp(stream, index, strlen(index)) != 0)
+        return;
+    const char *folder = stream + strlen(index), *name = basename(stream);
+    snprintf(index, sizeof index, ".%.*sindex/%s.idx", (int)(name - folder), folder, name);
+    unlink(index);
+}
+
 /*
  * LTTng pads each packet to a page, which may be 64 KiB, and a state packet of one event is kept
  * for good. Returns the size that is left. Flow files stay whole: their names count on their size.
  */
 static size_t trim_padding(int fd, struct packet_header *packet, size_t size)
 {
-    char path[PATH_MAX], index[PATH_MAX];
+    char path[PATH_MAX];
     if (!session_state || size <= PACKET_ALIGNMENT || packet->magic != PACKET_MAGIC ||
         packet->packet_size != size * 8)
         return size;
@@ -143,10 +154,7 @@ static size_t trim_padding(int fd, struct packet_header *packet, size_t size)
     if (needed >= size || !find_path(fd, path) || is_flow_file(path))
         return size;
     packet->packet_size = needed * 8;
-    /* Readers do without the index, which would be wrong. */
-    const char *name = basename(path);
-    snprintf(index, sizeof index, "%.*sindex/%s.idx", (int)(name - path), path, name);
-    unlink(index);
+    remove_index(path);
     return needed;
 }
 
