@@ -39,13 +39,16 @@ PORTABLE_MAKE = PATH="$(TOOLS)/compiler/bin:$$PATH" \
     CPPFLAGS='-isystem $(TOOLS)/usr/include' \
     LDFLAGS='-L$(TOOLS)/usr/lib -Wl,--build-id,-z,relro,-rpath-link,$(TOOLS)/usr/lib'
 
+# Other tools mean a new build, as make does not follow the libraries' headers.
 $(TREE).$(WHEEL_SYSTEM): FORCE
 	scripts/install-portable $(TOOLS)
+	cmp -s $(TOOLS)/ready $(BUILD)/portable/tools || rm -rf $(BUILD)/portable
+	install -D -m 644 $(TOOLS)/ready $(BUILD)/portable/tools
 	+$(PORTABLE_MAKE) tree
 else
 # The second make above, or the only one. The stamp's name says which kind of tree is there.
 INNER := $(filter inner,$(PORTABLE))
-$(TREE).$(WHEEL_SYSTEM): scripts/bundle $(SHIPPED) $(if $(INNER),$(TOOLS)/ready)
+$(TREE).$(WHEEL_SYSTEM): scripts/bundle $(SHIPPED)
 	$(if $(WHY_NOT_PORTABLE),echo "note: this build will need this machine's glibc or a later one;" \
 	    '$(WHY_NOT_PORTABLE)' >&2)
 	rm -rf $(dir $(TREE))
