@@ -228,9 +228,10 @@ HOT void queue_settle(struct record *record, struct page_counter counter)
             memcpy(op + 1, record->op_args, op->args_size);
         op->launch = record->op.launch;
         op->occurrence = record->op.occurrence;
-        STORE(op->state, record->result == CUDA_SUCCESS        ? OP_QUEUED
-                         : api_error_is_sticky(record->result) ? OP_FAILED
-                                                               : OP_REFUSED);
+        __atomic_thread_fence(__ATOMIC_RELEASE);
+        op->state = record->result == CUDA_SUCCESS        ? OP_QUEUED
+                    : api_error_is_sticky(record->result) ? OP_FAILED
+                                                          : OP_REFUSED;
     }
     if (--stream->issuing == 0)
         STORE(stream->last_issued, stream->slot->queued);
