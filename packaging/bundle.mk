@@ -41,7 +41,8 @@ PORTABLE_MAKE = PATH="$(TOOLS)/compiler/bin:$$PATH" \
 
 # Other tools mean a new build, as make does not follow the libraries' headers.
 $(TREE).$(WHEEL_SYSTEM): FORCE
-	scripts/install-portable $(TOOLS)
+	scripts/install-portable $(TOOLS) || \
+	    { echo "With PORTABLE=no, make packs this machine's own packages instead." >&2; exit 1; }
 	cmp -s $(TOOLS)/ready $(BUILD)/portable/tools || rm -rf $(BUILD)/portable
 	install -D -m 644 $(TOOLS)/ready $(BUILD)/portable/tools
 	+$(PORTABLE_MAKE) tree

@@ -26,6 +26,11 @@ extern void *__dso_handle;
 static const struct recorder *recorder;
 static bool library_loaded;
 static bool unavailable;
+/* Why a load ahead failed. Another try could wait for the loader's lock for ever. */
+static struct {
+    const char *what;
+    char detail[256];
+} failure;
 /* This thread is loading the recorder, and the program has no LTTng of its own to leave alone. */
 static __thread bool brings_lttng __attribute__((tls_model("initial-exec")));
 
@@ -86,15 +91,24 @@ void recorder_loading(void)
         prepare();
 }
 
+static void note_failure(bool is_needed, const char *what, const char *detail)
+{
+    if (is_needed) {
+        report_gap(what, detail);
+        return;
+    }
+    snprintf(failure.detail, sizeof failure.detail, "%s", detail);
+    __atomic_store_n(&failure.what, what, __ATOMIC_RELEASE);
+}
+
 static void open_library(bool is_needed)
 {
     Dl_info self;
     char path[PATH_MAX + sizeof RECORDER_FILE];
     /* The launcher may have named this object by a link, to keep spaces out of LD_PRELOAD. */
     if (!dladdr((void *)open_library, &self) || !realpath(self.dli_fname, path)) {
-        if (is_needed)
-            report_gap("cannot find the recorder, as after a change of root or user",
-                       strerror(errno));
+        note_failure(is_needed, "cannot find the recorder, as after a change of root or user",
+                     strerror(errno));
         return;
     }
     char *name = strrchr(path, '/') + 1;
@@ -105,8 +119,8 @@ static void open_library(bool is_needed)
     bool is_ours = brings_lttng = !dl_iterate_phdr(is_lttng, NULL);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     brings_lttng = false;
-    if (!library && is_needed)
-        report_gap("cannot load the recorder", dlerror());
+    if (!library)
+        note_failure(is_needed, "cannot load the recorder", dlerror());
     if (library && is_ours)
         dl_iterate_phdr(keep_recording_at_exit, NULL);
     if (library)
@@ -155,6 +169,10 @@ void main_thread_watch_exit(void)
 
 static const struct recorder *open_recorder(void)
 {
+    if (__atomic_load_n(&failure.what, __ATOMIC_ACQUIRE)) {
+        report_gap(failure.what, failure.detail);
+        return NULL;
+    }
     if (!load_library(true))
         return NULL;
     __typeof__(cutrace_recorder_open) *open = find_export(RECORDER_OPEN);

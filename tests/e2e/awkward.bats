@@ -107,6 +107,17 @@ with_other_import() {
     done
 }
 
+@test "and still may if the recorder cannot be loaded" {
+    printf '#include <dlfcn.h>\nint main(int n, char **v) { return !dlopen(v[n - 1], RTLD_NOW); }' >open.c
+    cc open.c -o plain
+    mkdir broken
+    cp -a "$BUILD"/{bin,lib} broken
+    : >broken/lib/cutrace/libcutrace-recorder.so
+    CUTRACE=$PWD/broken/bin/cutrace trace -- ./plain "$BUILD/programs/waits_in_constructor.so"
+    [[ $status == 0 && $stderr == *"cannot load the recorder"* ]]
+    is_unknown
+}
+
 @test "a library's constructor may wait for a thread whose call fails before there is a driver" {
     printf '#include <dlfcn.h>\nint main(int n, char **v) { return !dlopen(v[n - 1], RTLD_NOW); }' >open.c
     cc open.c -o plain
