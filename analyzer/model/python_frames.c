@@ -128,6 +128,11 @@ static bool is_stub_for(const char *file, const struct frame *application)
            g_str_has_prefix(application->file + prefix, "/lib");
 }
 
+bool python_frame_is_stub(const struct stack *stack, const struct frame *frame)
+{
+    return stack->script && is_stub_for(frame->file, application_frame(stack->script));
+}
+
 const struct frame *stack_script_frame(const struct stack *stack)
 {
     if (!stack || !stack->script || !stack->script->len)

@@ -17,6 +17,9 @@ bool python_file_is_framework(const char *file);
 /* The end of an installed file's path, from its top-level package on; or NULL. */
 const char *python_package(const char *file);
 
+/* Whether it is in the script by which an installer starts a package, such as bin/pytest. */
+bool python_frame_is_stub(const struct stack *stack, const struct frame *frame);
+
 /* The innermost that is the user's, or else an installed application's, or else any; or NULL. */
 const struct frame *stack_script_frame(const struct stack *stack);
 

@@ -47,6 +47,8 @@ static void a_training_loop_is_folded_and_an_installed_model_is_not(void **state
                   8, "train.py:1 in main;gpt.py:5 in forward;gpt.py:7 in attend;");
     assert_prints(SCRIPT("/me/train.py main", INSTALLED "loops/fit.py run", "/me/train.py step"), 8,
                   "train.py:1 in main;train.py:3 in step;");
+    assert_prints(SCRIPT("/venv/bin/runner main", INSTALLED "runner/a.py run", "/me/t.py check"), 8,
+                  "t.py:3 in check;");
 }
 
 static void a_library_that_does_the_work_keeps_its_last_lines(void **state)
