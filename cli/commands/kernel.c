@@ -55,6 +55,13 @@ static bool check_run_options(int count, char **words, char **error)
     struct options options;
     if (!options_parse((int)line->len - 1, (char **)line->pdata, &options, error))
         return false;
+    for (const char **file = options.suppress; *file; file++)
+        if (!g_path_is_absolute(*file)) {
+            *error = g_strdup_printf("a kernel starts in its notebook's folder, so give %s as an "
+                                     "absolute path",
+                                     *file);
+            return false;
+        }
     if (options.output)
         *error = g_strdup("-o takes a new folder each time, so a kernel cannot have it");
     else if (!options.command || options.command[1])

@@ -73,6 +73,8 @@ cutrace.report()'
     run -2 "$CUTRACE" kernel install -- --mode fast
     [[ $output == *--mode* ]]
     run -2 "$CUTRACE" kernel install -- -o kept
+    run -2 "$CUTRACE" kernel install -- --suppress rules
+    [[ $output == *'give rules as an absolute path'* ]]
     run -2 "$CUTRACE" kernel install --python ./absent
     [[ $output == *'cannot run ./absent'* ]]
     printf '#!/bin/sh\nexec %s -S "$@"\n' $PYTHON >bare
