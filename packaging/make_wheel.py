@@ -25,12 +25,11 @@ PACKAGE = "share/cutrace/python/"
 
 def places(file: str, release: str) -> Iterator[str]:
     """Where a file of the tree goes in the wheel."""
-    if file.startswith("bin/"):
-        yield f"{release}.data/scripts/{file.removeprefix('bin/')}"
-    elif file.startswith("share/licenses/") or file == "share/sources.txt":
+    if file.startswith("share/licenses/") or file == "share/sources.txt":
         below = file.removeprefix("share/").removeprefix("licenses/")
         yield f"{release}.dist-info/licenses/{below}"
     else:
+        # The command too, so that it finds its libraries also where uv only links to it.
         yield f"{release}.data/data/{file}"
     # The copy in share/ serves the kernels of other environments, as when pipx installs this.
     if file.startswith(PACKAGE):
@@ -78,6 +77,8 @@ def build_wheel(
     """The hook of PEP 517, which runs in the root of the sources."""
     # pip sets this to hide installed packages, which conda and the like need.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if not shutil.which("make"):
+        sys.exit("cutrace: building needs make; docs/install.md lists the rest")
     make = ["make", "--no-print-directory", f"-j{len(os.sched_getaffinity(0))}"]
     subprocess.run([*make, "wheel"], env=environment, check=True)
     wheel = subprocess.check_output([*make, "wheel-name"], env=environment, text=True).strip()

@@ -32,6 +32,19 @@ require_portable() {
     diagnoses_example bin/cutrace
 }
 
+@test "it works where uv only links to its cache" {
+    "$PYTHON" -m venv --without-pip env
+    env -u UV_NO_CACHE "$INSTALLERS/bin/uv" pip install --no-config --offline --link-mode symlink \
+        --cache-dir cache --python env/bin/python "$WHEEL"
+    [[ -L env/bin/cutrace ]]
+    diagnoses_example env/bin/cutrace
+}
+
+@test "it works when the user preloads the system's GLib" {
+    diagnoses_example env LD_PRELOAD="$(pkg-config --variable=libdir glib-2.0)/libglib-2.0.so.0" \
+        "$VENV/bin/cutrace"
+}
+
 @test "it works for root when no other user may read it, and pip removes all of it" {
     ((EUID == 0)) || skip "needs root"
     (umask 077 && pip_into env --no-index "$WHEEL" && chmod -R go= env)
