@@ -172,7 +172,7 @@ on_terminal() {
     sed -n '/^# These tests provoke/,/^```$/{/^```/!p}' "$ROOT/docs/ci.md" >ci/cutrace.supp
     PATH=$BUILD/bin:$PATH
     for case in '0 true' '7 exit 7' '1 fault store 107; true'; do
-        rm -rf cutrace-trace cutrace.*
+        rm -f cutrace.*
         run "-${case%% *}" sh ci/gpu-tests.sh sh -c "${case#* }"
         xmllint --noout cutrace.xml
         grep -q '</html>' cutrace.html
