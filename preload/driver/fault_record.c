@@ -161,6 +161,9 @@ static void *target_of(void *bound, void *in_libc)
                : in_libc;
 }
 
+/* On aarch64 a pointer to a function comes with a slot in the PLT too, which nothing calls. */
+static bool has_met_ioctl;
+
 static void *rebind_import(const char *name, void *bound)
 {
     if (strcmp(name, "vfprintf") == 0 && bound != (void *)overheard_vfprintf) {
@@ -168,7 +171,9 @@ static void *rebind_import(const char *name, void *bound)
         return (void *)overheard_vfprintf;
     }
     if (strcmp(name, "ioctl") == 0 && bound != (void *)overheard_ioctl) {
-        next_ioctl = target_of(bound, (void *)ioctl);
+        if (!has_met_ioctl)
+            next_ioctl = target_of(bound, (void *)ioctl);
+        has_met_ioctl = true;
         return (void *)overheard_ioctl;
     }
     return bound;
@@ -176,6 +181,7 @@ static void *rebind_import(const char *name, void *bound)
 
 void fault_record_listen(const struct object *driver)
 {
+    has_met_ioctl = false;
     object_rebind(driver, rebind_import);
 }
 
