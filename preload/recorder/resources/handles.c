@@ -191,10 +191,17 @@ static COLD void capture_made_graph(const struct record *record)
 /* A conditional node comes with graphs for its bodies. */
 static COLD void node_made_graphs(const struct record *record)
 {
-    const CUgraphNodeParams *params = (const void *)record->args[record->api->param_count - 1];
-    if (params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL && params->conditional.phGraph_out)
-        for (unsigned i = 0; i < params->conditional.size; i++)
-            found_reused((uint64_t)params->conditional.phGraph_out[i]);
+    /* CUgraphNodeParams, as the headers have it only from 12.3 on. */
+    const struct {
+        CUgraphNodeType type;
+        int reserved[3];
+        uint64_t handle;
+        unsigned kind, count;
+        CUgraph *bodies;
+    } *params = (const void *)record->args[record->api->param_count - 1];
+    if (params->type == CU_GRAPH_NODE_TYPE_CONDITIONAL && params->bodies)
+        for (unsigned i = 0; i < params->count; i++)
+            found_reused((uint64_t)params->bodies[i]);
 }
 
 /* With the lock held. A module takes its functions with it. */
