@@ -50,13 +50,12 @@ static enum role role_of(const struct stack *stack, const struct frame *frame)
                                                 : ROLE_PLUMBING;
     if (!frame->is_script)
         return frame_is_users(frame) ? ROLE_USER : ROLE_PLUMBING;
-    if (python_frame_is_stub(stack, frame))
-        return ROLE_PLUMBING;
-    /* A framework that runs from its source folder looks like the user's, decorators and all. */
-    if (python_file_is_users(frame->file))
-        return source_has(stack, frame, "*args, **kwargs)") && frame != stack_script_frame(stack)
-                   ? ROLE_PLUMBING
-                   : ROLE_USER;
+    if (python_file_is_users(frame->file)) {
+        /* A framework that runs from its source folder looks like the user's, decorators too. */
+        bool decorates =
+            source_has(stack, frame, "*args, **kwargs)") && frame != stack_script_frame(stack);
+        return decorates || python_frame_is_stub(stack, frame) ? ROLE_PLUMBING : ROLE_USER;
+    }
     if (!python_package(frame->file) ||
         (python_file_is_framework(frame->file) && !is_torch_model(frame)) ||
         only_forwards(stack, frame))
