@@ -27,6 +27,12 @@ struct device_frame {
     const struct device_frame *caller; /* into which this was inlined, or NULL */
 };
 
+/* The parts of the text that the driver prints. */
+struct assertion {
+    struct device_frame place;
+    const char *block, *thread, *condition;
+};
+
 struct fault {
     enum fault_kind kind;
     enum fault_access access;
@@ -46,7 +52,8 @@ struct fault {
     uint64_t pc_offset; /* from the entry of the first culprit's kernel */
     /* struct device_frame: the instruction's place, or without a PC those that could be it. */
     GPtrArray *source;
-    const char *message; /* an assertion's text, or NULL */
+    const struct assertion *assertion; /* for the rules; NULL if no such text was seen */
+    const char *message;               /* an assertion's text, or NULL */
 };
 
 /* Each gives NULL for what is unknown. */

@@ -61,11 +61,11 @@ static bool is_named_by(const char *symbol, const char *function)
     return function && g_regex_match_simple(pattern, function, G_REGEX_RAW, 0);
 }
 
-double assertion_weigh(const struct finding *finding, const struct assertion *assertion,
-                       const struct culprit *culprit)
+double assertion_weigh(const struct finding *finding, const struct culprit *culprit)
 {
     /* Not 0, since a kernel can launch another, or call one of its own through a pointer. */
     static const double impossible = 1. / 1024, other_source = 1. / 64, unknown = 1. / 8;
+    const struct assertion *assertion = finding->fault->assertion;
     const struct event_snapshot_op *op = culprit->op;
     const struct kernel_code *code = culprit_code(finding, culprit);
     if (op->kind == OP_COPY || (code && code->never_asserts))
@@ -83,7 +83,7 @@ double assertion_weigh(const struct finding *finding, const struct assertion *as
 
 struct explanation explain_assertion(struct finding *finding, const struct snapshot *snapshot)
 {
-    const struct assertion *assertion = assertion_read(finding->arena, snapshot);
+    const struct assertion *assertion = finding->fault->assertion;
     if (!assertion)
         return (struct explanation){.is_open = true};
     g_ptr_array_add(finding->fault->source, (void *)&assertion->place);

@@ -14,16 +14,10 @@ struct fault *fault_read(struct arena *arena, const struct snapshot *snapshot);
  */
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot);
 
-struct assertion {
-    struct device_frame place;
-    const char *block, *thread, *condition;
-};
-
 /* assertion.c. NULL if the driver's text was not seen. */
 const struct assertion *assertion_read(struct arena *arena, const struct snapshot *snapshot);
-/* How likely the culprit is to give that text, or with NULL any, up to 1. */
-double assertion_weigh(const struct finding *finding, const struct assertion *assertion,
-                       const struct culprit *culprit);
+/* How likely the culprit is to fail the finding's assertion, up to 1. */
+double assertion_weigh(const struct finding *finding, const struct culprit *culprit);
 
 /* What the first culprit did, for the title: "read 12 KiB past the end of `logits`". */
 struct explanation {

@@ -54,6 +54,8 @@ static double weigh(const struct finding *finding, const struct snapshot *snapsh
         weight = origins.total;
     } else if (fault->kind == FAULT_MISALIGNED && fault->has_address) {
         weight = weigh_exact(culprit, fault->address);
+    } else if (fault->kind == FAULT_ASSERT) {
+        weight = assertion_weigh(finding, culprit);
     }
     bool in_a_kernel =
         exception && exception->kernel && exception->pc - exception->entry < KERNEL_SIZE_MAX;
@@ -103,10 +105,10 @@ static void keep_kernel(struct finding *finding, uint32_t kernel)
 
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot)
 {
-    bool asserted = finding->fault && finding->fault->kind == FAULT_ASSERT;
-    if (!finding->fault || !(finding->fault->from_record || asserted))
+    if (!finding->fault)
         return;
-    const struct assertion *assertion = asserted ? assertion_read(finding->arena, snapshot) : NULL;
+    if (!finding->fault->from_record && finding->fault->kind != FAULT_ASSERT)
+        return;
     const struct code_access *instruction = verify_pc(finding, snapshot);
     if (instruction) {
         keep_kernel(finding, snapshot->exception->kernel);
@@ -117,8 +119,7 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
     double best = 0;
     for (guint i = 0; i < culprits->len; i++) {
         struct culprit *culprit = culprits->pdata[i];
-        weights[i] = weigh(finding, snapshot, culprit) *
-                     (asserted ? assertion_weigh(finding, assertion, culprit) : 1);
+        weights[i] = weigh(finding, snapshot, culprit);
         /* With no arguments it fits any address, but the marks speak against it. */
         if (!culprit->is_remainder)
             best = MAX(best, weights[i]);

@@ -80,5 +80,7 @@ struct fault *fault_read(struct arena *arena, const struct snapshot *snapshot)
         fault->kind = kind_of_code(code);
     if (exception && !exception->status && code == ERROR_LAUNCH_FAILED)
         fault->kind = FAULT_TRAP;
+    if (fault->kind == FAULT_ASSERT)
+        fault->assertion = assertion_read(arena, snapshot);
     return fault->kind || fault->from_record ? fault : NULL;
 }
