@@ -17,8 +17,12 @@ manager, client = start_new_kernel(kernel_name="cutrace", startup_timeout=120)
 try:
     for number, source in enumerate(sys.argv[1:], 1):
         with open(f"cell-{number}", "w") as file:
+            # By default the kernel drops a cell that arrives just after another's error.
             client.execute_interactive(
-                source, timeout=60, output_hook=lambda message, file=file: show(message, file)
+                source,
+                stop_on_error=False,
+                timeout=60,
+                output_hook=lambda message, file=file: show(message, file),
             )
 finally:
     client.stop_channels()
