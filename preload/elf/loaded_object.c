@@ -95,6 +95,17 @@ bool object_imports(const struct object *object, const char *name)
     return false;
 }
 
+bool object_holds(const struct dl_phdr_info *info, uintptr_t address)
+{
+    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD &&
+            address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
 static int page_protection(const struct dl_phdr_info *info, uintptr_t address, uintptr_t page_mask)
 {
     int protection = PROT_NONE;

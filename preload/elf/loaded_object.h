@@ -17,6 +17,8 @@ struct object {
 /* False if the object has no symbols. `info` must outlive it. */
 bool object_init(struct object *object, const struct dl_phdr_info *info);
 
+bool object_holds(const struct dl_phdr_info *info, uintptr_t address);
+
 size_t object_symbol_count(const struct object *object);
 ElfW(Sym) * object_find_definition(const struct object *object, const char *name);
 uintptr_t object_address_of(const struct object *object, const char *name); /* or 0 */

@@ -91,20 +91,15 @@ static int find_client(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
     struct client *client = data;
-    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type != PT_LOAD ||
-            client->address - info->dlpi_addr - segment->p_vaddr >= segment->p_memsz)
-            continue;
-        struct object object;
-        client->path = info->dlpi_name;
-        if (object_init(&object, info) && strncmp(object.soname, "libcudart", 9) == 0) {
-            const char *suffix = strstr(object.soname, ".so.");
-            client->runtime = suffix ? (int)strtol(suffix + 4, NULL, 10) * 1000 : 0;
-        }
-        return 1;
+    if (!object_holds(info, client->address))
+        return 0;
+    struct object object;
+    client->path = info->dlpi_name;
+    if (object_init(&object, info) && strncmp(object.soname, "libcudart", 9) == 0) {
+        const char *suffix = strstr(object.soname, ".so.");
+        client->runtime = suffix ? (int)strtol(suffix + 4, NULL, 10) * 1000 : 0;
     }
-    return 0;
+    return 1;
 }
 
 /* A runtime that is too new for the driver gives up with 35 though none of its calls has failed. */

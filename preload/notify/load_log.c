@@ -135,12 +135,8 @@ static int find_by_address(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
     struct query *query = data;
-    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD &&
-            (uintptr_t)query->address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz)
-            query->found = info->dlpi_name;
-    }
+    if (object_holds(info, (uintptr_t)query->address))
+        query->found = info->dlpi_name;
     return query->found != NULL;
 }
 

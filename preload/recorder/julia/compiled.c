@@ -27,13 +27,7 @@ static bool is_new(uint64_t address)
 static int holds(struct dl_phdr_info *info, size_t size, void *address)
 {
     (void)size;
-    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD &&
-            (uint64_t)address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz)
-            return 1;
-    }
-    return 0;
+    return object_holds(info, (uintptr_t)address);
 }
 
 static void describe(uint64_t address)

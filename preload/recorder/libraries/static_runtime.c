@@ -21,19 +21,15 @@ static int find_holder(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
     struct holder *holder = data;
-    for (unsigned i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type != PT_LOAD ||
-            holder->address - info->dlpi_addr - segment->p_vaddr >= segment->p_memsz)
-            continue;
-        struct object object;
-        holder->info = *info;
-        holder->is_shared_runtime =
-            object_init(&object, info) && strncmp(object.soname, "libcudart", 9) == 0;
-        return 1;
+    if (!object_holds(info, holder->address)) {
+        holder->position++;
+        return 0;
     }
-    holder->position++;
-    return 0;
+    struct object object;
+    holder->info = *info;
+    holder->is_shared_runtime =
+        object_init(&object, info) && strncmp(object.soname, "libcudart", 9) == 0;
+    return 1;
 }
 
 static bool is_constant(const ElfW(Phdr) * segment)
