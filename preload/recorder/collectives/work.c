@@ -1,7 +1,6 @@
 /* Ties each group of calls to the op on its stream with which it ends. */
 #include <stdlib.h>
 
-#include "format/page_reader.h"
 #include "preload/recorder/collectives/collectives.h"
 #include "preload/recorder/gpu/gpu.h"
 
@@ -43,8 +42,8 @@ static bool is_unfinished(const struct nccl_work *work)
 {
     if (work->state != WORK_QUEUED)
         return work->state == WORK_IN_CALL;
-    struct stream_progress stream = page_stream_progress(page, work->slot);
-    return stream.number == work->stream && stream.done < work->index;
+    return LOAD(page->streams[work->slot].number) == work->stream &&
+           queue_done(work->slot) < work->index;
 }
 
 /* Unfinished work is passed over, since the oldest is the one that may be stuck. */

@@ -136,6 +136,7 @@ void queue_append(struct record *record);
 void queue_settle(struct record *record, struct page_counter counter);
 void queue_tidy(struct stream *stream, uint64_t just_launched); /* a counter's address, or 0 */
 void queue_skip_index(struct stream *stream);
+uint64_t queue_done(uint32_t slot); /* the newest op known to have finished; needs no lock */
 uint64_t queue_refresh(struct stream *stream);   /* returns the newest finished op */
 void queue_show_counters(struct stream *stream); /* in the page; with the queue locked */
 void queues_show_counters(void);

@@ -59,7 +59,7 @@ static uint64_t unmarked_ops(const struct stream *stream)
 static unsigned marks_outstanding(struct stream *stream)
 {
     struct outstanding_marks *marks = &stream->outstanding;
-    uint64_t done = page_stream_progress(page, stream_slot(stream)).done;
+    uint64_t done = queue_done(stream_slot(stream));
     while (marks->landed != marks->queued && marks->values[marks->landed % MARKS_MAX] <= done)
         marks->landed++;
     return (unsigned)(marks->queued - marks->landed);

@@ -66,6 +66,12 @@ static void raise_confirmed(struct page_stream *slot, uint64_t index)
     raise_index(&slot->confirmed, index);
 }
 
+uint64_t queue_done(uint32_t slot)
+{
+    const struct page_stream *stream = &page->streams[slot];
+    return page_stream_done(stream, LOAD(page->marks[LOAD(stream->row)][slot]));
+}
+
 static void retire(const struct page_op *op, bool *holds_histories)
 {
     if (op->state != OP_QUEUED)
@@ -85,7 +91,7 @@ static struct counter_reading look_at_counters(struct stream *stream, uint64_t j
                                                bool thorough)
 {
     struct counter_reading reading = counters_look(stream, just_launched, thorough);
-    if (reading.done > page_stream_progress(page, stream_slot(stream)).done) {
+    if (reading.done > queue_done(stream_slot(stream))) {
         stream->counted_to = reading.done;
         raise_confirmed(stream->slot, reading.done);
     }
@@ -132,7 +138,7 @@ static uint64_t refresh_locked(struct stream *stream, uint64_t just_launched)
     struct page_stream *slot = stream->slot;
     STORE(stream->wants_refresh, false);
     /* Marks come first, so that each op is checked against its counter before it is taken out. */
-    uint64_t done = page_stream_done(slot, LOAD(page->marks[slot->row][stream_slot(stream)]));
+    uint64_t done = queue_done(stream_slot(stream));
     raise_confirmed(slot, done);
     uint64_t counted = look_at_counters(stream, just_launched, false).done;
     done = counted > done ? counted : done;

@@ -174,11 +174,11 @@ static void assign(struct stream *stream, const struct stream *facts, enum strea
     STORE(slot->marked, slot->queued);
     STORE(stream->last_mark, slot->queued);
     STORE(stream->last_issued, slot->queued);
-    slot->number = ++streams.numbered;
+    STORE(slot->number, ++streams.numbered);
     slot->context = facts->context->id;
     slot->kind = (uint8_t)kind;
-    slot->row = (uint16_t)(facts->context->row < 0 ? 0 : facts->context->row);
-    page->marks[slot->row][stream_slot(stream)] = (uint32_t)slot->queued;
+    STORE(slot->row, (uint16_t)(facts->context->row < 0 ? 0 : facts->context->row));
+    STORE(page->marks[slot->row][stream_slot(stream)], (uint32_t)slot->queued);
     queue_unlock(stream);
     STORE(stream->key, facts->key);
 }
