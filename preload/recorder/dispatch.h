@@ -206,7 +206,8 @@ size_t safe_read(uint64_t address, void *to, size_t size);
 
 /* stacks/loaded_objects.c */
 void objects_describe(void);
-bool objects_include(const char *name);
+/* One whose file name starts so, and which holds the address unless that is NULL. */
+bool objects_include(const char *name, const void *address);
 
 #pragma GCC visibility pop
 

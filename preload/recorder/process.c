@@ -77,7 +77,7 @@ static uint32_t read_command(uint8_t *command, size_t size)
 int process_driver_version(void)
 {
     int version = 0;
-    if (preload->driver_path[0] && objects_include(basename(preload->driver_path)))
+    if (preload->driver_path[0] && objects_include(basename(preload->driver_path), NULL))
         DRIVER(cuDriverGetVersion, &version);
     return version;
 }

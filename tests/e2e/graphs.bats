@@ -22,6 +22,8 @@ suspects_node() {
     done
     trace -- graphs fault chain 4200 4150
     suspects_node 4150 8
+    trace -- graphs fault overlapping 300 150
+    suspects_node 150 8
 }
 
 @test "the same holds in a child graph, and after each kind of update" {
@@ -129,6 +131,23 @@ suspects_node() {
         trace -- graphs crowd "$way"
         suspects_node 23 7
     done
+}
+
+@test "the streams that XLA and cuDNN keep count against marks only when they have work" {
+    for library in xla_cuda_plugin libcudnn_graph; do
+        trace -- "graphs-in-$library" crowd first
+        suspects_node 23 7
+        trace -- "graphs-in-$library" crowd busy
+        only_error kernel-fault '[.culprits[].node] | length == 40'
+    done
+    trace -- graphs-in-libother crowd first
+    only_error kernel-fault '[.culprits[].node] | length == 40'
+}
+
+@test "the code of a late node is read also when its graph ran without its marks" {
+    CUDA_DEVICE_MAX_CONNECTIONS=2 trace -o kept -- graphs asserts
+    only_error kernel-fault '.culprits[0].node == 25'
+    jq -e '[.[].symbol | select(. == "_Z5checkPil")] | length == 1' kept/device_code.json
 }
 
 @test "nodes that fit the fault alike are all shown, ahead of the rest of their graph" {

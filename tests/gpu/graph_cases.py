@@ -41,7 +41,7 @@ def faults() -> Iterator[Case]:
         "forked": 2 * SUSPECTS_PER_BRANCH,
         "child": SUSPECTS_PER_BRANCH,
         "updated": SUSPECTS_PER_BRANCH,
-        "overlapping": SUSPECTS_PER_BRANCH + 1,
+        "overlapping": SUSPECTS_PER_BRANCH,
     }.items():
         launch = "overlap" if shape == "overlapping" else "gather"
         lines = c.points_to("graphs.cu", launch, "replay")

@@ -189,7 +189,7 @@ static uint32_t describe(const struct flag *flag, uint8_t id, struct words field
     };
     uint32_t snapshot = snapshot_write(&facts, id, is_context, flag->context);
     EMIT(flag_set, .snapshot = snapshot, .flag = id, .size = flag->size, .fields = fields,
-         .evidence = flag->evidence | (objects_include("libjulia") ? FLAG_JULIA : 0),
+         .evidence = flag->evidence | (objects_include("libjulia", NULL) ? FLAG_JULIA : 0),
          .call = record ? record->api->name : "", .poll_stack = LOAD(flags.poll_stack));
     STORE(flags.awaits_next_call, snapshot);
     return snapshot;
@@ -219,7 +219,7 @@ static void sample(struct flag *flag, struct record *record)
 
     if (!seen.set && ++seen.times <= SNAPSHOTS_PER_FLAG)
         seen.snapshot = describe(&seen, flag_id(flag), (struct words){fields, count}, record);
-    else if (!seen.set && objects_include("libjulia"))
+    else if (!seen.set && objects_include("libjulia", NULL))
         report_full_table("exceptions in kernels");
     else if (seen.set && (seen.snapshot || is_power_of_two(seen.times)))
         EMIT(flag_cleared, .snapshot = seen.snapshot, .flag = flag_id(flag), .times = seen.times,

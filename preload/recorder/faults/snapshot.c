@@ -43,7 +43,8 @@ struct snapshot {
     bool misled;
     bool (*includes)(const struct context *context, const void *data);
     const void *data;
-    int device; /* of the stream being copied */
+    int device;        /* of the stream being copied */
+    bool ran_unmarked; /* the replay being copied, so the graph's marks say nothing of it */
     struct part *parts, **last;
     uint32_t streams, ops, nodes; /* also those that found no memory, which shows their loss */
     size_t bytes;
@@ -131,7 +132,7 @@ static void copy_graph(const struct graph *graph, void *data)
     struct snapshot *snapshot = data;
     struct event_snapshot_node place = {.graph = graph->id};
     uint32_t unlisted = graph->topology->unlisted;
-    uint8_t *progress = graph_progress(graph);
+    uint8_t *progress = snapshot->ran_unmarked ? NULL : graph_progress(graph);
     for (; place.vertex < graph->topology->count; place.vertex++) {
         const struct node *node = &graph->nodes[place.vertex];
         if (node->disabled || !vertex_is_work(&graph->topology->vertices[place.vertex]))
@@ -174,6 +175,7 @@ static void copy_op(void *data, const struct event_snapshot_op *listed, const st
     part->range = op->range;
     if (could_have_started)
         image_code_want(event.kernel, snapshot->device);
+    snapshot->ran_unmarked = op->flags & LAUNCH_UNMARKED;
     if (could_have_started && first_time(&snapshot->graphs, event.graph))
         graphs_visit(event.graph, copy_graph, snapshot);
 }

@@ -118,7 +118,7 @@ uint64_t stream_key_now(struct stream *likely, CUstream handle);
 struct stream *stream_in_slot(uint32_t slot); /* NULL past the last that was ever used */
 uint32_t stream_slot(const struct stream *stream);
 int streams_connections(void);
-int streams_alive(void);                              /* besides the legacy stream, used or not */
+int streams_alive(void);                              /* used or not; see is_librarys_own() */
 unsigned streams_per_connection(void);                /* at worst */
 bool stream_has_implicit_wait(struct stream *stream); /* ahead of the op that is being queued */
 void stream_created(struct record *record);

@@ -297,6 +297,16 @@ CUstream record_stream_handle(const struct record *record)
     return record->api->stream == API_NO_ARG ? NULL : (CUstream)record->args[record->api->stream];
 }
 
+/*
+ * Marks leave room for each stream whose work a spinning kernel could come to wait for. These
+ * libraries keep 20 and 32 streams of their own, mostly idle, and order their work by events.
+ */
+static bool is_librarys_own(const struct record *record)
+{
+    return objects_include("xla_cuda_plugin", record->caller) ||
+           objects_include("libcudnn", record->caller);
+}
+
 void stream_created(struct record *record)
 {
     CUcontext handle;
@@ -306,8 +316,10 @@ void stream_created(struct record *record)
     if (!record->value || find_context((CUstream)record->value, &handle, &green) != CUDA_SUCCESS)
         return;
     struct context *context = context_for(handle, record);
+    if (!context || is_librarys_own(record))
+        return;
     pthread_mutex_lock(&streams.lock);
-    if (context && !map_get(&streams.created, record->value) &&
+    if (!map_get(&streams.created, record->value) &&
         map_put(&streams.created, record->value, context))
         ADD(streams.alive, 1);
     pthread_mutex_unlock(&streams.lock);

@@ -102,7 +102,7 @@ bool marks_leave_connections(const struct stream *own, struct mark_plan *plan)
     }
     if (plan->in_line) /* deep mode is asked for in order to find the node */
         expected = 0;
-    else if (!LOAD(plan->has_run))
+    else if (!LOAD(plan->has_run) && expected < streams_alive() - busy)
         expected = streams_alive() - busy;
     return held + (expected > SPARE_CONNECTIONS ? expected : SPARE_CONNECTIONS) <=
            streams_connections();

@@ -100,11 +100,22 @@ static uint32_t room_needed(const struct topology *topology, uint32_t v, uint32_
     return work;
 }
 
+/* A node that can start before the one ahead of it has ended is one more suspect. */
+static bool has_overlap(const struct topology *topology)
+{
+    for (uint32_t i = 0; i < topology->edge_count; i++)
+        if (topology->edges[i].partial)
+            return true;
+    return false;
+}
+
 /* A mark goes in only when more work follows, so that the replay's end never waits for one. */
 static void place_side_marks(const struct topology *topology, struct place *places,
                              struct mark *after)
 {
-    uint32_t spacing = topology->work < LARGE_GRAPH ? NODES_PER_MARK : NODES_PER_MARK_IF_LARGE;
+    uint32_t spacing = topology->work < LARGE_GRAPH || has_overlap(topology)
+                           ? NODES_PER_MARK
+                           : NODES_PER_MARK_IF_LARGE;
     for (uint32_t i = 0; i < topology->count; i++) {
         uint32_t v = topology->order[i], needed = room_needed(topology, v, spacing), unmarked = 0;
         FOR_EACH_EDGE_TO (edge, topology, v) {

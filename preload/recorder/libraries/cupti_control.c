@@ -57,7 +57,7 @@ const char *cupti_rival(void)
             return variables[i];
     }
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        if (objects_include(libraries[i]))
+        if (objects_include(libraries[i], NULL))
             return libraries[i];
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "preload/elf/loaded_object.h"
 #include "preload/recorder/dispatch.h"
 #include "preload/recorder/map.h"
 
@@ -66,16 +67,23 @@ void objects_describe(void)
     dl_iterate_phdr(describe_object, &is_first);
 }
 
-static int has_name(struct dl_phdr_info *info, size_t size, void *name)
+struct wanted_object {
+    const char *name;
+    const void *address;
+};
+
+static int is_wanted(struct dl_phdr_info *info, size_t size, void *data)
 {
     (void)size;
-    return strncmp(basename(info->dlpi_name), name, strlen(name)) == 0;
+    const struct wanted_object *wanted = data;
+    return strncmp(basename(info->dlpi_name), wanted->name, strlen(wanted->name)) == 0 &&
+           (!wanted->address || object_holds(info, (uintptr_t)wanted->address));
 }
 
-bool objects_include(const char *name)
+bool objects_include(const char *name, const void *address)
 {
     forks_hold_off();
-    bool found = dl_iterate_phdr(has_name, (void *)name);
+    bool found = dl_iterate_phdr(is_wanted, &(struct wanted_object){name, address});
     forks_allow();
     return found;
 }

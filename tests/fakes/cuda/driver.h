@@ -213,6 +213,7 @@ struct CUgraphNode_st {
     CUgraphNode original;
     struct op op;
     struct node_list needs;
+    CUgraphEdgeData first_edge; /* only reported: a replay never overlaps nodes */
     void **arguments;
     bool visited;
 };

@@ -78,8 +78,10 @@ CUgraph graph_clone(CUgraph graph)
     CUgraph clone = graph_create();
     for (size_t i = 0; i < graph->all.count; i++) {
         CUgraphNode node = graph->all.nodes[i];
-        graph_add(clone, op_copy(&node->op), node->child, node->needs.nodes, node->needs.count)
-            ->original = node;
+        CUgraphNode copy =
+            graph_add(clone, op_copy(&node->op), node->child, node->needs.nodes, node->needs.count);
+        copy->original = node;
+        copy->first_edge = node->first_edge;
     }
     for (size_t i = 0; i < clone->all.count; i++) {
         struct node_list *needs = &clone->all.nodes[i]->needs;
@@ -184,7 +186,10 @@ API_SINCE(12030, cuGraphNodeGetDependencies_v2, CUgraphNode node, CUgraphNode *n
 {
     ENTER(NEEDS_INIT);
     REQUIRE(IS(node, NODE));
-    return hand_out(&node->needs, nodes, edges, count);
+    CUresult result = hand_out(&node->needs, nodes, edges, count);
+    if (result == CUDA_SUCCESS && nodes && edges && *count)
+        edges[0] = node->first_edge;
+    return result;
 }
 
 API_SINCE(12030, cuGraphNodeGetDependentNodes_v2, CUgraphNode node, CUgraphNode *nodes,
@@ -232,8 +237,11 @@ API_SINCE(12030, cuGraphAddDependencies_v2, CUgraph graph, const CUgraphNode *fr
           const CUgraphNode *to, const CUgraphEdgeData *edges, size_t count)
 {
     ENTER(NEEDS_INIT);
-    (void)edges;
-    return change_edges(graph, from, to, count, true);
+    CUresult result = change_edges(graph, from, to, count, true);
+    for (size_t i = 0; result == CUDA_SUCCESS && edges && i < count; i++)
+        if (to[i]->needs.nodes[0] == from[i])
+            to[i]->first_edge = edges[i];
+    return result;
 }
 
 API_SINCE(12030, cuGraphRemoveDependencies_v2, CUgraph graph, const CUgraphNode *from,

@@ -70,6 +70,23 @@ static CUgraphNode add_lookups(CUgraph graph, CUgraphNode after, CUdeviceptr ind
     return after;
 }
 
+static void add_overlapping_lookups(CUgraph graph, CUdeviceptr indexes, int count)
+{
+#if CUDA_VERSION >= 12030
+    CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                            .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    CUgraphNode last = NULL;
+    for (int i = 0; i < count; i++) {
+        CUgraphNode node = add_lookups(graph, NULL, indexes + i * sizeof(long), 1);
+        if (last)
+            CHECK(cuGraphAddDependencies_v2(graph, &last, &node, &edge, 1));
+        last = node;
+    }
+#else
+    add_lookups(graph, NULL, indexes, count);
+#endif
+}
+
 static CUgraph lookups(CUdeviceptr indexes, int count)
 {
     CUgraph graph = new_graph();
@@ -100,6 +117,9 @@ static int fault(void)
     if (chosen("forked")) {
         add_lookups(graph, NULL, indexes, half);
         add_lookups(graph, NULL, second, count - half);
+        exec = instantiate(graph);
+    } else if (chosen("overlapping")) {
+        add_overlapping_lookups(graph, indexes, count);
         exec = instantiate(graph);
     } else if (chosen("child")) {
         add_child(graph, add_lookups(graph, NULL, indexes, half), lookups(second, count - half));
