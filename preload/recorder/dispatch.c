@@ -188,6 +188,8 @@ static HOT void begin(struct call *call)
     if (may_wait_long(record->api) && preload->settings.mode != MODE_LIGHT)
         record_stack(record);
     show_call_details(thread, record);
+    if (may_wait_long(record->api))
+        flow_flush_before_wait(thread);
     if (thread->log_size)
         stray_log_emit(thread);
     thread->logging = true;

@@ -153,6 +153,8 @@ void flow_add_launch(const struct record *record);
 bool flow_has_room(const struct record *record); /* for a row, with no event to be written */
 void flow_add_row(const struct record *record, const uint8_t *args); /* within an event */
 void flow_flush(struct thread *thread); /* which is this one, or has been silenced */
+/* While the GPU still works, that delays nothing. After the wait it would. */
+void flow_flush_before_wait(struct thread *thread);
 
 /* process.c */
 bool process_attach(void);

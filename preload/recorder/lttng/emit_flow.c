@@ -51,6 +51,14 @@ COLD void flow_flush(struct thread *thread)
     lttng_ust_tracepoint(cutrace_flow, launch_rows, &origin, &(struct event_launch_rows){rows});
 }
 
+void flow_flush_before_wait(struct thread *thread)
+{
+    if (!thread->batch_count || !thread_begin_event(thread))
+        return;
+    flow_flush(thread);
+    thread_end_event(thread);
+}
+
 #define DEFINE_EMIT(name)                                                                          \
     void emit_##name(const struct event_##name *event)                                             \
     {                                                                                              \

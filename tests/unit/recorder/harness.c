@@ -49,6 +49,7 @@ IGNORE(flow_add_launch, __attribute__((unused)) const struct record *record)
 IGNORE(flow_add_row, __attribute__((unused)) const struct record *record,
        __attribute__((unused)) const uint8_t *args)
 IGNORE(flow_flush, __attribute__((unused)) struct thread *thread)
+IGNORE(flow_flush_before_wait, __attribute__((unused)) struct thread *thread)
 
 bool flow_has_room(const struct record *record)
 {
