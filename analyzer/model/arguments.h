@@ -62,6 +62,8 @@ GPtrArray *arguments_read(struct arena *arena, const struct snapshot *snapshot,
 void pointer_join(struct pointer *pointer, const struct snapshot *snapshot,
                   const struct event_snapshot_op *op);
 
+bool pointer_is_freed(const struct pointer *pointer); /* before the op was queued, or early */
+
 /* "logits = 7.8 GiB from train.py:18" */
 void argument_append_text(GString *text, const struct argument *argument);
 /* The argument's label, or "the pointer at byte 8 of" that. */

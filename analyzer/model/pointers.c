@@ -12,6 +12,11 @@ const char *target_name(enum target target)
                             "host",   "other-gpu", "nowhere", "unknown"}[target];
 }
 
+bool pointer_is_freed(const struct pointer *pointer)
+{
+    return pointer->target == TARGET_FREED || pointer->target == TARGET_FREED_EARLY;
+}
+
 const char *buffer_kind_name(uint32_t kind)
 {
     static const char *const names[] = {"device", "pitched",    "managed", "pooled",

@@ -136,7 +136,7 @@ void pointer_find_tensor(struct pointer *pointer, const struct snapshot *snapsho
     pointer->allocation_stack = NULL;
     struct answers answers = choose_answers(pointer, snapshot, op);
     const struct event_snapshot_tensor *tensor = answers.tensor;
-    bool released = pointer->target == TARGET_FREED || pointer->target == TARGET_FREED_EARLY;
+    bool released = pointer_is_freed(pointer);
     if (!tensor || !is_believable(tensor, op, released, is_whole_argument))
         return;
 

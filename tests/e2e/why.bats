@@ -27,6 +27,18 @@ line_of() {
     [[ $stderr == *"the likely cause: an allocation of "*"causes.c:$(line_of 'cuMemAlloc(&table')"* ]]
 }
 
+@test "a bad index, a null pointer and a freed one are three causes, though one line launches all" {
+    for record in '' none; do
+        FAKE_CUDA_FAULT_RECORD=$record trace -- sh -c \
+            'fault store 47; causes null; causes freed direct; causes freed direct; fault store 107'
+        report_has '[.findings[] | [.count, .culprits[0].args[0].pointers[0].target]] ==
+            [[2, "buffer"], [1, "null"], [2, "freed"]]'
+        report_has '[.findings[].culprits[0].site.line] | unique | length == 1'
+        jq -r '.findings[].fingerprint' report.json >"fingerprints-$record"
+    done
+    cmp fingerprints- fingerprints-none
+}
+
 @test "the node that holds a freed pointer leads its graph's kernels" {
     trace -- causes graph-freed
     only_error kernel-fault '.certainty == "likely" and [.culprits[].node] == [3, 1, 2, 4, 5]'

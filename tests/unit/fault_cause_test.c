@@ -1,4 +1,5 @@
 /* From the driver's record of a fault to the argument and the mistake. */
+#include "analyzer/device_code/facts.h"
 #include "analyzer/findings/fault.h"
 #include "tests/unit/fake_trace.h"
 
@@ -161,6 +162,72 @@ static void the_address_outranks_an_innocent_kernels_odd_argument(void **state)
     assert_int_equal(((struct culprit *)finding->culprits->pdata[0])->op->launch, 2);
 }
 
+/* A kernel whose code has one read, through its only argument. */
+static void launch_reader(struct arena *arena, uint32_t id, uint64_t other_origins)
+{
+    struct kernel_code *code = kernel_code_create(arena, "read");
+    code->has_all_accesses = true;
+    CODE_ADD(arena, code->accesses, struct code_access, .action = CODE_READS, .space = SPACE_GLOBAL,
+             .width = 4, .origins = kernel_code_add_origin(code, 0) | other_origins);
+    char *key = arena_adopt(arena, device_code_key(fake_trace.process->key, id), g_free);
+    g_hash_table_insert(fake_trace.trace->device_code, key, code);
+    ADD(kernel, .id = id, .name = "read", .layout = WORDS(PARAMETER(0)));
+    ADD(snapshot_stream, .snapshot = 1, .stream = id, .context = 1, .queued = 1);
+    ADD(snapshot_op, .snapshot = 1, .stream = id, .index = 1, .state = OP_QUEUED, .kernel = id,
+        .launch = id, .time = QUEUED_AT + id, .args = {(const uint8_t *)&(uint64_t){IN}, 8});
+}
+
+static void an_index_from_memory_leads_once_the_fault_is_well_inside_a_gap(void **state)
+{
+    (void)state;
+    enum { PLAIN = 2, BY_DATA };
+    static const struct {
+        uint64_t size, distance;
+        bool is_pool;
+        uint32_t leader;
+    } cases[] = {{2 * MIB, 4 * MIB, false, PLAIN},
+                 {2 * MIB, 100 * MIB, false, BY_DATA},
+                 {GIB, 100 * MIB, false, PLAIN},
+                 {GIB, 100 * MIB, true, BY_DATA}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct arena *arena = arena_create();
+        fake_trace_restart();
+        fake_trace.trace->device_code = arena_table(arena, g_str_hash, g_str_equal);
+        ADD(snapshot, .id = 1, .reason = SNAPSHOT_EXIT, .code = ILLEGAL_ADDRESS, .context = 1);
+        BUFFER(IN, cases[i].size,
+               .allocation_stack = STACK(cases[i].is_pool ? "/lib/libc10_cuda.so ?" : "app ?"));
+        launch_reader(arena, PLAIN, 0);
+        launch_reader(arena, BY_DATA, ORIGIN_DATA);
+        refuse(MMU_READ, IN + cases[i].size + cases[i].distance);
+        const struct culprit *first = fake_trace_only_finding("kernel-fault")->culprits->pdata[0];
+        if (first->op->launch != cases[i].leader)
+            fail_msg("case %zu: %s", i, fake_trace_text());
+        arena_destroy(arena);
+    }
+}
+
+static void a_node_behind_a_late_mark_leads_only_if_it_fits_far_better(void **state)
+{
+    (void)state;
+    for (uint32_t fits_better = 0; fits_better < 2; fits_better++) {
+        fake_trace_restart();
+        begin(ILLEGAL_ADDRESS, 8 * MIB);
+        ADD(snapshot_stream, .snapshot = 1, .stream = 1, .context = 1, .queued = 1);
+        ADD(snapshot_op, .snapshot = 1, .stream = 1, .index = 1, .state = OP_QUEUED,
+            .kind = OP_GRAPH, .graph = 1, .launch = 1, .time = QUEUED_AT);
+        ADD(snapshot_graph, .snapshot = 1, .graph = 1, .nodes = 2, .marked = GRAPH_MARKS_BESIDE);
+        const uint64_t args[][3] = {{OUT, fits_better ? OUT : IN, 0}, {OUT, IN, 0}};
+        for (uint32_t i = 0; i < 2; i++)
+            ADD(snapshot_node, .snapshot = 1, .graph = 1, .node = i + 1, .kernel = 1,
+                .progress = i ? NODE_UNLIKELY : NODE_COULD_HAVE_STARTED,
+                .args = {(const uint8_t *)args[i], sizeof args[i]});
+        assert_contains(refuse(MMU_READ, IN + 9 * MIB), "probably read 1 MiB past the end of");
+        const GPtrArray *culprits = fake_trace_only_finding("kernel-fault")->culprits;
+        assert_int_equal(culprits->len, 2 + fits_better);
+        assert_int_equal(((struct culprit *)culprits->pdata[0])->node, 1 + fits_better);
+    }
+}
+
 static void launches_that_fit_alike_stay_candidates(void **state)
 {
     (void)state;
@@ -239,6 +306,8 @@ int main(void)
         FAKE_TRACE_TEST(an_address_far_from_everything_names_no_argument),
         FAKE_TRACE_TEST(a_bad_pointer_is_stated_where_the_address_shows_it),
         FAKE_TRACE_TEST(the_address_outranks_an_innocent_kernels_odd_argument),
+        FAKE_TRACE_TEST(an_index_from_memory_leads_once_the_fault_is_well_inside_a_gap),
+        FAKE_TRACE_TEST(a_node_behind_a_late_mark_leads_only_if_it_fits_far_better),
         FAKE_TRACE_TEST(launches_that_fit_alike_stay_candidates),
         FAKE_TRACE_TEST(random_overruns_of_distant_buffers_are_placed_to_the_page),
         FAKE_TRACE_TEST(a_zero_of_unknown_type_may_be_the_null_pointer),

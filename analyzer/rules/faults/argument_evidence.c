@@ -113,7 +113,7 @@ static enum evidence weigh_pointer(const struct trial *trial, const struct argum
                        !replayed_well(trial->culprit)
                    ? EVIDENCE_STRONG
                    : EVIDENCE_NONE;
-    bool freed = pointer->target == TARGET_FREED || pointer->target == TARGET_FREED_EARLY;
+    bool freed = pointer_is_freed(pointer);
     /* That code is mostly a trap, though some systems give it for a bad access too. */
     /* A dropped tensor's memory holds another's data, which may fail an assertion. */
     if (!is_bad_access(code))

@@ -295,6 +295,24 @@ static void give_title(struct finding *finding, const struct explanation *explan
     }
 }
 
+/* One launch helper can be given a null pointer by one caller and a bad index by another. */
+static void identify_bad_pointers(struct finding *finding)
+{
+    const struct culprit *first = finding->culprits->len ? finding->culprits->pdata[0] : NULL;
+    /* Weaker evidence, such as a struct's padding, varies between runs. */
+    if (!first || first->evidence != EVIDENCE_STRONG)
+        return;
+    FOR_EACH (const struct argument, argument, first->arguments) {
+        FOR_EACH (const struct pointer, pointer, argument->pointers) {
+            /* Whether it was freed early can depend on timing. */
+            enum target target = pointer_is_freed(pointer) ? TARGET_FREED : pointer->target;
+            if (pointer->suspicious && (target == TARGET_NULL || target == TARGET_FREED ||
+                                        target == TARGET_HOST || target == TARGET_OTHER_GPU))
+                finding_identify(finding, "%u %s", argument->index, target_name(target));
+        }
+    }
+}
+
 static void blame_work(struct finding *finding, const struct snapshot *snapshot)
 {
     const struct sticky_code *kind = sticky_code(finding->code);
@@ -321,6 +339,7 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
     else if (!able)
         finding_note(finding, "only work that should not cause this error was in flight");
     finding_weigh_culprits(finding, note_doubts(finding, snapshot) || !able || !dump_fits);
+    identify_bad_pointers(finding);
     give_title(finding, &explanation, dump_fits);
     pinned_reuse_hint(finding, snapshot);
     finding_note_graph_limits(finding, snapshot);

@@ -17,6 +17,10 @@ bool suspects_of_fault(struct arena *arena, const struct snapshot *snapshot, GPt
 GPtrArray *suspects_expand_graphs(struct arena *arena, const struct snapshot *snapshot,
                                   const GPtrArray *culprits);
 
+/* The kernel nodes that the expanded list leaves out only because of marks that can be late. */
+GPtrArray *suspects_behind_late_marks(struct arena *arena, const struct snapshot *snapshot,
+                                      const GPtrArray *culprits);
+
 /* Says why the culprits include a whole graph, or several of its nodes even in deep mode. */
 void finding_note_graph_limits(struct finding *finding, const struct snapshot *snapshot);
 

@@ -103,6 +103,24 @@ GPtrArray *suspects_expand_graphs(struct arena *arena, const struct snapshot *sn
     return expanded;
 }
 
+GPtrArray *suspects_behind_late_marks(struct arena *arena, const struct snapshot *snapshot,
+                                      const GPtrArray *culprits)
+{
+    GPtrArray *nodes = arena_list(arena);
+    FOR_EACH (const struct culprit, replay, culprits) {
+        if (!replay->is_remainder)
+            continue;
+        FOR_EACH (const struct event_snapshot_node, node, snapshot->nodes) {
+            if (node->graph != replay->op->graph || node->progress != NODE_UNLIKELY ||
+                node->kind != OP_KERNEL || nodes->len >= CULPRITS_MAX)
+                continue;
+            struct event_snapshot_op op = op_of_node(replay->op, node);
+            g_ptr_array_add(nodes, culprit_of_node(arena, snapshot, replay, &op, node));
+        }
+    }
+    return nodes;
+}
+
 void finding_note_graph_limits(struct finding *finding, const struct snapshot *snapshot)
 {
     bool unkept = false, partial = false, unmarked = false;

@@ -4,9 +4,13 @@
 #include "analyzer/rules/faults/cause/cause.h"
 #include "analyzer/rules/faults/cause/origin.h"
 #include "analyzer/rules/faults/fault_source.h"
+#include "analyzer/rules/faults/suspects.h"
 
 /* Without the kernel's code, a PC this far past its entry is taken to be another's. */
 #define KERNEL_SIZE_MAX (1 << 20)
+
+/* How likely a node is that a graph's marks speak against, beside one that they point to. */
+#define SHARE_LATE_MARK (1.0 / 256)
 
 static bool holds(const struct pointer *pointer, uint64_t address)
 {
@@ -31,7 +35,7 @@ static void clear_unrelated_pointers(struct culprit *culprit, const struct origi
     enum evidence most = culprit->evidence == EVIDENCE_UNUSUAL ? EVIDENCE_UNUSUAL : EVIDENCE_NONE;
     FOR_EACH (const struct argument, argument, culprit->arguments) {
         FOR_EACH (struct pointer, pointer, argument->pointers) {
-            bool freed = pointer->target == TARGET_FREED || pointer->target == TARGET_FREED_EARLY;
+            bool freed = pointer_is_freed(pointer);
             bool at_fault = pointer == origin->pointer && origin->mistake == MISTAKE_POINTER &&
                             pointer->target != TARGET_BUFFER && pointer->target != TARGET_UNKNOWN;
             pointer->suspicious = at_fault || (freed && pointer->suspicious);
@@ -103,6 +107,26 @@ static void keep_kernel(struct finding *finding, uint32_t kernel)
     finding->culprits = kept;
 }
 
+/* Adds the nodes that fit the address better than `best` even so, and gives the new best weight. */
+static double overrule_marks(struct finding *finding, const struct snapshot *snapshot,
+                             GArray *weights, double best)
+{
+    if (!fault_is_bad_address(finding->fault) || !finding->fault->has_address)
+        return best;
+    const GPtrArray *nodes =
+        suspects_behind_late_marks(finding->arena, snapshot, finding->culprits);
+    double new_best = best;
+    FOR_EACH (struct culprit, node, nodes) {
+        double weight = SHARE_LATE_MARK * weigh(finding, snapshot, node);
+        if (weight <= best)
+            continue;
+        g_ptr_array_add(finding->culprits, node);
+        g_array_append_val(weights, weight);
+        new_best = MAX(new_best, weight);
+    }
+    return new_best;
+}
+
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot)
 {
     if (!finding->fault)
@@ -115,15 +139,18 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
         learn_from_instruction(finding->fault, instruction, snapshot->exception->status);
     }
     const GPtrArray *culprits = finding->culprits;
-    double *weights = arena_adopt(finding->arena, g_new(double, culprits->len), g_free);
+    g_autoptr(GArray) weights = g_array_new(FALSE, FALSE, sizeof(double));
     double best = 0;
-    for (guint i = 0; i < culprits->len; i++) {
-        struct culprit *culprit = culprits->pdata[i];
-        weights[i] = weigh(finding, snapshot, culprit);
+    FOR_EACH (struct culprit, culprit, culprits) {
+        double weight = weigh(finding, snapshot, culprit);
+        g_array_append_val(weights, weight);
         /* With no arguments it fits any address, but the marks speak against it. */
         if (!culprit->is_remainder)
-            best = MAX(best, weights[i]);
+            best = MAX(best, weight);
     }
+    if (!instruction)
+        best = overrule_marks(finding, snapshot, weights, best);
     for (guint i = 0; i < culprits->len; i++)
-        ((struct culprit *)culprits->pdata[i])->misfit = (uint32_t)ilogb(MAX(best / weights[i], 1));
+        ((struct culprit *)culprits->pdata[i])->misfit =
+            (uint32_t)ilogb(MAX(best / g_array_index(weights, double, i), 1));
 }

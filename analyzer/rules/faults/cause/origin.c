@@ -13,6 +13,8 @@
 #define EXCESS_MAX 1024
 /* A loop that runs off its buffer meets a gap sooner than this. */
 #define LEAP_MIN (256 << 20)
+/* And it seldom faults this far into the gap. */
+#define STRIDE_MIN (8 << 20)
 
 /* How common each mistake is. Only their ratios matter. */
 #define SHARE_NEAR 0.3 /* anywhere within the buffer's own size of it */
@@ -24,6 +26,7 @@
 #define SHARE_WRAP 1.0
 #define SHARE_UNSIGNED 0.1
 #define SHARE_EXTREME 0.02
+#define SHARE_PLAIN_STRIDE 0.25
 #define SHARE_PLAIN_LEAP 0.05
 #define SHARE_BAD_POINTER 3.0
 
@@ -99,6 +102,15 @@ static const struct event_snapshot_buffer *mapping_of(const struct pointer *poin
     return pointer->block ? pointer->block : pointer->buffer;
 }
 
+/* Whether only mapped memory lies between the buffer and the gap that holds the page. */
+static bool is_past_own_row(const struct trial *trial)
+{
+    const struct event_snapshot_access *around = trial->around;
+    uint64_t start = mapping_of(trial->best.pointer)->address;
+    return around && start >= around->row_start && start < around->row_end &&
+           trial->page >= around->row_end;
+}
+
 /*
  * A loop that runs off the end faults near the first page that is not mapped, which may lie beyond
  * other buffers.
@@ -106,20 +118,26 @@ static const struct event_snapshot_buffer *mapping_of(const struct pointer *poin
 static double sweep_chance(const struct trial *trial)
 {
     const struct event_snapshot_buffer *buffer = mapping_of(trial->best.pointer);
-    const struct event_snapshot_access *around = trial->around;
     uint64_t end = buffer->address + buffer->size, edge = end + -end % MAPPING_UNIT;
     double direct = far_chance(trial->page - MIN(edge, trial->page));
-    if (!around || buffer->address < around->row_start || trial->page < around->row_end)
+    if (!is_past_own_row(trial))
         return direct;
-    return MAX(direct, far_chance(trial->page - around->row_end) / 2);
+    return MAX(direct, far_chance(trial->page - trial->around->row_end) / 2);
 }
 
 /* It takes bad data, as a rule, to get far from a buffer. */
 static double chance_of_leap(const struct trial *trial)
 {
-    const struct event_snapshot_buffer *buffer = mapping_of(trial->best.pointer);
-    bool is_leap = distance_from_buffer(trial->page, buffer) > MAX(buffer->size, LEAP_MIN);
-    return is_leap && trial->is_plainly_indexed ? SHARE_PLAIN_LEAP : 1;
+    const struct pointer *pointer = trial->best.pointer;
+    const struct event_snapshot_buffer *buffer = mapping_of(pointer);
+    uint64_t distance = distance_from_buffer(trial->page, buffer);
+    /* The size of a pool block says nothing of the array's. */
+    if (!trial->is_plainly_indexed || (distance <= buffer->size && !pointer->is_block))
+        return 1;
+    if (distance > MAX(buffer->size, LEAP_MIN))
+        return SHARE_PLAIN_LEAP;
+    uint64_t into_gap = is_past_own_row(trial) ? trial->page - trial->around->row_end : distance;
+    return into_gap > STRIDE_MIN ? SHARE_PLAIN_STRIDE : 1;
 }
 
 static void try_offset(struct trial *trial)
@@ -130,10 +148,10 @@ static void try_offset(struct trial *trial)
     double chance = trial->page < buffer->address
                         ? far_chance(distance - MIN(buffer->address % MAPPING_UNIT, distance)) / 2
                         : sweep_chance(trial);
-    double weight = SHARE_FAR * chance * chance_of_leap(trial);
+    double weight = SHARE_FAR * chance;
     if (distance <= buffer->size)
         weight += SHARE_NEAR * chance_among(buffer->size);
-    consider(trial, weight, (struct origin){.mistake = MISTAKE_OFFSET});
+    consider(trial, weight * chance_of_leap(trial), (struct origin){.mistake = MISTAKE_OFFSET});
 }
 
 static void try_wraps(struct trial *trial, uint64_t element, double share)
