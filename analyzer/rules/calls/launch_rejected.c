@@ -231,7 +231,7 @@ static void add_rejection(struct report *report, struct error *error)
     bool carried_on = !finding_may_have_failed_command(finding);
     if (error_was_retried(error, true) || (carried_on && error_is_tolerated(error))) {
         finding->severity = SEVERITY_WARNING;
-        finding_note(finding, "a later launch took its place");
+        finding_note(finding, "a later launch probably took its place");
     } else if (carried_on) {
         finding_note(finding, "the kernel did not run, and the program carried on");
         finding_help(finding,

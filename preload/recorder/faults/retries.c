@@ -138,6 +138,7 @@ void retries_await(struct error *error)
         STORE(waiting.families, calloc(1, sizeof *waiting.families));
     if (!waiting.families)
         return;
+    error->test = LOAD(page->tests.count);
     for (unsigned likeness = 0; likeness < LIKE_SIZE; likeness++) {
         uint64_t key = error->lists & 1U << likeness ? 0 : list_key(&error->traits, likeness);
         if (!key)
@@ -163,6 +164,10 @@ static unsigned likeness_in(const struct event_retry *retry)
 
 static void note(struct error *error, const struct traits *success)
 {
+    /* A later test may use the same kernel and addresses, but not for the work that was lost. */
+    const struct traits unrelated = {.family = FAMILY_LAUNCH};
+    if (success->family == FAMILY_LAUNCH && error->test && error->test != LOAD(page->tests.count))
+        success = &unrelated;
     unsigned likeness = likeness_of(&error->traits, success);
     if (error->count == error->retry.count && likeness <= likeness_in(&error->retry))
         return;

@@ -30,6 +30,7 @@ struct error {
     struct error *next_waiting[LIKE_SIZE + 1];
     uint16_t lists; /* a bit for each that it is in */
     uint32_t retries;
+    uint32_t test; /* the number of the latest one when it last came, or 0 */
     struct event_retry retry;
 
     /* failed_calls.c */

@@ -70,6 +70,20 @@ static void a_retry_is_written_when_it_is_the_closest_so_far(void **state)
     assert_int_equal(emitted.retry.count, 2);
 }
 
+static void a_launch_is_retried_only_in_its_own_test(void **state)
+{
+    (void)state;
+    page->tests.count = 1;
+    refuse_kernels(1, 1);
+    page->tests.count = 2;
+    launch_giving(CUDA_SUCCESS, 1, STREAM, BUFFER);
+    assert_false(emitted.retry.last.same_kernel || emitted.retry.last.same_stack ||
+                 emitted.retry.last.compared);
+    refuse_kernels(2, 1);
+    launch_giving(CUDA_SUCCESS, 2, STREAM, BUFFER);
+    assert_true(emitted.retry.last.same_kernel && emitted.retry.last.same_target);
+}
+
 static void an_error_that_comes_again_awaits_another_retry(void **state)
 {
     (void)state;
@@ -174,6 +188,7 @@ int main(void)
         RECORDER_TEST(errors_are_told_apart_until_the_trace_says_otherwise),
         RECORDER_TEST(ids_leave_out_those_of_other_libraries),
         RECORDER_TEST(a_retry_is_written_when_it_is_the_closest_so_far),
+        RECORDER_TEST(a_launch_is_retried_only_in_its_own_test),
         RECORDER_TEST(an_error_that_comes_again_awaits_another_retry),
         RECORDER_TEST(a_success_finds_its_own_error_among_thousands),
         RECORDER_TEST(an_error_that_the_page_does_not_count_is_counted_at_once_after_a_retry),
