@@ -110,7 +110,7 @@ static void look_up(uint32_t id, const char *code, uint32_t load, uint32_t looku
     ADD(image, .id = id, .path = "/lib/solver.so", .code = code, .stack = load);
     if (strcmp(code, "sm_90") != 0)
         ADD(error, .id = id, .call = "cuLibraryGetKernel", .code = 209, .image = id,
-            .stack = lookup);
+            .name = "solve", .stack = lookup);
 }
 
 static void a_loop_over_kernels_may_end_with_a_refusal(void **state)
@@ -142,6 +142,9 @@ static void a_loop_over_kernels_may_end_with_a_refusal(void **state)
         ADD(exit, .launches = 3);
         if (fake_trace_only_finding("arch-mismatch")->severity != cases[i].severity)
             fail_msg("case %zu: %s", i, fake_trace_json());
+        const char *title = fake_trace_only_finding("arch-mismatch")->title;
+        assert_int_equal(g_str_has_prefix(title, "a kernel of solver.so"),
+                         cases[i].severity == SEVERITY_WARNING);
     }
 }
 

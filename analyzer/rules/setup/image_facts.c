@@ -194,6 +194,9 @@ struct finding *report_add_for_refusal(struct report *report, enum finding_kind 
         finding->severity = SEVERITY_WARNING;
         finding_note(finding, "the caller tries many kernels, and skips those that are refused");
     }
+    /* The file's other kernels may well run. */
+    if (finding->severity == SEVERITY_WARNING && holder && finding->kernel)
+        *source = arena_printf(report->arena, "a kernel of %s", *source);
     return finding;
 }
 
