@@ -1,6 +1,8 @@
 /* Passes on CUPTI's records of when each kernel ran. */
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cupti_tracer/tracer.h"
 
@@ -39,7 +41,7 @@ static int compare_clocks(void)
     uint64_t theirs = 0;
     struct timespec ours;
     int result = cupti.GetTimestamp(&theirs);
-    clock_gettime(CLOCK_MONOTONIC, &ours);
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &ours); /* libfaketime shifts the function */
     clock_offset = (uint64_t)ours.tv_sec * 1000000000 + (uint64_t)ours.tv_nsec - theirs;
     return result;
 }

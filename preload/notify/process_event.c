@@ -26,10 +26,11 @@ static pid_t announced_as; /* the process that has sent PROC_USES_CUDA */
 
 uint64_t process_event_time(void)
 {
-    /* Only the coarse clock is sure to be read without a system call. */
     struct timespec now = {0};
-    clock_gettime(SANDBOX_ALLOWS(SYS_clock_gettime) ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE,
-                  &now);
+    if (SANDBOX_ALLOWS(SYS_clock_gettime))
+        syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now); /* libfaketime shifts the function */
+    else
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &now); /* which never needs a system call */
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 

@@ -219,11 +219,16 @@ static inline struct thread *thread_current(void)
     return ((const struct thread_link *)((char *)__builtin_thread_pointer() + link_offset))->thread;
 }
 
-static inline uint64_t now(void)
+static inline uint64_t read_clock(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 /* For memory that is written after the driver returns, which leaves time to fetch it. */
@@ -247,9 +252,8 @@ static inline void pause_for(uint64_t duration)
 /* For the older timed calls. A program's ThreadSanitizer does not see those that take a clock. */
 static inline struct timespec to_time_of_day(uint64_t deadline)
 {
-    struct timespec day;
-    clock_gettime(CLOCK_REALTIME, &day);
-    return to_timespec((uint64_t)day.tv_sec * SECOND + (uint64_t)day.tv_nsec + deadline - now());
+    uint64_t day = read_clock(CLOCK_REALTIME);
+    return to_timespec(day + deadline - now());
 }
 
 static inline bool lock_by(pthread_mutex_t *lock, uint64_t deadline)

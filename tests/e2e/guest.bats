@@ -30,6 +30,18 @@ was_recorded() {
     report_has '.processes == []'
 }
 
+@test "a program whose clock is shifted keeps it so, and is recorded by the true one" {
+    type faketime || skip "needs faketime"
+    is_undisturbed faketime '2001-02-03' date +%Y
+    [[ $output == 2001 ]]
+    is_undisturbed faketime -f +2d healthy autotuner
+    for days in -2d +2d; do
+        trace -- faketime -f $days fault store 47
+        proves_planted
+        report_has .complete
+    done
+}
+
 @test "pipelines and a parallel make" {
     is_undisturbed sh -c 'seq 1000 | sort -r | cksum'
     printf 'all: a b\n\t@echo done\na b:\n\t@true\n' >Makefile

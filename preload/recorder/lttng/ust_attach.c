@@ -26,6 +26,7 @@
 #include "format/host/old_glibc.h"
 #include "preload/elf/loaded_object.h"
 #include "preload/recorder/dispatch.h"
+#include "preload/recorder/lttng/true_clock.h"
 
 #define DEFAULT_PATIENCE (3 * SECOND)
 #define FULL_DISK_CHECK (200 * MILLISECOND)
@@ -116,7 +117,7 @@ static int note_semaphore(sem_t *semaphore, int shared, unsigned value)
 static int postpone_timed_wait(sem_t *semaphore, const struct timespec *until)
 {
     (void)semaphore;
-    time_t seconds = until->tv_sec - time(NULL);
+    time_t seconds = until->tv_sec - (time_t)(read_clock(CLOCK_REALTIME) / SECOND);
     if (seconds > 0 && (uint64_t)seconds * SECOND > listener.patience)
         listener.patience = (uint64_t)seconds * SECOND;
     return 0;
@@ -257,6 +258,7 @@ EXPORTED void cutrace_recorder_prepare(void);
 EXPORTED void cutrace_recorder_prepare(void)
 {
     dl_iterate_phdr(redirect, NULL);
+    true_clock_bind();
 }
 
 /* Containers forbid unshare, and old kernels lack close_range. With neither, the table is shared.
@@ -298,7 +300,7 @@ static void run_listener(void)
     bool started = pthread_create(&thread, NULL, listen_once, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     /* With an old glibc it may need the loader's lock, which our caller may hold. */
-    struct timespec until = {.tv_sec = time(NULL) + 2 * (time_t)(listener.patience / SECOND)};
+    struct timespec until = to_time_of_day(now() + 2 * listener.patience);
     if (!started)
         return;
     if (pthread_timedjoin_np(thread, NULL, &until) != 0) {
