@@ -121,13 +121,14 @@ bool googletest_find(bool *again)
     /* Not a wait: the holder may be waiting for the loader, which this thread may hold. */
     if (pthread_mutex_trylock(&gtest.lock) != 0)
         return false;
-    uint64_t began = now();
     if (!gtest.impl) {
+        /* A search is not made dear by the time that its thread waited for a crowded CPU. */
+        uint64_t began = read_clock(CLOCK_THREAD_CPUTIME_ID);
         uint64_t *words = malloc(CHUNK_WORDS * sizeof *words);
         if (words)
             dl_iterate_phdr(search_object, words);
         free(words);
-        gtest.spent += now() - began;
+        gtest.spent += read_clock(CLOCK_THREAD_CPUTIME_ID) - began;
         if (gtest.spent > FREE_SEARCH_TIME)
             STORE(gtest.next_search, now() + (MILLISECOND << gtest.late_searches++ % 32) / 4);
     }
