@@ -3,6 +3,7 @@
 #include "cli/commands/run.h"
 #include "cli/options.h"
 #include "cli/run/child.h"
+#include "cli/run/old_glib.h"
 #include "cli/storage/deliver.h"
 #include "common/text.h"
 
@@ -42,6 +43,7 @@ static void print_help(void)
 
 int main(int argc, char **argv)
 {
+    old_glib_escape(argv);
     for (size_t i = 0; argc > 1 && i < G_N_ELEMENTS(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);

@@ -30,15 +30,13 @@ $(WHEEL): $(TREE).$(WHEEL_SYSTEM) packaging/make_wheel.py packaging/METADATA
 
 ifeq ($(PORTABLE),yes)
 TOOL_PREFIX := $(TOOLS)/compiler/bin/$(CPU)-conda-linux-gnu-
-# The user's LD_PRELOAD may put the system's GLib ahead of ours.
-OLDEST_GLIB := -DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68
 PORTABLE_MAKE = PATH="$(TOOLS)/compiler/bin:$$PATH" \
     PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR=$(TOOLS)/usr/lib/pkgconfig \
     $(AGAIN) PORTABLE=inner TREE=$(TREE) WHEEL_SYSTEM=$(WHEEL_SYSTEM) \
     BUILD=$(BUILD)/portable DEPS=$(DEPS) BUILDS_CUTRACE= \
     CC=$(TOOL_PREFIX)gcc STRIP=$(TOOL_PREFIX)strip \
     CUDA_INCLUDE=$(TOOLS)/cuda-include MATH_INCLUDE=$(TOOLS)/cuda/include \
-    CPPFLAGS='-isystem $(TOOLS)/usr/include $(OLDEST_GLIB)' \
+    CPPFLAGS='-isystem $(TOOLS)/usr/include' \
     LDFLAGS='-L$(TOOLS)/usr/lib -Wl,--build-id,-z,relro,-rpath-link,$(TOOLS)/usr/lib'
 
 # Other tools mean a new build, as make does not follow the libraries' headers.

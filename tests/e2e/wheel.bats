@@ -40,9 +40,11 @@ require_portable() {
     diagnoses_example env/bin/cutrace
 }
 
-@test "it works when the user preloads the system's GLib" {
-    diagnoses_example env LD_PRELOAD="$(pkg-config --variable=libdir glib-2.0)/libglib-2.0.so.0" \
-        "$VENV/bin/cutrace"
+@test "it works when the user preloads the system's GLib, which the command still gets" {
+    glib=$(pkg-config --variable=libdir glib-2.0)/libglib-2.0.so.0
+    diagnoses_example env LD_PRELOAD="$glib" "$VENV/bin/cutrace"
+    run -0 env LD_PRELOAD="$glib" "$VENV/bin/cutrace" -- env
+    [[ $output == *"LD_PRELOAD=$glib:"* && $output != *HELD* ]]
 }
 
 @test "it works for root when no other user may read it, and pip removes all of it" {
