@@ -10,7 +10,7 @@ static const char *describe_obstacle(struct arena *arena, const struct process_e
 {
     switch (event->unrecorded.obstacle) {
     case OBSTACLE_NO_PRELOAD_VARIABLE:
-        return "was started without LD_PRELOAD";
+        return "was started without cutrace's entry in LD_PRELOAD";
     case OBSTACLE_NO_PAGES_VARIABLE:
         return "was started without " ENV_PAGES;
     case OBSTACLE_OTHER_USER:

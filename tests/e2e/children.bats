@@ -153,9 +153,9 @@ END
 
 @test "a CUDA program that a shell without the variables runs is a gap, however brief" {
     trace -- env -u LD_PRELOAD sh -c 'true; mortal work'
-    has_gap "without LD_PRELOAD"
+    has_gap "without cutrace's entry in LD_PRELOAD"
     trace -- /usr/bin/python3 -c 'import os; del os.environ["LD_PRELOAD"]; os.system("mortal work")'
-    has_gap "without LD_PRELOAD"
+    has_gap "without cutrace's entry in LD_PRELOAD"
 }
 
 @test "an unrecorded interpreter leaves a failed command in doubt, and a passing one healthy" {

@@ -359,10 +359,10 @@ worker.wait()'
 }
 
 @test "a CUDA program started without cutrace's variables is a gap" {
-    for variable in LD_PRELOAD CUTRACE_PAGES; do
-        trace -- env -u "$variable" mortal work
+    for missing in "cutrace's entry in LD_PRELOAD" CUTRACE_PAGES; do
+        trace -- env -u "${missing##* }" mortal work
         report_has '.verdict == "unknown" and (.complete | not)'
-        [[ $stderr == *"mortal (process "*") was started without $variable"* ]]
+        [[ $stderr == *"mortal (process "*") was started without $missing, so"* ]]
     done
 }
 
