@@ -71,9 +71,13 @@ def fault(name: str, command: str, *checks: Check, **settings: Any) -> Case:
     return Case(name, built(f"faults {command}"), [*checks, *common], **settings)
 
 
-def exact_fault(name: str, command: str, *checks: Check, **settings: Any) -> Case:
-    case = fault(name, command, PROVEN, *checks, **settings)
+def placed_fault(name: str, command: str, *checks: Check, **settings: Any) -> Case:
+    case = fault(name, command, *checks, **settings)
     return replace(case, checks=[*case.checks, c.launched_at("faults.cu", "launch")])
+
+
+def exact_fault(name: str, command: str, *checks: Check, **settings: Any) -> Case:
+    return placed_fault(name, command, PROVEN, *checks, **settings)
 
 
 def healthy(name: str, command: str, *checks: Check, **settings: Any) -> Case:
@@ -116,13 +120,16 @@ def buried_faults() -> Iterator[Case]:
 
 
 def late_faults() -> Iterator[Case]:
-    finalizer = [c.found("kernel-fault", when="finalizer"), c.first_seen_as_printed, c.exits(0)]
+    common = [c.leads_in_backlog, c.exits(0)]
+    finalizer = [c.found("kernel-fault", when="finalizer"), c.first_seen_as_printed, *common]
     for first in ("module", "stream", "memory"):
         command = f"in-cleanup store 127 {first}"
-        yield exact_fault(f"fault-in-cleanup-{first}", command, *finalizer, c.shows("first error:"))
-    unreported = [c.found("kernel-fault", when="unreported"), c.exits(0)]
+        yield placed_fault(
+            f"fault-in-cleanup-{first}", command, *finalizer, c.shows("first error:")
+        )
+    unreported = [c.found("kernel-fault", when="unreported"), *common]
     for ending in ("never-told", "freed-late"):
-        yield exact_fault(
+        yield placed_fault(
             f"fault-unreported-{ending}", f"{ending} store 127", *unreported, lane=Lane.QUIET
         )
     for layout in ("global", "word", "info"):

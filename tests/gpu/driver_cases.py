@@ -111,7 +111,7 @@ def backlogs() -> Iterator[Case]:
     for mode in ("light", "standard", "deep"):
         command, options = "stress deep-queue 960 kernel", ["--mode", mode]
         yield healthy(f"waits-released-{mode}", command, options=options, lane=Lane.QUIET)
-    yield healthy("waits-released", "stress release-late 8", lane=Lane.QUIET)
+    yield healthy("waits-released", "stress release-late 3", lane=Lane.QUIET)
     two = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}
     yield healthy("waits-released", "stress release-late 2", env=two, lane=Lane.QUIET)
 

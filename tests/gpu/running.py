@@ -62,7 +62,9 @@ class Run:
         return found[1]
 
     def ending(self) -> str:
-        lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
+        """The status, with a finding's first line or else the last line of output."""
+        findings = re.findall(r"^(?:error|warning)\[.*", self.stderr, re.MULTILINE)
+        lines = findings[:1] or (self.stderr.strip() or self.stdout.strip()).splitlines()
         return f"exit {self.status}" + (f": {lines[-1][:200]}" if lines else "")
 
 
