@@ -36,7 +36,7 @@ static const char usage[] =
     "  --all            in text, show every finding and gap instead of one screen,\n"
     "                   with the errors that the program went past\n"
     "  --stacks         in text, show every frame of each stack\n"
-    "  --as-failed      for such a run, weigh errors as if the command had just failed\n"
+    "  --as-failed      in a live run, weigh errors as if the command had just failed\n"
     "  -h, --help       show this help\n"
     "\n"
     "Exit status: 0 healthy, 1 failed, 3 unknown, 2 if a trace or FILE cannot be read.\n";
