@@ -64,7 +64,7 @@ void live_report_start(struct live_report *live_report, const struct workspace *
                        const GArray *keys, bool timed_out, bool symbols)
 {
     bool kills = timed_out && workspace->options->hang_kill;
-    pid_t pid = announced_fork_analysis(workspace->scratch);
+    pid_t pid = announced_fork_analysis();
     if (pid == 0) {
         int status = keys->len ? report_hangs(workspace, keys, timed_out) : EXIT_NO_HANG;
         g_autofree char *ignored = NULL;

@@ -150,7 +150,7 @@ void fatal_watch_step(struct fatal_watch *watch, uint64_t now)
     if (watch->analysis || !g_hash_table_size(watch->keys) ||
         (!urgent && now < MAX(watch->rest_until, watch->noticed + DEATH_DELAY)))
         return;
-    pid_t pid = announced_fork_analysis(watch->workspace->scratch);
+    pid_t pid = announced_fork_analysis();
     if (pid == 0)
         _exit(report_fatal(watch));
     if (pid < 0)

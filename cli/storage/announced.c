@@ -1,6 +1,5 @@
 #include "cli/storage/announced.h"
 
-#include "analyzer/read/ctf/staging_folder.h"
 #include "common/json.h"
 
 #include <fcntl.h>
@@ -35,13 +34,11 @@ void announced_unlock(void)
     set_lock(F_UNLCK);
 }
 
-pid_t announced_fork_analysis(const char *scratch)
+pid_t announced_fork_analysis(void)
 {
     pid_t pid = fork();
-    if (pid == 0) {
+    if (pid == 0)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        staging_folder_prefer(scratch);
-    }
     return pid;
 }
 

@@ -16,9 +16,8 @@ void announced_init(void);
 void announced_lock(void);
 void announced_unlock(void);
 
-/* Like fork(), for such a process. It may be killed at any time, so it works in the run's scratch
- * folder. */
-pid_t announced_fork_analysis(const char *scratch);
+/* Like fork(), for such a process. It may be killed at any time. */
+pid_t announced_fork_analysis(void);
 /* Ends it, but not half-way through a report. */
 void announced_end_analysis(pid_t analysis);
 

@@ -1,5 +1,6 @@
 #include "cli/storage/workspace.h"
 
+#include "analyzer/read/ctf/staging_folder.h"
 #include "cli/storage/free_space.h"
 #include "common/error.h"
 #include "common/file_tree.h"
@@ -51,6 +52,7 @@ static bool create_scratch(struct workspace *workspace, char **error)
     workspace->scratch = make_unique_folder(parent);
     if (!workspace->scratch)
         return FAIL_ERRNO(error, "cannot create a folder in %s", parent);
+    staging_folder_prefer(workspace->scratch);
     workspace->pages = g_build_filename(workspace->scratch, TRACE_PAGES, NULL);
     workspace->lttng_home = g_build_filename(workspace->scratch, "lttng", NULL);
     return (folder_create(workspace->pages) && folder_create(workspace->lttng_home)) ||
@@ -164,6 +166,7 @@ bool workspace_prepare(struct workspace *workspace, char **error)
 
 void workspace_remove_temporary_files(struct workspace *workspace)
 {
+    staging_folder_prefer(NULL);
     if (workspace->scratch)
         tree_remove(workspace->scratch);
     g_clear_pointer(&workspace->scratch, g_free);

@@ -318,6 +318,13 @@ kill_all_of_cutrace() {
     eventually test ! -e "$recorded_in"
 }
 
+# Nobody would sweep it up there, and mpirun kills the other ranks as they read their traces.
+@test "a run puts no staging folder into TMPDIR, however briefly" {
+    touch -d @1 "$TMPDIR"
+    run "$CUTRACE" -o t -- fault store 47
+    [[ $output == *"error[kernel-fault]"* && $(stat -c %Y "$TMPDIR") == 1 ]]
+}
+
 @test "a command that empties or removes its TMPDIR loses nothing" {
     for clean in 'find "$TMPDIR" -mindepth 1 -delete' 'rm -r "$TMPDIR"'; do
         trace -- sh -c "rough alone; $clean; fault store 7"

@@ -2,7 +2,8 @@
 #ifndef CUTRACE_ANALYZER_READ_CTF_STAGING_FOLDER_H
 #define CUTRACE_ANALYZER_READ_CTF_STAGING_FOLDER_H
 
-/* For a process that may be killed: its folders go into `parent`, which another will remove. */
+/* For a process that may be killed: its folders go into `parent`, which another will remove.
+ * NULL undoes that. */
 void staging_folder_prefer(const char *parent);
 
 /* For g_free(), or NULL. */
