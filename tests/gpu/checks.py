@@ -81,18 +81,17 @@ def found(identifier: str, **fields: str) -> Check:
     return check
 
 
-def leads_in_backlog(evidence: Evidence) -> None:
-    """Marks thin out in a backlog, so without counters only the address can single it out."""
-    if evidence.setup.marks == "auto":
-        expect("certainty", finding(evidence)["certainty"], "proven")
-    elif evidence.setup.marks == "on":
-        expect("the first culprit", culprits(evidence)[0], planted(evidence))
-
-
 def proven_by_counters(evidence: Evidence) -> None:
     if evidence.setup.marks == "auto":
         expect("certainty", finding(evidence)["certainty"], "proven")
         expect("the first source of evidence", finding(evidence)["evidence"][0], "counters")
+
+
+def leads_in_backlog(evidence: Evidence) -> None:
+    """Marks thin out in a backlog, so without counters only the address can single it out."""
+    proven_by_counters(evidence)
+    if evidence.setup.marks == "on":
+        expect("the first culprit", culprits(evidence)[0], planted(evidence))
 
 
 def error_code(code: int) -> Check:
