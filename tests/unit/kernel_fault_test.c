@@ -103,6 +103,20 @@ static void candidates_are_ranked_and_folded(void **state)
     assert_contains(fake_trace_text(), "marks were off");
 }
 
+static void unlisted_work_stays_a_suspect(void **state)
+{
+    (void)state;
+    g_ptr_array_add(fake_trace.trace->command, "app");
+    begin_fault(700);
+    add_launch(1, 7, 6, 107);
+    add_launch(2, 1, 0, 108);
+    ADD(snapshot_stream, .snapshot = 1, .stream = 2, .unlisted = 5);
+    const struct finding *finding = finish();
+    assert_contains(finding->title, "one of over 2 operations");
+    assert_contains(fake_trace_text(), "the culprit may not be listed");
+    assert_string_equal(finding->sanitizer_command, "compute-sanitizer --target-processes all app");
+}
+
 static void a_copy_is_a_suspect_only_if_it_could_fault(void **state)
 {
     (void)state;
@@ -225,6 +239,7 @@ int main(void)
         FAKE_TRACE_TEST(one_started_launch_is_proven),
         FAKE_TRACE_TEST(each_doubt_prevents_proof),
         FAKE_TRACE_TEST(candidates_are_ranked_and_folded),
+        FAKE_TRACE_TEST(unlisted_work_stays_a_suspect),
         FAKE_TRACE_TEST(a_copy_is_a_suspect_only_if_it_could_fault),
         FAKE_TRACE_TEST(a_failed_launch_is_proven_only_if_launches_block),
         FAKE_TRACE_TEST(waits_and_refused_launches_are_not_blamed),

@@ -262,8 +262,8 @@ static bool note_doubts(struct finding *finding, const struct snapshot *snapshot
     return finding->notes->len > before;
 }
 
-static void give_title(struct finding *finding, const struct explanation *explanation,
-                       bool dump_fits)
+static void give_title(struct finding *finding, const struct snapshot *snapshot,
+                       const struct explanation *explanation, bool dump_fits)
 {
     guint count = finding->culprits->len;
     bool has_culprit = dump_fits && finding->certainty != CERTAINTY_CANDIDATES;
@@ -289,7 +289,8 @@ static void give_title(struct finding *finding, const struct explanation *explan
         finding_title(finding, "one of %u nodes in a graph launch %s%s", count - last->is_remainder,
                       last->is_remainder ? "probably " : "", what);
     } else if (count) {
-        finding_title(finding, "one of %u operations in flight %s", count, what);
+        finding_title(finding, "one of %s%u operations in flight %s",
+                      snapshot_unlisted(snapshot) ? "over " : "", count, what);
     } else {
         finding_title(finding, "some work on the GPU %s", what);
     }
@@ -340,7 +341,7 @@ static void blame_work(struct finding *finding, const struct snapshot *snapshot)
         finding_note(finding, "only work that should not cause this error was in flight");
     finding_weigh_culprits(finding, note_doubts(finding, snapshot) || !able || !dump_fits);
     identify_bad_pointers(finding);
-    give_title(finding, &explanation, dump_fits);
+    give_title(finding, snapshot, &explanation, dump_fits);
     pinned_reuse_hint(finding, snapshot);
     finding_note_graph_limits(finding, snapshot);
     explain_marks(finding, snapshot,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/findings/fault.h"
+#include "analyzer/rules/faults/suspects.h"
 #include "common/text.h"
 #include "format/cuda_codes.h"
 
@@ -37,9 +38,11 @@ static struct filter filter_for(const struct finding *finding, const char *symbo
 }
 
 /* Empty if the culprit could be a kernel that is not named, or there are too many. */
-static GPtrArray *kernels_to_check(const struct finding *finding)
+static GPtrArray *kernels_to_check(const struct finding *finding, const struct snapshot *snapshot)
 {
     GPtrArray *symbols = arena_list(finding->arena);
+    if (snapshot_unlisted(snapshot))
+        return symbols;
     FOR_EACH (const struct culprit, culprit, finding->culprits) {
         if (culprit->op->kind == OP_COPY ||
             (culprit->symbol &&
@@ -134,7 +137,7 @@ void sanitizer_suggest(struct finding *finding, const struct snapshot *snapshot,
         g_string_append(text, "PYTORCH_NO_CUDA_MEMORY_CACHING=1 ");
     g_string_append(text,
                     direct ? "compute-sanitizer" : "compute-sanitizer --target-processes all");
-    const GPtrArray *symbols = kernels_to_check(finding);
+    const GPtrArray *symbols = kernels_to_check(finding, snapshot);
     FOR_EACH (const char, symbol, symbols) {
         struct filter filter = filter_for(finding, symbol);
         g_autofree char *option = g_strconcat(filter.key, "=", filter.text, NULL);

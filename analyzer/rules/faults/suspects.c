@@ -93,7 +93,9 @@ bool finding_note_blind_spots(struct finding *finding, const struct snapshot *sn
     guint before = finding->notes->len;
     uint64_t unlisted = snapshot_unlisted(snapshot);
     if (unlisted)
-        finding_note(finding, "%" PRIu64 " more operation%s in flight found no room in the record",
+        finding_note(finding,
+                     "%" PRIu64 " more operation%s in flight found no room in the record, so the "
+                     "culprit may not be listed",
                      unlisted, plural(unlisted));
     if (!snapshot_is_whole(snapshot) || process_lost_events(snapshot->process))
         finding_note(finding, "part of the record is lost, so the culprit may be missing from it");
