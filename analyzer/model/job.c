@@ -55,6 +55,14 @@ char *membership_key(const struct membership *membership)
                            membership->size);
 }
 
+bool trace_used_nccl(const struct trace *trace)
+{
+    FOR_EACH (const struct process, process, trace->processes)
+        if (process->collectives)
+            return true;
+    return false;
+}
+
 int process_rank(const struct process *process)
 {
     struct membership membership;

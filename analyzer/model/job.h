@@ -12,6 +12,8 @@ bool process_membership(const struct process *process, struct membership *member
 /* Equal for the members of one job, whatever their restart. For g_free(). */
 char *membership_key(const struct membership *membership);
 
+bool trace_used_nccl(const struct trace *trace);
+
 /* -1 if it has none. */
 int process_rank(const struct process *process);
 /* A test runner's name for it, such as gw3, or NULL. */

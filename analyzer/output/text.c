@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/collective.h"
+#include "analyzer/model/job.h"
 #include "analyzer/output/formats.h"
 #include "common/spinner.h"
 #include "common/text.h"
@@ -194,6 +196,18 @@ static void put_healthy(FILE *out, const struct report *report)
         processes == 1 ? "" : "es", hidden ? "; the JSON report has warnings or notes" : "");
 }
 
+/* A rank can look healthy by itself and still differ from the others. */
+static void put_lone_rank(FILE *out, const struct report *report)
+{
+    const struct trace *trace = report->traces->len == 1 ? report->traces->pdata[0] : NULL;
+    struct membership job;
+    if (trace && trace_used_nccl(trace) && trace_membership(trace, &job) && job.size > 1)
+        text_put(out, NULL,
+                 "job: this is only rank %d of %d; to compare the ranks' NCCL calls, report on "
+                 "the job's folder",
+                 job.rank, job.size);
+}
+
 static void put_trace(FILE *out, const struct trace *trace)
 {
     if (*trace->path)
@@ -214,8 +228,10 @@ static void put_traces(FILE *out, const struct report *report)
     if (count == 1) {
         put_trace(out, trace);
     } else if (report->paths->len == 1) {
+        /* What comes of comparing ranks is in none of their traces alone. */
+        bool is_local = first && (!first->collective || first->collective->is_consequence);
         text_put(out, NULL, "job: %u traces%s%s", count,
-                 first ? ", with the first finding in " : "", first ? trace->path : "");
+                 is_local ? ", with the first finding in " : "", is_local ? trace->path : "");
         text_put(out, NULL, "trace: %s", (const char *)report->paths->pdata[0]);
     } else {
         text_put(out, NULL, "job: %u traces", count);
@@ -233,10 +249,12 @@ static void put_closing(FILE *out, const struct report *report, guint gap_limit)
     enum verdict verdict = report_verdict(report);
     if (verdict == VERDICT_UNKNOWN)
         text_put(out, NULL, "unknown: no CUDA failure was seen, but one could have been missed");
-    if (verdict != VERDICT_HEALTHY || report_should_print(report))
+    if (verdict != VERDICT_HEALTHY || report_should_print(report)) {
         put_traces(out, report);
-    else
+    } else {
         put_healthy(out, report);
+        put_lone_rank(out, report);
+    }
 }
 
 void text_write_closing(const struct report *report, FILE *out)

@@ -1,20 +1,12 @@
 #include "cli/job/rank_compare.h"
 
 #include "analyzer/findings/collective.h"
+#include "analyzer/model/job.h"
 #include "cli/storage/deliver.h"
-
-static bool used_nccl(const struct report *own)
-{
-    const struct trace *trace = own->traces->pdata[0];
-    FOR_EACH (const struct process, process, trace->processes)
-        if (process->collectives)
-            return true;
-    return false;
-}
 
 bool rank_may_be_awaited(const struct job_folder *job, const struct report *own)
 {
-    return job->is_rank && used_nccl(own) && report_failed_command(own) &&
+    return job->is_rank && trace_used_nccl(own->traces->pdata[0]) && report_failed_command(own) &&
            g_file_test(job->name, G_FILE_TEST_IS_DIR);
 }
 
@@ -33,7 +25,7 @@ static bool is_first_to_wait(const struct job_folder *job, const struct report *
 
 struct report *rank_compare(const struct job_folder *job, const struct report *own)
 {
-    if (!job->path || !used_nccl(own))
+    if (!job->path || !trace_used_nccl(own->traces->pdata[0]))
         return NULL;
     bool is_last = job_folder_ends_last(job);
     if ((!is_last && !is_first_to_wait(job, own)) || job_folder_has_told_cause(job))

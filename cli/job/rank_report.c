@@ -63,6 +63,11 @@ static bool claim_printing(const struct job_folder *job, const struct report *re
     return is_new;
 }
 
+static bool is_on_whole_job(const struct job_folder *job, const struct report *report)
+{
+    return g_ptr_array_find_with_equal_func(report->paths, job->path, g_str_equal, NULL);
+}
+
 /* In one write, so that the launcher does not mix it with another rank's. */
 static void print_report(const struct job_folder *job, const struct options *options,
                          const struct report *report)
@@ -70,7 +75,7 @@ static void print_report(const struct job_folder *job, const struct options *opt
     static char buffer[1 << 16];
     setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
     deliver_text(report);
-    if (report_should_print(report) && job->path) {
+    if (report_should_print(report) && job->path && !is_on_whole_job(job, report)) {
         g_autofree char *word = format_word(job->path), *folder = printable(word);
         fprintf(stderr, "job: this is rank %d of %d; for all of them, run cutrace report %s\n",
                 job->membership.rank, job->membership.size,

@@ -93,6 +93,7 @@ is_silent() {
             [$call.groups[].site.function] == ["sum", "skip"]'
     done
     run ! grep -E 'slow rather|process-crashed' ./*/err
+    grep -F 'rank 2 probably skipped the call at collectives.c:' killed/err
     grep -F 'with a count of 0, which NCCL skips' unranked/err
     has leaves collective-mismatch '$call.groups[0] | .ranks == [2] and .call == "ncclCommDestroy"'
 }
@@ -194,6 +195,13 @@ is_silent() {
     [[ $(grep -o '^error.*' silent/err) == *"the ranks differ in the count of collective 4 "* ]]
     [[ $(grep -o '^error.*' sleeps/err) == "error[hang]: rank 2 kept ranks 0-1 waiting "* ]]
     (($(cat ./*/err | grep -c '^error') == 2))
+    run ! grep -E 'for all of them|first finding in' ./*/err
+
+    run -0 "$CUTRACE" report silent/job/rank-2
+    [[ $output == healthy:*"job: this is only rank 2 of 3;"* ]]
+    run -1 "$CUTRACE" report sleeps/job/rank-{0,1}
+    [[ $output == *"has ranks 0-1, and also rank 2, which this report lacks"* ]]
+    [[ $output != *"no stuck GPU work"* && $output != *"without hanging"* ]]
 }
 
 @test "a long run keeps its first mismatch, or at least where it lies" {

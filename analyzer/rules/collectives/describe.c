@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "analyzer/model/job.h"
 #include "analyzer/model/test_spans.h"
 #include "analyzer/rules/faults/hang_work.h"
 #include "common/text.h"
@@ -58,6 +59,18 @@ static const struct rank *rank_in(const struct team *team, const struct rank_gro
     return team->ranks->pdata[0];
 }
 
+/* Their numbers are known only if the communicator is the whole job's. */
+static const char *describe_unseen(struct arena *arena, const struct member *member,
+                                   const struct rank_set *seen, int count)
+{
+    struct membership job;
+    if (!process_membership(member->rank->process, &job) ||
+        job.size != member->communicator->size || rank_set_count(seen) + count != job.size)
+        return arena_printf(arena, " and %d more that this report lacks", count);
+    return arena_printf(arena, ", and also %s, which this report lacks",
+                        rank_set_describe_others(seen, job.size));
+}
+
 static void note_communicator(const struct team *team, struct finding *finding,
                               const struct member *member)
 {
@@ -69,13 +82,12 @@ static void note_communicator(const struct team *team, struct finding *finding,
     int unseen = communicator->size - (int)communicator->members->len;
     if (team->communicators->len == 1 && !unseen)
         return;
-    finding_note(
-        finding, "communicator %u has %s%s, and was made%s", first->facts->id,
-        rank_set_describe(ranks),
-        unseen ? arena_printf(finding->arena, " and %d more that this report lacks", unseen) : "",
-        first->facts->stack
-            ? finding_place(finding, process_stack(first->rank->process, first->facts->stack))
-            : " at an unknown place");
+    finding_note(finding, "communicator %u has %s%s, and was made%s", first->facts->id,
+                 rank_set_describe(ranks),
+                 unseen ? describe_unseen(finding->arena, member, ranks, unseen) : "",
+                 first->facts->stack ? finding_place(finding, process_stack(first->rank->process,
+                                                                            first->facts->stack))
+                                     : " at an unknown place");
 }
 
 static void note_error(const struct team *team, struct finding *finding)
@@ -214,6 +226,17 @@ static bool is_repeated_next(const struct member *ahead, const struct member *be
                          process_stack(behind->rank->process, own->stack));
 }
 
+static void note_skip(struct finding *finding, const struct member *ahead,
+                      const struct member *behind, uint64_t sequence)
+{
+    const struct logged_call *skipped = series_call(ahead->collectives, sequence);
+    finding_note(finding,
+                 "rank %d probably skipped the call%s: it made the one that rank %d makes next",
+                 behind->rank->number,
+                 finding_place(finding, process_stack(ahead->rank->process, skipped->stack)),
+                 ahead->rank->number);
+}
+
 static bool are_alike(const struct member *a, uint64_t at, const struct member *b, uint64_t other)
 {
     const struct logged_call *x = series_call(a->collectives, at),
@@ -257,9 +280,7 @@ static void explain_collective(struct finding *finding, struct mismatch mismatch
         finding_note(finding, "they make these two calls in opposite orders");
     else if (!note_shift(finding, a, b, sequence) && !note_shift(finding, b, a, sequence) &&
              (a_leads || b_leads))
-        finding_note(finding,
-                     "rank %d makes the other's call next, so rank %d probably left one out",
-                     (a_leads ? a : b)->rank->number, (a_leads ? b : a)->rank->number);
+        note_skip(finding, a_leads ? a : b, a_leads ? b : a, sequence);
     finding_help(finding, "every rank must make the same collectives in the same order: look for a "
                           "branch that depends on the rank or on its data");
 }
@@ -503,8 +524,8 @@ struct finding *describe_endless_call(const struct team *team, struct blockage b
     note_communicator(team, finding, wait->place.member);
     note_aftermath(team, finding);
     if (collective->is_partial)
-        finding_help(finding, "to find the rank that it waits for, record every rank, and give "
-                              "cutrace report all their traces");
+        finding_help(finding, "to see what it waits for, give cutrace report every rank's trace; "
+                              "a rank with nothing to report keeps one only with -o DIR");
     else if (wait->place.function >= NCCL_CommFinalize)
         finding_help(finding, "end communicators in the same order on every rank, and destroy the "
                               "graphs that captured their calls first");

@@ -195,7 +195,8 @@ static void point_at_absentees(const struct job *job)
     const char *gone = rank_set_count(left) ? rank_set_describe(left) : NULL;
     const char *elsewhere = rank_set_count(idle) ? rank_set_describe(idle) : NULL;
     FOR_EACH (struct finding, finding, job->errors) {
-        if (finding_has_detail(finding, "finished_after_seconds"))
+        /* A verdict on NCCL's calls stands for all the ranks that waited, and names them itself. */
+        if (finding->collective || finding_has_detail(finding, "finished_after_seconds"))
             continue;
         if (gone && finding_is(finding, FINDING_HANG))
             finding_note(finding, "%s exited without hanging; this work may be waiting for %s",
