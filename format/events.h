@@ -68,6 +68,7 @@ enum launch_flag {
     LAUNCH_COOPERATIVE = 2,
     LAUNCH_CAPTURED = 4,
     LAUNCH_UNMARKED = 8, /* a graph that has marks ran without them */
+    LAUNCH_MARKED = 16,  /* or with them */
 };
 
 enum buffer_kind {

@@ -108,4 +108,8 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
 @test "a hang that marks could have caused says so" {
     trace --marks on --hang-timeout 0.3 --hang-kill -- stress deep-queue 1000 kernel
     only_error hang 'any(.notes[]; contains("may be the cause of this hang"))'
+    trace --hang-timeout 0.3 --hang-kill -- stress graph-queue 100 100
+    only_error hang 'any(.notes[]; contains("may be the cause of this hang"))'
+    trace --mode light --hang-timeout 0.3 --hang-kill -- stress graph-queue 100 100
+    only_error hang 'all(.notes[]; contains("may be the cause of this hang") | not)'
 }

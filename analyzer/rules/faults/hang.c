@@ -120,6 +120,15 @@ static bool marks_fill_queue(const struct hang_work *work)
     return false;
 }
 
+/* How much of the driver's queue a graph takes is not known, so the backlog's length is no test. */
+static bool marked_graph_is_blocked(const struct hang_work *work)
+{
+    FOR_EACH (const struct event_snapshot_op, op, work->snapshot->ops)
+        if (op->state == OP_ISSUING && (op->flags & LAUNCH_MARKED))
+            return true;
+    return false;
+}
+
 static void advise(struct finding *finding, const struct hang_work *work)
 {
     const char *mode = finding->process->trace->mode;
@@ -131,9 +140,9 @@ static void advise(struct finding *finding, const struct hang_work *work)
     else if (several && shares_a_mark(finding))
         finding_note(finding, "no mark lay between some of these, so they may have finished "
                               "meanwhile");
-    if (marks_fill_queue(work)) {
-        finding_note(finding, "a launch waits for room in the driver's queue, which also holds up "
-                              "to 56 of cutrace's marks: they may be the cause of this hang");
+    if (marks_fill_queue(work) || marked_graph_is_blocked(work)) {
+        finding_note(finding, "a launch waits for room in the driver's queue, which also holds "
+                              "cutrace's marks: they may be the cause of this hang");
         finding_help(finding, "to rule that out, run again with --marks off");
     }
     if (finding->kernel && strstr(finding->kernel, "nccl") && !finding->process->collectives)

@@ -405,7 +405,7 @@ void exec_launching(struct record *record)
         record->args[0] = (uint64_t)copy->exec;
     if (graph) {
         record->op.subject = graph->id;
-        record->op.flags = graph->topology->marks && !copy ? LAUNCH_UNMARKED : 0;
+        record->op.flags = copy ? LAUNCH_MARKED : graph->topology->marks ? LAUNCH_UNMARKED : 0;
         if (flags_possible())
             record->op.exception_flag = find_flag(graph);
     }

@@ -184,6 +184,28 @@ static int deep_queue(void)
     return report_gate(count);
 }
 
+/* The same with replays of a graph. */
+static int graph_queue(void)
+{
+    long replays = number(0, "40"), nodes = number(1, "20");
+    CUgraph graph;
+    CUgraphExec exec;
+    gpu_open();
+    healthy_work(gpu.stream, 1);
+    CHECK(cuStreamBeginCapture(gpu.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    healthy_work(gpu.stream, (int)nodes);
+    CHECK(cuStreamEndCapture(gpu.stream, &graph));
+    CHECK(cuGraphInstantiate(&exec, graph, 0));
+    CUdeviceptr address = new_gate();
+    pthread_t watchdog = start_thread(open_gate_late, NULL);
+    launch(WAIT_FOR, gpu.stream, address, 2 * PATIENCE_MS * 1000000);
+    for (long i = 0; i < replays; i++)
+        CHECK(cuGraphLaunch(exec, gpu.stream));
+    gate[0] = 1;
+    pthread_join(watchdog, NULL);
+    return report_gate(1 + replays * nodes);
+}
+
 static void launch_in_backlog(enum kernel kernel, CUstream stream, long value)
 {
     CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -237,11 +259,17 @@ static int reused_handle(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"launches", launches}, {"streams", streams},
-        {"threads", threads},   {"forks", forks},
-        {"release", release},   {"deep-queue", deep_queue},
-        {"killed", killed},     {"release-late", release_late},
-        {"backlog", backlog},   {"reused-handle", reused_handle},
+        {"launches", launches},
+        {"streams", streams},
+        {"threads", threads},
+        {"forks", forks},
+        {"release", release},
+        {"deep-queue", deep_queue},
+        {"graph-queue", graph_queue},
+        {"killed", killed},
+        {"release-late", release_late},
+        {"backlog", backlog},
+        {"reused-handle", reused_handle},
         {NULL, NULL},
     };
     return run_scenario(argc, argv, scenarios);
