@@ -5,8 +5,8 @@
 
 #include "format/sparse_file.h"
 
-/* IN_FLIGHT_MAX is about twice what the driver queues on a stream before it blocks the caller. */
-enum { IN_FLIGHT_MAX = 2048, HELD_PER_STREAM = 8 };
+/* About twice what the driver queues on a connection before it blocks the caller. It has eight. */
+enum { IN_FLIGHT_PER_STREAM = 2048, IN_FLIGHT_MAX = 8 * IN_FLIGHT_PER_STREAM, HELD_PER_STREAM = 8 };
 
 static off_t chunk_offset(uint32_t number)
 {
@@ -177,7 +177,7 @@ struct listing {
 static bool is_long_past(const struct listing *listing, const struct page_op *op)
 {
     return !listing->sink->with_finished && !listing->stream.marked &&
-           listing->stream.queued - op->index >= IN_FLIGHT_MAX;
+           listing->stream.queued - op->index >= IN_FLIGHT_PER_STREAM;
 }
 
 static bool list_op(void *data, const struct page_op *op)
