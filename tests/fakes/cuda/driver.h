@@ -103,8 +103,13 @@ enum op_kind {
     OP_FREE,
     OP_STAMP
 };
+/* The room that an op takes in the driver: a replay one entry, and its value nodes one each aside.
+ */
+enum entry { ENTRY_OWN, ENTRY_ASIDE, ENTRY_NONE, ENTRY_KINDS };
+
 struct op {
     enum op_kind kind;
+    enum entry entry;
     void *data; /* owned: packed arguments, staged bytes or value operations */
     size_t size;
     union {
@@ -138,6 +143,7 @@ struct queue {
     unsigned long long id;
     bool blocking;
     uint64_t submitted, completed;
+    unsigned entries[ENTRY_KINDS];
     uint64_t last_waiting_op;
     struct counters *counters;
     struct op *head, *tail;
@@ -153,6 +159,7 @@ struct queue *queue_create(CUcontext context, bool blocking);
 void queue_push(struct queue *queue, struct op op);
 void queue_follow(struct queue *queue, struct point point);
 struct point queue_end(struct queue *queue);
+CUresult queue_make_room(struct queue *queue, enum entry entry);
 void queues_drop(CUcontext context);
 /* Gives up the driver's lock while it waits. */
 CUresult point_wait(struct point point);

@@ -72,6 +72,7 @@ void queue_push(struct queue *queue, struct op op)
     }
     queue->tail = queued;
     queue->submitted++;
+    queue->entries[op.entry]++;
     pthread_cond_signal(&work_arrived);
 }
 
@@ -80,6 +81,7 @@ static void queue_pop(struct queue *queue)
     struct op *op = queue->head;
     queue->head = op->next;
     queue->completed++;
+    queue->entries[op->entry]--;
     ptx_thread_destroy(op->thread);
     free(op->data);
     free(op);

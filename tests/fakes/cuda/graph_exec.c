@@ -11,6 +11,7 @@ struct CUgraphExec_st {
     unsigned long long flags;
     struct node_list disabled;
     struct point launched; /* the end of its latest launch */
+    bool has_entry;        /* the launch in progress has taken its own */
 };
 
 static bool is_ready(CUgraphNode node)
@@ -28,8 +29,12 @@ static CUresult visit(CUgraphExec exec, CUgraphNode node, CUstream stream)
     node->visited = true;
     if (node->child)
         return walk(exec, node->child, stream);
-    if (stream && !node_list_has(&exec->disabled, node))
-        stream_push(stream, op_copy(&node->op));
+    if (!stream || node_list_has(&exec->disabled, node))
+        return CUDA_SUCCESS;
+    struct op op = op_copy(&node->op);
+    op.entry = op.kind == OP_VALUES ? ENTRY_ASIDE : exec->has_entry ? ENTRY_NONE : ENTRY_OWN;
+    exec->has_entry |= op.entry == ENTRY_OWN;
+    stream_push(stream, op);
     return CUDA_SUCCESS;
 }
 
@@ -137,9 +142,10 @@ STREAM_API(cuGraphLaunch, CUgraphExec exec, CUstream stream)
     TRY(capture_forbid(stream));
     TRY(stream_make_room(stream));
     queue_follow(stream->queue, exec->launched);
+    exec->has_entry = false;
     TRY(walk(exec, exec->graph, stream));
     exec->launched = queue_end(stream->queue);
-    return CUDA_SUCCESS;
+    return queue_make_room(stream->queue, ENTRY_ASIDE);
 }
 
 /* The executable graph's own node for one of the program's, at any depth. */

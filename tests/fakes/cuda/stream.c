@@ -82,13 +82,17 @@ static void share_connection(struct queue *queue)
     }
 }
 
+CUresult queue_make_room(struct queue *queue, enum entry entry)
+{
+    while (queue->entries[entry] >= QUEUE_DEPTH)
+        TRY(point_wait((struct point){queue, queue->completed + 1}));
+    return CUDA_SUCCESS;
+}
+
 CUresult stream_make_room(CUstream stream)
 {
     TRY(capture_check_legacy(stream, true));
-    struct queue *queue = stream->queue;
-    if (queue->submitted - queue->completed < QUEUE_DEPTH)
-        return CUDA_SUCCESS;
-    return point_wait((struct point){queue, queue->submitted - QUEUE_DEPTH + 1});
+    return queue_make_room(stream->queue, ENTRY_OWN);
 }
 
 void stream_push(CUstream stream, struct op op)
