@@ -96,6 +96,14 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
     done
 }
 
+@test "so do replays of a graph, whose own marks would fill the driver's queue" {
+    for replays_and_nodes in "960 9" "960 40" "30 1000" "2 9000"; do
+        # shellcheck disable=SC2086  # two words
+        trace -- stress graph-queue $replays_and_nodes
+        ((status == 0))
+    done
+}
+
 @test "no mark holds up the stream that releases the others" {
     for marks in auto on; do
         trace --marks $marks -- stress release-late 8
@@ -108,8 +116,6 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
 @test "a hang that marks could have caused says so" {
     trace --marks on --hang-timeout 0.3 --hang-kill -- stress deep-queue 1000 kernel
     only_error hang 'any(.notes[]; contains("may be the cause of this hang"))'
-    trace --hang-timeout 0.3 --hang-kill -- stress graph-queue 100 100
+    trace --mode deep --hang-timeout 0.3 --hang-kill -- stress graph-queue 100 100
     only_error hang 'any(.notes[]; contains("may be the cause of this hang"))'
-    trace --mode light --hang-timeout 0.3 --hang-kill -- stress graph-queue 100 100
-    only_error hang 'all(.notes[]; contains("may be the cause of this hang") | not)'
 }

@@ -14,7 +14,7 @@ suspects_node() {
         (.certainty != \"proven\" or (.culprits | length) == 1)"
 }
 
-@test "a fault leaves its node among at most 8 suspects, wherever in the graph it is" {
+@test "a fault leaves its node among a few suspects, wherever in the graph it is" {
     for position in 1 7 8 23 40; do
         trace -- graphs fault chain 40 "$position"
         suspects_node "$position" 7
@@ -22,6 +22,8 @@ suspects_node() {
     done
     trace -- graphs fault chain 4200 4150
     suspects_node 4150 8
+    trace -- graphs fault chain 8000 4150
+    suspects_node 4150 11
     trace -- graphs fault overlapping 300 150
     suspects_node 150 8
 }

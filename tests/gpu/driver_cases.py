@@ -111,6 +111,9 @@ def backlogs() -> Iterator[Case]:
     for mode in ("light", "standard", "deep"):
         command, options = "stress deep-queue 960 kernel", ["--mode", mode]
         yield healthy(f"waits-released-{mode}", command, options=options, lane=Lane.QUIET)
+    for nodes in (9, 100, 1000):
+        yield healthy("waits-released", f"stress graph-queue 960 {nodes}", lane=Lane.ALONE)
+    # With four or more, the release comes too late without cutrace as well.
     yield healthy("waits-released", "stress release-late 3", lane=Lane.QUIET)
     two = {"CUDA_DEVICE_MAX_CONNECTIONS": "2"}
     yield healthy("waits-released", "stress release-late 2", env=two, lane=Lane.QUIET)

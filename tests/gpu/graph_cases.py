@@ -50,7 +50,10 @@ def faults() -> Iterator[Case]:
             yield case(f"fault-{shape}/{position}", f"fault {shape} 320 {position}", *checks)
     for count, position in ((9, 8), (5000, 4500)):
         checks = [FAULT, lists_planted_node, few_nodes(SUSPECTS_PER_BRANCH)]
-        yield case(f"fault-size/{count}", f"fault chain {count} {position}", *checks)
+        # On a GPU that others hold up, a backlog of large replays loses its marks.
+        yield case(
+            f"fault-size/{count}", f"fault chain {count} {position}", *checks, lane=Lane.ALONE
+        )
     for shape in ("chain", "child"):
         checks = [FAULT, lists_planted_node, few_nodes(1)]
         yield case(f"fault-deep/{shape}", f"fault {shape} 40 23", *checks, options=DEEP)

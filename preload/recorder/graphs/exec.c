@@ -376,10 +376,12 @@ static uint8_t find_flag(const struct graph *graph)
  * the copy. So the choice changes only when the launch before is over, or is on the same stream.
  */
 static struct marked_copy *choose(struct exec *exec, const struct record *record,
-                                  const struct stream *stream)
+                                  struct stream *stream)
 {
     /* Calls that went unseen may have changed the program's graph. */
     struct marked_copy *copy = LOAD(preload->missed_calls) ? NULL : current_copy(exec);
+    if (copy && stream && !mark_queue_has_room(stream, copy->topology->marks))
+        copy = NULL;
     bool wanted = copy && stream && stream->context == copy->context && !stream->green &&
                   marks_leave_connections(stream, copy->topology->marks);
     pthread_mutex_lock(&graphs.lock);
@@ -424,8 +426,10 @@ void exec_launched(struct record *record)
         exec->launched = position;
         if (exec->graph)
             exec->graph->launched = position;
-        if (marked && position.number && exec->copy)
+        if (marked && position.number && exec->copy) {
             marks_launched(position, exec->copy->topology->marks);
+            mark_queue_add(position, exec->copy->topology->marks);
+        }
     }
     bool is_over = --exec->launching == 0 && exec->copy && exec->copy_is_stale;
     pthread_mutex_unlock(&graphs.lock);

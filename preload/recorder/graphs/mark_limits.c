@@ -113,3 +113,9 @@ void marks_launched(struct position position, const struct mark_plan *plan)
     STORE(used.launches[position.slot].connections, connections_of(plan));
     STORE(used.launches[position.slot].index, position.index);
 }
+
+bool marks_unconfirmed(const struct stream *stream)
+{
+    uint32_t slot = stream_slot(stream);
+    return queue_done(slot) < LOAD(used.launches[slot].index);
+}

@@ -11,6 +11,9 @@
 #define NODES_PER_MARK_IF_LARGE 8
 #define LARGE_GRAPH 256
 
+/* One replay's marks must fit in the driver's queue, with those that forks and joins add. */
+#define MARKS_PER_GRAPH (MARK_ENTRIES_MAX - 100)
+
 /* Each side branch takes a connection to the GPU, and so does the branch beside it. */
 #define SIDE_LANES_MAX 3
 
@@ -109,13 +112,20 @@ static bool has_overlap(const struct topology *topology)
     return false;
 }
 
+static uint32_t nodes_per_mark(const struct topology *topology)
+{
+    uint32_t usual = topology->work < LARGE_GRAPH || has_overlap(topology)
+                         ? NODES_PER_MARK
+                         : NODES_PER_MARK_IF_LARGE;
+    uint32_t least = topology->work / MARKS_PER_GRAPH + 1;
+    return usual > least ? usual : least;
+}
+
 /* A mark goes in only when more work follows, so that the replay's end never waits for one. */
 static void place_side_marks(const struct topology *topology, struct place *places,
                              struct mark *after)
 {
-    uint32_t spacing = topology->work < LARGE_GRAPH || has_overlap(topology)
-                           ? NODES_PER_MARK
-                           : NODES_PER_MARK_IF_LARGE;
+    uint32_t spacing = nodes_per_mark(topology);
     for (uint32_t i = 0; i < topology->count; i++) {
         uint32_t v = topology->order[i], needed = room_needed(topology, v, spacing), unmarked = 0;
         FOR_EACH_EDGE_TO (edge, topology, v) {
@@ -133,11 +143,13 @@ static void place_side_marks(const struct topology *topology, struct place *plac
 static uint32_t summarise(const struct topology *topology, struct mark_plan *plan)
 {
     uint32_t lanes = 0;
+    plan->entries = 1;
     for (uint32_t i = 0; i < topology->count; i++) {
         uint32_t v = topology->order[i];
         struct mark mark = plan->after[v];
         if (!mark.value)
             continue;
+        plan->entries++;
         plan->last_values[mark.lane] = mark.value;
         plan->in_children |= topology->vertices[v].parent != NO_VERTEX;
         if (lanes <= mark.lane)

@@ -13,6 +13,9 @@
 
 #define LANES_MAX 64
 
+/* Of the 1,021 entries in the queue of a connection, what side marks may take. */
+#define MARK_ENTRIES_MAX 900
+
 /* Host memory that the GPU can write. */
 struct mark_words {
     uint32_t *host;
@@ -32,6 +35,7 @@ struct mark_plan {
     bool in_children;
     bool keeps_words;    /* for ever, since a launch that is no longer followed may write to them */
     bool has_run;        /* a replay has finished, or the graph was warmed up */
+    uint32_t entries;    /* that a replay's marks and their clearing take in the driver's queue */
     uint64_t last_round; /* see mark_limits.c */
     struct mark_words words; /* one for each lane, cleared at the start of each replay */
     uint32_t last_values[LANES_MAX];
@@ -77,6 +81,11 @@ void mark_memory_give(uint32_t nodes);
 bool graph_was_warmed_up(const struct graph *graph); /* each kernel was launched by itself */
 bool marks_leave_connections(const struct stream *own, struct mark_plan *plan);
 void marks_launched(struct position position, const struct mark_plan *plan);
+bool marks_unconfirmed(const struct stream *stream);
+
+/* mark_queue.c. The first may wait, for as long as the stream's earlier replays make progress. */
+bool mark_queue_has_room(struct stream *stream, const struct mark_plan *plan);
+void mark_queue_add(struct position position, const struct mark_plan *plan);
 
 #pragma GCC visibility pop
 
