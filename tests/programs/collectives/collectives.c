@@ -303,6 +303,7 @@ static int look_alike(void)
 static int broken_link(void)
 {
     warm_up();
+    sleep_ms(300); /* NCCL's thread may still be sending the last call's data to the others */
     for (int file = STDERR_FILENO + 1; is_odd() && file < FD_SETSIZE; file++) {
         struct sockaddr_storage peer = {0};
         if (getpeername(file, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0 &&
