@@ -152,7 +152,10 @@ is_silent() {
     export FAKE_NCCL_BREAK=5
     start quiet -- collectives slow 3 0
     FAKE_NCCL_TELLS=1 WATCHDOG='comm' start told -- collectives slow 3 0
+    FAKE_NCCL_BREAK_RANK=1 start one -- collectives slow 3 0
     finish
+    has one hang '$call.sequence == 5 and $ranks == [[1], [0, 2]] and
+        [$call.groups[].state] == ["started", "finished"]'
     for name in quiet told; do
         has $name hang '.class == "environment" and $call.sequence == 5 and $ranks == [[0, 1, 2]]'
     done

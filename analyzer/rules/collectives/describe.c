@@ -500,10 +500,33 @@ static void note_group(struct finding *finding, const struct wait *wait)
                      wait->work->calls);
 }
 
+/* A rank is done once it has its own result, so the fault lies on the way to those that are not. */
+static void set_finished_apart(struct arena *arena, struct collective *collective,
+                               struct call_place place)
+{
+    if (!place.sequence || !nccl_is_collective(place.function))
+        return;
+    FOR_EACH (const struct rank_group, group, collective->groups)
+        if (group->state == CALL_ABSENT)
+            return;
+    g_ptr_array_set_size(collective->groups, 0);
+    for (int finished = 0; finished <= 1; finished++) {
+        FOR_EACH (const struct member, member, place.member->communicator->members) {
+            struct call_place own = {member, place.function, 0, place.sequence};
+            struct rank_group group = group_of_call(arena, own);
+            if (finished)
+                group.text = "had finished that call";
+            if ((group.state == CALL_FINISHED) == finished)
+                collective_add(arena, collective, member->rank, group);
+        }
+    }
+}
+
 struct finding *describe_endless_call(const struct team *team, struct blockage blockage)
 {
     const struct wait *wait = blockage.waiter->wait;
     struct collective *collective = collective_at(team, wait->place);
+    set_finished_apart(team->arena, collective, wait->place);
     struct finding *finding = create(team, FINDING_HANG, blockage.waiter, collective);
     const char *call = place_describe_call(finding->arena, wait->place);
     const char *length = duration(finding, longest_waiting(team)->waited);

@@ -2,7 +2,8 @@
  * An NCCL for the fake driver. Ranks meet in a file of the working folder, and move no data. A
  * call's kernel waits until its peers' kernels have started, whatever their arguments, as the real
  * ones may. FAKE_NCCL_BREAK=N makes collective N endless, as if a link were down, and with
- * FAKE_NCCL_TELLS set ncclCommGetAsyncError then says so. With FAKE_NCCL_IDLE nothing is launched.
+ * FAKE_NCCL_TELLS set ncclCommGetAsyncError then says so. With FAKE_NCCL_BREAK_RANK it is endless
+ * for that rank alone. With FAKE_NCCL_IDLE nothing is launched.
  */
 #include "tests/fakes/nccl/nccl.h"
 
@@ -275,8 +276,9 @@ static int collective(size_t count, int type, comm_t comm, CUstream stream)
     struct shared *shared = comm->shared;
     struct task task = {comm, stream, &shared->collectives[comm->rank], shared->collectives,
                         (uint64_t)comm->size};
-    const char *broken = getenv("FAKE_NCCL_BREAK");
-    if (broken && ++comm->collectives == strtol(broken, NULL, 10)) {
+    const char *broken = getenv("FAKE_NCCL_BREAK"), *only = getenv("FAKE_NCCL_BREAK_RANK");
+    if (broken && ++comm->collectives == strtol(broken, NULL, 10) &&
+        (!only || strtol(only, NULL, 10) == comm->rank)) {
         task.theirs = &shared->never;
         task.peers = 1;
         last_error = "the link to node7 went down";
