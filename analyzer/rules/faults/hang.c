@@ -120,7 +120,7 @@ static bool marks_fill_queue(const struct hang_work *work)
     return false;
 }
 
-/* How much of the driver's queue a graph takes is not known, so the backlog's length is no test. */
+/* Each of a graph's marks takes an entry, so even a few replays can fill the driver's queue. */
 static bool marked_graph_is_blocked(const struct hang_work *work)
 {
     FOR_EACH (const struct event_snapshot_op, op, work->snapshot->ops)
