@@ -145,6 +145,9 @@ static void a_loop_over_kernels_may_end_with_a_refusal(void **state)
         const char *title = fake_trace_only_finding("arch-mismatch")->title;
         assert_int_equal(g_str_has_prefix(title, "a kernel of solver.so"),
                          cases[i].severity == SEVERITY_WARNING);
+        bool is_harmless =
+            cases[i].severity == SEVERITY_WARNING && g_str_equal(cases[i].first, "sm_90");
+        assert_int_equal(strstr(fake_trace_json(), "rebuild it") == NULL, is_harmless);
     }
 }
 

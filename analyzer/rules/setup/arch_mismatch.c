@@ -61,6 +61,8 @@ static void add_mismatch(struct report *report, const struct refusal *refusal)
         g_strcmp0(process_variable(finding->process, "CUDA_FORCE_PTX_JIT"), "1") == 0)
         finding_help(finding,
                      "unset CUDA_FORCE_PTX_JIT, which makes the driver ignore machine code");
+    else if (finding->severity == SEVERITY_WARNING && refusal_site_got_others(refusal))
+        finding_help(finding, "the file has other code for this GPU, so this is probably harmless");
     else
         finding_help_rebuild(finding, refusal->device);
 }

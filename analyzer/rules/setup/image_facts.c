@@ -125,8 +125,7 @@ static GHashTable *index_good_sources(const struct process *process)
     return sources;
 }
 
-/* Whether the place of the refusal had already loaded code for this GPU from the same file. */
-static bool site_got_others(const struct refusal *refusal)
+bool refusal_site_got_others(const struct refusal *refusal)
 {
     const struct process *process = refusal->error->process;
     const struct image *refused = refusal->image;
@@ -149,7 +148,7 @@ static bool is_skipped_by_caller(const struct refusal *refusal)
         return false;
     return error_is_tolerated(error) ||
            (!refusal->fits && !error_may_have_failed_command(error->process, error->event->id) &&
-            site_got_others(refusal) &&
+            refusal_site_got_others(refusal) &&
             (error->process->launches > error->event->launches || error_was_passed(error)));
 }
 

@@ -19,6 +19,9 @@ void refusal_init(struct refusal *refusal, struct error *error);
 
 bool codes_fit(const struct image_codes *codes, const struct event_device *device);
 
+/* Whether the place of the refusal also loaded code for this GPU from the same file. */
+bool refusal_site_got_others(const struct refusal *refusal);
+
 /* Claims the error for a finding of its file, and gives words for that file in `source`. */
 struct finding *report_add_for_refusal(struct report *report, enum finding_kind kind,
                                        const struct refusal *refusal, const char **source);
