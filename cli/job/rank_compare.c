@@ -7,7 +7,7 @@
 bool rank_may_be_awaited(const struct job_folder *job, const struct report *own)
 {
     return job->is_rank && trace_used_nccl(own->traces->pdata[0]) && report_failed_command(own) &&
-           g_file_test(job->name, G_FILE_TEST_IS_DIR);
+           g_file_test(job->unnamed, G_FILE_TEST_IS_DIR);
 }
 
 /* Ranks that have no cause of their own wait for a busy one, so it is busy before it claims. */

@@ -183,7 +183,8 @@ is_silent() {
         shift
         mkdir "$name" && cd "$name" || return
         for rank in 0 1 2; do
-            RANK=$rank WORLD_SIZE=3 timeout 60 "$CUTRACE" -o job -- collectives "$@" 2>>err 3>&- &
+            RANK=$rank WORLD_SIZE=3 timeout 60 "$CUTRACE" "${PLACE:---output=job}" -- \
+                collectives "$@" 2>>err 3>&- &
             pids+=($!)
         done
         wait -n "${pids[@]}" || kill "${pids[@]}" || true
@@ -193,8 +194,13 @@ is_silent() {
     started+=($!)
     run_job sleeps absent 3 sleeps &
     started+=($!)
+    PLACE=--keep-in=traces run_job kept absent 3 sleeps &
+    started+=($!)
     finish
     cat ./*/err
+    run -1 "$CUTRACE" report kept/traces/cutrace-job-*
+    [[ $output == "error[hang]: rank 2 kept ranks 0-1 waiting "* ]]
+    rm -r kept
     [[ $(grep -o '^error.*' silent/err) == *"the ranks differ in the count of collective 4 "* ]]
     [[ $(grep -o '^error.*' sleeps/err) == "error[hang]: rank 2 kept ranks 0-1 waiting "* ]]
     (($(cat ./*/err | grep -c '^error') == 2))
