@@ -54,15 +54,21 @@ struct program procfs_program(pid_t pid)
     return program_examine(path);
 }
 
-bool procfs_has_variable(pid_t pid, const char *name, const char *value)
+char **procfs_environment(pid_t pid)
 {
     size_t size;
     g_autofree char *all = procfs_read(pid, "environ", &size);
-    g_autofree char *start = g_strconcat(name, "=", NULL);
+    g_autoptr(GStrvBuilder) variables = g_strv_builder_new();
     for (const char *at = all; at < all + size; at += strlen(at) + 1)
-        if (g_str_has_prefix(at, start))
-            return !value || strcmp(at + strlen(start), value) == 0;
-    return false;
+        g_strv_builder_add(variables, at);
+    return g_strv_builder_end(variables);
+}
+
+bool procfs_has_variable(pid_t pid, const char *name, const char *value)
+{
+    g_auto(GStrv) environment = procfs_environment(pid);
+    const char *found = g_environ_getenv(environment, name);
+    return found && (!value || g_str_equal(found, value));
 }
 
 struct mappings procfs_mappings(pid_t pid)

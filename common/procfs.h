@@ -20,6 +20,9 @@ char *procfs_read(pid_t pid, const char *name, size_t *size);
 char *procfs_name(pid_t pid);
 struct program procfs_program(pid_t pid);
 
+/* The variables that it was started with. Never NULL. */
+char **procfs_environment(pid_t pid);
+
 /* Whether it was started with this variable, and with this value unless that is NULL. */
 bool procfs_has_variable(pid_t pid, const char *name, const char *value);
 

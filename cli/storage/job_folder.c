@@ -1,5 +1,6 @@
 #include "cli/storage/job_folder.h"
 
+#include "cli/storage/launch_identity.h"
 #include "cli/storage/slurm_shell.h"
 #include "common/error.h"
 #include "common/file_tree.h"
@@ -39,22 +40,26 @@ static char *digest(const char *text)
     return sum;
 }
 
-/* Something that the ranks of one launch have in common, on this host at least, and no other. */
-static char *launch_token(const struct membership *membership)
+static void set_name(struct job_folder *job, const char *parent, const char *id)
 {
-    const char *key = g_getenv("OMPI_MCA_orte_precondition_transports");
-    if (membership_is_by(membership, LAUNCHER_OPEN_MPI) && (key || strchr(membership->job, '@')))
-        return g_strconcat(membership->job, key, NULL);
-    const char *log = g_getenv("TORCHELASTIC_ERROR_FILE");
-    const char *attempt = log ? g_strrstr(log, "/attempt_") : NULL;
-    if (membership_is_by(membership, LAUNCHER_TORCHRUN) && attempt)
-        return g_strndup(log, attempt - log);
+    g_free(job->name);
+    g_free(job->unnamed);
+    g_autofree char *sum = digest(id);
+    bool is_short = membership_is_by(&job->membership, LAUNCHER_SLURM);
+    job->name = g_strconcat("cutrace-job-", is_short ? id : sum, NULL);
+    g_strcanon(job->name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_');
+    job->unnamed = g_build_filename(parent, job->name, NULL);
+}
 
-    g_autofree char *parent = g_strdup_printf("/proc/%d", getppid());
-    struct stat info = {0};
-    stat(parent, &info);
-    return g_strdup_printf("%s %s %ld.%ld", g_get_host_name(), parent, info.st_ctim.tv_sec,
-                           info.st_ctim.tv_nsec);
+/* Ranks make the folder only as they report, so one that is there at the start is an old job's. */
+static void name_after_starter(struct job_folder *job, const char *parent)
+{
+    g_autofree char *starter = launch_starter(&job->membership);
+    for (unsigned launch = 1; launch == 1 || g_file_test(job->unnamed, G_FILE_TEST_EXISTS);
+         launch++) {
+        g_autofree char *id = g_strdup_printf("%s %u", starter, launch);
+        set_name(job, parent, id);
+    }
 }
 
 void job_folder_init(struct job_folder *job, const char *parent)
@@ -64,18 +69,20 @@ void job_folder_init(struct job_folder *job, const char *parent)
     job->is_rank = membership_find(look_up, NULL, membership) && membership->size > 1;
     if (!job->is_rank)
         return;
-    g_autofree char *token = launch_token(membership), *sum = digest(token);
-    job->name = membership_is_by(membership, LAUNCHER_SLURM)
-                    ? g_strdup_printf("cutrace-job-%.32s.%.32s", membership->job, membership->step)
-                    : g_strconcat("cutrace-job-", sum, NULL);
-    g_strcanon(job->name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_');
-    job->unnamed = g_build_filename(parent, job->name, NULL);
+    g_autofree char *id = launch_id(membership);
+    if (id)
+        set_name(job, parent, id);
+    else
+        name_after_starter(job, parent);
+    g_autofree char *owner = id ? g_strdup(id) : launch_rank_script(membership);
+    job->launch_flag = owner ? digest(owner) : NULL;
 }
 
 void job_folder_deinit(struct job_folder *job)
 {
     g_free(job->name);
     g_free(job->unnamed);
+    g_free(job->launch_flag);
     g_free(job->path);
     g_free(job->flags);
     g_free(job->round);
@@ -189,7 +196,8 @@ static char *reserve_place(struct job_folder *job, const char *path, char **erro
             g_strdup_printf("%s%srank-%d%s", path, g_str_has_suffix(path, "/") ? "" : "/",
                             job->membership.rank, suffix);
         if (folder_create(place)) {
-            set_flag(job->flags, job->name);
+            if (job->launch_flag)
+                set_flag(job->flags, job->launch_flag);
             job->round = g_strconcat(job->flags, "/round", suffix, NULL);
             folder_create(job->round);
             return g_steal_pointer(&place);
@@ -198,7 +206,7 @@ static char *reserve_place(struct job_folder *job, const char *path, char **erro
             error_set_errno(error, "cannot create %s", place);
             return NULL;
         }
-        if (!has_flag(job->flags, job->name))
+        if (!job->launch_flag || !has_flag(job->flags, job->launch_flag))
             break;
     }
     error_set(error, "the trace folder %s is not empty: it holds an earlier run of rank %d", path,

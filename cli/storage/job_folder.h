@@ -14,6 +14,7 @@ struct job_folder {
     struct membership membership;
     char *name;         /* for a folder; differs between launches */
     char *unnamed;      /* the folder of that name, for a job without -o */
+    char *launch_flag;  /* shows that this very launch has been in a folder; NULL if unknowable */
     char *path;         /* as the user named it; NULL until the rank has a place there */
     char *flags;        /* a folder of empty folders, which the ranks create to signal each other */
     char *round;        /* the flags of this start of the ranks */

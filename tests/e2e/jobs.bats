@@ -179,6 +179,49 @@ blames_rank() {
     [[ $(find . -type f -exec cksum {} + | sort) == "$before" && $(ls -A theirs) == notes ]]
 }
 
+# by_hand FAULTY_RANKS COMMAND...: two ranks that this shell starts, with their output in ./err.
+by_hand() {
+    local rank pids=() program
+    : >err
+    for rank in 0 1; do
+        [[ $1 == *$rank* ]] && program='fault store' || program='healthy basic'
+        RANK=$rank WORLD_SIZE=2 "${@:2}" -- sh -c "touch up-$rank
+            until [ -e up-0 ] && [ -e up-1 ]; do sleep 0.05; done; exec $program" >/dev/null 2>>err 3>&- &
+        pids+=($!)
+    done
+    wait "${pids[@]}" || true
+    rm -f up-0 up-1
+    cat err
+}
+
+@test "each job that one shell starts has its own folder, and tells its own cause" {
+    for wrapper in env 'timeout 60'; do
+        for rank in 0 1; do
+            # shellcheck disable=SC2086  # the wrapper has two words
+            by_hand $rank $wrapper "$CUTRACE"
+            [[ $(count_in 'error[kernel-fault]' "$(<err)") == 1 ]]
+        done
+        [[ $(printf '%s\n' cutrace-job-*/* | wc -l) == 2 && $(printf '%s\n' cutrace-job-* | wc -l) == 2 ]]
+        rm -r cutrace-job-*
+    done
+}
+
+@test "ranks that each run under wrappers share one folder" {
+    by_hand 01 timeout 60 timeout 50 "$CUTRACE"
+    [[ $(count_in 'error[kernel-fault]' "$(<err)") == 1 ]]
+    merge cutrace-job-*
+    [[ $(printf '%s\n' cutrace-job-* | wc -l) == 1 ]]
+    report_has '.complete and ([.findings[0].processes[].rank] | sort) == [0, 1]'
+}
+
+@test "-o refuses a second job from the same shell, but not a second run in a rank's script" {
+    by_hand 0 "$CUTRACE" -o job
+    by_hand 1 "$CUTRACE" -o job
+    [[ $(count_in 'holds an earlier run' "$(<err)") == 2 && $(echo job/*) == "job/rank-0 job/rank-1" ]]
+    RANK=0 WORLD_SIZE=2 sh -c '"$0" -o twice -- true && "$0" -o twice -- true && :' "$CUTRACE"
+    [[ $(echo twice/*) == "twice/rank-0 twice/rank-0-run-2" ]]
+}
+
 @test "a command that cannot start leaves the folder free for the next job" {
     run -127 as_task 0 2 "$CUTRACE" -o job -- ./typo
     JOB=4712 run -0 as_task 0 2 "$CUTRACE" -o job -- true
