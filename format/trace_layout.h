@@ -9,9 +9,10 @@
 /* The command line's options that the preload needs, as in "mode=deep,marks=off,all-calls". */
 #define ENV_OPTIONS "CUTRACE_OPTIONS"
 
-/* Both lie in ../lib/cutrace, seen from the command. */
+/* These lie in ../lib/cutrace, seen from the command. */
 #define PRELOAD_FILE "libcutrace-preload.so"
 #define RECORDER_FILE "libcutrace-recorder.so"
+#define SHIM_FILE "libcutrace-daemon.so"
 
 /* CPUs share this many buffers of each channel, which costs a program two descriptors apiece. */
 #define TRACE_BUFFERS 8

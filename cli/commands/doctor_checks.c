@@ -11,6 +11,7 @@
 #include "cli/lttng/session.h"
 #include "cli/lttng/supervisor.h"
 #include "cli/run/child.h"
+#include "cli/storage/installation.h"
 #include "common/elf_dynamic.h"
 #include "common/json.h"
 #include "common/procfs.h"
@@ -308,6 +309,17 @@ static void add_releases(json_t *root, const char *libraries)
     json_object_set_new(root, "babeltrace", release_json(babeltrace, TESTED_BABELTRACE));
 }
 
+static const char *help_for_tracing(const char *error)
+{
+    if (g_str_has_prefix(error, INSTALLATION_INCOMPLETE))
+        return "install cutrace again, where this user can read and run its files";
+    if (strstr(error, SHARED_MEMORY))
+        return "make room in " SHARED_MEMORY " (docker run --shm-size=256m)";
+    if (strstr(error, "ulimit"))
+        return "raise that limit";
+    return "install lttng-tools, or use cutrace's wheel or bundle, which have all they need";
+}
+
 static void try_tracing(struct doctor_checks *doctor_checks, json_t *root)
 {
     struct options options = options_default();
@@ -326,11 +338,7 @@ static void try_tracing(struct doctor_checks *doctor_checks, json_t *root)
     signals_allow_interrupt();
     if (!works)
         add_problem(doctor_checks, "tracing", error ? error : "cannot start recording",
-                    error && strstr(error, SHARED_MEMORY) ? "make room in " SHARED_MEMORY
-                                                            " (docker run --shm-size=256m)"
-                    : error && strstr(error, "ulimit")
-                        ? "raise that limit"
-                        : "install lttng-tools, or use cutrace's bundle, which has all it needs");
+                    help_for_tracing(error ? error : ""));
 }
 
 static const char *variable(const char *name)

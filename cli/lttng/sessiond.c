@@ -5,6 +5,7 @@
 #include "cli/lttng/shim/libc_overrides.h"
 #include "common/error.h"
 #include "common/file_tree.h"
+#include "format/trace_layout.h"
 
 #include <dlfcn.h>
 #include <errno.h>

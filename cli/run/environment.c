@@ -1,5 +1,6 @@
 #include "cli/run/environment.h"
 
+#include "cli/storage/installation.h"
 #include "common/error.h"
 #include "common/procfs.h"
 #include "format/events/runtime.h"
@@ -18,13 +19,6 @@
 #define DUMP_FLAGS                                                                                 \
     "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,"        \
     "skip_constbank_memory"
-
-/*
- * glibc's loader replaces this with the name of its processor, and preload/build.mk makes a folder
- * for each: a 32-bit program gets an empty library there, where ours would make it print an error.
- * musl's loader, which ours would stop, takes the name as it is, finds no such file and goes on.
- */
-#define PLATFORM_FOLDER "${PLATFORM}"
 
 /* The driver keeps the file's name in 1024 bytes. */
 enum { DUMP_FOLDER_LIMIT = 900 };

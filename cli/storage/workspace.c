@@ -2,6 +2,7 @@
 
 #include "analyzer/read/ctf/staging_folder.h"
 #include "cli/storage/free_space.h"
+#include "cli/storage/installation.h"
 #include "common/error.h"
 #include "common/file_tree.h"
 #include "format/secrets.h"
@@ -16,23 +17,6 @@
 #include <unistd.h>
 
 enum { NAME_LIMIT = 64, NAME_ATTEMPTS = 10000, WORST_PLACE = 2 };
-
-static bool find_libraries(struct workspace *workspace, char **error)
-{
-    g_autofree char *self = realpath("/proc/self/exe", NULL);
-    if (!self)
-        return FAIL_ERRNO(error, "cannot find this program through /proc/self/exe");
-    g_autofree char *bin = g_path_get_dirname(self);
-    workspace->libraries = g_canonicalize_filename("../lib/cutrace", bin);
-
-    const char *needed[] = {PRELOAD_FILE, RECORDER_FILE};
-    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
-        g_autofree char *path = g_build_filename(workspace->libraries, needed[i], NULL);
-        if (access(path, R_OK) != 0)
-            return FAIL_ERRNO(error, "the installation is incomplete: %s", path);
-    }
-    return true;
-}
 
 static char *make_unique_folder(const char *parent)
 {
@@ -148,7 +132,9 @@ bool workspace_prepare(struct workspace *workspace, char **error)
 {
     const char *output = workspace->options->output;
     bool dumps = workspace->options->deep;
-    if (!find_libraries(workspace, error) || !create_scratch(workspace, error) ||
+    workspace->libraries = installation_find(error);
+    if (!workspace->libraries || !installation_check(workspace->libraries, error) ||
+        !create_scratch(workspace, error) ||
         (!output && !create_temporary_trace(workspace, dumps, error)))
         return false;
     workspace->ctf = g_build_filename(workspace->trace, TRACE_CTF, NULL);

@@ -63,6 +63,15 @@ diagnoses() {
     diagnoses env
 }
 
+@test "a missing part is named" {
+    cp -a "$BUNDLE" copy
+    for part in lttng/session.xsd lttng/lttng-consumerd lttng/lttng-sessiond libcutrace-daemon.so; do
+        rm "copy/lib/cutrace/$part"
+        run -0 copy/bin/cutrace -- true
+        [[ $output == *"installation is incomplete: $PWD/copy/lib/cutrace/$part"* ]]
+    done
+}
+
 @test "a process that outlives the run can still start programs" {
     mkfifo go out
     "$BUNDLE/bin/cutrace" -- sh -c '(read -r _ <go; /bin/echo hi >out 2>&1) &' >log 2>&1 3>&-

@@ -139,6 +139,17 @@ reports_are_unknown() {
     reports_are_unknown "installation is incomplete"
 }
 
+@test "a preload that the loader cannot use never gives a healthy run" {
+    cp -rL "$BUILD/bin" "$BUILD/lib" .
+    for damage in "truncate -s 0" rm; do
+        $damage lib/cutrace/*/libcutrace-preload.so
+        run -125 bin/cutrace --error-exitcode 9 "${FILES[@]}" -- sh -c 'fault store; exit 0'
+        reports_are_unknown "installation is incomplete"
+        run -1 bin/cutrace doctor
+        [[ $output == *"libcutrace-preload.so"*"install cutrace again"* ]]
+    done
+}
+
 @test "an unrecorded rank makes its job unknown, whichever rank ends last" {
     for output in "-o job" ""; do
         # shellcheck disable=SC2086

@@ -2,8 +2,6 @@
 #ifndef CUTRACE_CLI_LTTNG_SHIM_LIBC_OVERRIDES_H
 #define CUTRACE_CLI_LTTNG_SHIM_LIBC_OVERRIDES_H
 
-#define SHIM_FILE "libcutrace-daemon.so"
-
 /* How many CPUs the daemons are told of, and so how many buffers each channel gets. */
 #define SHIM_CPUS_VARIABLE "CUTRACE_DAEMON_CPUS"
 
