@@ -247,6 +247,16 @@ state_events() {
     only_error no-device
 }
 
+@test "--kernel-times says so if CUPTI cannot be used" {
+    prepare
+    cc -shared -x c /dev/null -o "$OURS"
+    trace --kernel-times -- runtime open launch=1
+    report_has '[.findings[].id] == ["runtime-untraced"]'
+    report_has '.findings[0].title | startswith("kernel times were not recorded")'
+    trace --cupti auto -- runtime open launch=1
+    is_silent
+}
+
 @test "the driver's log of a private call is quoted when a static runtime could not be followed" {
     prepare
     local offset

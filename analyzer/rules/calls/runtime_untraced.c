@@ -1,7 +1,8 @@
 /*
  * Says when errors of a statically linked CUDA runtime could not be recorded: as a gap if the
- * command failed for no known reason, and as runtime-untraced if the user had insisted on CUPTI.
+ * command failed for no known reason, and as runtime-untraced if the user had asked for CUPTI.
  */
+#include <jansson.h>
 #include <string.h>
 
 #include "analyzer/libraries/load_results.h"
@@ -29,16 +30,16 @@ static const char *sign_of_runtime_error(const struct process *process)
 
 static void explain_absence(struct finding *finding, const struct event_tracer *tracer)
 {
-    static const char unseen[] =
-        "errors that only a statically linked runtime sees were not recorded";
+    const char *unseen = tracer->insists && tracer->state != CUPTI_NO_TIMES
+                             ? "errors that only a statically linked runtime sees were not recorded"
+                             : "kernel times were not recorded";
     if (tracer->state == CUPTI_MISSING) {
         finding_title(finding, "%s, for lack of CUPTI", unseen);
         finding_note(finding, "%s", tracer->detail);
         finding_help(finding, "install it (pip: nvidia-cuda-cupti, conda: cuda-cupti), or set "
                               "CUDA_HOME to a toolkit that has it");
     } else if (tracer->state == CUPTI_UNUSABLE || tracer->state == CUPTI_NO_TIMES) {
-        finding_title(finding, "%s, because CUPTI could not be used",
-                      tracer->state == CUPTI_UNUSABLE ? unseen : "kernel times were not recorded");
+        finding_title(finding, "%s, because CUPTI could not be used", unseen);
         if (tracer->code)
             finding_note(finding, "%s returned %d from %s", tracer->detail, tracer->code,
                          tracer->path);
@@ -53,11 +54,19 @@ static void explain_absence(struct finding *finding, const struct event_tracer *
     }
 }
 
+/* Leaving CUPTI to a profiler is what `auto` is for, so that is no news. */
+static bool lacks_kernel_times(const struct process *process, const struct event_tracer *tracer)
+{
+    return tracer->state == CUPTI_NO_TIMES ||
+           (json_is_true(json_object_get(process->trace->manifest, "kernel_times")) &&
+            (tracer->state == CUPTI_MISSING || tracer->state == CUPTI_UNUSABLE));
+}
+
 void report_tracer_notes(struct report *report, const struct process *process)
 {
     const struct event_tracer *tracer = last_tracer_state(process);
     if (!process->init || !tracer || tracer->state == CUPTI_ATTACHED ||
-        !(tracer->insists || tracer->state == CUPTI_NO_TIMES))
+        !(tracer->insists || lacks_kernel_times(process, tracer)))
         return;
     struct finding *finding =
         report_add(report, FINDING_RUNTIME_UNTRACED, process, process->last_time);
