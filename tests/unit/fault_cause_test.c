@@ -103,7 +103,8 @@ static void each_mistake_has_its_own_help(void **state)
     assert_contains(overrun(8 * MIB, 0, MMU_READ, IN + INT32_MAX * 1024ULL), "look for padding");
     assert_contains(overrun(8 * MIB, 3 * MIB, MMU_READ, IN + 8 * MIB + 8192),
                     "argument 2 (3145728) is more than the 2097152 elements that fit");
-    assert_contains(overrun(8 * MIB, 8 * MIB, MMU_READ, IN + 8 * MIB), "has that many bytes");
+    assert_contains(overrun(8 * MIB, 8 * MIB, MMU_READ, IN + 8 * MIB),
+                    "has that many bytes: pass the count in elements, or allocate 33554432 bytes");
     assert_contains(overrun(8 * MIB, 5 * GIB, MMU_READ, IN + 20 * GIB),
                     "argument 2 (5368709120), as an index, gives that address");
 }

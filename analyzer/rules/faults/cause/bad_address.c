@@ -144,8 +144,11 @@ static void explain_count(const struct access *access)
                  count, elements_that_fit(access));
     /* The classic: malloc(n) for malloc(n * sizeof(float)). */
     if (origin->count == access->pointer->buffer->size && origin->element > 1)
-        finding_help(finding, "the buffer has that many bytes: multiply its size by the element's, "
-                              "or pass the count in elements");
+        finding_help(
+            finding,
+            "the buffer has that many bytes: pass the count in elements, or allocate %" PRIu64
+            " bytes",
+            origin->count * origin->element);
     else
         finding_help(finding, "allocate %" PRIu64 " bytes for %s, or pass the count that it has",
                      origin->count * origin->element, access->name);
