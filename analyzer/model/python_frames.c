@@ -133,6 +133,23 @@ bool python_frame_is_stub(const struct stack *stack, const struct frame *frame)
     return stack->script && is_stub_for(frame->file, application_frame(stack->script));
 }
 
+/* The text of `python -c` is named like generated code, but comes outermost. */
+static guint command_text_start(const GPtrArray *script)
+{
+    guint start = script->len;
+    while (start && strcmp(((const struct frame *)script->pdata[start - 1])->file, "<string>") == 0)
+        start--;
+    return start;
+}
+
+/* multiprocessing and xdist start their workers with such a text, which calls their own code. */
+bool python_frame_is_command_text(const struct stack *stack, const struct frame *frame)
+{
+    guint at, start = stack->script ? command_text_start(stack->script) : 0;
+    return start && g_ptr_array_find((GPtrArray *)stack->script, frame, &at) && at >= start &&
+           python_file_is_users(((const struct frame *)stack->script->pdata[start - 1])->file);
+}
+
 const struct frame *stack_script_frame(const struct stack *stack)
 {
     if (!stack || !stack->script || !stack->script->len)
@@ -143,13 +160,8 @@ const struct frame *stack_script_frame(const struct stack *stack)
                 ? julia_file_is_users(frame->file)
                 : python_file_is_users(frame->file) && !is_stub_for(frame->file, application))
             return frame;
-    /* The text of `python -c` is named like generated code, but comes outermost. */
-    const struct frame *site = application ? application : stack->script->pdata[0];
-    for (guint i = stack->script->len; i-- > 0;) {
-        const struct frame *frame = stack->script->pdata[i];
-        if (strcmp(frame->file, "<string>") != 0)
-            break;
-        site = frame;
-    }
-    return site;
+    guint text = command_text_start(stack->script);
+    if (text < stack->script->len)
+        return stack->script->pdata[text];
+    return application ? application : stack->script->pdata[0];
 }

@@ -20,6 +20,9 @@ const char *python_package(const char *file);
 /* Whether it is in the script by which an installer starts a package, such as bin/pytest. */
 bool python_frame_is_stub(const struct stack *stack, const struct frame *frame);
 
+/* Whether it is in the text of a `python -c` that calls the user's files. */
+bool python_frame_is_command_text(const struct stack *stack, const struct frame *frame);
+
 /* The innermost that is the user's, or else an installed application's, or else any; or NULL. */
 const struct frame *stack_script_frame(const struct stack *stack);
 

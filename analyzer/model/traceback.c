@@ -50,6 +50,8 @@ static enum role role_of(const struct stack *stack, const struct frame *frame)
                                                 : ROLE_PLUMBING;
     if (!frame->is_script)
         return frame_is_users(frame) ? ROLE_USER : ROLE_PLUMBING;
+    if (python_frame_is_command_text(stack, frame))
+        return ROLE_USER;
     if (python_file_is_users(frame->file)) {
         /* A framework that runs from its source folder looks like the user's, decorators too. */
         bool decorates =

@@ -51,6 +51,18 @@ static void a_training_loop_is_folded_and_an_installed_model_is_not(void **state
                   "t.py:3 in check;");
 }
 
+static void the_text_of_a_command_is_the_users_unless_it_starts_a_worker(void **state)
+{
+    (void)state;
+    assert_prints(SCRIPT("<string> main", "/me/gpu.py poke"), 8,
+                  "<string>:1 in main;gpu.py:2 in poke;");
+    assert_prints(SCRIPT("<string> main", "/usr/lib/python3.12/multiprocessing/spawn.py run",
+                         "/me/gpu.py poke"),
+                  8, "gpu.py:3 in poke;");
+    assert_prints(SCRIPT("/me/a.py main", "<string> __init__", "/me/gpu.py poke"), 8,
+                  "a.py:1 in main;gpu.py:3 in poke;");
+}
+
 static void a_library_that_does_the_work_keeps_its_last_lines(void **state)
 {
     (void)state;
@@ -123,6 +135,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FAKE_TRACE_TEST(a_training_loop_is_folded_and_an_installed_model_is_not),
+        FAKE_TRACE_TEST(the_text_of_a_command_is_the_users_unless_it_starts_a_worker),
         FAKE_TRACE_TEST(a_library_that_does_the_work_keeps_its_last_lines),
         FAKE_TRACE_TEST(a_deep_stack_keeps_the_users_line_and_the_innermost),
         FAKE_TRACE_TEST(a_note_has_its_stack_under_it),
