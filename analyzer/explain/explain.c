@@ -189,6 +189,14 @@ static bool is_of_other_library(const char *topic)
         topic, G_REGEX_CASELESS | G_REGEX_RAW, 0);
 }
 
+const char *explain_finding_of_status(const char *topic)
+{
+    const GRegexCompileFlags flags = G_REGEX_CASELESS | G_REGEX_RAW;
+    if (g_regex_match_simple("^(cu(blas|dnn|fft|rand|solver|sparse)|nccl)", topic, flags, 0))
+        return "library-error";
+    return g_regex_match_simple("^nv(jitlink|rtc)", topic, flags, 0) ? "compiler-rejected" : NULL;
+}
+
 char *explain_suggest(const char *topic)
 {
     gint64 number;

@@ -15,6 +15,9 @@ bool explain_write(const char *topic, FILE *out);
 
 void explain_write_ids(FILE *out);
 
+/* The id of the finding that reports a library's status of that name, or NULL. */
+const char *explain_finding_of_status(const char *topic);
+
 /* The known topic that is most like an unknown one, or NULL. Needs g_free(). */
 char *explain_suggest(const char *topic);
 

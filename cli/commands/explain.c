@@ -25,6 +25,9 @@ static int refuse(const char *topic)
     g_autofree char *suggestion = explain_suggest(topic);
     fprintf(stderr, "cutrace explain: '%s' is not a finding id or an error code of CUDA 12 or 13\n",
             safe);
+    const char *finding = explain_finding_of_status(topic);
+    if (finding)
+        fprintf(stderr, "For a status of that library, see 'cutrace explain %s'.\n", finding);
     if (suggestion)
         fprintf(stderr, "Did you mean '%s'?\n", suggestion);
     fputs("Run 'cutrace explain' for the list of ids.\n", stderr);

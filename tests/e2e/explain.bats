@@ -88,6 +88,13 @@ check_codes() {
     done
 }
 
+@test "a library's status leads to the finding that reports it" {
+    run -2 "$CUTRACE" explain CUBLAS_STATUS_EXECUTION_FAILED
+    [[ $output == *"cutrace explain library-error"* ]]
+    run -2 "$CUTRACE" explain NVRTC_ERROR_COMPILATION
+    [[ $output == *"cutrace explain compiler-rejected"* ]]
+}
+
 @test "anything else is refused, with no guess" {
     local topic
     for topic in '' CUBLAS_STATUS_NOT_INITIALIZED NVML_ERROR_NOT_SUPPORTED ncclInvalidValue \
