@@ -6,6 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/run.h"
 #include "cli/run/environment.h"
+#include "cli/storage/installation.h"
 
 static const char usage[] =
     "Usage: cutrace kernel install [options] [-- OPTION...]\n"
@@ -17,14 +18,20 @@ static const char usage[] =
     "  --prefix DIR   install in DIR/share/jupyter, and not for this user\n"
     "  -h, --help     show this help\n";
 
+static char *find_in_package_folder(const char *name)
+{
+    g_autofree char *self = realpath("/proc/self/exe", NULL);
+    g_autofree char *relative = g_build_filename("../../share/cutrace/python", name, NULL);
+    return g_canonicalize_filename(relative, self);
+}
+
 /* Puts the package that was installed with this command within Python's reach. */
 static bool export_package(char **error)
 {
     g_autofree char *self = realpath("/proc/self/exe", NULL);
-    g_autofree char *folder = g_canonicalize_filename("../../share/cutrace/python", self);
+    g_autofree char *folder = find_in_package_folder("");
     if (access(folder, X_OK) != 0) {
-        *error =
-            g_strdup_printf("the installation is incomplete: %s: %s", folder, g_strerror(errno));
+        *error = g_strdup_printf(INSTALLATION_INCOMPLETE ": %s: %s", folder, g_strerror(errno));
         return false;
     }
     const char *theirs = g_getenv("PYTHONPATH");
@@ -89,7 +96,9 @@ int kernel_command(int argc, char **argv)
     if (!check_run_options(argc - 1, argv + 1, &error) || !export_package(&error))
         return command_fail("kernel", "%s", error);
 
-    const char *first[] = {python, "-m", "cutrace._install", name, prefix};
+    /* As a script, it can explain that this Python is too old for the package. */
+    g_autofree char *script = find_in_package_folder("cutrace/_install.py");
+    const char *first[] = {python, script, name, prefix};
     g_autoptr(GPtrArray) line = g_ptr_array_new();
     for (size_t i = 0; i < G_N_ELEMENTS(first); i++)
         g_ptr_array_add(line, (void *)first[i]);

@@ -79,6 +79,10 @@ cutrace.report()'
     [[ $output == *'cannot run ./absent'* ]]
     printf '#!/bin/sh\nexec %s -S "$@"\n' $PYTHON >bare
     chmod +x bare
+    mkdir old
+    echo 'import sys; sys.version_info = (3, 9)' >old/sitecustomize.py
+    PYTHONPATH=old run -2 "$CUTRACE" kernel install --python $PYTHON
+    [[ ${#lines[@]} == 1 && $output == *'needs Python 3.10'* ]]
     run -2 "$CUTRACE" kernel install --python ./bare
     [[ $output == *'lacks ipykernel'* && -z $(ls -A home) ]]
 }
