@@ -162,7 +162,8 @@ bool options_parse(int argc, char **argv, struct options *options, char **error)
         return FAIL(error, "no command to run");
     /* Without the separator, a mistyped or future subcommand would be run as a program. */
     if (!g_str_equal(argv[command - 1], "--"))
-        return FAIL(error, "'%s' is not a subcommand; to run it, put -- before it", argv[command]);
+        return FAIL(error, "'%s' is not a subcommand; if it is a program to run, put -- before it",
+                    argv[command]);
     options->command = argv + command;
     if (options->output && options->keep_in)
         return FAIL(error, "give -o or --keep-in, not both");

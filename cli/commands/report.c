@@ -128,7 +128,8 @@ static struct report *analyse_latest(const struct suppressions *suppressions, bo
 {
     struct latest_trace latest = latest_trace_find();
     if (!latest.path) {
-        *error = g_strdup("this folder has no trace; name one, or see cutrace report --help");
+        *error = g_strdup(
+            "this folder has no trace that you can read; name one, or see cutrace report --help");
         return NULL;
     }
     struct report *report =
