@@ -12,7 +12,7 @@ GUEST_LDFLAGS += $(LTO) $(CFLAGS)
 # The optimiser cannot see what assembly refers to.
 $(OBJ)/preload/libraries/thunks.o: ALL_CFLAGS += -fno-lto
 
-# LD_PRELOAD names a folder by the loader's ${PLATFORM}: see cli/run/environment.c.
+# LD_PRELOAD names a folder by the loader's ${PLATFORM}: see cli/storage/installation.h.
 ifeq ($(CPU),x86_64)
 PLATFORMS := x86_64 haswell xeon_phi
 PRELOAD_STUB := lib/cutrace/i686/libcutrace-preload.so

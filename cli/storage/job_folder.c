@@ -1,6 +1,6 @@
 #include "cli/storage/job_folder.h"
 
-#include "cli/storage/launch_identity.h"
+#include "cli/storage/job_identity.h"
 #include "cli/storage/slurm_shell.h"
 #include "common/error.h"
 #include "common/file_tree.h"
@@ -54,7 +54,7 @@ static void set_name(struct job_folder *job, const char *parent, const char *id)
 /* Ranks make the folder only as they report, so one that is there at the start is an old job's. */
 static void name_after_starter(struct job_folder *job, const char *parent)
 {
-    g_autofree char *starter = launch_starter(&job->membership);
+    g_autofree char *starter = job_starter(&job->membership);
     for (unsigned launch = 1; launch == 1 || g_file_test(job->unnamed, G_FILE_TEST_EXISTS);
          launch++) {
         g_autofree char *id = g_strdup_printf("%s %u", starter, launch);
@@ -69,12 +69,12 @@ void job_folder_init(struct job_folder *job, const char *parent)
     job->is_rank = membership_find(look_up, NULL, membership) && membership->size > 1;
     if (!job->is_rank)
         return;
-    g_autofree char *id = launch_id(membership);
+    g_autofree char *id = job_launcher_id(membership);
     if (id)
         set_name(job, parent, id);
     else
         name_after_starter(job, parent);
-    g_autofree char *owner = id ? g_strdup(id) : launch_rank_script(membership);
+    g_autofree char *owner = id ? g_strdup(id) : job_rank_script(membership);
     job->launch_flag = owner ? digest(owner) : NULL;
 }
 

@@ -1,4 +1,4 @@
-#include "cli/storage/launch_identity.h"
+#include "cli/storage/job_identity.h"
 
 #include "common/procfs.h"
 
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-char *launch_id(const struct membership *membership)
+char *job_launcher_id(const struct membership *membership)
 {
     if (membership_is_by(membership, LAUNCHER_SLURM))
         return g_strdup_printf("%.32s.%.32s", membership->job, membership->step);
@@ -43,7 +43,7 @@ static bool was_started_in_job(pid_t pid, const struct membership *own)
            its.size == own->size;
 }
 
-char *launch_starter(const struct membership *membership)
+char *job_starter(const struct membership *membership)
 {
     pid_t pid = getppid();
     struct process_stat stat;
@@ -52,7 +52,7 @@ char *launch_starter(const struct membership *membership)
     return identify_process(pid);
 }
 
-char *launch_rank_script(const struct membership *membership)
+char *job_rank_script(const struct membership *membership)
 {
     return was_started_in_job(getppid(), membership) ? identify_process(getppid()) : NULL;
 }
