@@ -73,6 +73,20 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
     lists_planted kernel-fault 'any(.notes[]; contains("counters proved wrong"))'
 }
 
+@test "a faulting launch that its counter shows as ended is still the first suspect" {
+    export FAKE_CUDA_COUNTERS=ends
+    for position in 107 126 127 199 200; do
+        for kind in misaligned store; do
+            trace -- fault $kind $position
+            lists_planted kernel-fault '.culprits[0].launch == $planted'
+        done
+    done
+    for scenario in plain follow-on unreported; do
+        trace -- sticky $scenario
+        lists_planted kernel-fault
+    done
+}
+
 @test "a process that is killed still tells which launch was running" {
     trace -- sh -c 'hang spin nothing & until [ -e ready ]; do sleep 0.05; done; sleep 2; kill -SEGV $!; wait $!'
     report_has '.findings | tostring | contains("wait_for") and contains("launch 4")'

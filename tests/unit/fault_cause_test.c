@@ -279,6 +279,23 @@ static void a_misaligned_access_has_its_byte(void **state)
     assert_contains(raise_exception(WARP_MISALIGNED, IN + 2), "pass an aligned pointer");
 }
 
+static void a_suspect_is_not_proven_if_the_pc_lies_in_another_kernel(void **state)
+{
+    (void)state;
+    for (uint32_t kernel = 1; kernel <= 2; kernel++) {
+        fake_trace_restart();
+        ADD(kernel, .id = 2, .name = "unpack");
+        begin(MISALIGNED, 8 * MIB);
+        launch(1, WORDS(OUT, IN, 0), 0);
+        ADD(snapshot_exception, .snapshot = 1, .status = WARP_MISALIGNED, .address = IN + 2,
+            .kernel = kernel, .entry = 0x1000, .pc = 0x10c0);
+        fake_trace_end_snapshot(1);
+        const struct finding *finding = fake_trace_only_finding("kernel-fault");
+        assert_int_equal(finding->certainty, kernel == 1 ? CERTAINTY_PROVEN : CERTAINTY_LIKELY);
+        assert_int_equal(strstr(fake_trace_text(), "seems to be in unpack") != NULL, kernel == 2);
+    }
+}
+
 static void shared_memory_and_the_stack_are_told_apart(void **state)
 {
     (void)state;
@@ -313,6 +330,7 @@ int main(void)
         FAKE_TRACE_TEST(random_overruns_of_distant_buffers_are_placed_to_the_page),
         FAKE_TRACE_TEST(a_zero_of_unknown_type_may_be_the_null_pointer),
         FAKE_TRACE_TEST(a_misaligned_access_has_its_byte),
+        FAKE_TRACE_TEST(a_suspect_is_not_proven_if_the_pc_lies_in_another_kernel),
         FAKE_TRACE_TEST(shared_memory_and_the_stack_are_told_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

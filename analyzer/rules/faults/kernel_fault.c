@@ -234,6 +234,7 @@ static bool note_doubts(struct finding *finding, const struct snapshot *snapshot
     guint before = finding->notes->len;
     if (!is_dump_alone(snapshot))
         finding_note_blind_spots(finding, snapshot);
+    fault_note_other_kernel(finding, snapshot);
     if (!finding->code)
         finding_note(finding, "%s, so the kind of fault is unknown",
                      finding->dump                 ? "the core dump gives no error code"

@@ -162,6 +162,11 @@ uint8_t flag_for_launch(uint64_t first_argument, uint32_t image)
     return flag_id(given);
 }
 
+bool flags_watched(void)
+{
+    return LOAD(flags.watching);
+}
+
 bool flags_newly_set(void)
 {
     if (!LOAD(flags.watching))

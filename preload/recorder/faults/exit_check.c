@@ -96,7 +96,7 @@ static CUresult ask_by(struct context *context, uint64_t deadline)
 static bool check_context(struct context *context, enum snapshot_reason reason,
                           struct record *record, uint64_t deadline)
 {
-    if (LOAD(context->failure) || LOAD(context->closing) || !queues_unfinished(context))
+    if (LOAD(context->failure) || LOAD(context->closing) || !queues_may_hide_fault(context))
         return false;
     CUresult result = ask_by(context, deadline);
     if (api_error_is_sticky(result)) {

@@ -316,6 +316,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     refresh_all();
     if (api_error_is_sticky(facts->code))
         queues_check_counters_at_fault();
+    queues_accept_ends();
     page_to_snapshot((struct whole_page){page, PAGE_CHUNKS},
                      &(struct snapshot_sink){.data = &snapshot,
                                              .with_finished = flag,

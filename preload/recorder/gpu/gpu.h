@@ -141,6 +141,7 @@ uint64_t queue_refresh(struct stream *stream);   /* returns the newest finished 
 void queue_show_counters(struct stream *stream); /* in the page; with the queue locked */
 void queues_show_counters(void);
 void queues_check_counters_at_fault(void);
+void queues_accept_ends(void); /* counts as good the launches that only a counter shows ended */
 void queue_confirm(struct position position);
 void queue_confirm_context(const struct context *context, uint64_t epoch, bool with_green);
 uint64_t queue_next_epoch(void);
@@ -148,6 +149,7 @@ struct position queue_end(struct stream *stream);
 void queue_clear(struct stream *stream);
 void queues_discard(const struct context *context);
 bool queues_unfinished(const struct context *context);
+bool queues_may_hide_fault(const struct context *context); /* that, or such a launch */
 
 /* marks.c */
 void op_begin(struct record *record, CUstream handle, enum op_kind kind);

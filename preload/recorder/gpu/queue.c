@@ -116,21 +116,67 @@ void queues_show_counters(void)
     }
 }
 
-/* A fault needs a culprit, so counters that hold all the work back and leave none are lying. */
+/*
+ * A launch that faults can still show as ended, and nothing behind it starts then. So the newest
+ * that only its counter shows as ended stays in the queue, unless flags must be judged by it.
+ */
+static bool is_end_unproven(const struct stream *stream)
+{
+    return stream->counted_to > LOAD(stream->certain) && stream->counted_to > stream->retired &&
+           stream->counted_to == queue_done(stream_slot(stream)) && !flags_watched();
+}
+
+/* Against the rule that indexes only rise, but no counter is read again, and no work runs. */
+static void reopen_unproven_ends(void)
+{
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        queue_lock(stream);
+        if (is_end_unproven(stream))
+            STORE(stream->slot->confirmed, stream->counted_to - 1);
+        queue_unlock(stream);
+    }
+}
+
+/* A fault needs a culprit, so counters that leave none are lying. */
 void queues_check_counters_at_fault(void)
 {
-    bool held_back = false, has_suspect = false;
+    bool ruled_out = false, has_suspect = false;
     struct stream *stream;
     for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
         queue_lock(stream);
         queue_show_counters(stream);
         struct stream_progress progress = page_stream_progress(page, i);
+        ruled_out |= progress.counted || is_end_unproven(stream);
         queue_unlock(stream);
-        held_back |= progress.counted;
         has_suspect |= progress.counted ? progress.span > 0 : progress.may_fault;
     }
-    if (held_back && !has_suspect)
+    if (ruled_out && !has_suspect) {
         STORE(page->header.counters_lied, 1);
+        reopen_unproven_ends();
+    }
+}
+
+static void retire_up_to(struct stream *stream, uint64_t done, bool keeps_last_launch)
+{
+    struct page_stream *slot = stream->slot;
+    bool holds_histories = false;
+    while (slot->first_chunk) {
+        const struct page_chunk *chunk = chunk_at(slot->first_chunk);
+        if (slot->first_offset == chunk->used) {
+            kernel_histories_release(&holds_histories);
+            drop_first_chunk(stream);
+            continue;
+        }
+        const struct page_op *op = (const struct page_op *)(chunk->ops + slot->first_offset);
+        if (op->index > done || op->state == OP_ISSUING ||
+            (keeps_last_launch && op->index == done && op->kind == OP_KERNEL))
+            break;
+        retire(op, &holds_histories);
+        stream->retired = op->index;
+        slot->first_offset += page_op_size(op);
+    }
+    kernel_histories_release(&holds_histories);
 }
 
 static uint64_t refresh_locked(struct stream *stream, uint64_t just_launched)
@@ -145,22 +191,7 @@ static uint64_t refresh_locked(struct stream *stream, uint64_t just_launched)
     /* One of the finished kernels may have set the flag, and the snapshot is yet to list them. */
     if (flags_newly_set())
         return done;
-    bool holds_histories = false;
-    while (slot->first_chunk) {
-        const struct page_chunk *chunk = chunk_at(slot->first_chunk);
-        if (slot->first_offset == chunk->used) {
-            kernel_histories_release(&holds_histories);
-            drop_first_chunk(stream);
-            continue;
-        }
-        const struct page_op *op = (const struct page_op *)(chunk->ops + slot->first_offset);
-        if (op->index > done || op->state == OP_ISSUING)
-            break;
-        retire(op, &holds_histories);
-        stream->retired = op->index;
-        slot->first_offset += page_op_size(op);
-    }
-    kernel_histories_release(&holds_histories);
+    retire_up_to(stream, done, is_end_unproven(stream));
     return done;
 }
 
@@ -170,6 +201,17 @@ uint64_t queue_refresh(struct stream *stream)
     uint64_t done = refresh_locked(stream, 0);
     queue_unlock(stream);
     return done;
+}
+
+void queues_accept_ends(void)
+{
+    struct stream *stream;
+    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
+        queue_lock(stream);
+        if (is_end_unproven(stream))
+            retire_up_to(stream, stream->counted_to, false);
+        queue_unlock(stream);
+    }
 }
 
 static bool has_room(const struct stream *stream, uint32_t size)
@@ -325,4 +367,16 @@ bool queues_unfinished(const struct context *context)
             queue_refresh(stream) < LOAD(stream->slot->last_faultable))
             return true;
     return false;
+}
+
+bool queues_may_hide_fault(const struct context *context)
+{
+    bool found = queues_unfinished(context);
+    struct stream *stream;
+    for (uint32_t i = 0; !found && (stream = stream_in_slot(i)); i++) {
+        queue_lock(stream);
+        found = stream->context == context && is_end_unproven(stream);
+        queue_unlock(stream);
+    }
+    return found;
 }

@@ -110,6 +110,7 @@ void flag_global_found(uint64_t address, uint32_t image);
 void flag_copied(uint64_t destination, uint64_t source, uint64_t size);
 bool flags_possible(void);
 uint8_t flag_for_launch(uint64_t first_argument, uint32_t image);
+bool flags_watched(void);
 bool flags_newly_set(void);
 void flags_sample(struct record *record); /* NULL at exit */
 

@@ -82,6 +82,13 @@ void counter_raise(const struct op *op, uint32_t by)
         __atomic_store_n(op->counter, op->counter_base + by, __ATOMIC_RELEASE);
 }
 
+/* An H200 that many processes shared did this for a misaligned access. */
+void counter_at_fault(const struct op *op)
+{
+    if (counters_are("ends"))
+        counter_raise(op, COUNTER_ENDED);
+}
+
 static bool has_started(const struct op *op)
 {
     return op->counter && *op->counter > op->counter_base;

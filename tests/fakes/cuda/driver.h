@@ -193,6 +193,7 @@ void counters_create(CUstream stream);
 void counters_show_legacy(CUcontext context);
 void counters_note(struct queue *queue, struct op *op); /* before it is queued */
 void counter_raise(const struct op *op, uint32_t by);
+void counter_at_fault(const struct op *op);
 
 struct CUevent_st {
     struct object object;

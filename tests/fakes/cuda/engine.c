@@ -283,6 +283,7 @@ static enum round run_round(void)
                 queue_pop(queue);
                 round = ADVANCED;
             } else if (result != CUDA_ERROR_NOT_READY) {
+                counter_at_fault(queue->head);
                 if (queue->head->thread && result != CUDA_ERROR_ASSERT)
                     debugger_read(queue->context, ptx_thread_fault(queue->head->thread));
                 core_dump_at_fault();

@@ -13,6 +13,8 @@ struct fault *fault_read(struct arena *arena, const struct snapshot *snapshot);
  * those that a verified PC clears. Call it after their arguments have been weighed.
  */
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot);
+/* Notes it if the PC lies in a kernel that is no suspect, as when a counter ended too soon. */
+void fault_note_other_kernel(struct finding *finding, const struct snapshot *snapshot);
 
 /* assertion.c. NULL if the driver's text was not seen. */
 const struct assertion *assertion_read(struct arena *arena, const struct snapshot *snapshot);

@@ -5,6 +5,7 @@
 #include "analyzer/rules/faults/cause/origin.h"
 #include "analyzer/rules/faults/fault_source.h"
 #include "analyzer/rules/faults/suspects.h"
+#include "common/text.h"
 
 /* Without the kernel's code, a PC this far past its entry is taken to be another's. */
 #define KERNEL_SIZE_MAX (1 << 20)
@@ -46,6 +47,11 @@ static void clear_unrelated_pointers(struct culprit *culprit, const struct origi
     culprit->evidence = most;
 }
 
+static bool is_in_a_kernel(const struct event_snapshot_exception *exception)
+{
+    return exception && exception->kernel && exception->pc - exception->entry < KERNEL_SIZE_MAX;
+}
+
 static double weigh(const struct finding *finding, const struct snapshot *snapshot,
                     struct culprit *culprit)
 {
@@ -61,9 +67,8 @@ static double weigh(const struct finding *finding, const struct snapshot *snapsh
     } else if (fault->kind == FAULT_ASSERT) {
         weight = assertion_weigh(finding, culprit);
     }
-    bool in_a_kernel =
-        exception && exception->kernel && exception->pc - exception->entry < KERNEL_SIZE_MAX;
-    return in_a_kernel && culprit->op->kernel != exception->kernel ? weight / 100 : weight;
+    return is_in_a_kernel(exception) && culprit->op->kernel != exception->kernel ? weight / 100
+                                                                                 : weight;
 }
 
 /*
@@ -153,4 +158,24 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
     for (guint i = 0; i < culprits->len; i++)
         ((struct culprit *)culprits->pdata[i])->misfit =
             (uint32_t)ilogb(MAX(best / g_array_index(weights, double, i), 1));
+}
+
+/* A stack overflows in a callee, whose code may lie behind any kernel's. */
+void fault_note_other_kernel(struct finding *finding, const struct snapshot *snapshot)
+{
+    const struct event_snapshot_exception *exception = snapshot->exception;
+    if (!finding->fault || finding->fault->kind == FAULT_STACK_OVERFLOW || snapshot->access ||
+        !is_in_a_kernel(exception) || exception->several)
+        return;
+    FOR_EACH (const struct culprit, culprit, finding->culprits)
+        if (culprit->op->kernel == exception->kernel ||
+            (!culprit->kernel && culprit->op->kind != OP_COPY))
+            return;
+    const struct event_kernel *kernel = process_kernel(snapshot->process, exception->kernel);
+    if (!kernel || !*kernel->name)
+        return;
+    g_autofree char *name = demangle(kernel->name);
+    finding_note(
+        finding,
+        "the faulting instruction seems to be in %s, so its last launch may be the culprit", name);
 }
