@@ -18,25 +18,19 @@ static const char usage[] =
     "  --prefix DIR   install in DIR/share/jupyter, and not for this user\n"
     "  -h, --help     show this help\n";
 
-static char *find_in_package_folder(const char *name)
+/* Puts the package that was installed with this command within Python's reach; gives its folder. */
+static char *export_package(char **error)
 {
     g_autofree char *self = realpath("/proc/self/exe", NULL);
-    g_autofree char *relative = g_build_filename("../../share/cutrace/python", name, NULL);
-    return g_canonicalize_filename(relative, self);
-}
-
-/* Puts the package that was installed with this command within Python's reach. */
-static bool export_package(char **error)
-{
-    g_autofree char *self = realpath("/proc/self/exe", NULL);
-    g_autofree char *folder = find_in_package_folder("");
+    g_autofree char *folder = g_canonicalize_filename("../../share/cutrace/python", self);
     if (access(folder, X_OK) != 0) {
         *error = g_strdup_printf(INSTALLATION_INCOMPLETE ": %s: %s", folder, g_strerror(errno));
-        return false;
+        return NULL;
     }
     const char *theirs = g_getenv("PYTHONPATH");
     g_autofree char *path = g_strjoin(":", folder, theirs && *theirs ? theirs : NULL, NULL);
-    return g_setenv("PYTHONPATH", path, TRUE) && g_setenv(ENV_COMMAND, self, TRUE);
+    bool exported = g_setenv("PYTHONPATH", path, TRUE) && g_setenv(ENV_COMMAND, self, TRUE);
+    return exported ? g_steal_pointer(&folder) : NULL;
 }
 
 /* What Jupyter runs: `cutrace kernel start [options] -- COMMAND`. */
@@ -44,7 +38,9 @@ static int start(int argc, char **argv)
 {
     struct options options;
     g_autofree char *error = NULL;
-    if (!options_parse(argc, argv, &options, &error) || !export_package(&error))
+    g_autofree char *folder =
+        options_parse(argc, argv, &options, &error) ? export_package(&error) : NULL;
+    if (!folder)
         return command_fail("kernel", "%s", error);
     return options.command ? run_command(&options) : command_fail("kernel", "no command to run");
 }
@@ -93,11 +89,13 @@ int kernel_command(int argc, char **argv)
     if (argc == 0 || !g_str_equal(argv[0], "install"))
         return command_fail("kernel", "say what to do: install; see cutrace kernel --help");
     g_autofree char *error = NULL;
-    if (!check_run_options(argc - 1, argv + 1, &error) || !export_package(&error))
+    g_autofree char *folder =
+        check_run_options(argc - 1, argv + 1, &error) ? export_package(&error) : NULL;
+    if (!folder)
         return command_fail("kernel", "%s", error);
 
     /* As a script, it can explain that this Python is too old for the package. */
-    g_autofree char *script = find_in_package_folder("cutrace/_install.py");
+    g_autofree char *script = g_build_filename(folder, "cutrace/_install.py", NULL);
     const char *first[] = {python, script, name, prefix};
     g_autoptr(GPtrArray) line = g_ptr_array_new();
     for (size_t i = 0; i < G_N_ELEMENTS(first); i++)

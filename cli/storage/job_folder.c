@@ -55,11 +55,11 @@ static void set_name(struct job_folder *job, const char *parent, const char *id)
 static void name_after_starter(struct job_folder *job, const char *parent)
 {
     g_autofree char *starter = job_starter(&job->membership);
-    for (unsigned launch = 1; launch == 1 || g_file_test(job->unnamed, G_FILE_TEST_EXISTS);
-         launch++) {
-        g_autofree char *id = g_strdup_printf("%s %u", starter, launch);
+    unsigned launch = 0;
+    do {
+        g_autofree char *id = g_strdup_printf("%s %u", starter, ++launch);
         set_name(job, parent, id);
-    }
+    } while (g_file_test(job->unnamed, G_FILE_TEST_EXISTS));
 }
 
 void job_folder_init(struct job_folder *job, const char *parent)

@@ -169,7 +169,7 @@ bool flags_watched(void)
 
 bool flags_newly_set(void)
 {
-    if (!LOAD(flags.watching))
+    if (!flags_watched())
         return false;
     bool found = false;
     pthread_mutex_lock(&flags.lock);
@@ -239,7 +239,7 @@ static void sample(struct flag *flag, struct record *record)
 
 void flags_sample(struct record *record)
 {
-    if (!LOAD(flags.watching))
+    if (!flags_watched())
         return;
     if (record && (record->api->flags & API_POLLS) && record->result == CUDA_ERROR_NOT_READY)
         STORE(flags.poll_stack, record_stack(record));

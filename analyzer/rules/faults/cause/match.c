@@ -103,11 +103,17 @@ static void learn_from_instruction(struct fault *fault, const struct code_access
     }
 }
 
+/* A graph or an unknown call may hold any kernel. */
+static bool may_run_kernel(const struct culprit *culprit, uint32_t kernel)
+{
+    return culprit->op->kernel == kernel || (!culprit->kernel && culprit->op->kind != OP_COPY);
+}
+
 static void keep_kernel(struct finding *finding, uint32_t kernel)
 {
     GPtrArray *kept = arena_list(finding->arena);
     FOR_EACH (struct culprit, culprit, finding->culprits)
-        if (culprit->op->kernel == kernel || (!culprit->kernel && culprit->op->kind != OP_COPY))
+        if (may_run_kernel(culprit, kernel))
             g_ptr_array_add(kept, culprit);
     finding->culprits = kept;
 }
@@ -168,8 +174,7 @@ void fault_note_other_kernel(struct finding *finding, const struct snapshot *sna
         !is_in_a_kernel(exception) || exception->several)
         return;
     FOR_EACH (const struct culprit, culprit, finding->culprits)
-        if (culprit->op->kernel == exception->kernel ||
-            (!culprit->kernel && culprit->op->kind != OP_COPY))
+        if (may_run_kernel(culprit, exception->kernel))
             return;
     const struct event_kernel *kernel = process_kernel(snapshot->process, exception->kernel);
     if (!kernel || !*kernel->name)
