@@ -198,6 +198,7 @@ enum flag_evidence {
 /*
  * An op could have started only if `after` <= its stream's `done`. A few of the ops queued behind
  * those are listed too. A SNAPSHOT_FLAG also lists ops that finished since the flag was last zero.
+ * At a fault, op `done` is listed if only its counter shows it as ended, and none runs behind it.
  *
  * `launch` is its number, `occurrence` its number among launches of its kernel; both are 0 until
  * its call returns. A copy has `size` 0 if its ranges are unknown, and a fill has no `source`.

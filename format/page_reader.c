@@ -123,9 +123,9 @@ bool page_read_batch(int file, const struct page *page, size_t slot, struct page
     return batch->used;
 }
 
-static struct event_snapshot_op op_event(uint32_t stream, const struct page_op *op,
-                                         const uint8_t *args)
+static struct event_snapshot_op op_event(uint32_t stream, const struct page_op *op)
 {
+    const uint8_t *args = (const uint8_t *)(op + 1);
     struct event_snapshot_op event = {.stream = stream,
                                       .index = op->index,
                                       .after = op->after,
@@ -187,8 +187,15 @@ static bool list_op(void *data, const struct page_op *op)
     uint64_t previous = listing->last_index > stream->done ? listing->last_index : stream->done;
     listing->has_hole |= !listing->held && op->index > previous + 1;
     listing->last_index = op->index;
-    if (op->state == OP_REFUSED || (op->index <= stream->done && !listing->sink->with_finished))
+    if (op->state == OP_REFUSED)
         return true;
+    if (op->index <= stream->done && !listing->sink->with_finished) {
+        if (listing->sink->with_last_launch && op->index == stream->done && op->kind == OP_KERNEL) {
+            struct event_snapshot_op event = op_event(stream->stream, op);
+            listing->sink->op(listing->sink->data, &event, op, false);
+        }
+        return true;
+    }
     uint64_t after = op->index >= listing->first_held ? op->index : op->after;
     bool held = after > stream->done, can_fault = op->kind < OP_WAIT;
     stream->behind += held && can_fault;
@@ -196,7 +203,7 @@ static bool list_op(void *data, const struct page_op *op)
                      : !is_long_past(listing, op) && listing->in_flight++ < IN_FLIGHT_MAX;
     /* A thread may have died in the call, or be blocked in it. */
     if (fits || op->state == OP_ISSUING) {
-        struct event_snapshot_op event = op_event(stream->stream, op, (const uint8_t *)(op + 1));
+        struct event_snapshot_op event = op_event(stream->stream, op);
         event.after = after;
         listing->sink->op(listing->sink->data, &event, op, !held);
     } else {
@@ -210,7 +217,8 @@ static void list_stream(struct listing *listing, uint32_t index, const uint64_t 
 {
     const struct page_stream *slot = &listing->whole.page->streams[index];
     struct stream_progress progress = page_stream_progress(listing->whole.page, index);
-    bool has_finished_ops = listing->sink->with_finished && progress.number && slot->first_chunk;
+    bool has_finished_ops = (listing->sink->with_finished || listing->sink->with_last_launch) &&
+                            progress.number && slot->first_chunk;
     if (progress.done >= progress.queued && !has_finished_ops)
         return;
     listing->stream = (struct event_snapshot_stream){.stream = progress.number,

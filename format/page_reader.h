@@ -54,7 +54,8 @@ bool page_read_batch(int file, const struct page *page, size_t slot, struct page
 /* Takes the parts of a snapshot: each stream's ops in order, and then the stream. */
 struct snapshot_sink {
     void *data;
-    bool with_finished; /* also list the finished ops that the page still has */
+    bool with_finished;    /* also list the finished ops that the page still has */
+    bool with_last_launch; /* of those, just a stream's newest, if it is a kernel */
     /* The event lacks `call` and `range`, which only the writer of `op` can name. */
     void (*op)(void *data, const struct event_snapshot_op *event, const struct page_op *op,
                bool could_have_started);

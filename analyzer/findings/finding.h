@@ -38,6 +38,7 @@ struct culprit {
     enum evidence evidence;
     uint32_t misfit; /* the recorded fault is 2 to this power times likelier of another culprit */
     bool in_dump;    /* it fits the launch in a core dump */
+    bool shown_as_ended; /* by its counter alone */
     /* For a graph's node, `op` has the node's work in the replay's place, and `stack` added it. */
     uint32_t node, vertex;
     const struct event_snapshot_graph *graph;

@@ -87,6 +87,34 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
     done
 }
 
+@test "the PC or the code picks a launch that shows as ended over one that was running" {
+    for kind in misaligned shared assert trap; do
+        for position in 107 200; do
+            FAKE_CUDA_COUNTERS=ends trace -- fault $kind $position busy
+            lists_planted kernel-fault '.culprits[0].launch == $planted and .certainty != "proven"'
+        done
+    done
+}
+
+@test "of two running kernels, the one whose code can trap is blamed for a trap" {
+    trace -- fault trap 107 busy
+    only_error kernel-fault '.certainty == "likely" and .culprits[0].launch == $planted'
+}
+
+@test "a launch that shows as ended is blamed, and not the harmless copy behind it" {
+    for kind in misaligned shared assert trap; do
+        FAKE_CUDA_COUNTERS=ends trace -- fault $kind 200 copy
+        only_error kernel-fault '[.certainty, [.culprits[].launch]] == ["likely", [$planted]]'
+    done
+}
+
+@test "a launch of the same kernel that ended on another stream is no suspect" {
+    for kind in misaligned shared assert trap store; do
+        trace -- fault $kind 107 idle
+        proves_planted
+    done
+}
+
 @test "a process that is killed still tells which launch was running" {
     trace -- sh -c 'hang spin nothing & until [ -e ready ]; do sleep 0.05; done; sleep 2; kill -SEGV $!; wait $!'
     report_has '.findings | tostring | contains("wait_for") and contains("launch 4")'

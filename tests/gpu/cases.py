@@ -105,6 +105,9 @@ def buried_faults() -> Iterator[Case]:
     yield exact_fault("fault-blocking", command, seen, env={"CUDA_LAUNCH_BLOCKING": "1"})
     yield exact_fault("fault-follow-on", "carry-on load 127", seen, c.counts_later_failures)
     yield fault("fault-beside-busy", "beside-busy store 127", any_certainty, lane=Lane.QUIET)
+    for kind in ("misaligned", "shared", "assert", "trap"):
+        beside = f"beside-busy {kind} 127"
+        yield fault(f"fault-beside-busy-{kind}", beside, any_certainty, c.leads, lane=Lane.QUIET)
 
     in_plugin = [c.blames_planted, c.kernel_is("gather_rows"), c.launched_at("plugin.cu", "launch")]
     yield Case(

@@ -87,11 +87,15 @@ def proven_by_counters(evidence: Evidence) -> None:
         expect("the first source of evidence", finding(evidence)["evidence"][0], "counters")
 
 
+def leads(evidence: Evidence) -> None:
+    if evidence.setup.marks != "off":
+        expect("the first culprit", culprits(evidence)[0], planted(evidence))
+
+
 def leads_in_backlog(evidence: Evidence) -> None:
     """Marks thin out in a backlog, so without counters only the address can single it out."""
     proven_by_counters(evidence)
-    if evidence.setup.marks == "on":
-        expect("the first culprit", culprits(evidence)[0], planted(evidence))
+    leads(evidence)
 
 
 def error_code(code: int) -> Check:

@@ -80,6 +80,20 @@ bool suspects_of_fault(struct arena *arena, const struct snapshot *snapshot, GPt
     return false;
 }
 
+GPtrArray *suspects_shown_as_ended(struct arena *arena, const struct snapshot *snapshot)
+{
+    GPtrArray *ended = arena_list(arena);
+    FOR_EACH (const struct event_snapshot_op, op, snapshot->ops) {
+        const struct event_snapshot_stream *stream = snapshot_stream(snapshot, op->stream);
+        if (!stream || op->index != stream->done)
+            continue;
+        struct culprit *culprit = culprit_create(arena, snapshot, op);
+        culprit->shown_as_ended = true;
+        g_ptr_array_add(ended, culprit);
+    }
+    return ended;
+}
+
 uint64_t snapshot_unlisted(const struct snapshot *snapshot)
 {
     uint64_t count = 0;
@@ -102,6 +116,14 @@ bool finding_note_blind_spots(struct finding *finding, const struct snapshot *sn
     if (snapshot->end && snapshot->end->misled)
         finding_note(finding, "the driver's progress counters proved wrong, so the culprit may be "
                               "an earlier launch; --marks on does without them");
+    FOR_EACH (const struct culprit, culprit, finding->culprits) {
+        if (culprit->shown_as_ended) {
+            finding_note(finding,
+                         "the driver's progress counter shows %s as ended, as it can after a fault",
+                         culprit->name);
+            break;
+        }
+    }
     if (snapshot->event->unhooked || trace_has_gap(snapshot->process->trace, GAP_HOOKING))
         finding_note(finding, "part of the run went unrecorded, and may have launched other work");
     return finding->notes->len > before;

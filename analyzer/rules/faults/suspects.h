@@ -13,6 +13,9 @@ struct culprit *culprit_create(struct arena *arena, const struct snapshot *snaps
  */
 bool suspects_of_fault(struct arena *arena, const struct snapshot *snapshot, GPtrArray *culprits);
 
+/* The launches that only their counters show as ended, which one that faults can do too. */
+GPtrArray *suspects_shown_as_ended(struct arena *arena, const struct snapshot *snapshot);
+
 /* A new list, with each graph launch replaced by those of its nodes that can be to blame. */
 GPtrArray *suspects_expand_graphs(struct arena *arena, const struct snapshot *snapshot,
                                   const GPtrArray *culprits);

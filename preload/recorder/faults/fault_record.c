@@ -22,16 +22,17 @@ static void describe_access(struct event_snapshot_access *access, struct address
     emit_snapshot_access(access);
 }
 
-static void describe_exception(struct event_snapshot_exception *exception,
+static void describe_exception(struct event_snapshot_exception *exception, int device,
                                struct addresses *addresses)
 {
     exception->kernel = kernel_at(exception->pc, &exception->entry);
+    image_code_want(exception->kernel, device);
     exception->stack_limit = contexts_stack_limit();
     add_address(addresses, exception->address);
     emit_snapshot_exception(exception);
 }
 
-void fault_record_describe(uint32_t snapshot, struct addresses *addresses,
+void fault_record_describe(uint32_t snapshot, int device, struct addresses *addresses,
                            struct tensor_queries *tensors)
 {
     struct fault_record *record = malloc(sizeof *record);
@@ -46,7 +47,7 @@ void fault_record_describe(uint32_t snapshot, struct addresses *addresses,
         tensors_ask(tensors, (struct bytes){(uint8_t *)&record->access.address, sizeof(uint64_t)},
                     (struct event_snapshot_tensor){.when = LOAD(page->header.launches)});
     if (record->has_exception)
-        describe_exception(&record->exception, addresses);
+        describe_exception(&record->exception, device, addresses);
     if (record->assertions)
         EMIT(snapshot_assertion, .snapshot = snapshot, .line = record->assertion,
              .count = record->assertions);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/cuda_codes.h"
 #include "format/page_reader.h"
 #include "preload/recorder/faults/sticky_error.h"
 #include "preload/recorder/gpu/gpu.h"
@@ -41,9 +42,11 @@ struct snapshot {
     uint32_t id;
     uint8_t flag;
     bool misled;
+    bool may_be_trap; /* which has no PC, so only their code tells the kernels apart */
     bool (*includes)(const struct context *context, const void *data);
     const void *data;
     int device;        /* of the stream being copied */
+    uint64_t done;     /* of that stream */
     bool ran_unmarked; /* the replay being copied, so the graph's marks say nothing of it */
     struct part *parts, **last;
     uint32_t streams, ops, nodes; /* also those that found no memory, which shows their loss */
@@ -173,7 +176,7 @@ static void copy_op(void *data, const struct event_snapshot_op *listed, const st
         return;
     part->op = event;
     part->range = op->range;
-    if (could_have_started)
+    if (could_have_started || (snapshot->may_be_trap && event.index == snapshot->done))
         image_code_want(event.kernel, snapshot->device);
     snapshot->ran_unmarked = op->flags & LAUNCH_UNMARKED;
     if (could_have_started && first_time(&snapshot->graphs, event.graph))
@@ -196,6 +199,7 @@ static void unlock_stream(void *data, uint32_t slot)
     (void)data;
     /* The work may go on, and the reading would then be out of date. */
     page_stream_hold(&page->streams[slot], 0, false);
+    queue_accept_end(stream_in_slot(slot));
     queue_unlock(stream_in_slot(slot));
 }
 
@@ -207,12 +211,14 @@ static bool lock_stream(void *data, uint32_t slot, uint64_t *dropped_after)
         return false;
     queue_lock(stream);
     *dropped_after = stream->dropped_after;
-    snapshot->device = stream->context->device;
     if (!snapshot->includes(stream->context, snapshot->data)) {
         unlock_stream(data, slot);
         return false;
     }
-    queue_show_counters(stream);
+    snapshot->device = stream->context->device;
+    if (queue_show_counters(stream))
+        queue_accept_end(stream);
+    snapshot->done = queue_done(slot);
     snapshot->misled |= counters_misled(stream);
     return true;
 }
@@ -302,6 +308,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     struct snapshot snapshot = {
         .id = ADD(snapshots, 1), .flag = flag, .includes = includes, .data = data};
     snapshot.last = &snapshot.parts;
+    snapshot.may_be_trap = facts->code == ERROR_LAUNCH_FAILED;
     facts->id = snapshot.id;
     facts->time = now();
     facts->launches = LOAD(page->header.launches);
@@ -314,12 +321,13 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     /* One stream's counters may give the lie to another's. */
     queues_show_counters();
     refresh_all();
-    if (api_error_is_sticky(facts->code))
+    bool is_fault = api_error_is_sticky(facts->code);
+    if (is_fault)
         queues_check_counters_at_fault();
-    queues_accept_ends();
     page_to_snapshot((struct whole_page){page, PAGE_CHUNKS},
                      &(struct snapshot_sink){.data = &snapshot,
                                              .with_finished = flag,
+                                             .with_last_launch = is_fault,
                                              .op = copy_op,
                                              .stream = copy_stream,
                                              .lock = lock_stream,
@@ -327,7 +335,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     write_parts(&snapshot);
     repeated_copies_describe(snapshot.id, &snapshot.addresses);
     if (facts->code || facts->reason == SNAPSHOT_ABORT)
-        fault_record_describe(snapshot.id, &snapshot.addresses, &snapshot.tensors);
+        fault_record_describe(snapshot.id, snapshot.device, &snapshot.addresses, &snapshot.tensors);
 
     addresses_sort(&snapshot.addresses);
     bool whole = buffers_describe(snapshot.id, &snapshot.addresses);
@@ -335,7 +343,7 @@ uint32_t snapshot_write(struct event_snapshot *facts, uint8_t flag,
     addresses_describe_host_memory(&snapshot.addresses, snapshot.id);
     EMIT(snapshot_end, .snapshot = snapshot.id, .streams = snapshot.streams, .ops = snapshot.ops,
          .buffers_lost = !whole, .misled = snapshot.misled);
-    image_code_save(facts->reason == SNAPSHOT_ABORT || api_error_is_sticky(facts->code));
+    image_code_save(facts->reason == SNAPSHOT_ABORT || is_fault);
     addresses_deinit(&snapshot.addresses);
     free(snapshot.kernels.entries);
     free(snapshot.stacks.entries);

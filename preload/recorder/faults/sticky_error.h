@@ -38,7 +38,7 @@ uint32_t snapshot_write(struct event_snapshot *snapshot, uint8_t flag,
 /* Adds the addresses whose buffers the snapshot should list. */
 struct addresses;
 struct tensor_queries;
-void fault_record_describe(uint32_t snapshot, struct addresses *addresses,
+void fault_record_describe(uint32_t snapshot, int device, struct addresses *addresses,
                            struct tensor_queries *tensors);
 
 /* idle_fault.c */

@@ -137,11 +137,12 @@ void queue_settle(struct record *record, struct page_counter counter);
 void queue_tidy(struct stream *stream, uint64_t just_launched); /* a counter's address, or 0 */
 void queue_skip_index(struct stream *stream);
 uint64_t queue_done(uint32_t slot); /* the newest op known to have finished; needs no lock */
-uint64_t queue_refresh(struct stream *stream);   /* returns the newest finished op */
-void queue_show_counters(struct stream *stream); /* in the page; with the queue locked */
+uint64_t queue_refresh(struct stream *stream); /* returns the newest finished op */
+/* These two need the queue locked. */
+bool queue_show_counters(struct stream *stream); /* in the page; true if a launch is running */
+void queue_accept_end(struct stream *stream);    /* counts as good a launch that shows as ended */
 void queues_show_counters(void);
 void queues_check_counters_at_fault(void);
-void queues_accept_ends(void); /* counts as good the launches that only a counter shows ended */
 void queue_confirm(struct position position);
 void queue_confirm_context(const struct context *context, uint64_t epoch, bool with_green);
 uint64_t queue_next_epoch(void);

@@ -98,10 +98,11 @@ static struct counter_reading look_at_counters(struct stream *stream, uint64_t j
     return reading;
 }
 
-void queue_show_counters(struct stream *stream)
+bool queue_show_counters(struct stream *stream)
 {
     struct counter_reading reading = look_at_counters(stream, 0, true);
     page_stream_hold(stream->slot, reading.held, reading.unfinished);
+    return reading.running;
 }
 
 void queues_show_counters(void)
@@ -203,15 +204,10 @@ uint64_t queue_refresh(struct stream *stream)
     return done;
 }
 
-void queues_accept_ends(void)
+void queue_accept_end(struct stream *stream)
 {
-    struct stream *stream;
-    for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
-        queue_lock(stream);
-        if (is_end_unproven(stream))
-            retire_up_to(stream, stream->counted_to, false);
-        queue_unlock(stream);
-    }
+    if (is_end_unproven(stream))
+        retire_up_to(stream, stream->counted_to, false);
 }
 
 static bool has_room(const struct stream *stream, uint32_t size)

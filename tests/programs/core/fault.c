@@ -1,4 +1,7 @@
-/* One faulty launch among 200, the seventh of ten launches of its kernel where there is room. */
+/*
+ * One faulty launch among 200, the seventh of ten launches of its kernel where there is room.
+ * The second option adds a busy or an idle stream, or a copy behind the launches.
+ */
 #include "tests/programs/core/support.h"
 
 #define LAUNCHES 200
@@ -7,10 +10,17 @@ static int run(enum kernel kernel, long bad)
 {
     long position = strtol(option(0, "107"), NULL, 10);
     expect(position >= 1 && position <= LAUNCHES, "a position from 1 to 200");
+    const char *with = option(1, "");
     gpu_open();
+    if (strcmp(with, "busy") == 0)
+        busy_work(new_stream(), 3000);
     for (long i = 1; i <= LAUNCHES; i++) {
         long distance = i - position;
         if (distance == 0) {
+            if (strcmp(with, "idle") == 0) {
+                launch(kernel, new_stream(), gpu.data, 0);
+                sleep_ms(200);
+            }
             launch(kernel, gpu.stream, gpu.data, bad);
             planted();
         } else if (distance % 3 == 0 && distance >= -18 && distance <= 9) {
@@ -21,6 +31,8 @@ static int run(enum kernel kernel, long bad)
             healthy_work(gpu.stream, 1);
         }
     }
+    if (strcmp(with, "copy") == 0)
+        CHECK(cuMemcpyDtoDAsync(gpu.data, gpu.counter, sizeof(int), gpu.stream));
     CHECK(cuStreamSynchronize(gpu.stream));
     return 0;
 }

@@ -13,6 +13,9 @@
 /* How likely a node is that a graph's marks speak against, beside one that they point to. */
 #define SHARE_LATE_MARK (1.0 / 256)
 
+/* How likely a launch is that its counter shows as ended, beside one that was running. */
+#define SHARE_SHOWN_AS_ENDED (1.0 / 16)
+
 static bool holds(const struct pointer *pointer, uint64_t address)
 {
     return pointer->buffer && address - pointer->buffer->address < pointer->buffer->size;
@@ -47,6 +50,19 @@ static void clear_unrelated_pointers(struct culprit *culprit, const struct origi
     culprit->evidence = most;
 }
 
+static double weigh_trap(const struct finding *finding, const struct culprit *culprit)
+{
+    /* Not 0, since a kernel can launch another. */
+    static const double impossible = 1. / 256, unknown = 1. / 4;
+    const struct kernel_code *code = culprit_code(finding, culprit);
+    if (!code)
+        return culprit->op->kind == OP_COPY ? impossible : unknown;
+    FOR_EACH (const struct code_access, access, code->accesses)
+        if (access->action == CODE_TRAPS)
+            return 1;
+    return code->has_all_accesses ? impossible : unknown;
+}
+
 static bool is_in_a_kernel(const struct event_snapshot_exception *exception)
 {
     return exception && exception->kernel && exception->pc - exception->entry < KERNEL_SIZE_MAX;
@@ -66,7 +82,11 @@ static double weigh(const struct finding *finding, const struct snapshot *snapsh
         weight = weigh_exact(culprit, fault->address);
     } else if (fault->kind == FAULT_ASSERT) {
         weight = assertion_weigh(finding, culprit);
+    } else if (fault->kind == FAULT_TRAP) {
+        weight = weigh_trap(finding, culprit);
     }
+    if (culprit->shown_as_ended)
+        weight *= SHARE_SHOWN_AS_ENDED;
     return is_in_a_kernel(exception) && culprit->op->kernel != exception->kernel ? weight / 100
                                                                                  : weight;
 }
@@ -138,12 +158,62 @@ static double overrule_marks(struct finding *finding, const struct snapshot *sna
     return new_best;
 }
 
+/* The kernel that holds the PC, or 0. A stack overflows in a callee, which may lie behind any. */
+static uint32_t kernel_at_pc(const struct finding *finding, const struct snapshot *snapshot)
+{
+    const struct event_snapshot_exception *exception = snapshot->exception;
+    if (!finding->fault || finding->fault->kind == FAULT_STACK_OVERFLOW || snapshot->access ||
+        !is_in_a_kernel(exception) || exception->several)
+        return 0;
+    return exception->kernel;
+}
+
+/* Only the PC or the kernels' code can speak against a counter: addresses are too often wild. */
+static void add_ended_launches(struct finding *finding, const struct snapshot *snapshot)
+{
+    enum fault_kind kind = finding->fault->kind;
+    uint32_t kernel = kernel_at_pc(finding, snapshot);
+    FOR_EACH (const struct culprit, culprit, finding->culprits)
+        if (culprit->shown_as_ended)
+            return;
+    const GPtrArray *ended = suspects_shown_as_ended(finding->arena, snapshot);
+    FOR_EACH (struct culprit, culprit, ended)
+        if (kind == FAULT_ASSERT || kind == FAULT_TRAP || (kernel && culprit->op->kernel == kernel))
+            g_ptr_array_add(finding->culprits, culprit);
+}
+
+/* With no arguments a remainder fits any address, but the marks speak against it. */
+static double best_weight(const GPtrArray *culprits, const GArray *weights, bool with_ended)
+{
+    double best = 0;
+    for (guint i = 0; i < culprits->len; i++) {
+        const struct culprit *culprit = culprits->pdata[i];
+        if (!culprit->is_remainder && (with_ended || !culprit->shown_as_ended))
+            best = MAX(best, g_array_index(weights, double, i));
+    }
+    return best;
+}
+
+/* Keeps those that are at least half as likely as any that was running. */
+static void drop_ended_launches(GPtrArray *culprits, GArray *weights)
+{
+    double best_running = best_weight(culprits, weights, false);
+    for (guint i = culprits->len; i--;) {
+        const struct culprit *culprit = culprits->pdata[i];
+        if (culprit->shown_as_ended && g_array_index(weights, double, i) < best_running / 2) {
+            g_ptr_array_remove_index(culprits, i);
+            g_array_remove_index(weights, i);
+        }
+    }
+}
+
 void fault_match_culprits(struct finding *finding, const struct snapshot *snapshot)
 {
     if (!finding->fault)
         return;
     if (!finding->fault->from_record && finding->fault->kind != FAULT_ASSERT)
         return;
+    add_ended_launches(finding, snapshot);
     const struct code_access *instruction = verify_pc(finding, snapshot);
     if (instruction) {
         keep_kernel(finding, snapshot->exception->kernel);
@@ -151,14 +221,12 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
     }
     const GPtrArray *culprits = finding->culprits;
     g_autoptr(GArray) weights = g_array_new(FALSE, FALSE, sizeof(double));
-    double best = 0;
     FOR_EACH (struct culprit, culprit, culprits) {
         double weight = weigh(finding, snapshot, culprit);
         g_array_append_val(weights, weight);
-        /* With no arguments it fits any address, but the marks speak against it. */
-        if (!culprit->is_remainder)
-            best = MAX(best, weight);
     }
+    drop_ended_launches(finding->culprits, weights);
+    double best = best_weight(culprits, weights, true);
     if (!instruction)
         best = overrule_marks(finding, snapshot, weights, best);
     for (guint i = 0; i < culprits->len; i++)
@@ -166,17 +234,15 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
             (uint32_t)ilogb(MAX(best / g_array_index(weights, double, i), 1));
 }
 
-/* A stack overflows in a callee, whose code may lie behind any kernel's. */
 void fault_note_other_kernel(struct finding *finding, const struct snapshot *snapshot)
 {
-    const struct event_snapshot_exception *exception = snapshot->exception;
-    if (!finding->fault || finding->fault->kind == FAULT_STACK_OVERFLOW || snapshot->access ||
-        !is_in_a_kernel(exception) || exception->several)
+    uint32_t id = kernel_at_pc(finding, snapshot);
+    if (!id)
         return;
     FOR_EACH (const struct culprit, culprit, finding->culprits)
-        if (may_run_kernel(culprit, exception->kernel))
+        if (may_run_kernel(culprit, id))
             return;
-    const struct event_kernel *kernel = process_kernel(snapshot->process, exception->kernel);
+    const struct event_kernel *kernel = process_kernel(snapshot->process, id);
     if (!kernel || !*kernel->name)
         return;
     g_autofree char *name = demangle(kernel->name);
