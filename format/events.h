@@ -69,6 +69,8 @@ enum launch_flag {
     LAUNCH_CAPTURED = 4,
     LAUNCH_UNMARKED = 8, /* a graph that has marks ran without them */
     LAUNCH_MARKED = 16,  /* or with them */
+    /* In a fault's snapshot: it shows as ended, but the counters show no later start. */
+    LAUNCH_REOPENED = 32,
 };
 
 enum buffer_kind {

@@ -36,7 +36,8 @@ struct assertion {
 struct fault {
     enum fault_kind kind;
     enum fault_access access;
-    bool from_record; /* or else the error code alone tells of it */
+    bool from_record;       /* or else the error code alone tells of it */
+    bool confirms_counters; /* the PC lies in the launch that they stopped at */
     bool has_address;
     bool exact; /* or else `address` is that of a 4 KiB page */
     uint64_t address;

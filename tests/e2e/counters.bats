@@ -81,6 +81,10 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
             lists_planted kernel-fault '.culprits[0].launch == $planted'
         done
     done
+    for kind in misaligned shared assert trap; do
+        trace -- fault $kind 107
+        only_error kernel-fault '.certainty == "likely" and .culprits[0].launch == $planted'
+    done
     for scenario in plain follow-on unreported; do
         trace -- sticky $scenario
         lists_planted kernel-fault

@@ -296,6 +296,48 @@ static void a_suspect_is_not_proven_if_the_pc_lies_in_another_kernel(void **stat
     }
 }
 
+/* As on a shared H200: the counters stopped at the first launch, which shows as ended. */
+static void a_reopened_launch_is_proven_only_by_a_pc_in_its_own_code(void **state)
+{
+    (void)state;
+    enum { STORE_AT = 0xc0, ENTRY = 0x1000 };
+    static const struct {
+        uint32_t first_kernel, flags, pc;
+        enum certainty certainty;
+        guint count;
+    } cases[] = {{1, LAUNCH_REOPENED, STORE_AT, CERTAINTY_PROVEN, 1},
+                 {1, LAUNCH_REOPENED, STORE_AT + 16, CERTAINTY_LIKELY, 3},
+                 {1, 0, STORE_AT, CERTAINTY_CANDIDATES, 3},
+                 {2, LAUNCH_REOPENED, STORE_AT, CERTAINTY_CANDIDATES, 2}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct arena *arena = arena_create();
+        fake_trace_restart();
+        fake_trace.trace->device_code = arena_table(arena, g_str_hash, g_str_equal);
+        begin(MISALIGNED, 8 * MIB);
+        ADD(kernel, .id = 2, .name = "other");
+        struct kernel_code *code = kernel_code_create(arena, "copy");
+        CODE_ADD(arena, code->functions, struct code_function, "copy", 0, 256, 0);
+        CODE_ADD(arena, code->accesses, struct code_access, .address = STORE_AT,
+                 .action = CODE_WRITES, .space = SPACE_GLOBAL, .width = 4);
+        char *key = arena_adopt(arena, device_code_key(fake_trace.process->key, 1), g_free);
+        g_hash_table_insert(fake_trace.trace->device_code, key, code);
+        ADD(snapshot_stream, .snapshot = 1, .stream = 1, .context = 1, .queued = 3);
+        for (uint32_t n = 1; n <= 3; n++)
+            ADD(snapshot_op, .snapshot = 1, .stream = 1, .index = n, .state = OP_QUEUED,
+                .kernel = n == 1 ? cases[i].first_kernel : 1, .launch = n, .time = QUEUED_AT + n,
+                .flags = n == 1 ? cases[i].flags : 0);
+        ADD(snapshot_exception, .snapshot = 1, .status = WARP_MISALIGNED, .address = IN + 2,
+            .kernel = 1, .entry = ENTRY, .pc = ENTRY + cases[i].pc);
+        ADD(snapshot_end, .snapshot = 1, .streams = 1, .ops = 3, .misled = true);
+        const struct finding *finding = fake_trace_only_finding("kernel-fault");
+        assert_int_equal(finding->certainty, cases[i].certainty);
+        assert_int_equal(finding->culprits->len, cases[i].count);
+        assert_int_equal(((struct culprit *)finding->culprits->pdata[0])->op->launch,
+                         cases[i].first_kernel);
+        arena_destroy(arena);
+    }
+}
+
 static void shared_memory_and_the_stack_are_told_apart(void **state)
 {
     (void)state;
@@ -331,6 +373,7 @@ int main(void)
         FAKE_TRACE_TEST(a_zero_of_unknown_type_may_be_the_null_pointer),
         FAKE_TRACE_TEST(a_misaligned_access_has_its_byte),
         FAKE_TRACE_TEST(a_suspect_is_not_proven_if_the_pc_lies_in_another_kernel),
+        FAKE_TRACE_TEST(a_reopened_launch_is_proven_only_by_a_pc_in_its_own_code),
         FAKE_TRACE_TEST(shared_memory_and_the_stack_are_told_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

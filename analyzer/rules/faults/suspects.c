@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/findings/fault.h"
 #include "analyzer/model/arguments.h"
 #include "analyzer/model/op_order.h"
 #include "common/text.h"
@@ -113,7 +114,8 @@ bool finding_note_blind_spots(struct finding *finding, const struct snapshot *sn
                      unlisted, plural(unlisted));
     if (!snapshot_is_whole(snapshot) || process_lost_events(snapshot->process))
         finding_note(finding, "part of the record is lost, so the culprit may be missing from it");
-    if (snapshot->end && snapshot->end->misled)
+    if (snapshot->end && snapshot->end->misled &&
+        !(finding->fault && finding->fault->confirms_counters))
         finding_note(finding, "the driver's progress counters proved wrong, so the culprit may be "
                               "an earlier launch; --marks on does without them");
     FOR_EACH (const struct culprit, culprit, finding->culprits) {

@@ -7,6 +7,11 @@
 struct culprit *culprit_create(struct arena *arena, const struct snapshot *snapshot,
                                const struct event_snapshot_op *op);
 
+static inline bool culprit_is_reopened(const struct culprit *culprit)
+{
+    return culprit->op->kind == OP_KERNEL && (culprit->op->flags & LAUNCH_REOPENED);
+}
+
 /*
  * Appends a culprit for each op that can have caused the snapshot's sticky error. False if there
  * was none, and the list has the ops that were in flight but should not have been able to.

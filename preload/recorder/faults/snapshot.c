@@ -47,6 +47,7 @@ struct snapshot {
     const void *data;
     int device;        /* of the stream being copied */
     uint64_t done;     /* of that stream */
+    uint64_t reopened; /* its op that is, or 0 */
     bool ran_unmarked; /* the replay being copied, so the graph's marks say nothing of it */
     struct part *parts, **last;
     uint32_t streams, ops, nodes; /* also those that found no memory, which shows their loss */
@@ -170,6 +171,7 @@ static void copy_op(void *data, const struct event_snapshot_op *listed, const st
     event.snapshot = snapshot->id;
     event.call = entry_api(preload, op->entry)->name;
     event.has_flag = snapshot->flag && op->exception_flag == snapshot->flag;
+    event.flags |= event.index == snapshot->reopened ? LAUNCH_REOPENED : 0;
     snapshot->ops++;
     struct part *part = add_part(snapshot, PART_OP, &event.args);
     if (!part)
@@ -219,6 +221,7 @@ static bool lock_stream(void *data, uint32_t slot, uint64_t *dropped_after)
     if (queue_show_counters(stream))
         queue_accept_end(stream);
     snapshot->done = queue_done(slot);
+    snapshot->reopened = stream->reopened ? stream->counted_to : 0;
     snapshot->misled |= counters_misled(stream);
     return true;
 }

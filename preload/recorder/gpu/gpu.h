@@ -61,6 +61,7 @@ struct stream {
     uint64_t dropped_after; /* `after` of the oldest op that found no room */
     uint32_t last_chunk;
     bool wants_refresh;    /* it has taken a chunk since the last */
+    bool reopened;         /* op `counted_to`, by counters that were believed until the fault */
     uint64_t retired;      /* the newest op that was taken out */
     uint64_t last_counted; /* the newest op that has a counter */
     uint64_t counted_to;   /* the newest that a counter confirmed */

@@ -128,18 +128,20 @@ static bool is_end_unproven(const struct stream *stream)
 }
 
 /* Against the rule that indexes only rise, but no counter is read again, and no work runs. */
-static void reopen_unproven_ends(void)
+static void reopen_unproven_ends(bool were_trusted)
 {
     struct stream *stream;
     for (uint32_t i = 0; (stream = stream_in_slot(i)); i++) {
         queue_lock(stream);
-        if (is_end_unproven(stream))
+        if (is_end_unproven(stream)) {
             STORE(stream->slot->confirmed, stream->counted_to - 1);
+            stream->reopened = were_trusted;
+        }
         queue_unlock(stream);
     }
 }
 
-/* A fault needs a culprit, so counters that leave none are lying. */
+/* A fault needs a culprit, so if the counters leave none, all that they ruled out is listed. */
 void queues_check_counters_at_fault(void)
 {
     bool ruled_out = false, has_suspect = false;
@@ -153,8 +155,9 @@ void queues_check_counters_at_fault(void)
         has_suspect |= progress.counted ? progress.span > 0 : progress.may_fault;
     }
     if (ruled_out && !has_suspect) {
+        bool were_trusted = counters_trusted(page);
         STORE(page->header.counters_lied, 1);
-        reopen_unproven_ends();
+        reopen_unproven_ends(were_trusted);
     }
 }
 

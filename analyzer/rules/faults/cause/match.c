@@ -16,6 +16,9 @@
 /* How likely a launch is that its counter shows as ended, beside one that was running. */
 #define SHARE_SHOWN_AS_ENDED (1.0 / 16)
 
+/* How likely a launch is that counters show as not started, beside the one that they stopped at. */
+#define SHARE_BEHIND_REOPENED (1.0 / 16)
+
 static bool holds(const struct pointer *pointer, uint64_t address)
 {
     return pointer->buffer && address - pointer->buffer->address < pointer->buffer->size;
@@ -87,6 +90,8 @@ static double weigh(const struct finding *finding, const struct snapshot *snapsh
     }
     if (culprit->shown_as_ended)
         weight *= SHARE_SHOWN_AS_ENDED;
+    if (culprit_is_reopened(culprit) && !snapshot->access)
+        weight /= SHARE_BEHIND_REOPENED;
     return is_in_a_kernel(exception) && culprit->op->kernel != exception->kernel ? weight / 100
                                                                                  : weight;
 }
@@ -136,6 +141,18 @@ static void keep_kernel(struct finding *finding, uint32_t kernel)
         if (may_run_kernel(culprit, kernel))
             g_ptr_array_add(kept, culprit);
     finding->culprits = kept;
+}
+
+/* Counters that stopped at a launch of the very kernel that faulted were right about the rest. */
+static void keep_reopened(struct finding *finding)
+{
+    GPtrArray *kept = arena_list(finding->arena);
+    FOR_EACH (struct culprit, culprit, finding->culprits)
+        if (culprit_is_reopened(culprit))
+            g_ptr_array_add(kept, culprit);
+    if (kept->len)
+        finding->culprits = kept;
+    finding->fault->confirms_counters = kept->len;
 }
 
 /* Adds the nodes that fit the address better than `best` even so, and gives the new best weight. */
@@ -217,6 +234,7 @@ void fault_match_culprits(struct finding *finding, const struct snapshot *snapsh
     const struct code_access *instruction = verify_pc(finding, snapshot);
     if (instruction) {
         keep_kernel(finding, snapshot->exception->kernel);
+        keep_reopened(finding);
         learn_from_instruction(finding->fault, instruction, snapshot->exception->status);
     }
     const GPtrArray *culprits = finding->culprits;
