@@ -85,6 +85,12 @@ BY_MARKS='.evidence | index("marks") and (index("counters") | not)'
         trace -- fault $kind 107
         only_error kernel-fault '.certainty == "likely" and .culprits[0].launch == $planted'
     done
+    trace -- fault misaligned 107
+    only_error kernel-fault '.title | contains("at byte 5 of argument 0")'
+    for kind in misaligned store; do
+        trace -- fault $kind 200 waiting
+        lists_planted kernel-fault '.culprits[0].launch == $planted'
+    done
     for scenario in plain follow-on unreported; do
         trace -- sticky $scenario
         lists_planted kernel-fault

@@ -318,16 +318,15 @@ static void identify_bad_pointers(struct finding *finding)
 /* A copy can be refused an access too, even within a live buffer. */
 static bool arose_in_a_kernel(const struct snapshot *snapshot)
 {
-    int code = snapshot->event->code;
-    return !sticky_code(code)->outside_cause && !snapshot->access &&
-           (snapshot->exception || code != ERROR_ILLEGAL_ADDRESS);
+    return !snapshot->access &&
+           (snapshot->exception || snapshot->event->code != ERROR_ILLEGAL_ADDRESS);
 }
 
 static void blame_work(struct finding *finding, const struct snapshot *snapshot)
 {
     const struct sticky_code *kind = sticky_code(finding->code);
     bool able = suspects_of_fault(finding->arena, snapshot, finding->culprits);
-    if (!able && arose_in_a_kernel(snapshot)) {
+    if (!able && !kind->outside_cause && (!finding->culprits->len || arose_in_a_kernel(snapshot))) {
         GPtrArray *ended = suspects_shown_as_ended(finding->arena, snapshot);
         able = ended->len;
         finding->culprits = able ? ended : finding->culprits;

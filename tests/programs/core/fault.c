@@ -1,6 +1,6 @@
 /*
  * One faulty launch among 200, the seventh of ten launches of its kernel where there is room.
- * The second option adds a busy or an idle stream, or a copy behind the launches.
+ * The second option adds a busy, idle or waiting stream, or a copy behind the launches.
  */
 #include "tests/programs/core/support.h"
 
@@ -12,13 +12,15 @@ static int run(enum kernel kernel, long bad)
     expect(position >= 1 && position <= LAUNCHES, "a position from 1 to 200");
     const char *with = option(1, "");
     gpu_open();
+    CUstream other = *with ? new_stream() : NULL;
+    CUevent event = *with ? new_event() : NULL;
     if (strcmp(with, "busy") == 0)
-        busy_work(new_stream(), 3000);
+        busy_work(other, 3000);
     for (long i = 1; i <= LAUNCHES; i++) {
         long distance = i - position;
         if (distance == 0) {
             if (strcmp(with, "idle") == 0) {
-                launch(kernel, new_stream(), gpu.data, 0);
+                launch(kernel, other, gpu.data, 0);
                 sleep_ms(200);
             }
             launch(kernel, gpu.stream, gpu.data, bad);
@@ -33,6 +35,11 @@ static int run(enum kernel kernel, long bad)
     }
     if (strcmp(with, "copy") == 0)
         CHECK(cuMemcpyDtoDAsync(gpu.data, gpu.counter, sizeof(int), gpu.stream));
+    if (strcmp(with, "waiting") == 0) {
+        CHECK(cuEventRecord(event, gpu.stream));
+        CHECK(cuStreamWaitEvent(other, event, 0));
+        healthy_work(other, 1);
+    }
     CHECK(cuStreamSynchronize(gpu.stream));
     return 0;
 }

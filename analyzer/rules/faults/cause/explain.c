@@ -1,6 +1,7 @@
 /* Picks the explanation for the kind of fault, and places the fault in the kernel's source. */
 #include "analyzer/rules/faults/cause/cause.h"
 #include "analyzer/rules/faults/fault_source.h"
+#include "analyzer/rules/faults/suspects.h"
 
 const char *access_verb(enum fault_access access)
 {
@@ -63,12 +64,14 @@ struct explanation fault_explain(struct finding *finding, const struct snapshot 
     struct fault *fault = finding->fault;
     if (!fault)
         return (struct explanation){.is_open = true};
-    /* After counters that lied, the best fit among the suspects may be far from the culprit. */
-    bool misled = snapshot->end && snapshot->end->misled;
-    struct culprit *culprit =
-        finding->culprits->len && !misled ? finding->culprits->pdata[0] : NULL;
+    struct culprit *culprit = finding->culprits->len ? finding->culprits->pdata[0] : NULL;
     const struct event_snapshot_exception *exception = snapshot->exception;
-    if (culprit && exception && exception->kernel && exception->kernel == culprit->op->kernel) {
+    bool holds_pc =
+        culprit && exception && exception->kernel && exception->kernel == culprit->op->kernel;
+    /* After counters that lied, the best fit among the suspects may be far from the culprit. */
+    if (snapshot->end && snapshot->end->misled && !(holds_pc && culprit_is_reopened(culprit))) {
+        culprit = NULL;
+    } else if (holds_pc) {
         fault->has_pc = true;
         fault->pc_offset = exception->pc - exception->entry;
     }
