@@ -47,7 +47,7 @@ struct snapshot {
     const void *data;
     int device;        /* of the stream being copied */
     uint64_t done;     /* of that stream */
-    uint64_t reopened; /* its op that is, or 0 */
+    uint64_t reopened; /* the index of its LAUNCH_REOPENED op, or 0 */
     bool ran_unmarked; /* the replay being copied, so the graph's marks say nothing of it */
     struct part *parts, **last;
     uint32_t streams, ops, nodes; /* also those that found no memory, which shows their loss */
